@@ -1,0 +1,1 @@
+//! The typed HTTP client of the Agent-Reach collector and gateway.

@@ -1,0 +1,1 @@
+//! An append-only file with group commit, for records that must survive a crash.

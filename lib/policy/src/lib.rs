@@ -1,0 +1,1 @@
+//! Tool definitions, and the policy evaluator that explains its decisions.

@@ -1,0 +1,1 @@
+//! The vocabulary of Agent-Reach: actions, outcomes, events, decisions and chains.
