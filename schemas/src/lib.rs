@@ -1,1 +1,43 @@
 //! The vocabulary of Agent-Reach: actions, outcomes, events, decisions and chains.
+//!
+//! Every other crate speaks in these types. This one does no I/O.
+//!
+//! ```
+//! use reach_schemas::{Effect, Event};
+//!
+//! let event = Event::parse(r#"{"trace_id": "tr_1", "tool": "order.get", "user_id": 204}"#)?;
+//! assert_eq!(event.user_id.as_deref(), Some("204"));
+//! assert_eq!(event.effect(), Effect::Unchecked);
+//! # Ok::<(), reach_schemas::EventError>(())
+//! ```
+
+#[macro_use]
+mod named;
+
+pub mod action;
+pub mod api;
+pub mod approval;
+pub mod audit;
+pub mod chain;
+pub mod decision;
+pub mod event;
+pub mod ids;
+pub mod json;
+pub mod keys;
+pub mod limits;
+pub mod redact;
+pub mod text;
+pub mod time;
+pub mod traces;
+
+pub use action::{Action, Actor, Code, Outcome, Status};
+pub use chain::{Cause, Chain, Loop, LoopKind, Step, StepKind};
+pub use decision::{Decision, Effect, Risk};
+pub use event::{Event, EventError, EventKind};
+pub use jiff::Timestamp;
+pub use json::{Encoded, Json};
+pub use named::UnknownName;
+pub use redact::Redactor;
+
+/// A JSON object, with its keys in the order they were written.
+pub type Object = serde_json::Map<String, serde_json::Value>;

@@ -1,0 +1,165 @@
+//! What an agent asks for, and what it gets back.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::Json;
+use crate::event::Tokens;
+
+/// One call that an agent wants to make.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Action {
+    /// The tool, as `namespace.name`. Required unless `intent` is given.
+    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    pub tool: Option<String>,
+    /// What the agent wants, in words, when it names no tool.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub intent: Option<String>,
+    /// The arguments: an object.
+    #[serde(skip_serializing_if = "Value::is_null")]
+    pub payload: Value,
+    /// The run that this call belongs to. A new one is made if it is missing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace_id: Option<String>,
+    /// The situation that the agent is working in, such as `order_refund`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scene: Option<String>,
+    /// Required for anything but a read. The same key never runs twice.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub idempotency_key: Option<String>,
+    /// Who is calling, and for whom.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub actor: Option<Actor>,
+    /// How long to wait for the tool.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout_ms: Option<u64>,
+    /// The id of this call. A new one is made if it is missing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub action_id: Option<String>,
+    /// The action that delegated this one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent_id: Option<String>,
+    /// The conversation that the trace belongs to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session_id: Option<String>,
+    /// The namespace to look for the tool in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reach: Option<String>,
+    /// One of the operations that the tool declares; by default its first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub operation: Option<String>,
+    /// One of the caller's roles; by default its first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub role: Option<String>,
+    /// The version of the tool.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    /// The time that the caller has left. A tool that usually takes longer is refused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub budget_ms: Option<u64>,
+    /// The model's own words that led to this call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model_output: Option<String>,
+    /// The tokens spent on the turn that led to this call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tokens: Option<Tokens>,
+}
+
+impl Action {
+    /// A call to `tool` with these arguments.
+    pub fn new(tool: impl Into<String>, payload: Value) -> Self {
+        Self { tool: Some(tool.into()), payload, ..Self::default() }
+    }
+}
+
+/// Who is calling, and for whom.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Actor {
+    /// What kind of caller this is, such as `agent`.
+    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    pub kind: Option<String>,
+    /// The agent. It must agree with the key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    /// The user that the agent acts for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delegated_by: Option<String>,
+}
+
+named_enum! {
+    /// How a call, a step or a trace ended.
+    #[derive(Default)]
+    pub enum Status {
+        /// It worked.
+        #[default]
+        Success = "success",
+        /// It failed or was refused.
+        Error = "error",
+        /// It awaits an approval or a result.
+        Pending = "pending",
+    }
+}
+
+named_enum! {
+    /// Why a call ended as it did.
+    #[derive(Default)]
+    pub enum Code {
+        /// The tool ran, or accepted the work.
+        #[default]
+        Ok = "ok",
+        /// No policy allows the call.
+        NoPolicy = "no_policy",
+        /// A policy forbids the call.
+        PolicyDenied = "policy_denied",
+        /// There is no such tool.
+        ToolNotFound = "tool_not_found",
+        /// The arguments do not fit the tool.
+        InvalidArguments = "invalid_arguments",
+        /// The idempotency key was used with other arguments.
+        IdempotencyConflict = "idempotency_conflict",
+        /// The call awaits a person's approval.
+        ApprovalRequired = "approval_required",
+        /// The approver said no, or the request expired.
+        ApprovalRejected = "approval_rejected",
+        /// Too many calls.
+        RateLimited = "rate_limited",
+        /// A count, sum, depth or time budget is spent.
+        BudgetExceeded = "budget_exceeded",
+        /// The tool keeps failing and is being rested.
+        CircuitOpen = "circuit_open",
+        /// The agent is going round in circles.
+        LoopDetected = "loop_detected",
+        /// The tool did not answer in time.
+        Timeout = "timeout",
+        /// The tool failed.
+        UpstreamError = "upstream_error",
+        /// A write may or may not have happened.
+        OutcomeUnknown = "outcome_unknown",
+    }
+}
+
+/// What a call came to.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Outcome {
+    /// Whether it worked.
+    pub status: Status,
+    /// Why.
+    pub code: Code,
+    /// What happened, written for a model to act on.
+    pub message: String,
+    /// The tool's result.
+    pub data: Option<Json>,
+    /// Whether the same call may work later.
+    pub retryable: bool,
+    /// What the router changed or noticed.
+    pub warnings: Vec<String>,
+    /// How long the call took.
+    pub elapsed_ms: f64,
+    /// The id of the call.
+    pub action_id: String,
+    /// The run that it belongs to.
+    pub trace_id: String,
+}

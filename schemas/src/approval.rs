@@ -1,0 +1,105 @@
+//! Calls that wait for a person.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Json, Timestamp};
+
+named_enum! {
+    /// Where a request for approval stands.
+    #[derive(Default)]
+    pub enum ApprovalState {
+        /// Nobody has decided yet.
+        #[default]
+        Pending = "pending",
+        /// The call may run.
+        Approved = "approved",
+        /// The call may not run.
+        Rejected = "rejected",
+        /// Nobody decided in time.
+        Expired = "expired",
+    }
+}
+
+/// What an event records of an approval.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Approval {
+    /// Where it stands.
+    pub state: ApprovalState,
+    /// Who decided.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approver: Option<String>,
+    /// Why.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// When.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub decided_at: Option<Timestamp>,
+    /// The earlier action whose approval was extended to this one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub extended_from: Option<String>,
+}
+
+/// A call that waits for an approver.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ApprovalRequest {
+    /// The call.
+    pub action_id: String,
+    /// Its run.
+    pub trace_id: String,
+    /// The tool.
+    pub tool: String,
+    /// The exact arguments that the tool will get.
+    pub args: Json,
+    /// The calling agent.
+    pub agent_id: String,
+    /// The user that it acts for.
+    pub user_id: Option<String>,
+    /// The scene.
+    pub scene: Option<String>,
+    /// The policy that asks for approval.
+    pub policy: Option<String>,
+    /// The roles that may decide, or `user`. Empty means any `approve` key.
+    pub approvers: Vec<String>,
+    /// What the model said.
+    pub model_output: Option<String>,
+    /// When it was asked.
+    #[schemars(with = "String")]
+    pub requested_at: Timestamp,
+    /// When it lapses.
+    #[schemars(with = "String")]
+    pub expires_at: Timestamp,
+}
+
+/// The reply of `GET /v1/approvals`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ApprovalList {
+    /// Pending requests, oldest first.
+    pub approvals: Vec<ApprovalRequest>,
+}
+
+named_enum! {
+    /// An approver's answer.
+    pub enum Answer {
+        /// Run the call.
+        Approve = "approve",
+        /// Do not run it.
+        Reject = "reject",
+    }
+}
+
+/// The body of `POST /v1/approvals/{action_id}`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ApprovalDecision {
+    /// Yes or no.
+    pub decision: Answer,
+    /// Why, for the audit log.
+    #[serde(default)]
+    pub reason: Option<String>,
+    /// Also approve like calls for the rest of this trace.
+    #[serde(default)]
+    pub extend: bool,
+}

@@ -1,0 +1,198 @@
+//! A trace as a person reads it: its steps, its loops, and the step where it went wrong.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::approval::Approval;
+use crate::decision::PolicyTexts;
+use crate::event::{Attempt, Handling, Tokens};
+use crate::{Decision, Json, Status, Timestamp};
+
+/// One run, folded from its events.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Chain {
+    /// The run.
+    pub trace_id: String,
+    /// `error` exactly when there is a cause.
+    pub status: Status,
+    /// The first agent that acted.
+    pub agent_id: Option<String>,
+    /// The user that it acted for.
+    pub user_id: Option<String>,
+    /// The conversation.
+    pub session_id: Option<String>,
+    /// The first scene.
+    pub scene: Option<String>,
+    /// When the first step began.
+    #[schemars(with = "Option<String>")]
+    pub started_at: Option<Timestamp>,
+    /// From the first step's start to the last one's end.
+    pub duration_ms: Option<f64>,
+    /// The tokens of all its steps.
+    pub tokens: u64,
+    /// The steps, each parent before its children.
+    pub steps: Vec<Step>,
+    /// Where it repeated itself.
+    pub loops: Vec<Loop>,
+    /// The first fault that it never recovered from.
+    pub cause: Option<Cause>,
+    /// The text of the policies that its decisions name, as they were then, by the hash of their set.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub policy_sets: BTreeMap<String, PolicyTexts>,
+}
+
+named_enum! {
+    /// What a step is.
+    #[derive(Default)]
+    pub enum StepKind {
+        /// A tool call.
+        #[default]
+        Tool = "tool",
+        /// A model's turn.
+        Model = "model",
+        /// An agent at work, with its steps beneath it.
+        Agent = "agent",
+        /// Any other span.
+        Other = "other",
+        /// A stand-in for a parent that never arrived.
+        Missing = "missing",
+    }
+}
+
+/// One call or span, from its decision to its result.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Step {
+    /// Its place in the chain, from 0.
+    pub index: usize,
+    /// What it is.
+    pub kind: StepKind,
+    /// The tool, model, agent or span.
+    pub tool: String,
+    /// The arguments; null if they were not recorded.
+    pub args: Option<Json>,
+    /// The result.
+    pub result: Option<Json>,
+    /// How it ended.
+    pub status: Status,
+    /// The index of the step above it.
+    pub parent: Option<usize>,
+    /// What policy said.
+    pub decision: Decision,
+    /// Its `action_id`, or else its `event_id`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    /// Why it ended as it did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub code: Option<String>,
+    /// What went wrong.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    /// When it began.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub time: Option<Timestamp>,
+    /// How long it took.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub duration_ms: Option<f64>,
+    /// Whether it ran at the same time as a sibling.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub parallel: bool,
+    /// The agent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent_id: Option<String>,
+    /// Its role.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub role: Option<String>,
+    /// The scene.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scene: Option<String>,
+    /// The user.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user_id: Option<String>,
+    /// The tool's operation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub operation: Option<String>,
+    /// The model's own words that led to it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model_output: Option<String>,
+    /// The index of the model's turn that led to it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub turn: Option<usize>,
+    /// The tokens spent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tokens: Option<Tokens>,
+    /// Each try at the tool.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub attempts: Vec<Attempt>,
+    /// The approval.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval: Option<Approval>,
+    /// What the router did around the call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub handling: Option<Handling>,
+    /// The action whose outcome this one returned without running the tool.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replay_of: Option<String>,
+    /// What the caller was warned of, and any conflict among its events.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+    /// The other fields of its events, span attributes among them.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub extra: BTreeMap<String, Json>,
+    /// Whether the payloads were left out to keep a large trace quick; ask for this step to get them.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub deferred: bool,
+}
+
+named_enum! {
+    /// How an agent repeated itself.
+    #[derive(Default)]
+    pub enum LoopKind {
+        /// The same call, with the same result.
+        #[default]
+        Repeat = "repeat",
+        /// The same few calls, round and round.
+        Cycle = "cycle",
+        /// The same error, whatever was tried.
+        SameError = "same_error",
+        /// Paging that wrapped round.
+        Paging = "paging",
+        /// Agents handing work round in a circle.
+        Delegation = "delegation",
+        /// Polling with no pause, or past its time budget.
+        Polling = "polling",
+    }
+}
+
+/// Repetition without new information.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Loop {
+    /// What kind.
+    pub kind: LoopKind,
+    /// The steps in it, its first round included.
+    pub steps: Vec<usize>,
+    /// The first step that the live guard would have refused; null if it would only have warned.
+    pub stop_at: Option<usize>,
+    /// How many of `steps` make one round.
+    pub period: usize,
+    /// One line, such as `stock.check ▶ purchase.create, 14 times`.
+    pub summary: String,
+    /// The time spent after the first round.
+    pub wasted_ms: f64,
+    /// The tokens spent after the first round.
+    pub wasted_tokens: u64,
+}
+
+/// The first fault that a run never recovered from.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Cause {
+    /// The index of the step.
+    pub step: usize,
+    /// One sentence.
+    pub summary: String,
+}

@@ -1,0 +1,155 @@
+//! The structured parts of an event.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Code, Timestamp};
+
+/// Tokens spent on a model's turn. A bare number is read as the total.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(from = "TokensAsSent")]
+pub struct Tokens {
+    /// Tokens that the model read.
+    pub input: u64,
+    /// Tokens that it wrote.
+    pub output: u64,
+    /// All of them, which is more than the two above if the sender gave only this.
+    pub total: u64,
+}
+
+impl Tokens {
+    /// Tokens read and written.
+    pub fn new(input: u64, output: u64) -> Self {
+        Self { input, output, total: input.saturating_add(output) }
+    }
+}
+
+/// Tokens spent: a total, or its parts.
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged)]
+enum TokensAsSent {
+    Total(u64),
+    Parts {
+        #[serde(default, alias = "input_tokens", alias = "prompt_tokens", alias = "prompt")]
+        input: u64,
+        #[serde(default, alias = "output_tokens", alias = "completion_tokens", alias = "completion")]
+        output: u64,
+        #[serde(default, alias = "total_tokens")]
+        total: u64,
+    },
+}
+
+impl From<TokensAsSent> for Tokens {
+    fn from(sent: TokensAsSent) -> Self {
+        match sent {
+            TokensAsSent::Total(total) => Self { total, ..Self::default() },
+            TokensAsSent::Parts { input, output, total } => {
+                Self { input, output, total: total.max(input.saturating_add(output)) }
+            }
+        }
+    }
+}
+
+/// One try at a tool.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Attempt {
+    /// How it ended.
+    pub code: Code,
+    /// How long it took.
+    pub duration_ms: f64,
+    /// What went wrong.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+/// What the router did around a call.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Handling {
+    /// The version of the tool that was chosen.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    /// What it changed in the arguments and the result.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub changes: Vec<Change>,
+    /// Where each limit stood.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub limits: Vec<LimitState>,
+    /// The request in words, if no tool was named.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub intent: Option<String>,
+    /// The tools that fitted those words, best first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub candidates: Vec<Candidate>,
+}
+
+named_enum! {
+    /// How the router changed a field.
+    pub enum ChangeKind {
+        /// An argument got the name that the tool declares.
+        Renamed = "renamed",
+        /// A policy's scope set an argument.
+        Injected = "injected",
+        /// A field of the result was kept from the caller.
+        Hidden = "hidden",
+        /// The result was shortened for the caller.
+        Cut = "cut",
+    }
+}
+
+/// One change that the router made.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Change {
+    /// What kind of change.
+    pub kind: ChangeKind,
+    /// The field, by its final name.
+    pub field: String,
+    /// What stood before: the name or the value that the model sent, or the full count.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub was: Option<Value>,
+}
+
+/// Where one limit stood when a call met it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct LimitState {
+    /// The limit, such as `rate_per_minute` or `max_sum.amount`.
+    pub limit: String,
+    /// The policy that sets it, if one does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub policy: Option<String>,
+    /// How much was used, this call included.
+    pub used: f64,
+    /// How much is allowed.
+    pub max: f64,
+    /// Whether it refused the call.
+    pub exceeded: bool,
+}
+
+/// A tool that may be what an intent asks for.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Candidate {
+    /// The tool.
+    pub tool: String,
+    /// How well it fits; higher is better.
+    pub score: f32,
+}
+
+/// Where and when a collector stored an event.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Receipt {
+    /// The name of the key that sent it. Every other field of the event is this sender's claim.
+    pub sender: String,
+    /// When the collector accepted it.
+    #[schemars(with = "String")]
+    pub received_at: Timestamp,
+    /// The collector's log.
+    pub log: String,
+    /// Its place in that log, from 0.
+    pub leaf: u64,
+    /// Whether its payload was erased or has expired.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub erased: bool,
+}

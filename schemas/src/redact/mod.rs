@@ -1,0 +1,3 @@
+//! Redaction.
+/// The redactor.
+pub struct Redactor;

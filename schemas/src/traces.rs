@@ -1,0 +1,187 @@
+//! Queries over traces, and their replies.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Status, Timestamp};
+
+/// The query of `GET /api/traces`. Times are RFC 3339, a date, or a span such as `7d`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct TraceFilter {
+    /// Only traces that ended so.
+    pub status: Option<Status>,
+    /// Only traces with a loop, or without.
+    pub looping: Option<bool>,
+    /// Only traces in which this agent acted.
+    pub agent: Option<String>,
+    /// Only this user's traces.
+    pub user: Option<String>,
+    /// Only this conversation's traces.
+    pub session: Option<String>,
+    /// Only traces with this scene.
+    pub scene: Option<String>,
+    /// Only traces that called this tool.
+    pub tool: Option<String>,
+    /// Only traces in which this policy decided a call.
+    pub policy: Option<String>,
+    /// Only traces from this time on.
+    pub since: Option<String>,
+    /// Only traces up to this time.
+    pub until: Option<String>,
+    /// How many to return.
+    pub limit: Option<u32>,
+    /// The `next` of the page before.
+    pub cursor: Option<String>,
+}
+
+/// One line of the trace list.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct TraceSummary {
+    /// The run.
+    pub trace_id: String,
+    /// `error` exactly when it has a cause.
+    pub status: Status,
+    /// Whether it has a loop.
+    pub looping: bool,
+    /// The first agent that acted.
+    pub agent_id: Option<String>,
+    /// The first scene.
+    pub scene: Option<String>,
+    /// The user.
+    pub user_id: Option<String>,
+    /// The conversation.
+    pub session_id: Option<String>,
+    /// When it began; if its events have no times, when the first was received.
+    #[schemars(with = "Option<String>")]
+    pub started_at: Option<Timestamp>,
+    /// How long it took.
+    pub duration_ms: Option<f64>,
+    /// Its steps.
+    pub steps: u64,
+    /// The steps that policy denied.
+    pub denials: u64,
+    /// The tokens spent.
+    pub tokens: u64,
+}
+
+/// The reply of `GET /api/traces`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct TracePage {
+    /// Newest first.
+    pub traces: Vec<TraceSummary>,
+    /// The cursor of the next page; null on the last.
+    pub next: Option<String>,
+}
+
+/// The query of `GET /api/search`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct SearchQuery {
+    /// Words, phrases, prefixes and fields.
+    pub q: String,
+    /// Only events from this time on.
+    pub since: Option<String>,
+    /// Only events up to this time.
+    pub until: Option<String>,
+    /// How many hits to return.
+    pub limit: Option<u32>,
+    /// The `next` of the page before.
+    pub cursor: Option<String>,
+}
+
+/// The reply of `GET /api/search`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct SearchReply {
+    /// How many events match.
+    pub total: u64,
+    /// Newest first.
+    pub hits: Vec<Hit>,
+    /// The cursor of the next page; null on the last.
+    pub next: Option<String>,
+    /// The collectors that did not answer, whose events are missing from this reply.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unanswered: Vec<String>,
+}
+
+/// One event that a search found.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Hit {
+    /// Its run.
+    pub trace_id: String,
+    /// The event.
+    pub event_id: String,
+    /// Its tool.
+    pub tool: String,
+    /// When it happened.
+    #[schemars(with = "Option<String>")]
+    pub time: Option<Timestamp>,
+    /// The text around the match.
+    pub snippet: String,
+    /// The byte ranges of `snippet` that matched.
+    pub highlights: Vec<(usize, usize)>,
+}
+
+/// One server-sent event of `GET /api/tail`: an event that was just accepted, without its payload.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct TailEvent {
+    /// Its run.
+    pub trace_id: String,
+    /// The event.
+    pub event_id: String,
+    /// Its tool.
+    pub tool: String,
+    /// How it ended.
+    pub status: Status,
+}
+
+/// The query of `GET /api/overview`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct OverviewQuery {
+    /// From this time on; by default, the first event.
+    pub since: Option<String>,
+    /// Up to this time; by default, the last event.
+    pub until: Option<String>,
+    /// Into how many equal periods to split that time.
+    pub buckets: Option<u32>,
+}
+
+/// Calls counted together.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Tally {
+    /// Tool calls.
+    pub calls: u64,
+    /// Those that failed, denials aside.
+    pub errors: u64,
+    /// Those that policy denied.
+    pub denials: u64,
+    /// The traces with a loop that they belong to.
+    pub loops: u64,
+    /// Their median duration.
+    pub p50_ms: Option<f64>,
+    /// The duration that 95 in 100 stayed under.
+    pub p95_ms: Option<f64>,
+}
+
+/// The reply of `GET /api/overview`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Overview {
+    /// All the calls.
+    pub total: Tally,
+    /// The length of a period.
+    pub bucket_ms: u64,
+    /// By the start of each period, oldest first, empty ones included.
+    #[schemars(with = "Vec<(String, Tally)>")]
+    pub over_time: Vec<(Timestamp, Tally)>,
+    /// By tool, busiest first.
+    pub by_tool: Vec<(String, Tally)>,
+    /// By deciding policy, busiest first.
+    pub by_policy: Vec<(String, Tally)>,
+}
