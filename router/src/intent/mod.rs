@@ -1,0 +1,1 @@
+//! Finds the tool that a request in words asks for.

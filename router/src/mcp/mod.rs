@@ -1,0 +1,1 @@
+//! The Model Context Protocol, as a server and as a client.

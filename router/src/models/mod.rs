@@ -1,0 +1,1 @@
+//! Adapters for the tool-calling formats of model vendors.

@@ -1,0 +1,1 @@
+//! Events as OpenTelemetry spans, and W3C trace context.
