@@ -1,0 +1,101 @@
+//! An event on its way into the log.
+
+use std::mem::take;
+
+use reach_schemas::{Code, Event, Timestamp};
+
+use crate::{Hash, Record, Seal};
+
+/// The start of 2262, shortly before nanoseconds overflow 64 bits.
+const LATEST_TIME: Timestamp = Timestamp::constant(9_214_646_400, 0);
+
+/// How an event with its envelope taken out begins.
+const EMPTY_ENVELOPE: &str = r#"{"trace_id":"","tool":"","kind":"call""#;
+
+/// A split, salted event that has no place in a log yet.
+///
+/// Making one does nearly all the hashing, so do that before taking the log's lock.
+#[derive(Debug, Clone)]
+pub struct Draft {
+    record: Record,
+    commitments: [Hash; 2],
+}
+
+impl Draft {
+    /// Splits an event that is already redacted and cut to its limits. Any receipt in it is dropped.
+    pub fn new(mut event: Event, sender: &str) -> Self {
+        let text = |field: &mut Option<String>| field.take().unwrap_or_default();
+        let (policy, effect, status) = (event.policy(), event.effect(), event.effective_status());
+        let time = event.time.take().map(|time| time.clamp(Timestamp::UNIX_EPOCH, LATEST_TIME));
+        let [identity_salt, payload_salt] = rand::random();
+        event.receipt = None;
+        let record = Record {
+            log: String::new(),
+            leaf: 0,
+            received_at: Timestamp::UNIX_EPOCH,
+            time: time.unwrap_or_default(),
+            timed: time.is_some(),
+            duration_ms: event.duration_ms.take().filter(|ms| ms.is_finite()),
+            sender: sender.into(),
+            trace_id: take(&mut event.trace_id),
+            event_id: text(&mut event.event_id),
+            action_id: text(&mut event.action_id),
+            parent_id: text(&mut event.parent_id),
+            replay_of: text(&mut event.replay_of),
+            source_id: text(&mut event.source_id),
+            seq: event.seq.take(),
+            kind: take(&mut event.kind),
+            agent_id: text(&mut event.agent_id),
+            role: text(&mut event.role),
+            scene: text(&mut event.scene),
+            tool: take(&mut event.tool),
+            policy: policy.unwrap_or_default(),
+            effect,
+            status,
+            code: event.code.take_if(|code| Code::NAMES.contains(&code.as_str())).unwrap_or_default(),
+            user_id: text(&mut event.user_id),
+            session_id: text(&mut event.session_id),
+            identity_seal: Seal::Salt(identity_salt),
+            payload: payload_of(&event),
+            payload_seal: Seal::Salt(payload_salt),
+            hash: Hash::default(),
+        };
+        Self { commitments: record.commitments(), record }
+    }
+
+    /// The record so far: `log`, `leaf`, `received_at` and `hash` are not set.
+    pub fn record(&self) -> &Record {
+        &self.record
+    }
+
+    /// Drops the identity and the payload of an event that arrives after its user was erased.
+    ///
+    /// The leaf then commits to their absence, so it needs no record of erasure to verify.
+    pub fn withhold(&mut self) {
+        let Record { user_id, session_id, payload, .. } = &mut self.record;
+        for part in [user_id, session_id, payload] {
+            part.clear();
+        }
+        self.commitments = self.record.commitments();
+    }
+
+    /// Gives it its place in a log, and so its leaf hash.
+    pub fn place(self, log: &str, leaf: u64, received_at: Timestamp) -> Record {
+        let received_at = received_at.clamp(Timestamp::UNIX_EPOCH, LATEST_TIME);
+        let time = if self.record.timed { self.record.time } else { received_at };
+        let mut record = Record { log: log.into(), leaf, received_at, time, ..self.record };
+        record.hash = record.leaf_hash_with(self.commitments);
+        record
+    }
+}
+
+/// Whatever is left of the event, so that a field added to events later is kept with no change here.
+fn payload_of(rest: &Event) -> String {
+    // An event holds only strings, numbers and valid JSON, so this cannot fail.
+    let mut json = serde_json::to_string(rest).unwrap_or_default();
+    if let Some(fields) = json.strip_prefix(EMPTY_ENVELOPE) {
+        let start = EMPTY_ENVELOPE.len() + usize::from(fields.starts_with(','));
+        json.replace_range(..start, "{");
+    }
+    json
+}

@@ -1,0 +1,235 @@
+//! One stored event, in stored format 1. Users' data must verify in every later release, so neither the
+//! fields nor their bytes may change. docs/leaf-format.md is the specification.
+//!
+//! ```text
+//! leaf = version ‖ envelope ‖ SHA-256(salt₁ ‖ identity) ‖ SHA-256(salt₂ ‖ payload)
+//! ```
+//!
+//! The envelope names no person. Identity and payload can each be destroyed with their salt, which leaves
+//! the hash, and so the leaf, as it was.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use reach_schemas::event::Receipt;
+use reach_schemas::{Decision, Effect, Encoded, Event, EventKind, Status, Timestamp};
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::Hash;
+
+/// The sender of the collector's own records: erasures, holds, expiries, key changes and audit reads.
+/// No key may have this name.
+pub const OWN_SENDER: &str = "@collector";
+
+/// What binds an erasable part to its leaf.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub enum Seal {
+    /// The part is there, and this is its random salt.
+    Salt([u8; 16]),
+    /// The part and its salt are gone, and this is their hash.
+    Gone(Hash),
+}
+
+impl Seal {
+    /// The stored form: 16 bytes of salt, or 32 of hash.
+    pub fn as_bytes(&self) -> &[u8] {
+        match self {
+            Self::Salt(salt) => salt,
+            Self::Gone(hash) => &hash.0,
+        }
+    }
+
+    /// Reads the stored form. `None` for any other length.
+    pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        bytes.try_into().map(Self::Salt).or_else(|_| bytes.try_into().map(Hash).map(Self::Gone)).ok()
+    }
+
+    /// Whether the part was destroyed.
+    pub fn is_gone(&self) -> bool {
+        matches!(self, Self::Gone(_))
+    }
+
+    fn commit(&self, part: &[u8]) -> Hash {
+        match self {
+            Self::Gone(hash) if part.is_empty() => *hash,
+            Self::Salt(salt) => Hash::of(&[salt, part]),
+            // Data beside a hash is forged, and must give a leaf that no salt can give.
+            Self::Gone(_) => Hash::default(),
+        }
+    }
+}
+
+impl From<Seal> for String {
+    fn from(seal: Seal) -> Self {
+        BASE64_STANDARD.encode(seal.as_bytes())
+    }
+}
+
+impl TryFrom<String> for Seal {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let seal = BASE64_STANDARD.decode(text).ok().and_then(|bytes| Self::from_bytes(&bytes));
+        seal.ok_or("a seal is 16 or 32 bytes in base64")
+    }
+}
+
+/// A stored event: one field for each column. An empty string means that the event has no such field.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Record {
+    /// The log of the collector that accepted it.
+    pub log: String,
+    /// Its place in that log, from 0.
+    pub leaf: u64,
+    /// When it was accepted.
+    pub received_at: Timestamp,
+    /// When it began, held within 1970 to 2261; `received_at` if the sender did not say.
+    pub time: Timestamp,
+    /// Whether the sender gave `time`.
+    pub timed: bool,
+    /// How long it took.
+    pub duration_ms: Option<f64>,
+    /// The name of the key that sent it.
+    pub sender: String,
+    /// The run.
+    pub trace_id: String,
+    /// The sender's id for it.
+    pub event_id: String,
+    /// The call that it belongs to.
+    pub action_id: String,
+    /// The step above it.
+    pub parent_id: String,
+    /// The action whose outcome it repeated.
+    pub replay_of: String,
+    /// The router process that numbered it.
+    pub source_id: String,
+    /// Its number there.
+    pub seq: Option<u64>,
+    /// What it records.
+    pub kind: EventKind,
+    /// The agent.
+    pub agent_id: String,
+    /// The agent's role.
+    pub role: String,
+    /// The scene.
+    pub scene: String,
+    /// The tool.
+    pub tool: String,
+    /// The policy that decided: [`Event::policy`].
+    pub policy: String,
+    /// What policy said: [`Event::effect`].
+    pub effect: Effect,
+    /// How it ended: [`Event::effective_status`].
+    pub status: Status,
+    /// Its code, if that is one of the router's. A sender's own words stay in the payload.
+    pub code: String,
+    /// Identity: the user.
+    pub user_id: String,
+    /// Identity: the conversation.
+    pub session_id: String,
+    /// Binds the identity.
+    pub identity_seal: Seal,
+    /// Every other field of the event, as a JSON object. Empty once it is erased or has expired.
+    pub payload: String,
+    /// Binds the payload.
+    pub payload_seal: Seal,
+    /// The leaf hash, as it was stored.
+    pub hash: Hash,
+}
+
+impl Record {
+    /// The leaf hash, computed afresh. It equals `hash` unless a field was changed.
+    pub fn leaf_hash(&self) -> Hash {
+        self.leaf_hash_with(self.commitments())
+    }
+
+    pub(crate) fn commitments(&self) -> [Hash; 2] {
+        let mut identity = Vec::new();
+        self.write_identity(&mut identity);
+        [self.identity_seal.commit(&identity), self.payload_seal.commit(self.payload.as_bytes())]
+    }
+
+    pub(crate) fn leaf_hash_with(&self, [identity, payload]: [Hash; 2]) -> Hash {
+        let mut leaf = Vec::with_capacity(512);
+        self.write_envelope(&mut leaf);
+        leaf.extend(identity.0);
+        leaf.extend(payload.0);
+        Hash::of_leaf(&leaf)
+    }
+
+    /// A digest of what the sender said, which a resend repeats and a conflict does not.
+    ///
+    /// It is unsalted, so it goes with the payload: without one it is 0.
+    pub fn fingerprint(&self) -> u64 {
+        if self.payload.is_empty() {
+            return 0;
+        }
+        let mut claims = Vec::with_capacity(512);
+        self.write_claims(&mut claims);
+        self.write_identity(&mut claims);
+        xxh3_64_with_seed(self.payload.as_bytes(), xxh3_64_with_seed(&claims, 0))
+    }
+
+    /// The id that readers show: the sender's, or else one made from the record's place.
+    pub fn shown_id(&self) -> String {
+        if self.event_id.is_empty() { format!("{}-{}", self.log, self.leaf) } else { self.event_id.clone() }
+    }
+
+    /// The event, with its receipt. Without a payload it has what the envelope and the identity say.
+    pub fn into_event(self) -> Event {
+        let some = |text: String| Some(text).filter(|text| !text.is_empty());
+        let event_id = Some(self.shown_id());
+        let rest = self.read_payload().unwrap_or_else(|| self.in_place_of_payload());
+        Event {
+            trace_id: self.trace_id,
+            tool: self.tool,
+            event_id,
+            time: self.timed.then_some(self.time),
+            kind: self.kind,
+            code: some(self.code).or(rest.code),
+            agent_id: some(self.agent_id),
+            role: some(self.role),
+            scene: some(self.scene),
+            user_id: some(self.user_id),
+            session_id: some(self.session_id),
+            action_id: some(self.action_id),
+            parent_id: some(self.parent_id),
+            replay_of: some(self.replay_of),
+            source_id: some(self.source_id),
+            seq: self.seq,
+            duration_ms: self.duration_ms,
+            receipt: Some(Receipt {
+                sender: self.sender,
+                received_at: self.received_at,
+                log: self.log,
+                leaf: self.leaf,
+                erased: self.payload.is_empty(),
+            }),
+            ..rest
+        }
+    }
+
+    fn read_payload(&self) -> Option<Event> {
+        let fields = self.payload.strip_prefix('{')?;
+        let comma = if fields == "}" { "" } else { "," };
+        Event::parse(&[r#"{"trace_id":"-","tool":"-""#, comma, fields].concat()).ok()
+    }
+
+    fn in_place_of_payload(&self) -> Event {
+        let policy = Some(self.policy.clone()).filter(|policy| !policy.is_empty());
+        let decision = || Decision { effect: self.effect, policy: policy.clone(), ..Decision::default() };
+        Event {
+            status: Some(self.status),
+            allowed: matches!(self.effect, Effect::Allow | Effect::Deny)
+                .then_some(self.effect == Effect::Allow),
+            decision: (self.effect == Effect::Approve).then(|| Encoded::new(&decision())),
+            reach_policy: policy,
+            warnings: Vec::from_iter(
+                (!self.payload.is_empty())
+                    .then(|| "The stored payload cannot be read. Run `reach audit verify`.".into()),
+            ),
+            ..Event::default()
+        }
+    }
+}
