@@ -36,10 +36,16 @@ pub fn parse_bound(text: &str, edge: Edge, now: Timestamp, zone: &TimeZone) -> R
     let end_of_day = || {
         let is_bare_date = edge == Edge::Until && text.len() <= "2027-01-31".len();
         let day = text.parse::<Date>().ok().filter(|_| is_bare_date)?;
-        Some(day.to_zoned(zone.clone()).ok()?.end_of_day().ok()?.timestamp())
+        Some(day.to_zoned_datetime(zone.clone()).ok()?.end_of_day().ok()?.timestamp())
     };
-    let ago =
-        || Some(now.to_zoned(zone.clone()).checked_sub(text.parse::<Span>().ok()?.abs()).ok()?.timestamp());
+    let ago = || {
+        Some(
+            now.to_zoned_datetime(zone.clone())
+                .checked_sub(text.parse::<Span>().ok()?.abs())
+                .ok()?
+                .timestamp(),
+        )
+    };
     end_of_day().or_else(|| instant_in(text, zone)).or_else(ago).ok_or_else(|| TimeError {
         found: crate::text::one_line(text, 60),
         expected: "2027-01-31T09:30:00Z, a date such as 2027-01-31, or a span such as 90m or 7d",
@@ -54,7 +60,7 @@ fn instant_in(text: &str, zone: &TimeZone) -> Option<Timestamp> {
         return Some(zoned.timestamp());
     }
     let text = text.replace('/', "-").replace(" UTC", "Z").replace(" +", "+").replace(" -", "-");
-    let local = || Some(text.parse::<DateTime>().ok()?.to_zoned(zone.clone()).ok()?.timestamp());
+    let local = || Some(text.parse::<DateTime>().ok()?.to_zoned_datetime(zone.clone()).ok()?.timestamp());
     text.parse().ok().or_else(local)
 }
 

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::approval::Approval;
 use crate::{Decision, Effect, Encoded, Json, Status, Timestamp};
+pub(crate) use bounds::Content;
 pub use details::{Attempt, Candidate, Change, ChangeKind, Handling, LimitState, Receipt, Tokens};
 pub use read::EventError;
 

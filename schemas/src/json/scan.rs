@@ -34,6 +34,16 @@ pub struct Token<'a> {
 }
 
 impl<'a> Token<'a> {
+    /// Its place in the text.
+    pub fn range(&self) -> std::ops::Range<usize> {
+        self.start..self.start + self.text.len()
+    }
+
+    /// Whether it carries content, as opposed to punctuation.
+    pub fn is_value_or_key(&self) -> bool {
+        matches!(self.kind, TokenKind::Key | TokenKind::String | TokenKind::Scalar)
+    }
+
     /// The characters of a string or key, or the text of any other token.
     pub fn unquoted(&self) -> Cow<'a, str> {
         match self.kind {

@@ -1,0 +1,1 @@
+//! `reach tools eval`.

@@ -1,0 +1,58 @@
+//! Listing, searching and opening traces.
+
+use futures_util::stream::BoxStream;
+use futures_util::{StreamExt, TryStreamExt};
+use reach_schemas::traces::{
+    Overview, OverviewQuery, SearchQuery, SearchReply, TailEvent, TraceFilter, TracePage,
+};
+use reach_schemas::{Chain, Event, Step};
+use reqwest::Method;
+
+use crate::{Client, ClientError};
+
+impl Client {
+    /// One page of the trace list, newest first.
+    pub async fn traces(&self, filter: &TraceFilter) -> Result<TracePage, ClientError> {
+        self.get(&["api", "traces"], filter).await
+    }
+
+    /// A trace, by its id or a unique prefix. The payloads of a large one are `deferred`.
+    ///
+    /// An unknown id is refused with 404, and an ambiguous prefix with 409, naming the candidates.
+    pub async fn trace(&self, id: &str) -> Result<Chain, ClientError> {
+        self.get(&["api", "traces", id], &()).await
+    }
+
+    /// One step of a trace, with its payloads.
+    pub async fn step(&self, id: &str, index: usize) -> Result<Step, ClientError> {
+        self.get(&["api", "traces", id, "steps", &index.to_string()], &()).await
+    }
+
+    /// Every event of a trace, whole and in order of arrival, with the policy sets that it cites.
+    pub async fn trace_events(&self, id: &str) -> Result<Vec<Event>, ClientError> {
+        let lines = self.lines(self.request(Method::GET, &["api", "traces", id, "events"])).await?;
+        lines.map(|line| self.decode(line?.as_bytes())).try_collect().await
+    }
+
+    /// One page of the events that match, newest first.
+    pub async fn search(&self, query: &SearchQuery) -> Result<SearchReply, ClientError> {
+        self.get(&["api", "search"], query).await
+    }
+
+    /// Calls, errors, denials, loops and latency, over time and by tool and policy.
+    pub async fn overview(&self, query: &OverviewQuery) -> Result<Overview, ClientError> {
+        self.get(&["api", "overview"], query).await
+    }
+
+    /// Events as they arrive. The stream ends if the server stops, or if this reader falls behind.
+    pub async fn tail(&self) -> Result<BoxStream<'static, Result<TailEvent, ClientError>>, ClientError> {
+        let client = self.clone();
+        let lines = self.lines(self.request(Method::GET, &["api", "tail"])).await?;
+        let events = lines.try_filter_map(move |line| {
+            std::future::ready(
+                line.strip_prefix("data:").map(|data| client.decode(data.as_bytes())).transpose(),
+            )
+        });
+        Ok(events.boxed())
+    }
+}
