@@ -1,41 +1,75 @@
-//! Audit queries, and their replies.
+//! Audit queries, exports, verification, erasure and holds, and their replies.
+
+use std::ops::RangeInclusive;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Effect, Event, Status};
+use crate::{Effect, Event, Status, Timestamp};
 
 /// The query of `GET /api/audit`. Times are RFC 3339, a date, or a span such as `7d`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct AuditFilter {
     /// The user that the agent acted for.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub user: Option<String>,
     /// The agent.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub agent: Option<String>,
     /// The tool.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub tool: Option<String>,
     /// The scene.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub scene: Option<String>,
     /// The policy that decided.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub policy: Option<String>,
     /// What policy said.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub effect: Option<Effect>,
     /// How the call ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub status: Option<Status>,
     /// The conversation.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub session: Option<String>,
+    /// The run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace: Option<String>,
+    /// The name of the key that sent the record.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sender: Option<String>,
+    /// Who approved or rejected the call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approver: Option<String>,
+    /// Conditions on recorded values, joined by `and`, such as `args.amount>500`.
+    #[serde(rename = "where", skip_serializing_if = "Option::is_none")]
+    pub conditions: Option<String>,
     /// A kind of event, or `all`. By default, one record an action.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub kind: Option<String>,
     /// From this time on.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub since: Option<String>,
-    /// Up to this time.
+    /// Up to this time. A bare date includes that day.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub until: Option<String>,
+    /// The zone of bare dates and of the times in exports, such as `Asia/Shanghai` or `+08:00`. Default UTC.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tz: Option<String>,
     /// A full-text search.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub q: Option<String>,
-    /// How many records to return.
+    /// The fields to count by, joined by commas. Only for `/api/audit/counts`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group_by: Option<String>,
+    /// How many records or groups to return.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub limit: Option<u32>,
     /// The `next` of the page before.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub cursor: Option<String>,
 }
 
@@ -44,8 +78,257 @@ pub struct AuditFilter {
 pub struct AuditPage {
     /// How many records match, exactly.
     pub total: u64,
-    /// This page of them.
+    /// This page of them, newest first. Each also has `effect`, and `policy_text` where that was recorded.
     pub records: Vec<Event>,
     /// The cursor of the next page; null on the last.
     pub next: Option<String>,
+}
+
+/// The field of an audit record that holds the deciding policy, as it was written at the time.
+pub const POLICY_TEXT_FIELD: &str = "policy_text";
+
+/// The reply of `GET /api/audit/counts`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct AuditCounts {
+    /// How many records match, exactly.
+    pub total: u64,
+    /// The fields that they are grouped by.
+    pub fields: Vec<String>,
+    /// How many groups there are, listed or not.
+    pub total_groups: u64,
+    /// The groups, largest first.
+    pub groups: Vec<AuditGroup>,
+}
+
+/// Records that have the same values.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct AuditGroup {
+    /// The value of each field; empty where the records have none.
+    pub values: Vec<String>,
+    /// How many records.
+    pub count: u64,
+    /// How many of them are idempotent replays, which ran nothing.
+    pub replays: u64,
+}
+
+named_enum! {
+    /// The file format of an export.
+    pub enum ExportFormat {
+        /// Comma-separated values, guarded for spreadsheets.
+        Csv = "csv",
+        /// One whole record a line.
+        Jsonl = "jsonl",
+        /// An Excel workbook.
+        Xlsx = "xlsx",
+        /// Apache Parquet.
+        Parquet = "parquet",
+    }
+}
+
+/// The header of an export that holds its [`Manifest`], as percent-encoded JSON.
+pub const MANIFEST_HEADER: &str = "reach-manifest";
+
+/// What an export holds. The log records the same.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Manifest {
+    /// The query.
+    pub query: AuditFilter,
+    /// The format.
+    pub format: ExportFormat,
+    /// How many records the file has.
+    pub count: u64,
+    /// Its length.
+    pub bytes: u64,
+    /// Its SHA-256, in hex.
+    pub sha256: String,
+    /// When it was made. Spans such as `7d` in the query count back from here.
+    #[schemars(with = "String")]
+    pub exported_at: Timestamp,
+    /// A signed note for each log, covering every record of the file.
+    pub checkpoint: String,
+}
+
+named_enum! {
+    /// What verification found wrong.
+    pub enum FindingKind {
+        /// A row no longer matches its leaf.
+        Changed = "changed",
+        /// A row is gone, and no expiry accounts for it.
+        Deleted = "deleted",
+        /// A row is not a leaf of any signed log.
+        Added = "added",
+        /// A leaf is stored more than once.
+        Doubled = "doubled",
+        /// A row stands in another's place.
+        Reordered = "reordered",
+        /// A payload or an identity is gone, and no erasure or expiry accounts for it.
+        Removed = "removed",
+        /// An event that a router numbered never arrived.
+        Gap = "gap",
+        /// A log is shorter than a checkpoint says, or missing.
+        RolledBack = "rolled_back",
+        /// The leaves are not the ones that a checkpoint signed.
+        Rewritten = "rewritten",
+        /// A checkpoint is damaged, or signed by an unknown key.
+        Untrusted = "untrusted",
+    }
+}
+
+/// One thing that verification found wrong.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Finding {
+    /// What kind of thing.
+    pub kind: FindingKind,
+    /// The log, or for a gap the router's `source_id`.
+    pub log: String,
+    /// The leaves, or for a gap the missing numbers.
+    pub leaves: Option<RangeInclusive<u64>>,
+    /// The same in words.
+    pub message: String,
+}
+
+/// One log that was verified.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct LogSummary {
+    /// Its id.
+    pub log: String,
+    /// How many leaves its newest checkpoint signs.
+    pub size: u64,
+    /// The records that were checked against it.
+    pub records: u64,
+    /// Those of them whose payload was erased or has expired.
+    pub without_payload: u64,
+}
+
+/// The result of verifying the logs, or a bundle.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Verification {
+    /// Whether nothing was found wrong.
+    pub ok: bool,
+    /// The logs.
+    pub logs: Vec<LogSummary>,
+    /// What was found wrong.
+    pub findings: Vec<Finding>,
+    /// How many more findings there are than are listed.
+    pub unlisted: u64,
+    /// What this result rests on, and what it leaves open.
+    pub notes: Vec<String>,
+}
+
+/// Whose data an erasure or a hold is about.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Subject {
+    /// A user's events, and the events of their traces that name no user.
+    User(String),
+    /// Every event of one trace.
+    Trace(String),
+    /// Every event whose payload, user or session holds this text, in any case.
+    Match(String),
+}
+
+impl Subject {
+    /// The user, the trace or the text.
+    pub fn text(&self) -> &str {
+        let (Self::User(text) | Self::Trace(text) | Self::Match(text)) = self;
+        text
+    }
+}
+
+/// The body of `POST /api/audit/erasures`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ErasureRequest {
+    /// What to erase.
+    pub subject: Subject,
+    /// Why. It is kept for ever, so it should name a ticket and not a person.
+    pub reason: String,
+    /// Only say what would be erased.
+    #[serde(default)]
+    pub dry_run: bool,
+}
+
+/// What an erasure removed, or would remove.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ErasureReceipt {
+    /// The id under which the log records it; null for a dry run.
+    pub erasure_id: Option<String>,
+    /// The events whose payload and identity it covers.
+    pub events: u64,
+    /// The traces that they belong to.
+    pub traces: u64,
+    /// The recorded audit reads that named the subject, which it covers too.
+    pub audit_reads: u64,
+    /// How many other events mention the subject. They stay.
+    pub mentions: u64,
+    /// Some of the traces of those.
+    pub mentioned_in: Vec<String>,
+    /// The legal holds that block it.
+    pub blocked_by: Vec<Hold>,
+    /// Where copies may remain.
+    pub out_of_reach: Vec<String>,
+}
+
+/// The body of `POST /api/audit/holds`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct HoldRequest {
+    /// What to keep; null for everything.
+    pub subject: Option<Subject>,
+    /// Why.
+    pub reason: String,
+}
+
+/// A legal hold, which blocks erasure and expiry.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Hold {
+    /// Its id.
+    pub id: String,
+    /// What it keeps; null for everything.
+    pub subject: Option<Subject>,
+    /// Why.
+    pub reason: String,
+    /// The key that placed it.
+    pub placed_by: String,
+    /// When.
+    #[schemars(with = "String")]
+    pub placed_at: Timestamp,
+}
+
+/// The reply of `GET /api/audit/holds`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct HoldList {
+    /// The holds in force, oldest first.
+    pub holds: Vec<Hold>,
+}
+
+/// The newest checkpoint of one log.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct LogHead {
+    /// The log.
+    pub log: String,
+    /// How many leaves it has.
+    pub size: u64,
+    /// The checkpoint, as a signed note.
+    pub note: String,
+    /// The key that signed it.
+    pub public_key: String,
+    /// Whether its collector just signed it. If not, it is the last that the database holds.
+    pub live: bool,
+}
+
+/// The reply of `GET /api/audit/checkpoints`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct LogHeads {
+    /// One for each log.
+    pub checkpoints: Vec<LogHead>,
+    /// The collectors that did not answer.
+    pub unanswered: Vec<String>,
+}
+
+impl LogHeads {
+    /// All the notes, as a checkpoint file holds them.
+    pub fn notes(&self) -> String {
+        self.checkpoints.iter().map(|head| head.note.as_str()).collect::<Vec<_>>().join("\n")
+    }
 }

@@ -1,4 +1,4 @@
-//! The tamper-evident log: leaves, the Merkle tree, checkpoints and proofs. This crate does no I/O.
+//! The tamper-evident log: leaves, the Merkle tree, checkpoints, proofs and the verifier. This crate does no I/O.
 //!
 //! ```
 //! use reach_ledger::{Draft, Signer, Tree};
@@ -15,18 +15,26 @@
 //! # Ok::<(), reach_ledger::NoteError>(())
 //! ```
 
+mod bundle;
 mod checkpoint;
 mod codec;
 mod draft;
 mod hash;
 mod proof;
+mod ranges;
 mod record;
+mod removal;
 mod tree;
+mod verify;
 
+pub use bundle::{Bundle, ProvenLog, ProvenRecord};
 pub use checkpoint::{Checkpoint, NoteError, PublicKey, SignedCheckpoint, Signer};
 pub use codec::DecodeError;
 pub use draft::Draft;
 pub use hash::Hash;
 pub use proof::{Proofs, Prover, is_consistent, is_included};
+pub use ranges::Ranges;
 pub use record::{OWN_SENDER, Record, Seal};
+pub use removal::{Extent, Removal};
 pub use tree::Tree;
+pub use verify::{Evidence, Inconclusive, Verifier};
