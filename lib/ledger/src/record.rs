@@ -18,7 +18,7 @@ use crate::Hash;
 
 /// The sender of the collector's own records: erasures, holds, expiries, key changes and audit reads.
 /// No key may have this name.
-pub const OWN_SENDER: &str = "@collector";
+pub const OWN_SENDER: &str = "reach:collector";
 
 /// What binds an erasable part to its leaf.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
