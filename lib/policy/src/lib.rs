@@ -1,1 +1,52 @@
 //! Tool definitions, and the policy evaluator that explains its decisions.
+//!
+//! Text goes in and answers come out: this crate reads no file, clock or network.
+//!
+//! ```
+//! use reach_policy::{Question, Rules};
+//! use reach_schemas::Effect;
+//!
+//! let rules = Rules::from_yaml(
+//!     "tools: [{name: refund, namespace: order, parameters: {amount: {type: number}}}]",
+//!     "policies: [{name: small, effect: allow, tool: order.refund, conditions: {role: support, amount_lte: 500}}]",
+//! )?;
+//! let payload = serde_json::from_str(r#"{"amount": 800}"#)?;
+//! let question = Question { tool: "order.refund".into(), role: "support".into(), payload, ..Question::default() };
+//! let decision = rules.answer(&question, &str::to_owned)?.decision;
+//! assert_eq!(decision.effect, Effect::Deny);
+//! assert_eq!(decision.considered[0].checks[0].condition, "amount_lte");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod call;
+mod cases;
+mod config;
+pub mod connector;
+mod expression;
+mod import;
+mod names;
+mod policies;
+mod redecide;
+mod rules;
+mod tools;
+
+pub use call::{Call, Caller};
+pub use cases::{CaseResult, add_test_case};
+pub use config::{ConfigError, Place, Source};
+pub use names::{fold_name, same_name, suggest};
+pub use policies::{Per, PolicySet, ResourceLimits, Ruling, Scoped, Window};
+pub use redecide::Redecision;
+pub use rules::{Answer, Question, Rules};
+pub use tools::{
+    Catalogue, Fact, FactSpec, InvalidArguments, Parameter, ParameterType, Poll, PollSpec, RetryPolicy,
+    Returns, Summary, Tool, ToolSpec, ToolsFile, Top, UnknownTool,
+};
+
+/// The JSON Schema of each YAML file that this crate reads, by the file's name without `.yaml`.
+pub fn file_schemas() -> [(&'static str, schemars::Schema); 3] {
+    [
+        ("tools", schemars::schema_for!(tools::ToolsYaml)),
+        ("policies", schemars::schema_for!(policies::spec::PoliciesYaml)),
+        ("policy-tests", schemars::schema_for!(cases::TestsYaml)),
+    ]
+}

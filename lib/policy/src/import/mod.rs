@@ -1,0 +1,5 @@
+//! Tool definitions from other formats.
+
+mod references;
+
+pub(crate) use references::detach;

@@ -1,0 +1,79 @@
+//! A schema taken out of the document around it.
+
+use reach_schemas::Object;
+use serde_json::{Value, json};
+
+const MAX_DEPTH: usize = 48;
+const MAX_VALUES: usize = 100_000;
+
+/// Copies `part` with each `$ref` into `document` written out, and OpenAPI 3.0's own keywords put as JSON
+/// Schema has them. Where a schema contains itself, the inner copy takes any value.
+pub(crate) fn detach(part: &Value, document: &Value) -> Result<Value, String> {
+    Detacher { document, entered: Vec::new(), values: 0 }.copy(part, 0)
+}
+
+/// What a `$ref` points to.
+pub(super) fn target<'a>(reference: &str, document: &'a Value) -> Result<&'a Value, String> {
+    let pointer = reference.strip_prefix('#').ok_or_else(|| {
+        format!("`$ref: {reference}` leads out of the file; bundle the files into one first")
+    })?;
+    document.pointer(pointer).ok_or_else(|| format!("`$ref: {reference}` leads nowhere"))
+}
+
+struct Detacher<'a> {
+    document: &'a Value,
+    entered: Vec<&'a str>,
+    values: usize,
+}
+
+impl<'a> Detacher<'a> {
+    fn copy(&mut self, value: &'a Value, depth: usize) -> Result<Value, String> {
+        self.values += 1;
+        if depth > MAX_DEPTH || self.values > MAX_VALUES {
+            return Err(format!(
+                "the schema is over {MAX_DEPTH} levels deep or has over {MAX_VALUES} values"
+            ));
+        }
+        let keywords = match value {
+            Value::Object(keywords) => keywords,
+            Value::Array(items) => return items.iter().map(|item| self.copy(item, depth + 1)).collect(),
+            scalar => return Ok(scalar.clone()),
+        };
+        let mut copied = Object::new();
+        for (keyword, value) in keywords {
+            match (keyword.as_str(), value) {
+                ("$ref", Value::String(reference)) if self.entered.contains(&reference.as_str()) => {}
+                ("$ref", Value::String(reference)) => {
+                    self.entered.push(reference);
+                    let referred = self.copy(target(reference, self.document)?, depth + 1)?;
+                    self.entered.pop();
+                    for (keyword, value) in referred.as_object().into_iter().flatten() {
+                        copied.entry(keyword).or_insert_with(|| value.clone());
+                    }
+                }
+                _ => _ = copied.insert(keyword.clone(), self.copy(value, depth + 1)?),
+            }
+        }
+        modernise(&mut copied);
+        Ok(copied.into())
+    }
+}
+
+fn modernise(keywords: &mut Object) {
+    let mut take_flag = |name| {
+        let flag = keywords.get(name)?.as_bool()?;
+        keywords.shift_remove(name);
+        Some(flag)
+    };
+    let [nullable, above, below] = ["nullable", "exclusiveMinimum", "exclusiveMaximum"].map(&mut take_flag);
+    if let (Some(true), Some(kind @ Value::String(_))) = (nullable, keywords.get_mut("type")) {
+        *kind = json!([kind, "null"]);
+    }
+    for (flag, from, to) in [(above, "minimum", "exclusiveMinimum"), (below, "maximum", "exclusiveMaximum")] {
+        if flag == Some(true)
+            && let Some(bound) = keywords.shift_remove(from)
+        {
+            keywords.insert(to.into(), bound);
+        }
+    }
+}

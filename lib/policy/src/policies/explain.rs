@@ -1,0 +1,316 @@
+//! A ruling put into words: JSON for the record, and a sentence for the model.
+//!
+//! The JSON is written straight from borrowed values, in the shape of [`Decision`]. It never shows a
+//! sensitive field, and the sentence never shows a fact, which may be another user's.
+
+use std::borrow::Cow;
+
+use reach_schemas::decision::Verdict;
+use reach_schemas::text::one_line;
+use reach_schemas::{Decision, Effect, Json, Object, Risk, Timestamp};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::condition::{Condition, Fit, Kind, Test};
+use super::decide::Match;
+use super::policy::Policy;
+use super::ruling::Ruling;
+use crate::Call;
+use crate::call::{Input, value_at};
+use crate::names::fold_name;
+
+const MAX_BEATEN: usize = 8;
+/// A longer value is described, not cut: half a secret would no longer be recognised as one.
+const MAX_SEEN_BYTES: usize = 512;
+
+#[derive(Serialize)]
+struct DecisionView<'a> {
+    effect: Effect,
+    policy: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    matched_conditions: Option<&'a Json>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    checks: Vec<CheckView<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<&'a str>,
+    considered: Vec<ConsideredView<'a>>,
+    policy_set: &'a str,
+    input: InputView<'a>,
+}
+
+#[derive(Serialize)]
+struct CheckView<'a> {
+    condition: &'a str,
+    wanted: Cow<'a, Value>,
+    seen: Seen<'a>,
+    passed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    note: Option<Cow<'static, str>>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Seen<'a> {
+    Text(Option<&'a str>),
+    Paths(&'a [String]),
+    Value(Cow<'a, Value>),
+}
+
+#[derive(Serialize)]
+struct ConsideredView<'a> {
+    policy: &'a str,
+    effect: Effect,
+    verdict: Verdict,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    why: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    checks: Vec<CheckView<'a>>,
+}
+
+#[derive(Serialize)]
+struct InputView<'a> {
+    risk: Risk,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    tags: &'a [String],
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    paths: &'a [String],
+    #[serde(skip_serializing_if = "Object::is_empty")]
+    facts: &'a Object,
+    time: Timestamp,
+}
+
+impl Ruling<'_> {
+    /// The decision with its explanation, as the JSON of a [`Decision`].
+    pub fn to_json(&self) -> Json {
+        let (call, input) = (&self.call, self.input());
+        let winner_checks = self.winner.map(|winner| {
+            let policy = self.set.get(winner.id);
+            let is_plain = winner.fit == Fit::Sure && policy.grants();
+            let test = |condition: &Condition| if is_plain { Test::Holds } else { condition.test(&input) };
+            policy.conditions.iter().map(|each| self.check(policy, each, test(each), &input)).collect()
+        });
+        let losers =
+            self.matches.iter().filter(|found| self.winner.is_none_or(|winner| winner.id != found.id));
+        let misses = self.misses.ids().map(|id| self.set.get(id)).map(|policy| ConsideredView {
+            policy: policy.name(),
+            effect: policy.effect,
+            verdict: Verdict::Missed,
+            why: None,
+            checks: self.failed_checks(policy, &input),
+        });
+        let tags = &call.tool.spec().permission_tags;
+        Json::of(&DecisionView {
+            effect: self.effect,
+            policy: self.policy(),
+            matched_conditions: self.matched_conditions(),
+            checks: winner_checks.unwrap_or_default(),
+            reason: self.reason.as_deref(),
+            considered: losers.take(MAX_BEATEN).map(|found| self.loser(found)).chain(misses).collect(),
+            policy_set: self.set.hash(),
+            input: InputView {
+                risk: call.tool.risk(),
+                tags,
+                paths: call.paths,
+                facts: call.facts,
+                time: call.now,
+            },
+        })
+    }
+
+    /// The decision with its explanation.
+    pub fn decision(&self) -> Decision {
+        self.to_json().decode().unwrap_or_else(|_| Decision { effect: self.effect, ..Decision::default() })
+    }
+
+    /// What happened and why, for the model.
+    pub fn message(&self) -> String {
+        let tool = self.call.tool.name();
+        let input = self.input();
+        let Some(policy) = self.winning_policy() else {
+            return match &self.reason {
+                Some(reason) => format!("{tool} is denied: {}.", reason.trim_end_matches('.')),
+                None => self.no_policy_message(&input),
+            };
+        };
+        let verb = match self.effect {
+            Effect::Allow => "is allowed by",
+            Effect::Approve => "needs approval under",
+            _ => "is denied by",
+        };
+        let mut message = format!("{tool} {verb} policy `{}`", policy.name());
+        for condition in &policy.conditions {
+            if let Test::Doubt(why) = condition.test(&input) {
+                message += &format!(", as `{}` could not be tested ({why})", condition.key);
+            }
+        }
+        match self.reason.as_ref().or(policy.spec.reason.as_ref()) {
+            Some(reason) => format!("{message}: {}.", one_line(reason, 400).trim_end_matches('.')),
+            None => message + ".",
+        }
+    }
+
+    fn no_policy_message(&self, input: &Input<'_>) -> String {
+        let Call { tool, caller, .. } = self.call;
+        let opening =
+            format!("No policy lets role `{}` make this call to {}.", one_line(caller.role, 60), tool.name());
+        let is_own = |policy: &&Policy| {
+            policy.grants() && policy.roles.contains(&input.role) && policy.coverage.target.covers(tool)
+        };
+        let Some(nearest) = self.misses.ids().map(|id| self.set.get(id)).find(is_own) else {
+            return format!("{opening} Do not try it again; use another tool or tell the user.");
+        };
+        let needs = self.failed_checks(nearest, input).into_iter().map(|check| {
+            let wanted = one_line(&check.wanted.to_string(), 300);
+            match (check.note, check.condition) {
+                (Some(note), key) => format!("{key}: {wanted} ({note})"),
+                // Facts and resolved paths are more than the caller sent.
+                (None, key @ ("when" | "paths_under")) => format!("{key}: {wanted}"),
+                (None, key) => format!("{key}: {wanted} (this call has {})", Json::of(&check.seen)),
+            }
+        });
+        format!(
+            "{opening} The nearest, `{}`, needs {}.",
+            nearest.name(),
+            needs.collect::<Vec<_>>().join(" and ")
+        )
+    }
+
+    fn input(&self) -> Input<'_> {
+        Input::new(Call { args: &self.args, ..self.call })
+    }
+
+    fn loser(&self, found: &Match) -> ConsideredView<'_> {
+        let policy = self.set.get(found.id);
+        let why = match (found.set_aside_by, self.winning_policy()) {
+            (Some(exception), _) => {
+                format!("set aside by its exception `{}`", self.set.get(exception).name())
+            }
+            (None, None) => "it matched, but the call is denied for another reason".into(),
+            (None, Some(winner)) if winner.effect == policy.effect => {
+                let standing =
+                    if winner.is_more_specific_than(policy) { "is more specific" } else { "ranks first" };
+                let limits = if policy.grants() { "; the limits of both apply" } else { "" };
+                format!("`{}` {standing}{limits}", winner.name())
+            }
+            (None, Some(winner)) if policy.spec.overrides.contains(&winner.spec.name) => {
+                format!(
+                    "it is an exception to `{}` only when all its conditions can be tested",
+                    winner.name()
+                )
+            }
+            (None, Some(winner)) => {
+                let (name, effect) = (winner.name(), winner.effect);
+                let add = format!("add `overrides: [{name}]`");
+                let way = if policy.is_more_specific_than(winner) {
+                    add
+                } else {
+                    format!("{}, then {add}", way_to_except(policy, winner))
+                };
+                format!("`{name}` is stricter ({effect}); to make this an exception, {way}")
+            }
+        };
+        let verdict = if found.set_aside_by.is_some() { Verdict::Overridden } else { Verdict::Beaten };
+        ConsideredView {
+            policy: policy.name(),
+            effect: policy.effect,
+            verdict,
+            why: Some(why),
+            checks: Vec::new(),
+        }
+    }
+
+    fn failed_checks<'v>(&'v self, policy: &'v Policy, input: &Input<'v>) -> Vec<CheckView<'v>> {
+        let (target, tool) = (&policy.coverage.target, self.call.tool);
+        if !target.covers(tool) {
+            let (wanted, seen) = (Cow::Owned(target.text().into()), Seen::Text(Some(tool.name())));
+            return vec![CheckView { condition: target.key(), wanted, seen, passed: false, note: None }];
+        }
+        let mut checks = Vec::new();
+        for condition in &policy.conditions {
+            if !checks.is_empty() && matches!(condition.kind, Kind::When(_)) {
+                break;
+            }
+            let test = condition.test(input);
+            if condition.fit(&test, policy.effect) <= Fit::Partly {
+                checks.push(CheckView { passed: false, ..self.check(policy, condition, test, input) });
+            }
+        }
+        checks
+    }
+
+    fn check<'v>(
+        &self,
+        policy: &Policy,
+        condition: &'v Condition,
+        test: Test,
+        input: &Input<'v>,
+    ) -> CheckView<'v> {
+        CheckView {
+            condition: &condition.key,
+            wanted: Cow::Borrowed(&condition.wanted),
+            seen: self.seen(condition, input),
+            passed: condition.fit(&test, policy.effect) != Fit::No,
+            note: match (test, &condition.kind) {
+                (Test::Doubt(why), _) => Some(why),
+                (Test::Partly, _) => Some("it holds of only some of the values".into()),
+                (Test::Fails, Kind::Scopable(_)) => Some("the tool has no such argument to scope".into()),
+                (Test::Holds | Test::Fails, _) => None,
+            },
+        }
+    }
+
+    fn seen<'v>(&self, condition: &Condition, input: &Input<'v>) -> Seen<'v> {
+        let call = input.call;
+        match &condition.kind {
+            Kind::Role(_) => Seen::Text(Some(call.caller.role)),
+            Kind::Scene(_) => Seen::Text(call.caller.scene),
+            Kind::Operation(_) => Seen::Text(input.operation()),
+            Kind::MaxRisk(_) => Seen::Text(Some(call.tool.risk().as_str())),
+            Kind::Scopable(_) => Seen::Text(None),
+            Kind::PathsUnder(_) => Seen::Paths(call.paths),
+            Kind::Argument(path, _) => Seen::Value(self.shown(call.args, path)),
+            Kind::When(expression) => {
+                let read =
+                    |path: &Vec<String>| match path.split_first().map(|(name, rest)| (name.as_str(), rest)) {
+                        Some(("args", fields)) => self.shown(call.args, fields).into_owned(),
+                        Some(("facts", fields)) => self.shown(call.facts, fields).into_owned(),
+                        Some(("now", _)) => call.now.to_string().into(),
+                        other => other.and_then(|(name, _)| call.caller.field(name)).into(),
+                    };
+                Seen::Value(Cow::Owned(
+                    expression.reads.iter().map(|path| (path.join("."), read(path))).collect(),
+                ))
+            }
+        }
+    }
+
+    fn shown<'v>(&self, object: &'v Object, path: &[String]) -> Cow<'v, Value> {
+        let Some(value) = value_at(object, path) else { return Cow::Owned(Value::Null) };
+        if path.iter().any(|field| self.set.sensitive.contains(&fold_name(field))) {
+            return Cow::Owned(reach_schemas::redact::MARKER.into());
+        }
+        let bytes = match value {
+            Value::String(text) => text.len(),
+            Value::Array(_) | Value::Object(_) => value.to_string().len(),
+            _ => 0,
+        };
+        if bytes > MAX_SEEN_BYTES {
+            Cow::Owned(format!("({bytes} bytes)").into())
+        } else {
+            Cow::Borrowed(value)
+        }
+    }
+}
+
+/// What a policy that is not more specific than `general` needs to become so.
+pub(super) fn way_to_except(exception: &Policy, general: &Policy) -> String {
+    let lacking: Vec<_> =
+        exception.lacks(general).map(|each| format!("`{}: {}`", each.key, each.wanted)).collect();
+    if !exception.is_aimed_within(general) {
+        format!("make its target, scene and role at least as narrow as those of `{}`", general.name())
+    } else if lacking.is_empty() {
+        "narrow its target, scene or role, or give it one more condition".into()
+    } else {
+        format!("repeat {} in its conditions", lacking.join(" and "))
+    }
+}
