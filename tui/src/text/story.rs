@@ -1,0 +1,141 @@
+//! One trace, told briefly: who, the cause, the steps, and the details of what went wrong.
+
+use jiff::tz::TimeZone;
+use ratatui::text::{Line, Span};
+use reach_schemas::{Chain, Effect, Step};
+
+use super::plain;
+use crate::describe::step::recorded;
+use crate::format::{count, duration, json_preview, preview};
+use crate::outline::{Folds, Outline, Row};
+use crate::{describe, theme};
+
+/// A longer trace keeps this many rows at its start, around its cause and at its end.
+const ROWS_KEPT: usize = 60;
+const MAX_EXPLAINED_DENIALS: usize = 5;
+const MAX_INDENT: usize = 12;
+const HEADLINE_CHARACTERS: usize = 80;
+const DETAIL_CHARACTERS: usize = 600;
+
+/// The story of a trace. Times are UTC, since the reader may be anywhere.
+pub fn story(chain: &Chain) -> String {
+    let mut lines = vec![Line::raw(format!("Trace {}", chain.trace_id))];
+    let facts = describe::trace(chain, &TimeZone::UTC);
+    lines.push(Line::from(facts));
+    if let Some(cause) = &chain.cause {
+        lines.push(Line::raw(format!("Cause (step {}): {}", cause.step, cause.summary)));
+    }
+    lines.push(Line::default());
+    lines.extend(steps(chain));
+
+    let cause = chain.cause.as_ref().and_then(|cause| chain.steps.get(cause.step));
+    let mut explained: Vec<&Step> = cause.into_iter().collect();
+    for step in chain.steps.iter().filter(|step| step.decision.effect == Effect::Deny) {
+        let is_alike = |other: &&Step| {
+            let (own, others) = (&step.decision, &other.decision);
+            other.tool == step.tool
+                && others.effect == own.effect
+                && others.considered == own.considered
+                && others.policy == own.policy
+        };
+        if explained.len() <= MAX_EXPLAINED_DENIALS && !explained.iter().any(is_alike) {
+            explained.push(step);
+        }
+    }
+    lines.extend(explained.into_iter().flat_map(|step| details(chain, step)));
+    plain(&lines)
+}
+
+/// Each loop shows its first round only.
+fn steps(chain: &Chain) -> Vec<Line<'static>> {
+    let outline = Outline::of(chain);
+    let cause = chain.cause.as_ref().map(|cause| cause.step);
+    let mut rows = outline.rows(&Folds { open_loops: (0..chain.loops.len()).collect(), ..Folds::default() });
+    rows.retain(|row| match *row {
+        Row::Step(step) if Some(step) != cause && outline.node(step).under_loop.is_some() => {
+            outline.node(step).lap.is_some_and(|lap| lap.round == 0)
+        }
+        _ => true,
+    });
+    let cause_row = rows.iter().position(|row| Some(*row) == cause.map(Row::Step)).unwrap_or(0);
+    let is_kept = |place: usize| {
+        rows.len() <= 3 * ROWS_KEPT
+            || place < ROWS_KEPT
+            || place + ROWS_KEPT >= rows.len()
+            || place.abs_diff(cause_row) <= ROWS_KEPT / 2
+    };
+    let digits = chain.steps.len().to_string().len();
+    let mut lines = Vec::new();
+    let mut left_out = 0_usize;
+    for (place, row) in rows.iter().enumerate() {
+        if !is_kept(place) {
+            left_out += 1;
+            continue;
+        }
+        if left_out > 0 {
+            lines.push(Line::raw(format!("… {} left out; --json has them all", count(left_out, "row"))));
+            left_out = 0;
+        }
+        lines.push(match *row {
+            Row::Loop(found) => {
+                let found = &chain.loops[found];
+                let (first, last) = (found.steps.first().unwrap_or(&0), found.steps.last().unwrap_or(&0));
+                let cost = describe::loop_cost(found);
+                Line::raw(format!(
+                    "{:digits$} ↻ loop, steps {first} to {last}: {} ({cost})",
+                    "", found.summary
+                ))
+            }
+            Row::Step(index) => {
+                let (step, node) = (&chain.steps[index], outline.node(index));
+                let indent = "  ".repeat(node.depth.min(MAX_INDENT) + usize::from(node.under_loop.is_some()));
+                let parallel = if step.parallel { " ∥ " } else { " " };
+                let mut line = Line::from(vec![
+                    format!("{index:digits$} {indent}").into(),
+                    theme::step_mark(step),
+                    parallel.into(),
+                ]);
+                line.extend(describe::step::headline(step, HEADLINE_CHARACTERS));
+                let policy =
+                    step.decision.policy.as_ref().map(|policy| format!("{} {policy}", step.decision.effect));
+                let notes: Vec<String> =
+                    [policy, step.duration_ms.map(duration)].into_iter().flatten().collect();
+                line.extend((!notes.is_empty()).then(|| Span::raw(format!("  [{}]", notes.join(", ")))));
+                line
+            }
+        });
+    }
+    lines
+}
+
+fn details(chain: &Chain, step: &Step) -> Vec<Line<'static>> {
+    let code = step.code.as_ref().map(|code| format!(" ({code})")).unwrap_or_default();
+    let mut lines = vec![Line::default(), Line::raw(format!("Step {}: {}{code}", step.index, step.tool))];
+    let text = |text: &str| preview(text, DETAIL_CHARACTERS);
+    let json = |json| recorded(json).map(|json| json_preview(json.get(), DETAIL_CHARACTERS));
+    let attempts: Vec<&str> = step.attempts.iter().map(|attempt| attempt.code.as_str()).collect();
+    let fields = [
+        ("Model said", describe::step::model_said(chain, step).map(text)),
+        ("Arguments", json(&step.args)),
+        ("Result", json(&step.result)),
+        ("Error", step.error.as_deref().map(text)),
+        ("Attempts", (attempts.len() > 1).then(|| text(&attempts.join(", ")))),
+        ("Approval", step.approval.as_ref().map(describe::step::approval)),
+        ("Warnings", (!step.warnings.is_empty()).then(|| text(&step.warnings.join("; ")))),
+    ];
+    lines.extend(
+        fields.into_iter().filter_map(|(label, value)| Some(Line::raw(format!("  {label}: {}", value?)))),
+    );
+
+    let mut why = Vec::new();
+    match step.decision.effect {
+        Effect::Unchecked => {}
+        Effect::Allow => why.push(Line::from(describe::decision::verdict(&step.decision))),
+        Effect::Approve | Effect::Deny => {
+            why = describe::decision::explanation(&step.decision, describe::step::policies(chain, step))
+        }
+    }
+    why.extend(step.handling.iter().flat_map(describe::decision::guards));
+    lines.extend(why.into_iter().map(|line| [Span::raw("  ")].into_iter().chain(line).collect()));
+    lines
+}
