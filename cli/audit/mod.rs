@@ -1,10 +1,107 @@
-//! Commands.
+//! `reach audit`.
 
-use crate::shared::Exit;
+mod erase;
+mod export;
+mod filter;
+mod proof;
+mod query;
+
+use std::path::PathBuf;
+
+use reach_schemas::audit::ExportFormat;
+
+use crate::shared::{self, Exit, output};
+use filter::Filter;
+pub(crate) use proof::{print_verification, verify};
 
 #[derive(clap::Subcommand)]
-pub(crate) enum Command {}
+pub(crate) enum Command {
+    /// Query, export and verify the audit log; erase a person's data
+    #[command(subcommand, after_help = "Example:\n  reach audit query --user u_204 --since 90d")]
+    Audit(Audit),
+}
 
-pub(crate) async fn run(command: Command) -> anyhow::Result<Exit> {
-    match command {}
+#[derive(clap::Subcommand)]
+pub(crate) enum Audit {
+    /// Show who did what, for whom, and under which rule
+    #[command(after_help = "Examples:\n  reach audit query --tool order.refund --where 'args.amount>500'\n  \
+                            reach audit query --since 2027-01-01 --until 2027-03-31 --group-by agent,effect")]
+    Query(query::Arguments),
+    /// Write the matching records to a file, with a manifest
+    #[command(after_help = "Example:\n  reach audit export --user u_204 --output u_204.xlsx")]
+    Export {
+        #[command(flatten)]
+        filter: Filter,
+        /// csv, jsonl, xlsx or parquet [default: by the file's name, else csv]
+        #[arg(long)]
+        format: Option<ExportFormat>,
+        /// The file to write, with FILE.manifest.json beside it [default: standard output]
+        #[arg(long, short, value_name = "FILE")]
+        output: Option<PathBuf>,
+        /// Print the manifest as JSON
+        #[arg(long, requires = "output")]
+        json: bool,
+    },
+    /// Write one HTML page about a period, fit to print
+    #[command(after_help = "Example:\n  reach audit report --since 2027-01-01 --until 2027-03-31 --output q1.html")]
+    Report {
+        #[command(flatten)]
+        filter: Filter,
+        /// The file to write [default: standard output]
+        #[arg(long, short, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
+    /// Print a signed checkpoint of each log, to keep away from the server
+    #[command(after_help = "Example:\n  reach audit checkpoint > monday.checkpoint")]
+    Checkpoint {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print the public key of each collector
+    #[command(after_help = "Example:\n  reach audit pubkey > reach.pub")]
+    Pubkey {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Check that nothing was changed or left out. Exits 1 if anything was
+    #[command(after_help = "Examples:\n  reach audit verify --checkpoint monday.checkpoint --public-key reach.pub\n  \
+                            reach audit verify --bundle tr_41c.json --public-key reach.pub")]
+    Verify(proof::VerifyArguments),
+    /// Write records with proofs that a third party can check offline
+    #[command(after_help = "Example:\n  reach audit prove tr_41c --output tr_41c.json")]
+    Prove(proof::ProveArguments),
+    /// Remove a person's data from disk. The log still verifies
+    #[command(after_help = "Example:\n  reach audit erase --user u_204 --reason 'ticket 8841'")]
+    Erase(erase::Arguments),
+    /// Legal holds, which block erasure and expiry
+    #[command(subcommand, after_help = "Example:\n  reach audit hold add --user u_204 --reason 'case 17'")]
+    Hold(erase::HoldCommand),
+}
+
+pub(crate) async fn run(Command::Audit(command): Command) -> anyhow::Result<Exit> {
+    match command {
+        Audit::Query(arguments) => query::run(arguments).await?,
+        Audit::Export { filter, format, output, json } => export::run(filter, format, output, json).await?,
+        Audit::Report { filter, output } => {
+            let page = shared::client()?.audit_report(&filter.into()).await?;
+            export::Destination::write_whole(output.as_deref(), page.as_bytes())?;
+        }
+        Audit::Checkpoint { json } => {
+            let heads = proof::heads().await?;
+            if json { output::json(&heads)? } else { outln!("{}", heads.notes().trim_end())? }
+        }
+        Audit::Pubkey { json } => {
+            let heads = proof::heads().await?.checkpoints;
+            let keys: std::collections::BTreeSet<_> = heads.into_iter().map(|head| head.public_key).collect();
+            let keys = Vec::from_iter(keys);
+            if json { output::json(&keys)? } else { outln!("{}", keys.join("\n"))? }
+        }
+        Audit::Verify(arguments) => return proof::run_verify(arguments).await,
+        Audit::Prove(arguments) => proof::run_prove(arguments).await?,
+        Audit::Erase(arguments) => return erase::run(arguments).await,
+        Audit::Hold(command) => erase::run_hold(command).await?,
+    }
+    Ok(Exit::Yes)
 }

@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use jiff::tz::TimeZone;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -71,6 +72,23 @@ pub struct AuditFilter {
     /// The `next` of the page before.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cursor: Option<String>,
+}
+
+impl AuditFilter {
+    /// The zone that `tz` names.
+    pub fn zone(&self) -> Result<TimeZone, String> {
+        let Some(name) = &self.tz else { return Ok(TimeZone::UTC) };
+        // In a URL, a plus sign that was not escaped arrives as a space.
+        let name = name.replace(' ', "+");
+        jiff::fmt::temporal::DateTimeParser::new()
+            .parse_time_zone(&name)
+            .map_err(|_| format!("{name:?} is not a time zone; write it like Asia/Shanghai, UTC or +08:00"))
+    }
+}
+
+/// A time as audit shows it: RFC 3339 to the millisecond, with the offset of `zone`.
+pub fn show_time(time: Timestamp, zone: &TimeZone) -> String {
+    format!("{:.3}", time.display_with_offset(zone.to_offset(time)))
 }
 
 /// The reply of `GET /api/audit`.
@@ -213,6 +231,21 @@ pub struct Verification {
     pub unlisted: u64,
     /// What this result rests on, and what it leaves open.
     pub notes: Vec<String>,
+}
+
+impl Verification {
+    /// The result in one sentence.
+    pub fn verdict(&self) -> String {
+        let sum = |count: fn(&LogSummary) -> u64| self.logs.iter().map(count).sum::<u64>();
+        if !self.ok {
+            return format!("Verification FAILED. Findings: {}.", self.findings.len() as u64 + self.unlisted);
+        }
+        let bare = match sum(|log| log.without_payload) {
+            0 => String::new(),
+            count => format!(" {count} of them have no payload, having been erased or expired."),
+        };
+        format!("Verified: {} records are intact, as signed.{bare}", sum(|log| log.records))
+    }
 }
 
 /// Whose data an erasure or a hold is about.
