@@ -112,11 +112,16 @@ fn describe(receipt: &ErasureReceipt) -> String {
         None => format!("Would erase {what}."),
     }];
     lines.extend(receipt.blocked_by.iter().map(|hold| {
-        format!("Blocked by the legal hold {} ({}); `reach audit hold release` ends it.", hold.id, hold.reason)
+        format!(
+            "Blocked by the legal hold {} ({}); `reach audit hold release` ends it.",
+            hold.id, hold.reason
+        )
     }));
     if *mentions > 0 {
         let traces = receipt.mentioned_in.join(", ");
-        lines.push(format!("Also mentioned in {mentions} other events, which --match would erase. Traces: {traces}"));
+        lines.push(format!(
+            "Also mentioned in {mentions} other events, which --match would erase. Traces: {traces}"
+        ));
     }
     lines.push("Out of reach:".into());
     lines.extend(receipt.out_of_reach.iter().map(|place| format!("  {place}")));

@@ -58,7 +58,9 @@ pub(super) async fn run(
     let mut destination = Destination::open(path.as_deref())?;
     let file = destination.0.as_ref().map(|&(_, path)| path);
     if file.is_none() && io::stdout().is_terminal() {
-        bail!("an export is for a file or a pipe; give --output FILE, or read records with `reach audit query`");
+        bail!(
+            "an export is for a file or a pipe; give --output FILE, or read records with `reach audit query`"
+        );
     }
 
     let (manifest, chunks) = shared::client()?.audit_export(&filter.into(), format).await?;
@@ -68,7 +70,10 @@ pub(super) async fn run(
         hash.update(&chunk);
         destination.write(chunk.as_ref())?;
     }
-    ensure!(hex::encode(hash.finalize()) == manifest.sha256, "the export was damaged on its way; run it again");
+    ensure!(
+        hex::encode(hash.finalize()) == manifest.sha256,
+        "the export was damaged on its way; run it again"
+    );
     destination.finish()?;
 
     let text = serde_json::to_string_pretty(&manifest)? + "\n";
@@ -76,5 +81,7 @@ pub(super) async fn run(
     let manifest_file = file.with_added_extension("manifest.json");
     Destination::write_whole(Some(&manifest_file), text.as_bytes())?;
     eprintln!("Wrote {} records to {}, and {}", manifest.count, file.display(), manifest_file.display());
-    Ok(if json { output::json(&manifest)? })
+    Ok(if json {
+        output::json(&manifest)?
+    })
 }

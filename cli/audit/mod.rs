@@ -24,8 +24,10 @@ pub(crate) enum Command {
 #[derive(clap::Subcommand)]
 pub(crate) enum Audit {
     /// Show who did what, for whom, and under which rule
-    #[command(after_help = "Examples:\n  reach audit query --tool order.refund --where 'args.amount>500'\n  \
-                            reach audit query --since 2027-01-01 --until 2027-03-31 --group-by agent,effect")]
+    #[command(
+        after_help = "Examples:\n  reach audit query --tool order.refund --where 'args.amount>500'\n  \
+                            reach audit query --since 2027-01-01 --until 2027-03-31 --group-by agent,effect"
+    )]
     Query(query::Arguments),
     /// Write the matching records to a file, with a manifest
     #[command(after_help = "Example:\n  reach audit export --user u_204 --output u_204.xlsx")]
@@ -43,7 +45,9 @@ pub(crate) enum Audit {
         json: bool,
     },
     /// Write one HTML page about a period, fit to print
-    #[command(after_help = "Example:\n  reach audit report --since 2027-01-01 --until 2027-03-31 --output q1.html")]
+    #[command(
+        after_help = "Example:\n  reach audit report --since 2027-01-01 --until 2027-03-31 --output q1.html"
+    )]
     Report {
         #[command(flatten)]
         filter: Filter,
@@ -66,8 +70,10 @@ pub(crate) enum Audit {
         json: bool,
     },
     /// Check that nothing was changed or left out. Exits 1 if anything was
-    #[command(after_help = "Examples:\n  reach audit verify --checkpoint monday.checkpoint --public-key reach.pub\n  \
-                            reach audit verify --bundle tr_41c.json --public-key reach.pub")]
+    #[command(
+        after_help = "Examples:\n  reach audit verify --checkpoint monday.checkpoint --public-key reach.pub\n  \
+                            reach audit verify --bundle tr_41c.json --public-key reach.pub"
+    )]
     Verify(proof::VerifyArguments),
     /// Write records with proofs that a third party can check offline
     #[command(after_help = "Example:\n  reach audit prove tr_41c --output tr_41c.json")]

@@ -105,13 +105,17 @@ pub(super) async fn run_prove(arguments: ProveArguments) -> anyhow::Result<()> {
     let earlier = read_checkpoints(&arguments.checkpoints)?;
     let earlier: Vec<_> = earlier.iter().map(SignedCheckpoint::claimed).collect();
     let bundle: Bundle = shared::client()?.audit_bundle(&filter, &earlier).await?;
-    Destination::write_whole(arguments.output.as_deref(), (serde_json::to_string_pretty(&bundle)? + "\n").as_bytes())?;
+    Destination::write_whole(
+        arguments.output.as_deref(),
+        (serde_json::to_string_pretty(&bundle)? + "\n").as_bytes(),
+    )?;
     eprintln!("The bundle proves {} records", bundle.logs.iter().map(|log| log.records.len()).sum::<usize>());
     Ok(())
 }
 
 fn read_text(path: &Path) -> anyhow::Result<String> {
-    let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {} as UTF-8 text", path.display()))?;
+    let text = std::fs::read_to_string(path)
+        .with_context(|| format!("cannot read {} as UTF-8 text", path.display()))?;
     Ok(text.trim_start_matches('\u{feff}').into())
 }
 
@@ -134,16 +138,27 @@ fn read_checkpoints(paths: &[PathBuf]) -> anyhow::Result<Vec<SignedCheckpoint>> 
     for path in paths {
         let files = match path.read_dir() {
             Ok(entries) => {
-                let files = entries.map(|entry| entry.map(|entry| entry.path())).collect::<Result<Vec<_>, _>>()?;
-                files.into_iter().filter(|file| file.extension().is_some_and(|end| end == "checkpoint")).collect()
+                let files =
+                    entries.map(|entry| entry.map(|entry| entry.path())).collect::<Result<Vec<_>, _>>()?;
+                files
+                    .into_iter()
+                    .filter(|file| file.extension().is_some_and(|end| end == "checkpoint"))
+                    .collect()
             }
             Err(_) => vec![path.clone()],
         };
         let before = notes.len();
         for file in files {
-            notes.extend(SignedCheckpoint::parse_all(&read_text(&file)?).with_context(|| file.display().to_string())?);
+            notes.extend(
+                SignedCheckpoint::parse_all(&read_text(&file)?)
+                    .with_context(|| file.display().to_string())?,
+            );
         }
-        ensure!(notes.len() > before, "{} holds no checkpoint; `reach audit checkpoint` prints one", path.display());
+        ensure!(
+            notes.len() > before,
+            "{} holds no checkpoint; `reach audit checkpoint` prints one",
+            path.display()
+        );
     }
     Ok(notes)
 }

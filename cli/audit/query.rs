@@ -29,11 +29,14 @@ pub(crate) struct Arguments {
     filter: Filter,
 }
 
-pub(super) async fn run(Arguments { group_by, limit, cursor, json, filter }: Arguments) -> anyhow::Result<()> {
+pub(super) async fn run(
+    Arguments { group_by, limit, cursor, json, filter }: Arguments,
+) -> anyhow::Result<()> {
     let client = shared::client()?;
     let filter = AuditFilter { limit, cursor, ..filter.into() };
     if !group_by.is_empty() {
-        let counts = client.audit_counts(&AuditFilter { group_by: Some(group_by.join(",")), ..filter }).await?;
+        let counts =
+            client.audit_counts(&AuditFilter { group_by: Some(group_by.join(",")), ..filter }).await?;
         return Ok(if json { output::json(&counts) } else { print_counts(counts) }?);
     }
     let page = client.audit(&filter).await?;
@@ -54,7 +57,8 @@ pub(super) async fn run(Arguments { group_by, limit, cursor, json, filter }: Arg
 fn print_counts(counts: AuditCounts) -> std::io::Result<()> {
     let shown = counts.groups.len();
     let rows = counts.groups.into_iter().map(|group| {
-        let values = group.values.iter().map(|value| if value.is_empty() { "-".into() } else { one_line(value, 60) });
+        let values =
+            group.values.iter().map(|value| if value.is_empty() { "-".into() } else { one_line(value, 60) });
         [group.count.to_string(), group.replays.to_string(), values.collect::<Vec<_>>().join(" / ")]
     });
     output::table(["RECORDS", "OF THEM REPLAYS", &counts.fields.join(" / ").to_uppercase()], rows)?;
@@ -76,7 +80,8 @@ fn print_record(record: &Event, zone: &TimeZone) -> std::io::Result<()> {
         let state = Some(approval.state.as_str());
         words(&[("", state), (" by ", approval.approver.as_deref()), (": ", approval.reason.as_deref())])
     });
-    let who = [("", &record.agent_id), (" as ", &record.role), (" for ", &record.user_id), (" in ", &record.scene)];
+    let who =
+        [("", &record.agent_id), (" as ", &record.role), (" for ", &record.user_id), (" in ", &record.scene)];
     let text = |json: Option<&reach_schemas::Json>| json.map(|json| json.to_text().into_owned());
     let lines = [
         ("who", words(&who.map(|(before, part)| (before, part.as_deref())))),
@@ -87,7 +92,10 @@ fn print_record(record: &Event, zone: &TimeZone) -> std::io::Result<()> {
         ("result", text(record.output_snapshot.as_ref())),
         ("error", record.error.clone()),
         ("model said", record.model_output.clone()),
-        ("replay of", record.replay_of.as_ref().map(|action| format!("{action}; the tool did not run again"))),
+        (
+            "replay of",
+            record.replay_of.as_ref().map(|action| format!("{action}; the tool did not run again")),
+        ),
         ("payload", receipt.erased.then(|| "erased or expired".into())),
         ("trace", Some(format!("{}, sent by {}", record.trace_id, receipt.sender))),
     ];

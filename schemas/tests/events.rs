@@ -11,14 +11,17 @@ fn with(fields: &str) -> Result<Event, EventError> {
 
 #[test]
 fn loose_spellings_give_the_same_event() {
-    let clean = with(r#""user_id": "204", "time": "2027-01-31T09:30:00Z", "status": "success", "duration_ms": 18"#);
-    let loose = with(r#""user_id": 204, "time": 1801387800000, "status": "OK", "duration_ms": "18", "scene": null"#);
+    let clean =
+        with(r#""user_id": "204", "time": "2027-01-31T09:30:00Z", "status": "success", "duration_ms": 18"#);
+    let loose =
+        with(r#""user_id": 204, "time": 1801387800000, "status": "OK", "duration_ms": "18", "scene": null"#);
     assert_eq!(loose.unwrap(), clean.unwrap());
 }
 
 #[test]
 fn numbers_and_unknown_fields_are_kept_exactly() {
-    let event = with(r#""input_snapshot": [18446744073709551617, 1.10], "cost": 0.30, "attempts": 3"#).unwrap();
+    let event =
+        with(r#""input_snapshot": [18446744073709551617, 1.10], "cost": 0.30, "attempts": 3"#).unwrap();
     let text = Json::of(&event).to_string();
     for kept in ["[18446744073709551617, 1.10]", r#""cost":0.30"#, r#""attempts":3"#] {
         assert!(text.contains(kept), "{kept} is not in {text}");
@@ -30,8 +33,15 @@ fn a_refusal_names_its_cause() {
     let cause = |text: &str| Event::parse(text).unwrap_err().to_string();
     assert_eq!(cause(r#"{"tool": "a"}"#), "`trace_id` is missing");
     assert!(cause("tool=a").starts_with("not JSON"));
-    assert!(cause(&format!(r#"{{"tool": "a", "trace_id": "{}"}}"#, "x".repeat(129))).contains("the limit is 128"));
-    assert!(with(r#""time": "01/02/2027""#).unwrap_err().to_string().starts_with(r#"`time`: "01/02/2027" is not"#));
+    assert!(
+        cause(&format!(r#"{{"tool": "a", "trace_id": "{}"}}"#, "x".repeat(129))).contains("the limit is 128")
+    );
+    assert!(
+        with(r#""time": "01/02/2027""#)
+            .unwrap_err()
+            .to_string()
+            .starts_with(r#"`time`: "01/02/2027" is not"#)
+    );
 }
 
 #[test]

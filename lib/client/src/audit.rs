@@ -27,8 +27,10 @@ impl Client {
         &self,
         filter: &AuditFilter,
         format: ExportFormat,
-    ) -> Result<(Manifest, impl Stream<Item = Result<impl AsRef<[u8]> + use<>, ClientError>> + use<>), ClientError>
-    {
+    ) -> Result<
+        (Manifest, impl Stream<Item = Result<impl AsRef<[u8]> + use<>, ClientError>> + use<>),
+        ClientError,
+    > {
         let request = self.request(Method::GET, &["api", "audit", "export", format.as_str()]).query(filter);
         let response = self.send(request).await?;
         let header = response.headers().get(MANIFEST_HEADER).map_or(&[][..], |value| value.as_bytes());
@@ -38,7 +40,8 @@ impl Client {
 
     /// The report, as one HTML page.
     pub async fn audit_report(&self, filter: &AuditFilter) -> Result<String, ClientError> {
-        let response = self.send(self.request(Method::GET, &["api", "audit", "report"]).query(filter)).await?;
+        let response =
+            self.send(self.request(Method::GET, &["api", "audit", "report"]).query(filter)).await?;
         response.text().await.map_err(|error| self.unreachable(&error))
     }
 
