@@ -3,6 +3,7 @@
 use std::io::{self, IsTerminal};
 
 use anyhow::{Context, ensure};
+use reach_client::ClientError;
 use reach_schemas::audit::{ErasureReceipt, ErasureRequest, Hold, HoldList, HoldRequest, Subject};
 use reach_schemas::text::visible;
 
@@ -86,7 +87,7 @@ pub(super) async fn run(arguments: Arguments) -> anyhow::Result<Exit> {
     let client = shared::client()?;
     let subject = subject(user, trace, text).context("give --user, --trace or --match")?;
     let request = ErasureRequest { subject, reason: reason.unwrap_or_default(), dry_run: !yes };
-    let mut receipt = client.erase(&request).await?;
+    let Some(mut receipt) = unless_held(client.erase(&request).await)? else { return Ok(Exit::No) };
     if !yes && !dry_run && receipt.blocked_by.is_empty() {
         eprintln!("{}", describe(&receipt));
         ensure!(io::stdin().is_terminal(), "nothing was erased; add --yes to erase without being asked");
@@ -96,10 +97,23 @@ pub(super) async fn run(arguments: Arguments) -> anyhow::Result<Exit> {
             eprintln!("Nothing was erased.");
             return Ok(Exit::No);
         }
-        receipt = client.erase(&ErasureRequest { dry_run: false, ..request }).await?;
+        let erased = unless_held(client.erase(&ErasureRequest { dry_run: false, ..request }).await)?;
+        let Some(erased) = erased else { return Ok(Exit::No) };
+        receipt = erased;
     }
     if json { output::json(&receipt) } else { outln!("{}", describe(&receipt)) }?;
     Ok(receipt.blocked_by.is_empty().into())
+}
+
+/// A legal hold is a true "no", not a failure to run.
+fn unless_held(reply: Result<ErasureReceipt, ClientError>) -> Result<Option<ErasureReceipt>, ClientError> {
+    match reply {
+        Err(ClientError::Refused { code, message, .. }) if code == "held" => {
+            eprintln!("reach: {}", visible(&message));
+            Ok(None)
+        }
+        other => other.map(Some),
+    }
 }
 
 fn describe(receipt: &ErasureReceipt) -> String {

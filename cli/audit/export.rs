@@ -81,7 +81,8 @@ pub(super) async fn run(
     let manifest_file = file.with_added_extension("manifest.json");
     Destination::write_whole(Some(&manifest_file), text.as_bytes())?;
     eprintln!("Wrote {} records to {}, and {}", manifest.count, file.display(), manifest_file.display());
-    Ok(if json {
-        output::json(&manifest)?
-    })
+    if json {
+        output::json(&manifest)?;
+    }
+    Ok(())
 }

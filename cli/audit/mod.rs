@@ -3,7 +3,7 @@
 mod erase;
 mod export;
 mod filter;
-mod proof;
+pub(crate) mod proof;
 mod query;
 
 use std::path::PathBuf;
@@ -12,13 +12,12 @@ use reach_schemas::audit::ExportFormat;
 
 use crate::shared::{self, Exit, output};
 use filter::Filter;
-pub(crate) use proof::{print_verification, verify};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     /// Query, export and verify the audit log; erase a person's data
     #[command(subcommand, after_help = "Example:\n  reach audit query --user u_204 --since 90d")]
-    Audit(Audit),
+    Audit(Box<Audit>),
 }
 
 #[derive(clap::Subcommand)]
@@ -87,7 +86,7 @@ pub(crate) enum Audit {
 }
 
 pub(crate) async fn run(Command::Audit(command): Command) -> anyhow::Result<Exit> {
-    match command {
+    match *command {
         Audit::Query(arguments) => query::run(arguments).await?,
         Audit::Export { filter, format, output, json } => export::run(filter, format, output, json).await?,
         Audit::Report { filter, output } => {
