@@ -15,6 +15,7 @@ use crate::{Answer, ConfigError, Question, Rules, Source};
 #[schemars(title = "policy-tests.yaml")]
 pub(crate) struct TestsYaml {
     /// The cases.
+    #[serde(deserialize_with = "crate::config::or_empty")]
     tests: Vec<Case>,
 }
 

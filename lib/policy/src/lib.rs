@@ -23,19 +23,26 @@ mod cases;
 mod config;
 pub mod connector;
 mod expression;
+mod impact;
 mod import;
+mod lint;
 mod names;
 mod policies;
 mod redecide;
+mod review;
 mod rules;
 mod tools;
 
 pub use call::{Call, Caller};
 pub use cases::{CaseResult, add_test_case};
 pub use config::{ConfigError, Place, Source};
+pub use impact::{Impact, Shift, ShiftGroup};
+pub use import::{Import, ImportOptions, Skipped};
+pub use lint::{Finding, FindingKind};
 pub use names::{fold_name, same_name, suggest};
 pub use policies::{Per, PolicySet, ResourceLimits, Ruling, Scoped, Window};
 pub use redecide::Redecision;
+pub use review::{GrantedTools, Review, UnusedGrant, Usage, review};
 pub use rules::{Answer, Question, Rules};
 pub use tools::{
     Catalogue, Fact, FactSpec, InvalidArguments, Parameter, ParameterType, Poll, PollSpec, RetryPolicy,

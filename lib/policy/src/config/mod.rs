@@ -2,16 +2,18 @@
 
 mod error;
 mod outline;
+mod write;
 
 use std::sync::{Arc, OnceLock};
 
-use serde::de::DeserializeOwned;
+use serde::de::{Deserialize, DeserializeOwned, Deserializer};
 use serde_json::Value;
 use serde_saphyr::{Error, Location, MessageFormatter, UserMessageFormatter};
 
 use crate::names::choices;
 pub use error::{ConfigError, Place};
 use outline::Outline;
+pub(crate) use write::{append_items, to_yaml};
 
 /// The name and text of a YAML file. Clones share the text.
 #[derive(Debug, Clone, Default)]
@@ -42,6 +44,18 @@ impl Source {
         serde_saphyr::from_str_with_options::<Option<T>>(&self.0.text, options)
             .map(Option::unwrap_or_default)
             .map_err(|error| self.explain(&error))
+    }
+
+    /// Reads JSON or YAML of any shape. JSON goes to its own parser, which is stricter and far quicker.
+    pub(crate) fn document(&self) -> Result<Value, ConfigError> {
+        let File { name, text, .. } = &*self.0;
+        if !text.trim_start().starts_with(['{', '[']) {
+            return self.parse();
+        }
+        serde_json::from_str(text).map_err(|error| ConfigError {
+            place: Some(Box::new(Place::new(name, text, error.line(), error.column(), 1))),
+            ..ConfigError::new(format!("not JSON: {error}"))
+        })
     }
 
     /// A mistake at a key or item, such as `["tools", "3", "endpoint"]`.
@@ -96,6 +110,13 @@ impl Source {
     }
 }
 
+/// For a list or map whose entries may all be commented out, which YAML reads as null.
+pub(crate) fn or_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    from: D,
+) -> Result<T, D::Error> {
+    Option::deserialize(from).map(Option::unwrap_or_default)
+}
+
 /// Where a tool or a policy was written: an item of a top-level list, or in code.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Origin(Option<(Source, &'static str, usize)>);
@@ -117,44 +138,4 @@ impl Origin {
             }
         }
     }
-}
-
-/// A list of entries as YAML, without the keys that only repeat their defaults.
-pub(crate) fn to_yaml<T: serde::Serialize>(entries: &[T]) -> String {
-    fn is_unset(value: &Value) -> bool {
-        match value {
-            Value::Null | Value::Bool(false) => true,
-            Value::String(text) => text.is_empty(),
-            Value::Array(items) => items.is_empty(),
-            Value::Object(fields) => fields.is_empty(),
-            _ => false,
-        }
-    }
-    let mut entries = serde_json::json!(entries);
-    for entry in entries.as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut) {
-        for section in ["data", "resource_limits", "returns"] {
-            if let Some(Value::Object(fields)) = entry.get_mut(section) {
-                fields.retain(|_, value| !is_unset(value));
-            }
-        }
-        entry.retain(|_, value| !is_unset(value));
-    }
-    // JSON is YAML too.
-    serde_saphyr::to_string(&entries).unwrap_or_else(|_| entries.to_string())
-}
-
-/// Adds `items` to the end of a file whose last key is the list `key`, in the file's own indent and line ends.
-pub(crate) fn append_items(file_text: &str, key: &str, items: &str) -> String {
-    let heading = format!("{key}:");
-    let mut text = file_text.replace("\r\n", "\n").replace(&format!("{heading} []"), &heading);
-    if !text.is_empty() && !text.ends_with('\n') {
-        text.push('\n');
-    }
-    if !text.lines().any(|line| line.trim_start_matches('\u{feff}').starts_with(&heading)) {
-        text += &format!("{heading}\n");
-    }
-    let first_item = text.lines().find(|line| line.trim_start().starts_with("- "));
-    let indent = " ".repeat(first_item.map_or(2, |line| line.len() - line.trim_start().len()));
-    text.extend(items.lines().map(|line| format!("{indent}{line}\n")));
-    if file_text.contains("\r\n") { text.replace('\n', "\r\n") } else { text }
 }

@@ -1,5 +1,130 @@
-//! Tool definitions from other formats.
+//! tools.yaml entries from an OpenAPI document, or from a model's or an MCP server's list of tools.
 
+mod list;
+mod openapi;
 mod references;
 
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::config::{append_items, to_yaml};
+use crate::names::{choices, same_name};
+use crate::tools::ToolsYaml;
+use crate::{ConfigError, Source, Tool, ToolSpec};
 pub(crate) use references::detach;
+
+/// Which tools to import, and where to put them.
+#[derive(Debug, Clone, Default)]
+pub struct ImportOptions {
+    /// Names, operation ids, or routes such as `GET /orders/{id}`. None means all.
+    pub only: Vec<String>,
+    /// The namespace that they join.
+    pub namespace: Option<String>,
+    /// The service's address, in place of the one that an OpenAPI document gives.
+    pub base_url: Option<String>,
+}
+
+/// The tools that were chosen.
+#[derive(Debug, Clone, Default)]
+pub struct Import {
+    /// Those that load.
+    pub tools: Vec<ToolSpec>,
+    /// Those that do not.
+    pub skipped: Vec<Skipped>,
+}
+
+/// A tool that cannot be imported.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Skipped {
+    /// Its name.
+    pub tool: String,
+    /// What is wrong with it.
+    pub problem: String,
+}
+
+/// A tool as its document has it, converted only if it is chosen.
+struct Entry<'a> {
+    /// What `only` may call it. The first is its full name.
+    names: Vec<String>,
+    convert: Box<dyn FnOnce() -> Result<ToolSpec, String> + 'a>,
+}
+
+impl Import {
+    /// Reads a document in JSON or YAML. Its content says which kind it is.
+    pub fn read(source: &Source, options: &ImportOptions) -> Result<Self, ConfigError> {
+        let document = source.document()?;
+        let is_openapi = document.get("openapi").or_else(|| document.get("swagger")).is_some();
+        let found =
+            if is_openapi { openapi::entries(&document, options) } else { list::entries(&document, options) };
+        let mut entries = found.filter(|entries| !entries.is_empty()).ok_or_else(|| {
+            (source.error_at(&[], "this file holds no tools")).with_help(
+                "give an OpenAPI document with `paths`, or an OpenAI, Anthropic or MCP list of tools",
+            )
+        })?;
+        let answers_to =
+            |entry: &Entry<'_>, wanted: &str| entry.names.iter().any(|name| same_name(name, wanted));
+        if let Some(unknown) =
+            options.only.iter().find(|name| !entries.iter().any(|entry| answers_to(entry, name)))
+        {
+            let known = entries.iter().filter_map(|entry| entry.names.first()).map(String::as_str);
+            return Err(ConfigError::new(format!("the file has no tool `{unknown}`"))
+                .with_help(choices(unknown, known)));
+        }
+        entries.retain(|entry| {
+            options.only.is_empty() || options.only.iter().any(|name| answers_to(entry, name))
+        });
+
+        let (mut import, mut taken) = (Self::default(), BTreeSet::new());
+        for Entry { names, convert } in entries {
+            let loaded = convert().and_then(|spec| match Tool::new(spec.clone()) {
+                Err(error) => Err(error.message),
+                Ok(tool) if !taken.insert(tool.name().to_owned()) => {
+                    Err("an earlier tool has this name".into())
+                }
+                Ok(_) => Ok(spec),
+            });
+            match loaded {
+                Ok(spec) => import.tools.push(spec),
+                Err(problem) => import
+                    .skipped
+                    .push(Skipped { tool: names.into_iter().next().unwrap_or_default(), problem }),
+            }
+        }
+        Ok(import)
+    }
+
+    /// The text of a tools.yaml, which may be empty, with these tools added.
+    pub fn add_to(&self, file_text: &str) -> Result<String, ConfigError> {
+        let without_default_body = |spec| {
+            let mut entry = json!(spec);
+            if entry["body"] == "json" {
+                entry["body"] = Value::Null;
+            }
+            entry
+        };
+        let read = |text: &str| Source::new("tools.yaml", text).parse::<ToolsYaml>().map(|file| file.tools);
+        let before = read(file_text)?;
+        let taken: BTreeSet<String> = before.iter().map(ToolSpec::full_name).collect();
+        if let Some(name) = self.tools.iter().map(ToolSpec::full_name).find(|name| taken.contains(name)) {
+            let error = ConfigError::new(format!("the file already has a tool `{name}`"));
+            return Err(error.with_help("leave it out with --only, or choose another --namespace"));
+        }
+        if self.tools.is_empty() {
+            return Ok(file_text.into());
+        }
+        let entries: Vec<Value> = self.tools.iter().map(without_default_body).collect();
+        let extended = append_items(file_text, "tools", &to_yaml(&entries));
+        if !read(&extended).is_ok_and(|after| after.len() == before.len() + entries.len()) {
+            return Err(ConfigError::new(
+                "tools can be added only where `tools:` lists them one below another",
+            ));
+        }
+        Ok(extended)
+    }
+}
+
+fn text_at(value: &Value, key: &str) -> Option<String> {
+    value.get(key)?.as_str().map(str::trim).filter(|text| !text.is_empty()).map(String::from)
+}

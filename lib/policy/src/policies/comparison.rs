@@ -28,11 +28,11 @@ impl Operator {
         ("_matches", Self::Matches),
     ];
 
-    pub(super) fn is_upper_bound(self) -> bool {
+    pub(crate) fn is_upper_bound(self) -> bool {
         matches!(self, Self::Less | Self::AtMost)
     }
 
-    pub(super) fn is_lower_bound(self) -> bool {
+    pub(crate) fn is_lower_bound(self) -> bool {
         matches!(self, Self::Greater | Self::AtLeast)
     }
 }
@@ -66,7 +66,7 @@ impl Comparison {
     }
 
     /// `None` if the value is of a type that cannot be compared.
-    pub(super) fn test(&self, seen: &Value) -> Option<bool> {
+    pub(crate) fn test(&self, seen: &Value) -> Option<bool> {
         match self.operator {
             Operator::Equal => equal(seen, &self.wanted),
             Operator::NotEqual => equal(seen, &self.wanted).map(|same| !same),
@@ -80,7 +80,7 @@ impl Comparison {
     }
 
     /// The values that it names.
-    pub(super) fn operands(&self) -> &[Value] {
+    pub(crate) fn operands(&self) -> &[Value] {
         match (self.operator, &self.wanted) {
             (Operator::In, Value::Array(options)) => options,
             (_, wanted) => std::slice::from_ref(wanted),

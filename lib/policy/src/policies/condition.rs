@@ -59,7 +59,7 @@ impl NameSet {
         self.is_any() || self.0.contains(folded)
     }
 
-    pub(super) fn is_within(&self, other: &Self) -> bool {
+    pub(crate) fn is_within(&self, other: &Self) -> bool {
         other.is_any() || (!self.is_any() && self.0.iter().all(|name| other.contains(name)))
     }
 

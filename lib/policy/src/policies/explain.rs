@@ -149,6 +149,19 @@ impl Ruling<'_> {
         }
     }
 
+    /// Why no policy won, in words that like calls share.
+    pub(crate) fn cause(&self) -> Option<String> {
+        if self.winner.is_some() || self.reason.is_some() {
+            return self.reason.clone();
+        }
+        let Some(nearest) = self.misses.ids().next().map(|id| self.set.get(id)) else {
+            return Some("no policy".into());
+        };
+        let failed: Vec<_> =
+            self.failed_checks(nearest, &self.input()).iter().map(|check| check.condition).collect();
+        Some(format!("no policy; the nearest, `{}`, fails on {}", nearest.name(), failed.join(" and ")))
+    }
+
     fn no_policy_message(&self, input: &Input<'_>) -> String {
         let Call { tool, caller, .. } = self.call;
         let opening =

@@ -15,6 +15,7 @@ use super::ResourceLimits;
 #[schemars(title = "policies.yaml")]
 pub(crate) struct PoliciesYaml {
     /// The policies. A call that none matches is denied.
+    #[serde(deserialize_with = "crate::config::or_empty")]
     pub(crate) policies: Vec<PolicySpec>,
 }
 
@@ -40,7 +41,7 @@ pub(crate) struct PolicySpec {
     pub(crate) max_risk: Option<Risk>,
     /// `role` (required), `operation`, `when`, `paths_under`, and arguments: bare for equals, or ending in
     /// _ne, _lt, _lte, _gt, _gte, _in or _matches.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "crate::config::or_empty")]
     pub(crate) conditions: Object,
     /// What the caller may see.
     #[serde(default)]

@@ -17,7 +17,7 @@ pub(crate) enum Target {
 }
 
 impl Target {
-    pub(super) fn read(spec: &PolicySpec, origin: &Origin) -> Result<Self, ConfigError> {
+    pub(crate) fn read(spec: &PolicySpec, origin: &Origin) -> Result<Self, ConfigError> {
         match (&spec.tool, spec.namespace.as_deref(), &spec.tag) {
             (Some(tool), None, None) if tool == "*" => Ok(Self::Everything),
             (None, Some("*"), None) => Ok(Self::Everything),

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value;
 
 use super::{Tool, ToolSpec};
 use crate::config::Origin;
@@ -19,8 +18,10 @@ use crate::{ConfigError, Source};
 #[schemars(title = "tools.yaml")]
 pub(crate) struct ToolsYaml {
     /// The tools.
-    tools: Vec<ToolSpec>,
+    #[serde(deserialize_with = "crate::config::or_empty")]
+    pub(crate) tools: Vec<ToolSpec>,
     /// The services, databases, queues and MCP servers that they run on.
+    #[serde(deserialize_with = "crate::config::or_empty")]
     connectors: BTreeMap<String, ConnectorConfig>,
 }
 
@@ -56,7 +57,7 @@ impl ToolsFile {
                 let (file, pointer) = reference.split_once('#').unwrap_or((reference, ""));
                 if !documents.contains_key(file) {
                     let text = read(file).map_err(|why| fail(format!("cannot read {file}: {why}")))?;
-                    documents.insert(file.to_owned(), Source::new(file, text).parse::<Value>()?);
+                    documents.insert(file.to_owned(), Source::new(file, text).document()?);
                 }
                 let part = documents.get(file).and_then(|whole| Some((whole, whole.pointer(pointer)?)));
                 let (whole, part) = part.ok_or_else(|| fail(format!("{file} has nothing at #{pointer}")))?;

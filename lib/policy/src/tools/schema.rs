@@ -30,7 +30,11 @@ pub(crate) struct Shape<'a> {
 }
 
 impl<'a> Shape<'a> {
-    pub(super) fn of(root: &'a Value) -> Self {
+    pub(crate) fn schema(self) -> &'a Value {
+        self.part
+    }
+
+    pub(crate) fn of(root: &'a Value) -> Self {
         Self { root, part: root }
     }
 
