@@ -72,6 +72,36 @@ impl Action {
     pub fn new(tool: impl Into<String>, payload: Value) -> Self {
         Self { tool: Some(tool.into()), payload, ..Self::default() }
     }
+
+    /// The same call, as a step of this run.
+    #[must_use]
+    pub fn in_trace(self, trace_id: impl Into<String>) -> Self {
+        Self { trace_id: Some(trace_id.into()), ..self }
+    }
+
+    /// The same call, in this scene.
+    #[must_use]
+    pub fn in_scene(self, scene: impl Into<String>) -> Self {
+        Self { scene: Some(scene.into()), ..self }
+    }
+
+    /// The same call, with this idempotency key.
+    #[must_use]
+    pub fn with_key(self, idempotency_key: impl Into<String>) -> Self {
+        Self { idempotency_key: Some(idempotency_key.into()), ..self }
+    }
+
+    /// The same call, made for this user.
+    #[must_use]
+    pub fn for_user(mut self, user_id: impl Into<String>) -> Self {
+        self.actor.get_or_insert_default().delegated_by = Some(user_id.into());
+        self
+    }
+
+    /// The user that the agent acts for.
+    pub fn user_id(&self) -> Option<&str> {
+        self.actor.as_ref()?.delegated_by.as_deref()
+    }
 }
 
 /// Who is calling, and for whom.
@@ -138,6 +168,8 @@ named_enum! {
         UpstreamError = "upstream_error",
         /// A write may or may not have happened.
         OutcomeUnknown = "outcome_unknown",
+        /// The router cannot keep the record or the state that the call needs, so it did not run.
+        Unavailable = "unavailable",
     }
 }
 
@@ -162,4 +194,23 @@ pub struct Outcome {
     pub action_id: String,
     /// The run that it belongs to.
     pub trace_id: String,
+}
+
+impl Outcome {
+    /// The HTTP status that the gateway sends with this outcome.
+    pub fn http_status(&self) -> u16 {
+        match self.code {
+            Code::Ok if self.status == Status::Pending => 202,
+            Code::Ok => 200,
+            Code::ApprovalRequired => 202,
+            Code::NoPolicy | Code::PolicyDenied | Code::ApprovalRejected => 403,
+            Code::ToolNotFound => 404,
+            Code::IdempotencyConflict => 409,
+            Code::InvalidArguments => 422,
+            Code::RateLimited | Code::BudgetExceeded | Code::LoopDetected => 429,
+            Code::UpstreamError => 502,
+            Code::CircuitOpen | Code::Unavailable => 503,
+            Code::Timeout | Code::OutcomeUnknown => 504,
+        }
+    }
 }
