@@ -21,6 +21,7 @@ pub struct Catalogue {
     /// The versions of each tool, with the default first.
     versions: BTreeMap<String, Vec<Arc<Tool>>>,
     by_short_name: BTreeMap<String, Vec<String>>,
+    by_vendor_name: BTreeMap<String, String>,
     open_namespaces: Vec<String>,
 }
 
@@ -47,7 +48,8 @@ impl Catalogue {
                 .or_default()
                 .push(name.clone());
         }
-        let catalogue = Self { versions, by_short_name, open_namespaces };
+        let names = versions.values().flatten().map(|tool| (tool.vendor_name.clone(), tool.name.clone()));
+        let catalogue = Self { by_vendor_name: names.collect(), versions, by_short_name, open_namespaces };
         for tool in catalogue.all_versions() {
             for fact in tool.facts() {
                 catalogue.check_read(tool, &["facts", &fact.name, "tool"], &fact.tool)?;
@@ -79,6 +81,11 @@ impl Catalogue {
     /// The default version of a tool.
     pub fn get(&self, name: &str) -> Option<&Arc<Tool>> {
         self.versions_of(name).first().filter(|tool| !tool.spec.retired)
+    }
+
+    /// The tool that a model means: by its [vendor name](Tool::vendor_name), or by its own.
+    pub fn by_vendor_name(&self, name: &str) -> Option<&Arc<Tool>> {
+        self.get(self.by_vendor_name.get(name).map_or(name, String::as_str))
     }
 
     /// The version that a call gets. Where it names none, `bucket` picks by share: pass a hash of the trace

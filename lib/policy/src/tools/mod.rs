@@ -7,6 +7,7 @@ mod lookups;
 pub(crate) mod schema;
 mod spec;
 mod summary;
+mod vendor;
 
 use reach_schemas::text::one_line;
 use reach_schemas::{Object, Risk};
@@ -32,6 +33,7 @@ const MAX_NAME_BYTES: usize = 256;
 #[derive(Debug)]
 pub struct Tool {
     name: String,
+    vendor_name: String,
     spec: ToolSpec,
     binding: Binding,
     risk: Risk,
@@ -72,6 +74,7 @@ impl Tool {
         })?;
         let error_when = spec.error_when.as_deref().map(|text| Expression::compile(text, &["result"]));
         let tool = Self {
+            vendor_name: vendor::vendor_name(&name),
             binding: spec.binding(),
             risk: spec.risk.unwrap_or_else(|| risk_of_method(spec.method.as_deref())),
             arguments: Shape::of(&schema).fields().map(|(name, _)| name.into()).collect(),
@@ -211,6 +214,10 @@ fn schema_of(spec: &ToolSpec, origin: &Origin) -> Result<Value, ConfigError> {
         return Err(
             origin.error_at(&["schema", "type"], "the schema of the arguments must have `type: object`")
         );
+    }
+    if schema.get("properties").is_none() {
+        // Some model vendors refuse a schema without it.
+        schema["properties"] = json!({});
     }
     Ok(schema)
 }
