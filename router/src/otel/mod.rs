@@ -1,1 +1,5 @@
-//! Events as OpenTelemetry spans, and W3C trace context.
+//! OpenTelemetry: trace context in and out, and events sent on as spans.
+
+mod context;
+
+pub use context::TraceContext;

@@ -1,0 +1,73 @@
+//! A secret in hand, ready to be sent.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use http::header::AUTHORIZATION;
+use http::{HeaderName, HeaderValue};
+use secrecy::{ExposeSecret, SecretString};
+
+use crate::connectors::ConnectorError;
+
+/// Shorter text turns up by chance, and masking it would spoil results.
+const MIN_MASKED_BYTES: usize = 8;
+
+/// A token or a password. `Debug` never shows it.
+#[derive(Debug, Clone)]
+pub struct Secret(Arc<Parts>);
+
+#[derive(Debug)]
+struct Parts {
+    value: SecretString,
+    username: Option<String>,
+    /// `username:value` as HTTP Basic writes it.
+    basic: Option<SecretString>,
+    header: Option<HeaderName>,
+}
+
+impl Secret {
+    pub(super) fn new(value: &str, username: Option<&str>, header: Option<&HeaderName>) -> Self {
+        Self(Arc::new(Parts {
+            value: value.into(),
+            username: username.map(str::to_owned),
+            basic: username.map(|username| BASE64_STANDARD.encode(format!("{username}:{value}")).into()),
+            header: header.cloned(),
+        }))
+    }
+
+    /// The secret itself.
+    pub fn expose(&self) -> &str {
+        self.0.value.expose_secret()
+    }
+
+    /// The user whose password this is.
+    pub fn username(&self) -> Option<&str> {
+        self.0.username.as_deref()
+    }
+
+    /// The HTTP header that carries it.
+    pub fn header(&self) -> Result<(HeaderName, HeaderValue), ConnectorError> {
+        let text = match (&self.0.basic, &self.0.header) {
+            (Some(basic), _) => format!("Basic {}", basic.expose_secret()),
+            (None, Some(_)) => self.expose().to_owned(),
+            (None, None) => format!("Bearer {}", self.expose()),
+        };
+        let mut value = HeaderValue::try_from(text).map_err(|_| {
+            ConnectorError::not_sent("the credential cannot go in a header: it is not one line").lasting()
+        })?;
+        value.set_sensitive(true);
+        Ok((self.0.header.clone().unwrap_or(AUTHORIZATION), value))
+    }
+
+    /// Takes the secret out of what an upstream sent back. The redactor knows the secrets that were
+    /// there at load, but not a token that was issued or rotated since.
+    pub(crate) fn mask<'a>(&self, text: impl Into<Cow<'a, str>>) -> Cow<'a, str> {
+        let forms = self.0.basic.iter().chain([&self.0.value]).map(ExposeSecret::expose_secret);
+        forms.fold(text.into(), |text, form: &str| {
+            let is_there = form.len() >= MIN_MASKED_BYTES && text.contains(form);
+            if is_there { text.replace(form, "[REDACTED]").into() } else { text }
+        })
+    }
+}
