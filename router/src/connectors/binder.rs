@@ -53,7 +53,11 @@ pub struct Connectors {
 impl Connectors {
     /// Relative paths in the configuration start from `config_dir`.
     pub fn new(config_dir: impl Into<PathBuf>) -> Self {
-        Self { config_dir: config_dir.into(), http: Arc::new(HttpClient::new()), credentials: Mutex::default() }
+        Self {
+            config_dir: config_dir.into(),
+            http: Arc::new(HttpClient::new()),
+            credentials: Mutex::default(),
+        }
     }
 
     /// Checks one version of the configuration. Nothing is connected to until it is used.
@@ -99,8 +103,12 @@ impl Binder {
 
     fn connector_of(&self, tool: ToolSpec<'_>) -> Result<Arc<dyn Connector>, String> {
         let binding = tool.binding;
-        let ways =
-            [binding.endpoint.is_some(), !binding.command.is_empty(), binding.sql.is_some(), binding.subject.is_some()];
+        let ways = [
+            binding.endpoint.is_some(),
+            !binding.command.is_empty(),
+            binding.sql.is_some(),
+            binding.subject.is_some(),
+        ];
         if ways.into_iter().filter(|given| *given).count() > 1 {
             return Err("give only one of `endpoint`, `command`, `sql` and `subject`".to_owned());
         }

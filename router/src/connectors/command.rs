@@ -44,7 +44,9 @@ impl Command {
             return Err(format!("an argument inside a shell script would be run as code; {way_out}"));
         }
         let mut place = place.clone();
-        place.secrets.extend(tool.binding.credentials.clone().map(|alias| ("REACH_CREDENTIAL".into(), alias)));
+        place
+            .secrets
+            .extend(tool.binding.credentials.clone().map(|alias| ("REACH_CREDENTIAL".into(), alias)));
         let launcher = Launcher::new(program, &place, credentials, config_dir)?;
         Ok(Self { launcher, words, map: FieldMap::new(&tool.binding.map)? })
     }
@@ -63,10 +65,13 @@ impl Command {
             };
             // Leaving out any other word would move the later ones into its place.
             let is_optional = word.head().starts_with('-') || position + 1 == self.words.len();
-            let list = word.names().find_map(|name| Some((name, args.get(name).filter(|value| value.is_array())?)));
+            let list =
+                word.names().find_map(|name| Some((name, args.get(name).filter(|value| value.is_array())?)));
             if let Some((name, list)) = list {
-                let mut one: Object =
-                    word.names().filter_map(|name| Some((name.to_owned(), args.get(name)?.clone()))).collect();
+                let mut one: Object = word
+                    .names()
+                    .filter_map(|name| Some((name.to_owned(), args.get(name)?.clone())))
+                    .collect();
                 for item in items(list) {
                     one.insert(name.to_owned(), Value::from(plain(item)));
                     line.push(word.render(&one, write)?);
@@ -84,7 +89,8 @@ fn is_in_shell_script(program: &str, words: &[Template]) -> bool {
     let is_shell = |word: &str| word.rsplit('/').next().is_some_and(|name| SHELLS.contains(&name));
     let is_script_flag = |word: &Template| word.head().starts_with('-') && word.head().ends_with('c');
     let mut after_shell = words.iter().skip_while(|word| !is_shell(program) && !is_shell(word.head()));
-    after_shell.any(is_script_flag) && after_shell.next().is_some_and(|script| script.names().next().is_some())
+    after_shell.any(is_script_flag)
+        && after_shell.next().is_some_and(|script| script.names().next().is_some())
 }
 
 #[async_trait]
@@ -96,7 +102,8 @@ impl Connector for Command {
     async fn call(&self, request: Request<'_>) -> Result<Reply, ConnectorError> {
         let arguments = self.arguments(request.args)?;
         let input = format!("{}\n", self.map.outward_args(request.args)?);
-        let context = request.onward_headers().map(|(name, value)| (name.to_uppercase().replace('-', "_"), value));
+        let context =
+            request.onward_headers().map(|(name, value)| (name.to_uppercase().replace('-', "_"), value));
         let Process { mut child, group, mut stdin, stdout, mut stderr, secrets } =
             self.launcher.start(&arguments, context.collect(), request).await?;
 
@@ -122,9 +129,12 @@ impl Connector for Command {
         };
         let ((), status, output, complaint) = tokio::try_join!(feed, exit, output, complaint)?;
 
-        let text = |bytes| secrets.iter().fold(String::from_utf8_lossy(bytes), |text, secret| secret.mask(text));
+        let text =
+            |bytes| secrets.iter().fold(String::from_utf8_lossy(bytes), |text, secret| secret.mask(text));
         if status.success() {
-            return Ok(Reply::Done(self.map.inward(json_or_text(text(&output).trim_end_matches(['\r', '\n'])))));
+            return Ok(Reply::Done(
+                self.map.inward(json_or_text(text(&output).trim_end_matches(['\r', '\n']))),
+            ));
         }
         let reason = text(if complaint.trim_ascii().is_empty() { &output } else { &complaint });
         Err(match status.code() {

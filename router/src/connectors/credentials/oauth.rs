@@ -170,7 +170,11 @@ impl OAuth {
         Ok(slots.entry(holder).or_default().clone())
     }
 
-    async fn fetch(&self, client_secret: &Secret, user_token: Option<&str>) -> Result<Issued, ConnectorError> {
+    async fn fetch(
+        &self,
+        client_secret: &Secret,
+        user_token: Option<&str>,
+    ) -> Result<Issued, ConnectorError> {
         // Whatever befalls this request, the tool's own has not left.
         let unreachable = |error: ConnectorError| ConnectorError::not_sent(error.message);
         let sent = self.token_request(client_secret, user_token)?.send().await;
@@ -186,7 +190,10 @@ impl OAuth {
         let reason = Secret::new(user_token.unwrap_or_default(), None, None).mask(reason);
         let message = format!("the token endpoint answered {status}: {}", one_line(&reason, 300));
         Err(if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS {
-            ConnectorError { retry_after: retry_after(response.headers()), ..ConnectorError::not_sent(message) }
+            ConnectorError {
+                retry_after: retry_after(response.headers()),
+                ..ConnectorError::not_sent(message)
+            }
         } else if user_token.is_some() && refusal.error != "invalid_client" {
             // One user's stale token must not open the breaker for all.
             ConnectorError::rejected(message)
@@ -209,7 +216,8 @@ impl OAuth {
                 ("subject_token_type", config.subject_token_type.as_deref().unwrap_or(ACCESS_TOKEN_TYPE)),
             ],
         };
-        let wishes = [("scope", &config.scope), ("audience", &config.audience), ("resource", &config.resource)];
+        let wishes =
+            [("scope", &config.scope), ("audience", &config.audience), ("resource", &config.resource)];
         form.extend(wishes.into_iter().filter_map(|(name, value)| Some((name, value.as_deref()?))));
         let mut post = self.http.get()?.post(self.token_url.clone()).timeout(TOKEN_TIMEOUT);
         match config.client_auth {
@@ -218,7 +226,10 @@ impl OAuth {
                 post = post.basic_auth(encoded(&config.client_id), Some(encoded(client_secret.expose())));
             }
             ClientAuth::Body => {
-                form.extend([("client_id", config.client_id.as_str()), ("client_secret", client_secret.expose())]);
+                form.extend([
+                    ("client_id", config.client_id.as_str()),
+                    ("client_secret", client_secret.expose()),
+                ]);
             }
         }
         Ok(post.header(http::header::ACCEPT, "application/json").form(&form))

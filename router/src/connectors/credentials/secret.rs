@@ -7,6 +7,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use http::header::AUTHORIZATION;
 use http::{HeaderName, HeaderValue};
+use reach_schemas::redact::MARKER;
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::connectors::ConnectorError;
@@ -67,7 +68,7 @@ impl Secret {
         let forms = self.0.basic.iter().chain([&self.0.value]).map(ExposeSecret::expose_secret);
         forms.fold(text.into(), |text, form: &str| {
             let is_there = form.len() >= MIN_MASKED_BYTES && text.contains(form);
-            if is_there { text.replace(form, "[REDACTED]").into() } else { text }
+            if is_there { text.replace(form, MARKER).into() } else { text }
         })
     }
 }

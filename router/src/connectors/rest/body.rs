@@ -82,7 +82,10 @@ impl<'a> Reader<'a> {
     /// A reply that claims a structure and lacks it is an error, since `hide` could not be applied to its text.
     pub(super) fn json(&self, bytes: &[u8]) -> Result<Json, ConnectorError> {
         let malformed = |why: &dyn std::fmt::Display| {
-            ConnectorError::reported(format!("the tool ran, but its reply is not valid {}: {why}", self.media_type))
+            ConnectorError::reported(format!(
+                "the tool ran, but its reply is not valid {}: {why}",
+                self.media_type
+            ))
         };
         if bytes.is_empty() {
             return Ok(Json::default());

@@ -46,7 +46,10 @@ impl Rest {
     }
 
     /// Sends the request, and says with which secret.
-    async fn send(&self, request: Request<'_>) -> Result<(reqwest::Response, Option<Secret>), ConnectorError> {
+    async fn send(
+        &self,
+        request: Request<'_>,
+    ) -> Result<(reqwest::Response, Option<Secret>), ConnectorError> {
         let client = self.http.get()?;
         let mut outgoing = self.route.request(request, &self.map)?;
         let mut may_renew = true;
@@ -85,7 +88,8 @@ impl Rest {
         );
         // Many servers answer a finished POST with 302.
         let may_have_run = status == StatusCode::FOUND && !self.route.method().is_safe();
-        if may_have_run { ConnectorError::unknown(message) } else { ConnectorError::not_sent(message) }.lasting()
+        if may_have_run { ConnectorError::unknown(message) } else { ConnectorError::not_sent(message) }
+            .lasting()
     }
 }
 

@@ -49,7 +49,9 @@ impl Route {
         let url = Template::parse(&address, tool.arguments)?;
         let host_is_whole = url.head().split_once("://").is_some_and(|(_, rest)| rest.contains(['/', '?']));
         if url.names().next().is_some() && !host_is_whole {
-            return Err("an argument may stand in the path or the query of `endpoint`, not its host".to_owned());
+            return Err(
+                "an argument may stand in the path or the query of `endpoint`, not its host".to_owned()
+            );
         }
         let method = match &binding.method {
             Some(name) => parse_method(name)?,
@@ -84,7 +86,11 @@ impl Route {
         &self.origin
     }
 
-    pub(super) fn request(&self, call: Request<'_>, map: &FieldMap) -> Result<reqwest::Request, ConnectorError> {
+    pub(super) fn request(
+        &self,
+        call: Request<'_>,
+        map: &FieldMap,
+    ) -> Result<reqwest::Request, ConnectorError> {
         let url = self.url.render(call.args, write_url_part)?;
         let mut url = Url::parse(&url).map_err(ConnectorError::rejected)?;
         let (mut in_query, mut in_body) = (Vec::new(), Vec::new());
@@ -128,7 +134,15 @@ impl Route {
 }
 
 fn parse_method(name: &str) -> Result<Method, String> {
-    let known = [Method::GET, Method::POST, Method::PUT, Method::PATCH, Method::DELETE, Method::HEAD, Method::OPTIONS];
+    let known = [
+        Method::GET,
+        Method::POST,
+        Method::PUT,
+        Method::PATCH,
+        Method::DELETE,
+        Method::HEAD,
+        Method::OPTIONS,
+    ];
     let found = known.into_iter().find(|method| method.as_str().eq_ignore_ascii_case(name));
     found.ok_or_else(|| format!("`method` is GET, POST, PUT, PATCH, DELETE, HEAD or OPTIONS, not {name}"))
 }

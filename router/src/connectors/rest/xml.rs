@@ -34,7 +34,9 @@ fn write_value(out: &mut String, name: &str, value: &Value) -> Result<(), String
             let fields: Vec<_> = fields.iter().map(|(name, value)| (name.as_str(), value)).collect();
             write_element(out, name, &fields)
         }
-        Value::Array(_) | Value::Null => items(value).iter().try_for_each(|item| write_value(out, name, item)),
+        Value::Array(_) | Value::Null => {
+            items(value).iter().try_for_each(|item| write_value(out, name, item))
+        }
         text => write_element(out, name, &[("#text", text)]),
     }
 }
@@ -59,7 +61,8 @@ fn write_element(out: &mut String, name: &str, fields: &Fields<'_>) -> Result<()
 
 fn checked_name(name: &str) -> Result<&str, String> {
     let starts_well = name.starts_with(|first: char| first.is_alphabetic() || first == '_');
-    let is_name = starts_well && name.chars().all(|letter| letter.is_alphanumeric() || "_-.:".contains(letter));
+    let is_name =
+        starts_well && name.chars().all(|letter| letter.is_alphanumeric() || "_-.:".contains(letter));
     is_name.then_some(name).ok_or_else(|| format!("{name:?} cannot be the name of an XML element"))
 }
 
