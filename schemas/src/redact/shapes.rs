@@ -85,7 +85,8 @@ const RULES: [Rule; 7] = [
         triggers: &["curl ", "mysql", "sshpass"],
         pattern: r#"(?x)
               \bcurl\x20(?:[^\n|;]*?\x20)?(?:-u\x20*|--user[\x20=])["']?[^\s:"']*:([^\s"']+)
-            | \bmysql\w*\x20(?:[^\n|;]*?\x20)?-p["']?([^\s"']+) | \bsshpass\x20-p\x20*["']?([^\s"']+)"#,
+            | \bmysql\w*\x20(?:[^\n|;]*?\x20)?--?[uh][^\n|;]*?\x20-p["']?([^\s"']+)
+            | \bmysql\w*\x20-p["']?([^\s"']+)["']?\x20--?[uh] | \bsshpass\x20-p\x20*["']?([^\s"']+)"#,
         confirm: |found| !is_placeholder(secret(found).as_bytes()),
     },
     Rule {

@@ -39,6 +39,7 @@ fn secrets_are_masked_by_what_stands_before_them() {
         "deploy --api-key § --force",
         "export DB_PASSWORD=§; run",
         "curl -s -u admin:§ http://x",
+        "mysqldump -p§ -u root",
         "mysql -u root -p§ shop",
         "password: §\nuser: app",
         "x-api-key: §",
@@ -57,6 +58,7 @@ fn ordinary_text_is_left_alone() {
     for text in [
         "commit 9fceb02d0ae598e95dc970b74767f19372d61af8, order SO-7731-004",
         "550e8400-e29b-41d4-a716-446655440000 for ana@example.com",
+        "find / -name mysql -print",
         "max_tokens=512 next_page_token=abc123def456",
         "task-queue-worker-number-twenty-seven and risk-assessment-for-quarter-2027",
         "token = lexer.next()\ndef login(password: str): if token == other: pass",
