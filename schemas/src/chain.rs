@@ -196,3 +196,50 @@ pub struct Cause {
     /// One sentence.
     pub summary: String,
 }
+
+/// Two traces, aligned step by step.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Diff {
+    /// Every step of both, in order.
+    pub rows: Vec<DiffRow>,
+    /// The index of the first row that differs; null if none does.
+    pub first: Option<usize>,
+    /// One sentence on where they part.
+    pub summary: String,
+}
+
+/// A step of one trace beside its counterpart in the other.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct DiffRow {
+    /// The index of the step in the first trace; null if only the second has it.
+    pub left: Option<usize>,
+    /// The index of the step in the second trace; null if only the first has it.
+    pub right: Option<usize>,
+    /// What differs. A step with no counterpart differs in its tool.
+    pub differs: Vec<Aspect>,
+}
+
+named_enum! {
+    /// What can differ between two steps.
+    pub enum Aspect {
+        /// What was called.
+        Tool = "tool",
+        /// With what.
+        Arguments = "arguments",
+        /// The effect, or the policy that decided.
+        Decision = "decision",
+        /// How it ended, or what came back.
+        Result = "result",
+    }
+}
+
+/// One field that differs between two JSON values.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct FieldChange {
+    /// Where, such as `items[2].sku`; empty for the whole value.
+    pub path: String,
+    /// Its value in the first; null if it is not there.
+    pub left: Option<Json>,
+    /// Its value in the second.
+    pub right: Option<Json>,
+}

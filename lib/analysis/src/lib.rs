@@ -1,1 +1,23 @@
 //! Turns recorded agent runs into chains, and finds their loops, causes and differences.
+//!
+//! Everything here is pure, so the router, the collector and the debugger reach the same answers.
+//!
+//! ```
+//! let file = r#"{"trace_id": "tr_1", "tool": "order.refund", "error": "the order is not paid"}"#;
+//! let events = reach_analysis::read::events(file.as_bytes()).collect::<Result<_, _>>()?;
+//! let cause = reach_analysis::chain(events).cause.map(|cause| cause.summary);
+//! assert_eq!(cause.as_deref(), Some("order.refund failed: the order is not paid."));
+//! # Ok::<(), reach_analysis::read::ReadError>(())
+//! ```
+
+mod cause;
+mod chain;
+mod diff;
+mod fields;
+mod fingerprint;
+pub mod loops;
+pub mod read;
+
+pub use chain::{chain, chains, session, summary};
+pub use diff::diff;
+pub use fields::changed_fields;

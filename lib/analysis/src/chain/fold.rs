@@ -1,0 +1,83 @@
+//! Sorts events into steps: resends are dropped, conflicts are set aside, and the events of an action unite.
+
+use foldhash::HashMap;
+use reach_schemas::{Event, Timestamp};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::step::{self, Draft};
+
+/// The events of one step.
+#[derive(Default)]
+pub(super) struct Group {
+    pub(super) events: Vec<Event>,
+    /// Later events that had the id of one of those, and other content.
+    pub(super) conflicts: Vec<Event>,
+    /// The time of the last event to arrive before these that had one.
+    pub(super) time_at_arrival: Option<Timestamp>,
+}
+
+/// What becomes of an event.
+#[derive(Clone, Copy)]
+enum Fate {
+    Resend,
+    Joins(usize),
+    ConflictsIn(usize),
+}
+
+/// One draft a step, in order of first arrival.
+pub(super) fn drafts(mut events: Vec<Event>) -> Vec<Draft> {
+    // A receipt is not content, and all that is needed of it is the sender.
+    let senders: Vec<_> = events.iter_mut().map(|event| Some(event.receipt.take()?.sender)).collect();
+    let fates = fates(&events, &senders);
+    let mut groups: Vec<Group> = Vec::with_capacity(events.len());
+    let mut time_at_arrival = None;
+    for (event, fate) in events.into_iter().zip(fates) {
+        match fate {
+            Fate::Resend => {}
+            Fate::ConflictsIn(group) => groups[group].conflicts.push(event),
+            Fate::Joins(group) => {
+                time_at_arrival = event.time.or(time_at_arrival);
+                match groups.get_mut(group) {
+                    Some(group) => group.events.push(event),
+                    None => {
+                        groups.push(Group { events: vec![event], conflicts: Vec::new(), time_at_arrival })
+                    }
+                }
+            }
+        }
+    }
+    groups.into_iter().map(step::draft).collect()
+}
+
+fn fates(events: &[Event], senders: &[Option<String>]) -> Vec<Fate> {
+    let mut first_with_id: HashMap<&str, &Event> = HashMap::default();
+    let mut other_contents: foldhash::HashSet<u64> = foldhash::HashSet::default();
+    let mut group_of_event: HashMap<(Option<&str>, &str), usize> = HashMap::default();
+    let mut group_of_action: HashMap<&str, usize> = HashMap::default();
+    let mut group_count = 0;
+    let mut fates = Vec::with_capacity(events.len());
+    for (event, sender) in events.iter().zip(senders) {
+        let identity = event.event_id.as_deref().map(|id| (sender.as_deref(), id));
+        if let Some(identity @ (_, id)) = identity {
+            let first = *first_with_id.entry(id).or_insert(event);
+            let is_resend = !std::ptr::eq(first, event)
+                && (first == event
+                    || !other_contents.insert(xxh3_64(&serde_json::to_vec(event).unwrap_or_default())));
+            if is_resend {
+                fates.push(Fate::Resend);
+                continue;
+            }
+            if let Some(group) = group_of_event.get(&identity) {
+                fates.push(Fate::ConflictsIn(*group));
+                continue;
+            }
+        }
+        let action = event.action_id.as_deref();
+        let group =
+            action.map_or(group_count, |action| *group_of_action.entry(action).or_insert(group_count));
+        group_count = group_count.max(group + 1);
+        group_of_event.extend(identity.map(|identity| (identity, group)));
+        fates.push(Fate::Joins(group));
+    }
+    fates
+}

@@ -1,0 +1,146 @@
+//! Two traces aligned: first on identical calls, then on the tools in between.
+
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use reach_schemas::chain::{Aspect, Diff, DiffRow};
+use reach_schemas::text::one_line;
+use reach_schemas::{Chain, Json, Step, StepKind};
+use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
+
+use crate::changed_fields;
+use crate::fingerprint::{Part, fingerprint, hash, mix};
+
+/// After this long, what remains of two huge and unlike traces is paired in order.
+const ALIGNMENT_TIME: Duration = Duration::from_secs(2);
+const QUOTED_CHARS: usize = 60;
+
+/// The hashes by which a step is compared.
+struct Print {
+    tool: u64,
+    args: Option<u64>,
+    result: Option<u64>,
+}
+
+/// Aligns two traces and finds the first step where they part.
+///
+/// Timestamps and request ids in results do not count. Nor do the words of models and agents, which differ in
+/// any two runs, unless neither trace has a tool call.
+pub fn diff(left: &Chain, right: &Chain) -> Diff {
+    let has_calls = left.steps.iter().chain(&right.steps).any(|step| step.kind == StepKind::Tool);
+    let prints = |chain: &Chain| -> Vec<Print> {
+        chain.steps.iter().map(|step| print(step, step.kind == StepKind::Tool || !has_calls)).collect()
+    };
+    let (left_prints, right_prints) = (prints(left), prints(right));
+    let row = |(left_index, right_index): (Option<usize>, Option<usize>)| {
+        let differs = left_index.zip(right_index).map_or(vec![Aspect::Tool], |(a, b)| {
+            differences((&left.steps[a], &left_prints[a]), (&right.steps[b], &right_prints[b]))
+        });
+        DiffRow { left: left_index, right: right_index, differs }
+    };
+    let rows: Vec<DiffRow> = align(&left_prints, &right_prints).into_iter().map(row).collect();
+    let first = rows.iter().position(|row| !row.differs.is_empty());
+    let summary = first.map_or("The traces do the same.".into(), |first| describe(&rows[first], left, right));
+    Diff { rows, first, summary }
+}
+
+fn print(step: &Step, with_payloads: bool) -> Print {
+    let (result, part) = match (&step.result, &step.error) {
+        (None, Some(error)) => (Some(error.as_str()), Part::Error),
+        (result, _) => (result.as_ref().map(Json::get), Part::Result),
+    };
+    Print {
+        tool: mix(hash(step.kind.as_str()), hash(&step.tool)),
+        args: step
+            .args
+            .as_ref()
+            .filter(|_| with_payloads)
+            .map(|args| fingerprint(args.get(), Part::Arguments)),
+        result: result.filter(|_| with_payloads).map(|result| fingerprint(result, part)),
+    }
+}
+
+fn align(left: &[Print], right: &[Print]) -> Vec<(Option<usize>, Option<usize>)> {
+    let deadline = Instant::now().checked_add(ALIGNMENT_TIME);
+    let stretches = |(a, b): (Range<usize>, Range<usize>), key: fn(&Print) -> u64| {
+        let keys = |prints: &[Print]| prints.iter().map(key).collect::<Vec<_>>();
+        let operations = capture_diff_slices_deadline(
+            Algorithm::Myers,
+            &keys(&left[a.clone()]),
+            &keys(&right[b.clone()]),
+            deadline,
+        );
+        // Lengths are all that is needed, since the stretches follow one another.
+        let mut starts = (a.start, b.start);
+        operations.into_iter().map(move |operation| {
+            let (tag, old, new) = operation.as_tag_tuple();
+            let (a, b) = (starts.0..starts.0 + old.len(), starts.1..starts.1 + new.len());
+            starts = (a.end, b.end);
+            (tag, (a, b))
+        })
+    };
+    let mut pairs = Vec::new();
+    let mut pair_up = |(mut a, mut b): (Range<usize>, Range<usize>)| {
+        pairs.extend(std::iter::from_fn(|| Some((a.next(), b.next())).filter(|pair| *pair != (None, None))));
+    };
+    for (tag, ranges) in
+        stretches((0..left.len(), 0..right.len()), |print| mix(print.tool, print.args.unwrap_or(0)))
+    {
+        match tag {
+            DiffTag::Replace => stretches(ranges, |print| print.tool).for_each(|(_, ranges)| pair_up(ranges)),
+            _ => pair_up(ranges),
+        }
+    }
+    pairs
+}
+
+fn differences((left, a): (&Step, &Print), (right, b): (&Step, &Print)) -> Vec<Aspect> {
+    let ruling = |step: &Step| (step.decision.effect, step.decision.policy.clone());
+    let aspects = [
+        (Aspect::Tool, a.tool != b.tool),
+        (Aspect::Arguments, a.args != b.args),
+        (Aspect::Decision, ruling(left) != ruling(right)),
+        (Aspect::Result, left.status != right.status || a.result != b.result),
+    ];
+    aspects.into_iter().filter_map(|(aspect, differs)| differs.then_some(aspect)).collect()
+}
+
+fn describe(row: &DiffRow, left: &Chain, right: &Chain) -> String {
+    let quote = |text: &str| one_line(text, QUOTED_CHARS);
+    let only = |which: &str, step: &Step| {
+        format!("They part at step {}: only the {which} calls {}.", step.index, quote(&step.tool))
+    };
+    let (a, b) = match (row.left.map(|index| &left.steps[index]), row.right.map(|index| &right.steps[index]))
+    {
+        (Some(a), Some(b)) => (a, b),
+        (Some(a), None) => return only("first", a),
+        (None, b) => return b.map(|b| only("second", b)).unwrap_or_default(),
+    };
+    let field = |a: &Option<Json>, b: &Option<Json>, part: Part| {
+        let meaning = |value: &Option<Json>| value.as_ref().map(|value| fingerprint(value.get(), part));
+        let show = |value: &Option<Json>| value.as_ref().map_or("nothing".into(), |value| quote(value.get()));
+        let changes = changed_fields(a.as_ref(), b.as_ref());
+        let change = changes.iter().find(|change| {
+            !part.ignores(change.path.rsplit('.').next().unwrap_or_default())
+                && meaning(&change.left) != meaning(&change.right)
+        })?;
+        let name = if change.path.is_empty() { String::new() } else { format!("{} ", quote(&change.path)) };
+        Some(format!("{name}{} against {}", show(&change.left), show(&change.right)))
+    };
+    let ruling = |step: &Step| match &step.decision.policy {
+        Some(policy) => format!("{} by {}", step.decision.effect, quote(policy)),
+        None => step.decision.effect.to_string(),
+    };
+    let ending = |step: &Step| step.error.as_deref().map_or(step.status.to_string(), quote);
+    let aspect = row.differs.first().copied().unwrap_or(Aspect::Tool);
+    let detail = match aspect {
+        Aspect::Tool => format!("{} against {}", quote(&a.tool), quote(&b.tool)),
+        Aspect::Arguments => field(&a.args, &b.args, Part::Arguments).unwrap_or("their form".into()),
+        Aspect::Decision => format!("{} against {}", ruling(a), ruling(b)),
+        Aspect::Result => field(&a.result, &b.result, Part::Result)
+            .filter(|_| a.status == b.status)
+            .unwrap_or_else(|| format!("{} against {}", ending(a), ending(b))),
+    };
+    let of_tool = if aspect == Aspect::Tool { String::new() } else { format!(" of {}", quote(&a.tool)) };
+    format!("They part at step {}, in the {aspect}{of_tool}: {detail}.", a.index)
+}

@@ -1,0 +1,76 @@
+//! OTLP as protobuf.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use opentelemetry_proto::tonic::common::v1::any_value::Value;
+use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue};
+use opentelemetry_proto::tonic::trace::v1 as wire;
+use opentelemetry_proto::tonic::trace::v1::status::StatusCode;
+use prost::Message;
+use reach_schemas::Json;
+
+use super::{
+    Attribute, Attributes, OtlpError, SPAN_ID_BYTES, Span, SpanEvent, Spans, TRACE_ID_BYTES, id_from_bytes,
+    kept_of_resource, required,
+};
+
+/// Reads the bytes of an `ExportTraceServiceRequest`.
+pub fn otlp_protobuf(body: &[u8]) -> Result<Spans, OtlpError> {
+    let request =
+        wire::TracesData::decode(body).map_err(|error| OtlpError(format!("not OTLP protobuf: {error}")))?;
+    Ok(otlp_request(request.resource_spans))
+}
+
+/// Reads the content of a request that has already been decoded.
+pub fn otlp_request(resource_spans: Vec<wire::ResourceSpans>) -> Spans {
+    let mut spans = Spans::default();
+    for batch in resource_spans {
+        let resource = kept_of_resource(attributes(batch.resource.unwrap_or_default().attributes));
+        for sent in batch.scope_spans.into_iter().flat_map(|scope| scope.spans) {
+            spans.add(span(sent), &resource);
+        }
+    }
+    spans
+}
+
+fn span(sent: wire::Span) -> Result<Span, String> {
+    let status = sent.status.unwrap_or_default();
+    let event = |event: wire::span::Event| SpanEvent {
+        name: event.name,
+        nanos: event.time_unix_nano,
+        attributes: attributes(event.attributes),
+    };
+    Ok(Span {
+        trace_id: required(id_from_bytes(&sent.trace_id, TRACE_ID_BYTES)?, "trace")?,
+        id: required(id_from_bytes(&sent.span_id, SPAN_ID_BYTES)?, "span")?,
+        parent_id: id_from_bytes(&sent.parent_span_id, SPAN_ID_BYTES)?,
+        name: sent.name,
+        start_nanos: sent.start_time_unix_nano,
+        end_nanos: sent.end_time_unix_nano,
+        failed: match status.code() {
+            StatusCode::Unset => None,
+            code => Some(code == StatusCode::Error),
+        },
+        status_message: status.message,
+        attributes: attributes(sent.attributes),
+        events: sent.events.into_iter().map(event).collect(),
+    })
+}
+
+fn attributes(sent: Vec<KeyValue>) -> Attributes {
+    sent.into_iter().map(|pair| (pair.key, attribute(pair.value.unwrap_or_default()))).collect()
+}
+
+/// prost has already refused values that nest too deep for this recursion.
+fn attribute(sent: AnyValue) -> Attribute {
+    match sent.value {
+        Some(Value::StringValue(text)) => Attribute::Text(text),
+        Some(Value::BoolValue(flag)) => Attribute::Other(Json::of(&flag)),
+        Some(Value::IntValue(number)) => Attribute::Other(Json::of(&number)),
+        Some(Value::DoubleValue(number)) => Attribute::double(number),
+        Some(Value::BytesValue(bytes)) => Attribute::Text(STANDARD.encode(bytes)),
+        Some(Value::ArrayValue(list)) => Attribute::list(list.values.into_iter().map(attribute)),
+        Some(Value::KvlistValue(map)) => Attribute::map(attributes(map.values)),
+        Some(Value::StringValueStrindex(_)) | None => Attribute::Other(Json::default()),
+    }
+}

@@ -1,0 +1,197 @@
+//! Splits JSON text into records: its lines, the items of its array, or values that span lines.
+//!
+//! A bad record never takes a good one with it, and the work is linear whatever the input.
+
+use std::ops::Range;
+
+use serde::de::IgnoredAny;
+
+use super::without_position;
+
+const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+
+/// The records of a request body, each with its line from 1, or in an array its place from 1.
+///
+/// A record is only text: whether it is JSON, and an event, is for [`reach_schemas::Event::parse`] to say.
+pub fn records(body: &[u8]) -> impl Iterator<Item = (u64, Result<&str, String>)> {
+    let mut splitter = Splitter::default();
+    std::iter::from_fn(move || {
+        let record = splitter.next(body, true)?;
+        Some((record.item.unwrap_or(record.line), record.text(body)))
+    })
+}
+
+pub(super) struct Record {
+    pub(super) line: u64,
+    /// Its place in the array, if it is in one.
+    pub(super) item: Option<u64>,
+    bytes: Result<Range<usize>, String>,
+}
+
+impl Record {
+    pub(super) fn text(self, input: &[u8]) -> Result<&str, String> {
+        std::str::from_utf8(&input[self.bytes?]).map_err(|_| "not UTF-8 text; save it as UTF-8".into())
+    }
+}
+
+#[derive(Default, Clone, Copy, PartialEq)]
+enum Place {
+    #[default]
+    Start,
+    /// In the array that the input began with, after this many items.
+    Array(u64),
+    Lines,
+}
+
+#[derive(Default)]
+pub(super) struct Splitter {
+    /// How many bytes of the input have been dealt with.
+    position: usize,
+    lines_passed: u64,
+    place: Place,
+    /// A value that began on an earlier line broke this many bytes ahead; up to there, each line stands alone.
+    broken_for: usize,
+}
+
+impl Splitter {
+    /// The next record. `None` means that more input is needed, or if it is `complete`, that it has ended.
+    pub(super) fn next(&mut self, input: &[u8], complete: bool) -> Option<Record> {
+        loop {
+            let is_gap = |byte: &u8| byte.is_ascii_whitespace() || *byte == b',';
+            let gap = input[self.position..].iter().take_while(|byte| is_gap(byte)).count();
+            // A carriage return at the very end may be half of a line end.
+            let held_back = usize::from(!complete && gap > 0 && self.position + gap == input.len());
+            self.advance(input, gap - held_back);
+            let rest = &input[self.position..];
+            if !complete && rest.len() < BYTE_ORDER_MARK.len() {
+                return None;
+            }
+            match (self.place, rest.first()) {
+                // Files that were joined end to end have a mark at each joint.
+                _ if rest.starts_with(BYTE_ORDER_MARK) => self.advance(input, BYTE_ORDER_MARK.len()),
+                (Place::Start, Some(b'[')) => {
+                    self.place = Place::Array(0);
+                    self.advance(input, 1);
+                }
+                (Place::Array(_), Some(b']')) => {
+                    self.place = Place::Lines;
+                    self.advance(input, 1);
+                }
+                (Place::Array(count), None) => {
+                    self.place = Place::Lines;
+                    let bytes = Err("the array has no closing `]`; the input may have been cut short".into());
+                    return Some(Record { line: self.lines_passed + 1, item: Some(count + 1), bytes });
+                }
+                (Place::Array(count), Some(_)) => {
+                    let length = item_length(rest).or(complete.then_some(rest.len()))?;
+                    self.place = if length == rest.len() { Place::Lines } else { Place::Array(count + 1) };
+                    return Some(Record { item: Some(count + 1), ..self.take(input, length) });
+                }
+                (_, None) => return None,
+                (_, Some(_)) => {
+                    self.place = Place::Lines;
+                    return self.value(input, complete);
+                }
+            }
+        }
+    }
+
+    /// Forgets the input that has been dealt with, and returns how many bytes that was.
+    pub(super) fn release(&mut self) -> usize {
+        std::mem::take(&mut self.position)
+    }
+
+    /// The input that has not been dealt with, for a caller that splits it in another way.
+    pub(super) fn unread<'a>(&self, input: &'a [u8]) -> &'a [u8] {
+        &input[self.position..]
+    }
+
+    pub(super) fn skip(&mut self, length: usize) {
+        self.position += length;
+    }
+
+    fn value(&mut self, input: &[u8], complete: bool) -> Option<Record> {
+        let rest = &input[self.position..];
+        let line = &rest[..line_length(rest, complete)?];
+        let following = rest[line.len()..].trim_ascii_start().first();
+        if following.is_none() && !complete {
+            return None;
+        }
+        let stands_alone = line.trim_ascii_end().ends_with(b"}") && matches!(following, None | Some(b'{'));
+        if stands_alone || self.broken_for > 0 || !matches!(line.first(), Some(b'{' | b'[')) {
+            return Some(self.take(input, line.len()));
+        }
+        let mut values = serde_json::Deserializer::from_slice(rest).into_iter::<IgnoredAny>();
+        match values.next()? {
+            Ok(_) => {
+                let length = values.byte_offset();
+                let after = rest[length..].iter().find(|byte| !matches!(byte, b' ' | b'\t'));
+                let ends_cleanly = length > line.len() || matches!(after, None | Some(b',' | b'\r' | b'\n'));
+                Some(self.take(input, if ends_cleanly { length } else { line.len() }))
+            }
+            Err(error) if error.is_eof() && !complete => None,
+            Err(error) if matches!(line.trim_ascii(), b"{" | b"[") => {
+                // An indented document: one fault, not one for each of its lines.
+                let next_value = memchr::memmem::find(rest, b"\n{").or(complete.then_some(rest.len()))?;
+                let lines = memchr::memchr_iter(b'\n', &rest[..next_value]).count();
+                let line = self.lines_passed + error.line().clamp(1, lines + 1) as u64;
+                self.advance(input, next_value);
+                Some(Record {
+                    line,
+                    item: None,
+                    bytes: Err(format!("not JSON: {}", without_position(&error))),
+                })
+            }
+            Err(error) => {
+                let line_before_fault = error.line().checked_sub(2);
+                self.broken_for =
+                    line_before_fault.and_then(|n| memchr::memchr_iter(b'\n', rest).nth(n)).unwrap_or(0);
+                Some(self.take(input, line.len()))
+            }
+        }
+    }
+
+    fn take(&mut self, input: &[u8], length: usize) -> Record {
+        let record = Record {
+            line: self.lines_passed + 1,
+            item: None,
+            bytes: Ok(self.position..self.position + length),
+        };
+        self.advance(input, length);
+        record
+    }
+
+    fn advance(&mut self, input: &[u8], length: usize) {
+        let line_ends = memchr::memchr2_iter(b'\n', b'\r', &input[self.position..self.position + length]);
+        let counted = line_ends.filter(|at| !input[self.position + at..].starts_with(b"\r\n"));
+        self.lines_passed += counted.count() as u64;
+        self.position += length;
+        self.broken_for = self.broken_for.saturating_sub(length);
+    }
+}
+
+fn line_length(text: &[u8], complete: bool) -> Option<usize> {
+    memchr::memchr2(b'\n', b'\r', text).or(complete.then_some(text.len()))
+}
+
+/// The bytes up to the comma or bracket that ends an array's item.
+fn item_length(text: &[u8]) -> Option<usize> {
+    let (mut at, mut depth) = (0, 0_usize);
+    loop {
+        match text.get(at)? {
+            b',' | b']' if depth == 0 => return Some(at),
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' => depth = depth.saturating_sub(1),
+            b'"' => loop {
+                // A string cannot span lines, so an unclosed one spoils no more than its own.
+                at += 1 + memchr::memchr3(b'"', b'\\', b'\n', text.get(at + 1..)?)?;
+                if text[at] != b'\\' {
+                    break;
+                }
+                at += 1;
+            },
+            _ => {}
+        }
+        at += 1;
+    }
+}
