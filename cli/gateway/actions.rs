@@ -1,0 +1,67 @@
+//! `reach actions`.
+
+use std::io::{self, Write};
+
+use reach_schemas::Json;
+use reach_schemas::gateway::{Finding, Settlement, UnsettledCall};
+use reach_schemas::text::one_line;
+
+use super::call::print_outcome;
+use crate::shared::{Exit, client, output};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Show the calls whose outcome is unknown, or whose result has not come
+    #[command(after_help = "Example:\n  reach actions list --json")]
+    List {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Record what became of such a call
+    #[command(
+        after_help = "Example:\n  reach actions settle 9f2c41d0 succeeded --reason 'Refund R-9 is in the ledger'"
+    )]
+    Settle {
+        /// The call, from `reach actions list`
+        action_id: String,
+        /// `succeeded`, `failed`, or `not_run`, which frees its idempotency key
+        finding: Finding,
+        /// How you know, for the audit log
+        #[arg(long)]
+        reason: String,
+        /// The result that the agent gets, if it succeeded
+        #[arg(long, value_name = "JSON", value_parser = Json::parse)]
+        result: Option<Json>,
+        /// Print the whole outcome as JSON
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+pub(super) async fn run(command: Command) -> anyhow::Result<Exit> {
+    let client = client()?;
+    match command {
+        Command::List { json: true } => output::json(&client.unsettled().await?)?,
+        Command::List { json: false } => match client.unsettled().await?.actions {
+            calls if calls.is_empty() => writeln!(io::stderr(), "No call is unsettled.")?,
+            calls => output::table(
+                ["ACTION", "STATE", "BEGAN", "AGENT", "TOOL", "ARGUMENTS"],
+                calls.into_iter().map(row),
+            )?,
+        },
+        Command::Settle { action_id, finding, reason, result, json } => {
+            print_outcome(
+                &client.settle(&action_id, &Settlement { finding, reason, data: result }).await?,
+                json,
+            )?;
+        }
+    }
+    Ok(Exit::Yes)
+}
+
+fn row(call: UnsettledCall) -> [String; 6] {
+    let state = if call.accepted { "pending" } else { "unknown" };
+    let args = one_line(call.args.unwrap_or_default().get(), 80);
+    [call.action_id, state.into(), format!("{:.0}", call.started_at), call.agent_id, call.tool, args]
+}

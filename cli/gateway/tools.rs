@@ -1,0 +1,90 @@
+//! `reach tools`.
+
+use std::io::{self, Write};
+
+use reach_schemas::gateway::{Situation, ToolInfo};
+use reach_schemas::text::{one_line, visible};
+
+use crate::shared::{Exit, client, output};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Show the tools that this key can reach; with an admin key, all
+    #[command(after_help = "Example:\n  reach tools list --scene order_refund")]
+    List(List),
+    /// Stop a tool at once
+    #[command(after_help = "Example:\n  reach tools disable order.refund")]
+    Disable(Switch),
+    /// Let a disabled tool run again
+    #[command(after_help = "Example:\n  reach tools enable order.refund")]
+    Enable(Switch),
+}
+
+#[derive(clap::Args)]
+pub(crate) struct List {
+    /// The scene to act in
+    #[arg(long)]
+    scene: Option<String>,
+    /// The user to act for
+    #[arg(long)]
+    user: Option<String>,
+    /// One of the key's roles [default: its first]
+    #[arg(long)]
+    role: Option<String>,
+    /// The conversation, whose earlier calls may have unlocked tools
+    #[arg(long, value_name = "ID")]
+    session: Option<String>,
+    /// The run, where there is no conversation
+    #[arg(long, value_name = "ID")]
+    trace: Option<String>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Switch {
+    /// The tool, as namespace.name
+    tool: String,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) async fn run(command: Command) -> anyhow::Result<Exit> {
+    match command {
+        Command::List(arguments) => list(arguments).await,
+        Command::Disable(arguments) => switch(arguments, true).await,
+        Command::Enable(arguments) => switch(arguments, false).await,
+    }
+}
+
+async fn list(List { scene, user, role, session, trace, json }: List) -> anyhow::Result<Exit> {
+    let list =
+        client()?.tools(&Situation { user, scene, role, session_id: session, trace_id: trace }).await?;
+    if let Some(error) = &list.config_error {
+        writeln!(io::stderr(), "The last edit of the configuration is not in force:")?;
+        error.lines().try_for_each(|line| writeln!(io::stderr(), "{}", visible(line)))?;
+    }
+    if json {
+        output::json(&list)?;
+    } else {
+        output::table(["TOOL", "RISK", "DESCRIPTION"], list.tools.into_iter().map(row))?;
+    }
+    Ok(Exit::Yes)
+}
+
+fn row(tool: ToolInfo) -> [String; 3] {
+    let name = if tool.disabled { tool.name + " (disabled)" } else { tool.name };
+    [name, tool.risk.to_string(), one_line(&tool.description, 80)]
+}
+
+async fn switch(Switch { tool, json }: Switch, disabled: bool) -> anyhow::Result<Exit> {
+    let tool = client()?.set_tool_disabled(&tool, disabled).await?;
+    if json {
+        output::json(&tool)?;
+    } else {
+        outln!("{} is {}.", visible(&tool.name), if tool.disabled { "disabled" } else { "enabled" })?;
+    }
+    Ok(Exit::Yes)
+}

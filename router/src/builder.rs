@@ -1,0 +1,229 @@
+//! Putting a router together.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use reach_policy::{ConfigError, Tool, ToolSpec};
+use reach_schemas::Risk;
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::alerts::Alerts;
+use crate::connectors::{Connector, ConnectorError, Connectors, handler};
+use crate::core::Core;
+use crate::events::{FileSink, Sink, Spool};
+use crate::guards::{Throttle, Traces};
+use crate::registry::{Loader, Texts};
+use crate::state::{State, StateError};
+use crate::{Router, Settings, read_settings, upkeep};
+
+/// Why a router could not start.
+#[derive(Debug, thiserror::Error)]
+pub enum BuildError {
+    /// A mistake in the tools, the policies or the settings.
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    /// Events or state have nowhere to go.
+    #[error("{0}")]
+    Storage(String),
+}
+
+impl From<StateError> for BuildError {
+    fn from(error: StateError) -> Self {
+        Self::Storage(error.to_string())
+    }
+}
+
+enum Destination {
+    Collector { url: String, key: String },
+    Sink(Arc<dyn Sink>),
+    File(PathBuf),
+}
+
+/// Says where a [`Router`] gets its tools and policies, and where its events and state go.
+#[derive(Default)]
+#[must_use]
+pub struct Builder {
+    config_dir: Option<PathBuf>,
+    data_dir: Option<PathBuf>,
+    texts: Texts,
+    settings: Option<Settings>,
+    default_public_url: Option<String>,
+    handlers: Vec<(ToolSpec, Arc<dyn Connector>)>,
+    destination: Option<Destination>,
+}
+
+impl Builder {
+    /// Reads `tools.yaml`, `policies.yaml` and `reach.yaml` from this folder, and again whenever they change.
+    pub fn config_dir(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.config_dir = Some(folder.into());
+        self
+    }
+
+    /// Keeps the spool and the SQLite state beneath this folder, which any number of processes may share.
+    /// With no state store, only reads run.
+    pub fn data_dir(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.data_dir = Some(folder.into());
+        self
+    }
+
+    /// Takes the place of `tools.yaml`.
+    pub fn tools_yaml(mut self, text: impl Into<String>) -> Self {
+        self.texts.tools = Some(text.into());
+        self
+    }
+
+    /// Takes the place of `policies.yaml`.
+    pub fn policies_yaml(mut self, text: impl Into<String>) -> Self {
+        self.texts.policies = Some(text.into());
+        self
+    }
+
+    /// Takes the place of `reach.yaml`.
+    pub fn settings(mut self, settings: Settings) -> Self {
+        self.settings = Some(settings);
+        self
+    }
+
+    /// Where the gateway listens, which is where callbacks go unless the settings give a `public_url`.
+    pub fn served_at(mut self, url: impl Into<String>) -> Self {
+        self.default_public_url = Some(url.into());
+        self
+    }
+
+    /// Adds a tool called `namespace.name` that runs a closure. Its schema is that of `Args`.
+    pub fn tool<Args, Output, Work>(
+        self,
+        name: &str,
+        description: &str,
+        risk: Risk,
+        function: impl Fn(Args) -> Work + Send + Sync + 'static,
+    ) -> Self
+    where
+        Args: DeserializeOwned + JsonSchema + 'static,
+        Output: Serialize,
+        Work: Future<Output = Result<Output, ConnectorError>> + Send,
+    {
+        let schema = Some(schemars::schema_for!(Args).to_value());
+        let spec =
+            ToolSpec { description: description.into(), risk: Some(risk), schema, ..ToolSpec::named(name) };
+        self.tool_with(spec, handler(function))
+    }
+
+    /// Adds a tool with any of the keys of `tools.yaml`, run by a [`handler`] or a connector of your own.
+    pub fn tool_with(mut self, spec: ToolSpec, connector: Arc<dyn Connector>) -> Self {
+        self.handlers.push((spec, connector));
+        self
+    }
+
+    /// Sends events to a collector, with a key that can `route`. With no destination they wait in the spool,
+    /// for a `reach serve` on the same data folder.
+    pub fn collector(mut self, url: impl Into<String>, key: impl Into<String>) -> Self {
+        self.destination = Some(Destination::Collector { url: url.into(), key: key.into() });
+        self
+    }
+
+    /// Appends events to a file that `reach replay --file` opens.
+    pub fn event_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.destination = Some(Destination::File(path.into()));
+        self
+    }
+
+    /// Sends events anywhere else.
+    pub fn sink(mut self, sink: Arc<dyn Sink>) -> Self {
+        self.destination = Some(Destination::Sink(sink));
+        self
+    }
+
+    /// Checks everything and starts the router's background tasks on the current Tokio runtime.
+    pub async fn build(self) -> Result<Router, BuildError> {
+        let from_file =
+            || self.config_dir.as_deref().map(read_settings).transpose().map(Option::unwrap_or_default);
+        let settings = self.settings.clone().map_or_else(from_file, Ok)?;
+        let compile = |(spec, connector)| Tool::new(spec).map(|tool| (Arc::new(tool), connector));
+        let loader = Arc::new(Loader {
+            connectors: Connectors::new(self.config_dir.clone().unwrap_or_else(|| ".".into())),
+            handlers: self.handlers.into_iter().map(compile).collect::<Result<_, _>>()?,
+            config_dir: self.config_dir,
+            texts: self.texts,
+            settings: self.settings,
+        });
+        let (registry, stamps) = loader.load(Arc::default()).await;
+        let registry = registry?;
+
+        let folder = self.data_dir.map(|folder| folder.join("router"));
+        let spool = open_spool(folder.as_deref(), self.destination, &settings)?;
+        let state = match (&settings.state_url, &folder) {
+            (Some(url), _) => Some(State::postgres(url).await?),
+            (None, Some(folder)) if cfg!(feature = "sqlite") => {
+                Some(State::sqlite(&folder.join("state.db")).await?)
+            }
+            (None, _) => None,
+        };
+        let tasks = TaskTracker::new();
+        let public_url = settings.public_url.as_ref().or(self.default_public_url.as_ref());
+        let core = Arc::new(Core {
+            registry: Default::default(),
+            config_error: Default::default(),
+            disabled: Default::default(),
+            changes: Default::default(),
+            spool,
+            state,
+            throttle: Throttle::default(),
+            traces: Traces::new(settings.guards.poll_budget.0),
+            alerts: Alerts::new(settings.alerts.clone(), tasks.clone()),
+            callback_url: public_url.map(|url| format!("{}/v1/callbacks", url.trim_end_matches('/'))),
+            signing_key: Default::default(),
+            outcomes: Default::default(),
+            tasks,
+            stop: CancellationToken::new(),
+            settings,
+        });
+        upkeep::install(&core, registry);
+        if core.state.is_some() {
+            core.refresh_disabled().await?;
+            core.tasks.spawn(core.stop.clone().run_until_cancelled_owned(upkeep::follow_state(core.clone())));
+        }
+        let following = upkeep::follow_files(core.clone(), loader, stamps);
+        core.tasks.spawn(core.stop.clone().run_until_cancelled_owned(following));
+        Ok(Router::new(core))
+    }
+}
+
+fn open_spool(
+    folder: Option<&Path>,
+    destination: Option<Destination>,
+    settings: &Settings,
+) -> Result<Spool, BuildError> {
+    let storage = |problem: &dyn std::fmt::Display| BuildError::Storage(problem.to_string());
+    let root = match (folder, &destination) {
+        (Some(folder), _) => folder.join("spool"),
+        (None, Some(Destination::File(file))) => file.with_added_extension("spool"),
+        (None, _) => {
+            return Err(storage(&"every call is recorded, so give the router a data_dir or an event_file"));
+        }
+    };
+    // The SQLite file lies beside the spool, and holds arguments that are not redacted.
+    let mut private = std::fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut private, 0o700);
+    private
+        .recursive(true)
+        .create(&root)
+        .map_err(|error| storage(&format!("cannot make {}: {error}", root.display())))?;
+    let sink: Option<Arc<dyn Sink>> = match destination {
+        None => None,
+        Some(Destination::Sink(sink)) => Some(sink),
+        Some(Destination::Collector { url, key }) => {
+            Some(Arc::new(reach_client::Client::new(&url, Some(&key)).map_err(|error| storage(&error))?))
+        }
+        Some(Destination::File(file)) => {
+            let unwritable = |error| storage(&format!("cannot write {}: {error}", file.display()));
+            Some(Arc::new(FileSink::open(&file).map_err(unwritable)?))
+        }
+    };
+    Spool::open(root, settings.guards.max_spool_bytes, sink).map_err(|error| storage(&error))
+}

@@ -1,0 +1,126 @@
+//! An approver's answer. Of two answers at the same moment one wins, so the tool runs at most once.
+
+use std::sync::Arc;
+
+use reach_schemas::approval::{Answer, Approval, ApprovalDecision, ApprovalRequest, ApprovalState};
+use reach_schemas::{Encoded, EventKind, Json, Outcome, Status, Timestamp};
+
+use super::ControlError;
+use crate::core::Core;
+use crate::pipeline::{self, Call, Claim, Failure, LEASE, Stored, extension_of};
+use crate::state::{self, Mark, Move, Phase, StateError};
+use crate::{Approver, Router};
+
+impl Router {
+    /// The calls that wait for an approver, oldest first, with the exact arguments that their tools will get.
+    pub async fn approvals(&self) -> Result<Vec<ApprovalRequest>, ControlError> {
+        let mut requests = Vec::new();
+        for row in self.core.state()?.calls_in([Phase::Awaiting; 2]).await? {
+            let awaiting = Stored::of(&row)?.and_then(|stored| stored.awaiting);
+            requests
+                .extend(awaiting.filter(|_| row.due_at > state::now_ms()).map(|awaiting| awaiting.request));
+        }
+        Ok(requests)
+    }
+
+    /// One such call.
+    pub async fn approval(&self, action_id: &str) -> Result<ApprovalRequest, ControlError> {
+        let row = self
+            .core
+            .state()?
+            .call_by_id(action_id)
+            .await?
+            .ok_or_else(|| ControlError::no_call(action_id))?;
+        let awaiting = Stored::of(&row)?.and_then(|stored| stored.awaiting);
+        awaiting.map(|awaiting| awaiting.request).ok_or_else(too_late)
+    }
+
+    /// Answers a request. An approved call is decided again by the policies of today, and runs before this returns.
+    pub async fn decide(
+        &self,
+        action_id: &str,
+        approver: &Approver,
+        decision: ApprovalDecision,
+    ) -> Result<Outcome, ControlError> {
+        // An approver who hangs up must not stop a call halfway.
+        let deciding = decide(self.core.clone(), action_id.into(), approver.clone(), decision);
+        self.core.tasks.spawn(deciding).await.map_err(|error| ControlError::Unavailable(error.to_string()))?
+    }
+}
+
+fn too_late() -> ControlError {
+    ControlError::Conflict("This request has been decided already, or has expired.".into())
+}
+
+async fn decide(
+    core: Arc<Core>,
+    action_id: String,
+    approver: Approver,
+    decision: ApprovalDecision,
+) -> Result<Outcome, ControlError> {
+    core.check_open().map_err(|ending| ControlError::Unavailable(ending.message().into()))?;
+    let state = core.state()?;
+    let row = state.call_by_id(&action_id).await?.ok_or_else(|| ControlError::no_call(&action_id))?;
+    let is_open = row.phase == Phase::Awaiting && row.due_at > state::now_ms();
+    let mut call = Call::revive(&core, &row)?.filter(|_| is_open).ok_or_else(too_late)?;
+    let awaiting = *call.stored.awaiting.take().ok_or_else(too_late)?;
+    let request = awaiting.request;
+    approver
+        .check(&request.approvers, &request.agent_id, request.user_id.as_deref())
+        .map_err(ControlError::Forbidden)?;
+
+    let is_approved = decision.decision == Answer::Approve;
+    let approval = Approval {
+        state: if is_approved { ApprovalState::Approved } else { ApprovalState::Rejected },
+        approver: Some(approver.name().into()),
+        reason: decision.reason.filter(|reason| !reason.trim().is_empty()),
+        decided_at: Some(Timestamp::now()),
+        extended_from: None,
+    };
+    call.event.approval = Some(Encoded::new(&approval));
+    call.event.allowed = Some(is_approved);
+    let running = Move::new(&action_id, &[Phase::Awaiting], Phase::Running, state::after(LEASE));
+    if !state.advance(Move { call: Some(call.stored_text()), ..running }).await? {
+        return Err(too_late());
+    }
+    call.claim = Some(Claim::hold(&core, &action_id, row.args_hash));
+    let mut answer = call.snapshot(EventKind::Approval);
+    answer.time = approval.decided_at;
+    answer.status = Some(if is_approved { Status::Pending } else { Status::Error });
+    core.emit(&answer);
+
+    call.approver = Some(approver);
+    if !is_approved {
+        let reason = approval.reason.map(|reason| format!(" Their reason: {reason}")).unwrap_or_default();
+        let message = format!("The approver rejected this call, so do not send it again.{reason}");
+        return Ok(call.end(Failure::not_approved(message)).await);
+    }
+    let mut action = awaiting.action;
+    // The stored event is redacted, and these two must be exact.
+    (call.event.idempotency_key, call.event.session_id) =
+        (action.idempotency_key.take(), action.session_id.take());
+    if decision.extend
+        && let Err(why) = extend(&mut call, &request, approval).await
+    {
+        call.event.warnings.push(format!("The approval covers this call alone: {why}."));
+    }
+    Ok(pipeline::run(call, awaiting.caller, action).await)
+}
+
+async fn extend(call: &mut Call, request: &ApprovalRequest, approval: Approval) -> Result<(), String> {
+    if call.stored.trace_inferred {
+        return Err("its trace is only a guess".into());
+    }
+    let mut value = Json::of(&Approval { extended_from: Some(request.action_id.clone()), ..approval });
+    call.registry.redactor.json(&mut value);
+    let mark = Mark {
+        scope: &extension_of(&call.event, &request.approvers),
+        name: &request.action_id,
+        value: value.get(),
+        user_id: request.user_id.as_deref(),
+        trace_id: Some(&request.trace_id),
+        due_at: state::after(call.core.settings.guards.keep_grants.0),
+    };
+    let marking = async { call.core.state()?.mark(mark).await };
+    marking.await.map_err(|error: StateError| error.to_string())
+}

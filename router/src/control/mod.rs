@@ -1,0 +1,43 @@
+//! What people and workers do to calls that are waiting: approve them, report on them, settle them.
+
+mod approvals;
+mod outcomes;
+mod tools;
+
+use crate::state::StateError;
+
+/// Why an approval, a callback, a settlement or a switch was not accepted.
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum ControlError {
+    /// There is no such call or tool.
+    #[error("{0}")]
+    NotFound(String),
+    /// It is not theirs to do.
+    #[error("{0}")]
+    Forbidden(String),
+    /// Someone else was first, or the time has passed.
+    #[error("{0}")]
+    Conflict(String),
+    /// It could not be stored or recorded. Nothing changed.
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+impl ControlError {
+    pub(crate) fn no_call(action_id: &str) -> Self {
+        let action_id = reach_schemas::text::one_line(action_id, 100);
+        Self::NotFound(format!("No write or pending call has the id {action_id}."))
+    }
+}
+
+impl From<StateError> for ControlError {
+    fn from(error: StateError) -> Self {
+        Self::Unavailable(error.to_string())
+    }
+}
+
+impl From<reach_journal::Error> for ControlError {
+    fn from(error: reach_journal::Error) -> Self {
+        Self::Unavailable(error.to_string())
+    }
+}

@@ -1,0 +1,45 @@
+//! What recent traces have done: their loop detectors, their counts of calls, and how deep each call lies.
+
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use reach_analysis::loops::Detector;
+
+use super::{Recent, key_of};
+
+const MAX_TRACES: usize = 20_000;
+const MAX_ACTIONS: usize = 100_000;
+
+pub(crate) struct Trace {
+    pub(crate) detector: Detector,
+    pub(crate) calls: u64,
+}
+
+pub(crate) struct Traces {
+    traces: Mutex<Recent<Box<Trace>>>,
+    depths: Mutex<Recent<u32>>,
+    poll_budget: Duration,
+}
+
+impl Traces {
+    pub(crate) fn new(poll_budget: Duration) -> Self {
+        Self { traces: Recent::new(MAX_TRACES).into(), depths: Recent::new(MAX_ACTIONS).into(), poll_budget }
+    }
+
+    pub(crate) fn with<T>(&self, key: u64, work: impl FnOnce(&mut Trace) -> T) -> T {
+        let new = || Box::new(Trace { detector: Detector::with_poll_budget(self.poll_budget), calls: 0 });
+        work(self.traces.lock().entry(key, new))
+    }
+
+    pub(crate) fn has_seen(&self, action_id: &str) -> bool {
+        self.depths.lock().get(key_of(action_id)).is_some()
+    }
+
+    /// Notes a call, and returns how many calls stand above it. A parent that is not known counts as a root.
+    pub(crate) fn descend(&self, action_id: &str, parent_id: Option<&str>) -> u32 {
+        let mut depths = self.depths.lock();
+        let depth = parent_id.map_or(0, |parent| depths.entry(key_of(parent), || 0).saturating_add(1));
+        *depths.entry(key_of(action_id), || 0) = depth;
+        depth
+    }
+}

@@ -1,0 +1,82 @@
+//! Lets a call through that a person has approved, or parks it until one does.
+
+use reach_schemas::approval::{Approval, ApprovalRequest};
+use reach_schemas::{Action, Code, Encoded, Event, Json, Timestamp};
+
+use super::decide::Permit;
+use super::stored::Awaiting;
+use super::{Call, Ending};
+use crate::Caller;
+use crate::state::{self, digest};
+
+/// The scope of the mark that extends an approval to like calls: those of the same agent, user, trace, tool and
+/// operation, which the same policy gives to the same approvers.
+pub(crate) fn extension_of(event: &Event, approvers: &[String]) -> String {
+    let names = [&event.agent_id, &event.user_id, &event.operation, &event.reach_policy];
+    let [agent, user, operation, policy] = names.map(|name| name.as_deref().unwrap_or_default());
+    digest(&["approval", &event.trace_id, &event.tool, agent, user, operation, policy, &approvers.join("\n")])
+}
+
+impl Call {
+    pub(super) async fn approve(
+        &mut self,
+        permit: &Permit,
+        caller: &Caller,
+        action: &Action,
+    ) -> Result<(), Ending> {
+        let Some(approvers) = &permit.approvers else { return Ok(()) };
+        if let Some(approver) = &self.approver {
+            let is_named = approver.check(approvers, self.agent_id(), self.event.user_id.as_deref());
+            let changed = |why| format!("The policies changed while the call waited. {why} Send it again.");
+            is_named.map_err(|why| Ending::refused(Code::PolicyDenied, changed(why)))?;
+        } else if let Some(approval) = Box::pin(self.extended_approval(approvers)).await? {
+            self.event.approval = Some(approval);
+        } else {
+            return Err(self.park(permit, approvers, caller, action));
+        }
+        self.event.allowed = Some(true);
+        Ok(())
+    }
+
+    async fn extended_approval(&self, approvers: &[String]) -> Result<Option<Encoded<Approval>>, Ending> {
+        if self.options.trace_inferred {
+            return Ok(None);
+        }
+        let marks = self.core.state()?.marks(&extension_of(&self.event, approvers)).await?;
+        Ok(marks.values().find_map(|approval| Json::parse(approval).ok()).map(Into::into))
+    }
+
+    fn park(&mut self, permit: &Permit, approvers: &[String], caller: &Caller, action: &Action) -> Ending {
+        self.event.approval = Some(Encoded::new(&Approval::default()));
+        let event = &self.event;
+        let expires_at = state::after(self.core.settings.guards.approval_expiry.0);
+        let request = ApprovalRequest {
+            action_id: self.action_id().into(),
+            trace_id: event.trace_id.clone(),
+            tool: event.tool.clone(),
+            args: Json::of(&permit.args),
+            agent_id: self.agent_id().into(),
+            user_id: event.user_id.clone(),
+            scene: event.scene.clone(),
+            policy: event.reach_policy.clone(),
+            approvers: approvers.to_vec(),
+            model_output: event
+                .model_output
+                .as_deref()
+                .map(|words| self.registry.redactor.text(words).into()),
+            requested_at: event.time.unwrap_or_default(),
+            expires_at: Timestamp::from_millisecond(expires_at).unwrap_or(Timestamp::MAX),
+        };
+        let action = Action {
+            operation: event.operation.clone(),
+            role: event.role.clone(),
+            version: self.handling.version.clone(),
+            timeout_ms: action.timeout_ms,
+            idempotency_key: event.idempotency_key.clone(),
+            session_id: event.session_id.clone(),
+            ..Action::new(&event.tool, permit.args.clone().into())
+        };
+        self.stored.awaiting = Some(Box::new(Awaiting { request, caller: caller.clone(), action }));
+        Ending::Awaiting { expires_at }
+    }
+}

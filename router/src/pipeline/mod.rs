@@ -1,0 +1,96 @@
+//! The one way from an action to its outcome. Every way out of it leaves an event.
+
+mod approve;
+mod call;
+mod claim;
+mod decide;
+mod ending;
+mod execute;
+mod finish;
+mod guard;
+mod identify;
+mod pending;
+mod resolve;
+mod stored;
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use reach_schemas::{Action, Outcome};
+use tokio_util::sync::CancellationToken;
+
+pub(crate) use approve::extension_of;
+pub(crate) use call::Call;
+pub(crate) use claim::{Claim, LEASE};
+pub(crate) use ending::{Ending, Failure, unknown_outcome};
+pub(crate) use pending::PROGRESS;
+pub(crate) use resolve::{PROGRESS_TOOL, conversation};
+pub(crate) use stored::Stored;
+
+use crate::core::Core;
+use crate::{CallOptions, Caller};
+
+/// The stages, in an order that matters:
+///
+/// - Arguments are normalised and scoped before they are validated and decided, so what is decided is what runs.
+/// - The decision comes before the claim, so a key replays an outcome only to a caller who is still allowed.
+/// - The claim comes before the guards, so a replay uses up no limit and is never taken for a loop.
+/// - The guards come before approval, so nobody is asked about a call that could not run.
+async fn stages(call: &mut Call, caller: &Caller, mut action: Action) -> Result<Ending, Ending> {
+    call.identify(caller, &action).await?;
+    if action.tool.as_deref() == Some(PROGRESS_TOOL) {
+        return Box::pin(call.report_progress(caller, &action.payload)).await;
+    }
+    let registry = call.registry.clone();
+    let entry = call.resolve(&registry, caller, &mut action).await?;
+    let args = call.normalise(entry, &mut action)?;
+    let permit = call.decide(entry, caller, args).await?;
+    call.claim(entry, &permit, &action).await?;
+    let admission = call.guard(entry, &permit, &action).await?;
+    call.approve(&permit, caller, &action).await?;
+    call.execute(entry, &permit, &action, admission).await
+}
+
+/// Runs the stages, then shapes and records whichever way they ended.
+pub(crate) async fn run(mut call: Call, caller: Caller, action: Action) -> Outcome {
+    let (Ok(ending) | Err(ending)) = stages(&mut call, &caller, action).await;
+    call.end(ending).await
+}
+
+pub(crate) fn start(core: &Arc<Core>, caller: &Caller, mut action: Action, options: CallOptions) -> Running {
+    let call = Call::begin(core, caller, &mut action, options);
+    Running { hang_up: call.hang_up.clone(), rest: Some(run(call, caller.clone(), action).boxed()) }
+}
+
+/// A call in progress. If its caller hangs up, the rest goes on in the background, where a read is cancelled,
+/// a write finishes, and both are recorded. Until then it costs no task.
+pub(crate) struct Running {
+    rest: Option<BoxFuture<'static, Outcome>>,
+    hang_up: CancellationToken,
+}
+
+impl Future for Running {
+    type Output = Outcome;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Outcome> {
+        let Some(rest) = &mut self.rest else { return Poll::Pending };
+        let outcome = ready!(rest.poll_unpin(context));
+        self.rest = None;
+        Poll::Ready(outcome)
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        if let Some(rest) = self.rest.take()
+            && !std::thread::panicking()
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            self.hang_up.cancel();
+            runtime.spawn(rest);
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! Which tool is meant, and its arguments under the names that it declares.
+
+use std::sync::Arc;
+
+use reach_schemas::event::{Change, ChangeKind};
+use reach_schemas::{Action, Code, Json, Object};
+use serde_json::Value;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{Call, Ending};
+use crate::Caller;
+use crate::registry::{Entry, Registry};
+use crate::state::digest;
+
+/// The built-in tool with which a model asks after work that is pending.
+pub(crate) const PROGRESS_TOOL: &str = "reach.progress";
+
+/// The scope of `grants` and `requires`: one agent, user and session, or else trace.
+pub(crate) fn conversation(
+    agent: &str,
+    user: Option<&str>,
+    session: Option<&str>,
+    trace: Option<&str>,
+) -> Option<String> {
+    let (kind, id) = session.map(|id| ("session", id)).or(trace.map(|id| ("trace", id)))?;
+    Some(digest(&[kind, id, agent, user.unwrap_or_default()]))
+}
+
+impl Call {
+    pub(super) async fn resolve<'r>(
+        &mut self,
+        registry: &'r Registry,
+        _caller: &Caller,
+        action: &mut Action,
+    ) -> Result<&'r Arc<Entry>, Ending> {
+        let entry = self.find_tool(registry, action).inspect_err(|_| self.note_payload(action))?;
+        entry.tool.name().clone_into(&mut self.event.tool);
+        self.event.connector = Some(entry.connector.kind().into());
+        self.handling.version.clone_from(&entry.tool.spec().version);
+        self.entry = Some(entry.clone());
+        Ok(entry)
+    }
+
+    fn find_tool<'r>(&self, registry: &'r Registry, action: &Action) -> Result<&'r Arc<Entry>, Ending> {
+        let Some(name) = &action.tool else {
+            return Err(Ending::invalid("Give `type`, the name of a tool, or `intent`, a request in words."));
+        };
+        // A trace stays with one version, on every replica.
+        let bucket = xxh3_64(self.event.trace_id.as_bytes());
+        let found = registry.find_within(action.reach.as_deref(), name, action.version.as_deref(), bucket);
+        found.map_err(|unknown| Ending::refused(Code::ToolNotFound, unknown))
+    }
+
+    pub(super) fn normalise(&mut self, entry: &Entry, action: &mut Action) -> Result<Object, Ending> {
+        let mut args = match action.payload.take() {
+            Value::Object(args) => args,
+            Value::Null => Object::new(),
+            other => {
+                self.event.input_snapshot = Some(other.into());
+                return Err(Ending::invalid("The arguments must be a JSON object, with one field for each."));
+            }
+        };
+        let checked = entry.tool.operation(action.operation.as_deref()).and_then(|operation| {
+            self.event.operation = operation.map(Into::into);
+            entry.tool.normalise(&mut args)
+        });
+        let renames = checked.map_err(|invalid| self.reject_arguments(&args, invalid))?;
+        self.event.warnings.extend(renames.iter().filter_map(rename_warning));
+        self.handling.changes.extend(renames);
+        Ok(args)
+    }
+
+    pub(super) fn reject_arguments(&mut self, args: &Object, why: impl ToString) -> Ending {
+        self.event.input_snapshot = Some(Json::of(args));
+        Ending::invalid(why.to_string())
+    }
+
+    pub(super) fn conversation(&self) -> Option<String> {
+        let trace = Some(self.event.trace_id.as_str()).filter(|_| !self.options.trace_inferred);
+        conversation(self.agent_id(), self.event.user_id.as_deref(), self.event.session_id.as_deref(), trace)
+    }
+}
+
+fn rename_warning(change: &Change) -> Option<String> {
+    let was = change.was.as_ref().filter(|_| change.kind == ChangeKind::Renamed)?.as_str()?;
+    Some(format!("The argument `{was}` was read as `{}`. Use that name.", change.field))
+}

@@ -1,0 +1,121 @@
+//! The files of a configuration folder, and whether they have changed since they were read.
+
+use std::cell::RefCell;
+use std::fs;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use reach_policy::{Catalogue, ConfigError, PolicySet, Rules, Source, ToolsFile};
+
+use crate::{Settings, resolve_path};
+
+const MAX_FILE_BYTES: u64 = 64 << 20;
+
+/// The time and size of each file that was read, or looked for.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Stamps(Vec<(PathBuf, Option<(SystemTime, u64)>)>);
+
+impl Stamps {
+    /// The same files, as they are now.
+    pub(crate) fn refreshed(&self) -> Self {
+        Self(self.0.iter().map(|(path, _)| (path.clone(), stamp(path))).collect())
+    }
+}
+
+fn stamp(path: &Path) -> Option<(SystemTime, u64)> {
+    let metadata = fs::metadata(path).ok()?;
+    Some((metadata.modified().ok()?, metadata.len()))
+}
+
+/// Configuration that a program gives as text, in place of a file.
+#[derive(Default)]
+pub(crate) struct Texts {
+    pub(crate) tools: Option<String>,
+    pub(crate) policies: Option<String>,
+}
+
+pub(super) struct Folder<'a> {
+    path: Option<&'a Path>,
+    stamps: RefCell<Stamps>,
+}
+
+impl<'a> Folder<'a> {
+    pub(super) fn new(path: Option<&'a Path>) -> Self {
+        Self { path, stamps: RefCell::default() }
+    }
+
+    pub(super) fn into_stamps(self) -> Stamps {
+        self.stamps.into_inner()
+    }
+
+    fn watch(&self, path: PathBuf) {
+        self.stamps.borrow_mut().0.push((path.clone(), stamp(&path)));
+    }
+
+    /// `None` if there is neither the text nor the file.
+    pub(super) fn source(&self, name: &str, text: Option<&str>) -> Result<Option<Source>, ConfigError> {
+        let (None, Some(folder)) = (text, self.path) else {
+            return Ok(text.map(|text| Source::new(name, text)));
+        };
+        let path = folder.join(name);
+        match self.read(&path) {
+            Ok(text) => {
+                Ok(Some(Source::new(path.strip_prefix(".").unwrap_or(&path).to_string_lossy(), text)))
+            }
+            Err(error) if error.kind() == io::ErrorKind::NotFound && folder.is_dir() => Ok(None),
+            Err(error) => Err(ConfigError::new(format!("cannot read {}: {error}", path.display()))),
+        }
+    }
+
+    pub(super) fn tools(&self, text: Option<&str>) -> Result<Option<ToolsFile>, ConfigError> {
+        let folder = self.path.unwrap_or(Path::new("."));
+        let read = |name: &str| self.read(&folder.join(name)).map_err(|error| error.to_string());
+        self.source("tools.yaml", text)?.map(|source| ToolsFile::parse(&source, &read)).transpose()
+    }
+
+    pub(super) fn policies(
+        &self,
+        text: Option<&str>,
+        catalogue: &Catalogue,
+    ) -> Result<PolicySet, ConfigError> {
+        let source = self.source("policies.yaml", text)?.unwrap_or_else(|| Source::new("policies.yaml", ""));
+        PolicySet::parse_resolving(&source, catalogue, &resolve_path)
+    }
+
+    pub(super) fn settings(&self) -> Result<Settings, ConfigError> {
+        self.source("reach.yaml", None)?.map_or_else(|| Ok(Settings::default()), |source| source.parse())
+    }
+
+    fn read(&self, path: &Path) -> io::Result<String> {
+        // Stamped first, so that an edit during the read shows as a change.
+        self.watch(path.into());
+        let mut bytes = Vec::new();
+        fs::File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+        if bytes.len() as u64 > MAX_FILE_BYTES {
+            return Err(io::Error::other(format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20)));
+        }
+        String::from_utf8(bytes).map_err(|error| {
+            let valid = error.as_bytes().iter().take(error.utf8_error().valid_up_to());
+            let line = valid.filter(|byte| **byte == b'\n').count() + 1;
+            io::Error::other(format!("line {line} is not UTF-8; save the file as UTF-8"))
+        })
+    }
+}
+
+/// Reads a folder's tools and policies, to decide calls without making them. It needs no secret and no network.
+///
+/// Names that only an MCP server could confirm are taken on trust, and so are all names if there is no `tools.yaml`.
+pub fn read_rules(config_dir: &Path) -> Result<Rules, ConfigError> {
+    let folder = Folder::new(Some(config_dir));
+    let catalogue = match folder.tools(None)? {
+        Some(file) => Catalogue::new(file.tools.clone(), file.open_namespaces())?,
+        None => Catalogue::new(Vec::new(), vec![String::new()])?,
+    };
+    Ok(Rules { policies: folder.policies(None, &catalogue)?, catalogue })
+}
+
+/// Reads the router's keys of a folder's `reach.yaml`, which need not exist.
+pub fn read_settings(config_dir: &Path) -> Result<Settings, ConfigError> {
+    Folder::new(Some(config_dir)).settings()
+}

@@ -1,0 +1,86 @@
+//! Builds a registry from files, text and Rust handlers.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use reach_policy::{Catalogue, ConfigError, Tool};
+use reach_schemas::Redactor;
+
+use super::files::Folder;
+use super::{Entry, Registry, Stamps, Texts};
+use crate::Settings;
+use crate::connectors::{Binder, Connector, Connectors, ToolSpec};
+use crate::pipeline::PROGRESS_TOOL;
+
+pub(crate) struct Loader {
+    pub(crate) config_dir: Option<PathBuf>,
+    pub(crate) texts: Texts,
+    /// Given by the program, in place of `reach.yaml`.
+    pub(crate) settings: Option<Settings>,
+    pub(crate) handlers: Vec<(Arc<Tool>, Arc<dyn Connector>)>,
+    pub(crate) connectors: Connectors,
+}
+
+impl Loader {
+    /// The stamps are those of the files that were read, whether or not they were good.
+    pub(crate) async fn load(
+        self: &Arc<Self>,
+        previous: Arc<Registry>,
+    ) -> (Result<Registry, ConfigError>, Stamps) {
+        let loader = self.clone();
+        let loading = tokio::task::spawn_blocking(move || {
+            let folder = Folder::new(loader.config_dir.as_deref());
+            (loader.build(&folder, &previous), folder.into_stamps())
+        });
+        loading.await.unwrap_or_else(|error| (Err(plain(error)), Stamps::default()))
+    }
+
+    fn build(&self, folder: &Folder<'_>, previous: &Registry) -> Result<Registry, ConfigError> {
+        let settings = self.settings.clone().map_or_else(|| folder.settings(), Ok)?;
+        let file = folder.tools(self.texts.tools.as_deref())?.unwrap_or_default();
+        let handled = self.handlers.iter().map(|(tool, _)| tool);
+        let catalogue =
+            Catalogue::new(handled.chain(&file.tools).cloned().collect(), file.open_namespaces())?;
+        if let Some(tool) = catalogue.get(PROGRESS_TOOL) {
+            return Err(tool.error_at(&["name"], format!("{PROGRESS_TOOL} is the router's own tool")));
+        }
+        let policies = folder.policies(self.texts.policies.as_deref(), &catalogue)?;
+
+        let binder = self.connectors.configure(&settings.credentials, &file.connectors).map_err(plain)?;
+        let mut connected = self.handlers.clone();
+        for tool in file.tools.iter().filter(|tool| !tool.spec().retired) {
+            connected.push((tool.clone(), bind(&binder, tool)?));
+        }
+        let mut entries: HashMap<String, Vec<Arc<Entry>>> = HashMap::default();
+        for (tool, connector) in connected {
+            let fact_tools = tool.facts().iter().filter_map(|fact| catalogue.get(&fact.tool));
+            let sensitive =
+                fact_tools.chain([&tool]).flat_map(|tool| &tool.spec().sensitive).cloned().collect();
+            let health = previous.entry_of(&tool).map(|entry| entry.health.clone()).unwrap_or_default();
+            let entry = Entry { finishes_later: finishes_later(&tool), tool, connector, health, sensitive };
+            entries.entry(entry.tool.name().into()).or_default().push(Arc::new(entry));
+        }
+        let redactor = Redactor::new(&settings.redaction).map_err(plain)?.with_secrets(binder.secrets());
+        Ok(Registry { catalogue, policies, redactor, entries })
+    }
+}
+
+fn finishes_later(tool: &Tool) -> bool {
+    tool.poll().is_some() || tool.spec().callback || tool.spec().subject.is_some()
+}
+
+fn bind(binder: &Binder, tool: &Tool) -> Result<Arc<dyn Connector>, ConfigError> {
+    let spec = ToolSpec {
+        name: tool.name(),
+        binding: tool.binding(),
+        risk: tool.risk(),
+        arguments: &tool.argument_names(),
+        finishes_later: finishes_later(tool),
+    };
+    binder.bind(spec).map_err(|error| tool.error_at(&["name"], error.to_string()))
+}
+
+fn plain(error: impl ToString) -> ConfigError {
+    ConfigError::new(error.to_string())
+}

@@ -1,0 +1,67 @@
+//! The tools and policies in force. A registry never changes: a reload builds a new one and swaps it in whole.
+
+mod files;
+mod loader;
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use reach_policy::{Catalogue, PolicySet, Tool};
+use reach_schemas::Redactor;
+
+pub(crate) use files::{Stamps, Texts};
+pub use files::{read_rules, read_settings};
+pub(crate) use loader::Loader;
+
+use crate::connectors::Connector;
+use crate::guards::Health;
+
+/// One version of one tool, ready to run.
+pub(crate) struct Entry {
+    pub(crate) tool: Arc<Tool>,
+    pub(crate) connector: Arc<dyn Connector>,
+    /// It is handed on at a reload, so that an edit closes no breaker.
+    pub(crate) health: Arc<Health>,
+    /// Its own sensitive fields and those of its facts, which its events hold too.
+    pub(crate) sensitive: Vec<String>,
+    /// Its result may come by a callback or a poll.
+    pub(crate) finishes_later: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Registry {
+    pub(crate) catalogue: Catalogue,
+    pub(crate) policies: PolicySet,
+    pub(crate) redactor: Redactor,
+    /// The live versions of each tool.
+    entries: HashMap<String, Vec<Arc<Entry>>>,
+}
+
+impl Registry {
+    /// The error is for a model. `bucket` picks among versions that share the traffic.
+    pub(crate) fn find(&self, name: &str, version: Option<&str>, bucket: u64) -> Result<&Arc<Entry>, String> {
+        let tool = self.catalogue.resolve(name, version, bucket).map_err(|unknown| unknown.to_string())?;
+        self.entry_of(tool).ok_or_else(|| format!("The tool `{name}` has no connector."))
+    }
+
+    /// As `find`, for a name that may be given without its namespace.
+    pub(crate) fn find_within(
+        &self,
+        namespace: Option<&str>,
+        name: &str,
+        version: Option<&str>,
+        bucket: u64,
+    ) -> Result<&Arc<Entry>, String> {
+        let is_full =
+            |namespace: &&str| name.strip_prefix(namespace).is_some_and(|rest| rest.starts_with('.'));
+        match namespace.filter(|namespace| !namespace.is_empty() && !is_full(namespace)) {
+            Some(namespace) => self.find(&format!("{namespace}.{name}"), version, bucket),
+            None => self.find(name, version, bucket),
+        }
+    }
+
+    /// The entry of this name and version.
+    pub(crate) fn entry_of(&self, tool: &Tool) -> Option<&Arc<Entry>> {
+        self.entries.get(tool.name())?.iter().find(|entry| entry.tool.spec().version == tool.spec().version)
+    }
+}

@@ -1,0 +1,138 @@
+//! The router's keys of `reach.yaml`.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use reach_policy::Window;
+use reach_schemas::redact::RedactionSettings;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::connectors::CredentialConfig;
+
+const MINUTE: u64 = 60;
+const HOUR: u64 = 60 * MINUTE;
+
+const fn seconds(count: u64) -> Window {
+    Window(Duration::from_secs(count))
+}
+
+/// The router's keys of `reach.yaml`. `credentials` and `redaction` are reloaded; the rest is read at the start.
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Settings {
+    /// Secrets, by the alias that tools use.
+    pub credentials: BTreeMap<String, CredentialConfig>,
+    /// What to mask beyond the built-in rules.
+    pub redaction: RedactionSettings,
+    /// Who is told of what.
+    pub alerts: Vec<AlertRule>,
+    /// The limits that hold whatever the policies say.
+    pub guards: GuardSettings,
+    /// Shows and runs only tools that change nothing.
+    pub read_only: bool,
+    /// A `postgres://` address, for state that several gateways share. By default, SQLite in the data folder.
+    pub state_url: Option<String>,
+    /// The address at which workers reach the gateway with their callbacks.
+    pub public_url: Option<String>,
+}
+
+/// The limits that hold whatever the policies say.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct GuardSettings {
+    /// Calls a minute, in all.
+    pub rate_per_minute: Option<u32>,
+    /// Calls a minute for each user.
+    pub user_rate_per_minute: Option<u32>,
+    /// Calls at once to a tool that sets no limit of its own.
+    pub concurrency: u32,
+    /// The time for a call, retries included, to a tool that sets none of its own.
+    pub timeout_ms: u64,
+    /// The size at which a result is cut for the caller.
+    pub max_result_bytes: usize,
+    /// How many times a task may be handed on.
+    pub delegation_depth: u32,
+    /// Calls in one trace.
+    pub calls_per_trace: Option<u64>,
+    /// How long paced polling may go on before it counts as a loop.
+    pub poll_budget: Window,
+    /// When a failing tool is rested.
+    pub breaker: BreakerSettings,
+    /// How long a finished call's idempotency key and outcome are kept.
+    pub keep_keys: Window,
+    /// How long a conversation keeps a grant or an extended approval.
+    pub keep_grants: Window,
+    /// How long a request waits for an approver.
+    pub approval_expiry: Window,
+    /// How long work may be pending before an alert, unless its tool says otherwise.
+    pub stuck_after: Window,
+    /// How many bytes of events may wait for the collector before calls are refused.
+    pub max_spool_bytes: u64,
+}
+
+impl Default for GuardSettings {
+    fn default() -> Self {
+        Self {
+            rate_per_minute: None,
+            user_rate_per_minute: None,
+            concurrency: 1024,
+            timeout_ms: 30_000,
+            max_result_bytes: 256 << 10,
+            delegation_depth: 5,
+            calls_per_trace: None,
+            poll_budget: seconds(HOUR),
+            breaker: BreakerSettings::default(),
+            keep_keys: seconds(7 * 24 * HOUR),
+            keep_grants: seconds(24 * HOUR),
+            approval_expiry: seconds(24 * HOUR),
+            stuck_after: seconds(15 * MINUTE),
+            max_spool_bytes: 8 << 30,
+        }
+    }
+}
+
+/// When a failing tool is rested.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct BreakerSettings {
+    /// The failed calls that are tolerated. One more opens the breaker.
+    pub failures: u16,
+    /// The time in which they are counted.
+    pub within: Window,
+    /// The time until one call is let through as a probe.
+    pub rest: Window,
+}
+
+impl Default for BreakerSettings {
+    fn default() -> Self {
+        Self { failures: 5, within: seconds(10), rest: seconds(10) }
+    }
+}
+
+/// One webhook, and what it is told of.
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct AlertRule {
+    /// What it is told of.
+    pub events: Vec<AlertKind>,
+    /// Where each alert is posted, as JSON.
+    #[schemars(with = "String")]
+    pub webhook: url::Url,
+}
+
+/// Something that a person should hear of.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum AlertKind {
+    /// A call waits for an approver.
+    Approval,
+    /// A result has not come, or a write's outcome is unknown.
+    PendingStuck,
+    /// The loop guard refused a call.
+    Loop,
+    /// A tool is being rested.
+    BreakerOpen,
+    /// An agent was denied a tool.
+    Denials,
+}

@@ -1,0 +1,130 @@
+//! Counts and sums within a sliding window.
+//!
+//! A bucket is one row of about a hundred slots, whatever the number of calls. What is spent counts until its
+//! whole slot has left the window, so a limit errs on the strict side, by at most a hundredth of the window.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Database, Param, State, StateError, now_ms};
+
+const SLOTS: i64 = 100;
+/// Lets 0.1 and 0.2 fit in 0.3.
+const ROUNDING: f64 = 1e-12;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Spend {
+    pub(crate) bucket: String,
+    /// Negative to give back what a call that never ran had spent.
+    pub(crate) amount: f64,
+    pub(crate) max: f64,
+    pub(crate) window_ms: i64,
+    /// When the call was made. It names the slot, so a refund lands where its spend did.
+    pub(crate) at: i64,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Spent {
+    /// The total, this spend included.
+    pub(crate) used: f64,
+    /// If not, nothing was taken.
+    pub(crate) fits: bool,
+}
+
+/// What was spent, by the time at which it stops counting.
+#[derive(Default, Serialize, Deserialize)]
+struct Slots(BTreeMap<i64, f64>);
+
+impl Slots {
+    fn spend(&mut self, spend: &Spend, now: i64) -> Spent {
+        self.0.retain(|until, _| *until > now);
+        let used = self.0.values().sum::<f64>() + spend.amount;
+        let fits = spend.amount < 0.0 || used <= spend.max * (1.0 + ROUNDING);
+        if fits {
+            let width = (spend.window_ms / SLOTS).max(1);
+            let until = (spend.at / width + 1).saturating_mul(width).saturating_add(spend.window_ms);
+            let slot = self.0.entry(until).or_default();
+            *slot = (*slot + spend.amount).max(0.0);
+        }
+        Spent { used, fits }
+    }
+}
+
+impl State {
+    pub(crate) async fn spend(&self, spend: Spend) -> Result<Spent, StateError> {
+        self.spends.submit(spend).await
+    }
+}
+
+pub(super) async fn apply(database: Database, spends: Vec<Spend>) -> Result<Vec<Spent>, StateError> {
+    let mut by_bucket: BTreeMap<&str, Vec<(usize, &Spend)>> = BTreeMap::new();
+    for (index, spend) in spends.iter().enumerate() {
+        by_bucket.entry(&spend.bucket).or_default().push((index, spend));
+    }
+    let mut answers = BTreeMap::new();
+    for (bucket, spends) in by_bucket {
+        // Compare and swap. Losing means that another router got through, so this ends.
+        loop {
+            let read = "SELECT slots FROM reach_budgets WHERE bucket = $1";
+            let row = database.run(read, vec![bucket.into()]).await?.pop();
+            let before = row.map(|row| row.text(0)).transpose()?.unwrap_or_else(|| "{}".into());
+            let mut slots: Slots = serde_json::from_str(&before)?;
+            let now = now_ms();
+            answers.extend(spends.iter().map(|(index, spend)| (*index, slots.spend(spend, now))));
+            let after = serde_json::to_string(&slots)?;
+            if after == before {
+                break;
+            }
+            let write = "INSERT INTO reach_budgets (bucket, slots, due_at) VALUES ($1, $2, $3) \
+                         ON CONFLICT (bucket) DO UPDATE SET slots = $2, due_at = $3 \
+                         WHERE reach_budgets.slots = $4 RETURNING due_at";
+            let due_at = slots.0.keys().next_back().copied().unwrap_or(now);
+            let params = vec![bucket.into(), Param::Text(after), Param::Number(due_at), Param::Text(before)];
+            if !database.run(write, params).await?.is_empty() {
+                break;
+            }
+        }
+    }
+    Ok(answers.into_values().collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn spend(amount: f64, max: f64, at: i64) -> Spend {
+        Spend { bucket: String::new(), amount, max, window_ms: 1000, at }
+    }
+
+    #[test]
+    fn cents_add_up_and_a_refund_makes_room() {
+        let mut slots = Slots::default();
+        assert!(slots.spend(&spend(0.1, 0.3, 0), 0).fits && slots.spend(&spend(0.2, 0.3, 5), 5).fits);
+        assert!(!slots.spend(&spend(0.01, 0.3, 6), 6).fits);
+        slots.spend(&spend(-0.2, 0.3, 5), 500);
+        assert!(slots.spend(&spend(0.2, 0.3, 600), 600).fits);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn no_window_ever_holds_more_than_the_limit(steps in prop::collection::vec((0..200_i64, 1..40_u8), 0..200)) {
+            let (mut slots, mut now, mut taken) = (Slots::default(), 0, Vec::new());
+            for (gap, amount) in steps {
+                now += gap;
+                let amount = f64::from(amount);
+                let within = |span| taken.iter().filter(|(at, _)| now - at <= span).map(|(_, sum)| sum).sum::<f64>();
+                if slots.spend(&spend(amount, 100.0, now), now).fits {
+                    prop_assert!(within(1000) + amount <= 100.0);
+                    taken.push((now, amount));
+                } else {
+                    prop_assert!(within(1010) + amount > 100.0);
+                }
+            }
+        }
+    }
+}

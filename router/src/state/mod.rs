@@ -1,0 +1,170 @@
+//! What must outlive a process and be shared between replicas: calls, marks and budgets.
+//!
+//! Every change is one atomic statement that says which state it expects, so no transaction is ever open
+//! and two routers can never both win. The SQL is the same for SQLite and PostgreSQL.
+
+mod batcher;
+mod budgets;
+mod calls;
+mod marks;
+#[cfg_attr(not(any(feature = "sqlite", feature = "postgres")), path = "no_sql.rs")]
+mod sql;
+
+use std::path::Path;
+use std::time::Duration;
+
+use reach_schemas::Timestamp;
+use sha2::{Digest, Sha256};
+
+use batcher::Batcher;
+pub(crate) use budgets::{Spend, Spent};
+pub(crate) use calls::{CallRow, Move, NewCall, Phase};
+pub(crate) use marks::Mark;
+use sql::Database;
+
+const SCHEMA: &str = include_str!("schema.sql");
+/// The `due_at` of what never lapses.
+pub(crate) const NEVER: i64 = i64::MAX;
+/// How many lapsed rows one statement deletes, so that it never holds up a write for long.
+const PRUNE_ROWS: i64 = 2000;
+
+/// The state store could not be read or written.
+#[derive(Debug, Clone, thiserror::Error)]
+pub(crate) enum StateError {
+    #[error(
+        "the router has no state store, which it needs for writes, approvals, budgets and grants; give it a data folder"
+    )]
+    Missing,
+    #[error("the router's state store failed: {0}")]
+    Failed(String),
+}
+
+impl From<serde_json::Error> for StateError {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Failed(format!("a row is unreadable: {error}"))
+    }
+}
+
+/// A value bound to a statement.
+#[cfg_attr(not(any(feature = "sqlite", feature = "postgres")), expect(dead_code))]
+enum Param {
+    Text(String),
+    Number(i64),
+}
+
+impl From<&str> for Param {
+    fn from(text: &str) -> Self {
+        Self::Text(text.into())
+    }
+}
+
+pub(crate) struct State {
+    database: Database,
+    claims: Batcher<NewCall, bool>,
+    moves: Batcher<Move, bool>,
+    spends: Batcher<Spend, Spent>,
+}
+
+impl State {
+    pub(crate) async fn sqlite(file: &Path) -> Result<Self, StateError> {
+        Database::sqlite(file, SCHEMA).await.map(Self::over)
+    }
+
+    pub(crate) async fn postgres(url: &str) -> Result<Self, StateError> {
+        Database::postgres(url, SCHEMA).await.map(Self::over)
+    }
+
+    fn over(database: Database) -> Self {
+        Self {
+            claims: Batcher::start(database.clone(), calls::insert),
+            moves: Batcher::start(database.clone(), calls::update),
+            spends: Batcher::start(database.clone(), budgets::apply),
+            database,
+        }
+    }
+
+    /// Deletes some of what has lapsed, and says whether more is waiting.
+    pub(crate) async fn prune(&self) -> Result<bool, StateError> {
+        let tables = [
+            ("reach_calls", "key_hash", "phase IN ('done', 'freed') AND"),
+            ("reach_marks", "scope, name", ""),
+            ("reach_budgets", "bucket", ""),
+        ];
+        let mut is_more = false;
+        for (table, key, condition) in tables {
+            let sql = format!(
+                "DELETE FROM {table} WHERE {condition} due_at <= $1 AND ({key}) IN \
+                 (SELECT {key} FROM {table} WHERE {condition} due_at <= $1 LIMIT {PRUNE_ROWS}) RETURNING due_at"
+            );
+            is_more |=
+                self.database.run(&sql, vec![Param::Number(now_ms())]).await?.len() == PRUNE_ROWS as usize;
+        }
+        Ok(is_more)
+    }
+
+    /// Forgets what these users and traces did, and returns the number of calls. Their keys stay used.
+    pub(crate) async fn erase(
+        &self,
+        users: &[String],
+        traces: &[String],
+        keep_keys_until: i64,
+    ) -> Result<u64, StateError> {
+        let mut erased = 0;
+        for (column, names) in [("user_hash", users), ("trace_hash", traces)] {
+            for names in names.chunks(500) {
+                let hashes = || names.iter().map(|name| Param::Text(digest(&[name])));
+                let among = format!("{column} IN {}", placeholders(1, names.len()));
+                let sql = format!(
+                    "UPDATE reach_calls SET call = '', outcome = '', user_hash = '', trace_hash = '', \
+                     phase = CASE WHEN phase = 'freed' THEN phase ELSE 'done' END, \
+                     due_at = CASE WHEN phase IN ('done', 'freed', 'awaiting') THEN ${} ELSE {NEVER} END \
+                     WHERE {among} RETURNING due_at",
+                    names.len() + 1
+                );
+                let params = hashes().chain([Param::Number(keep_keys_until)]).collect();
+                erased += self.database.run(&sql, params).await?.len() as u64;
+                self.database
+                    .run(&format!("DELETE FROM reach_marks WHERE {among}"), hashes().collect())
+                    .await?;
+            }
+        }
+        self.database.scrub().await?;
+        Ok(erased)
+    }
+
+    pub(crate) async fn close(&self) {
+        self.database.close().await;
+    }
+}
+
+/// A hash of several texts, in which no two lists give the same bytes.
+pub(crate) fn digest(parts: &[&str]) -> String {
+    let mut hasher = Sha256::new();
+    for part in parts {
+        hasher.update((part.len() as u64).to_le_bytes());
+        hasher.update(part);
+    }
+    hex::encode(hasher.finalize().iter().take(20).copied().collect::<Vec<_>>())
+}
+
+pub(crate) fn now_ms() -> i64 {
+    Timestamp::now().as_millisecond()
+}
+
+pub(crate) fn millis(duration: Duration) -> i64 {
+    duration.as_millis().try_into().unwrap_or(NEVER)
+}
+
+/// The `due_at` that lies this far ahead.
+pub(crate) fn after(delay: Duration) -> i64 {
+    now_ms().saturating_add(millis(delay))
+}
+
+/// `($1, $2), ($3, $4)`, for two rows of two columns.
+fn placeholders(rows: usize, columns: usize) -> String {
+    let row = |row: usize| {
+        let numbers: Vec<_> = (1..=columns).map(|column| format!("${}", row * columns + column)).collect();
+        format!("({})", numbers.join(", "))
+    };
+    (0..rows).map(row).collect::<Vec<_>>().join(", ")
+}

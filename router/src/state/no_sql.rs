@@ -1,0 +1,40 @@
+//! Takes the place of `sql.rs` in a build with no database driver. Its types have no values.
+
+use std::path::Path;
+
+use super::{Param, StateError};
+
+#[derive(Clone)]
+pub(super) enum Database {}
+
+pub(super) enum Row {}
+
+impl Database {
+    pub(super) async fn sqlite(_: &Path, _: &'static str) -> Result<Self, StateError> {
+        Err(StateError::Failed("this build lacks the `sqlite` feature".into()))
+    }
+
+    pub(super) async fn postgres(_: &str, _: &'static str) -> Result<Self, StateError> {
+        Err(StateError::Failed("this build lacks the `postgres` feature".into()))
+    }
+
+    pub(super) async fn run(&self, _: &str, _: Vec<Param>) -> Result<Vec<Row>, StateError> {
+        match *self {}
+    }
+
+    pub(super) async fn scrub(&self) -> Result<(), StateError> {
+        match *self {}
+    }
+
+    pub(super) async fn close(&self) {}
+}
+
+impl Row {
+    pub(super) fn text(&self, _: usize) -> Result<String, StateError> {
+        match *self {}
+    }
+
+    pub(super) fn number(&self, _: usize) -> Result<i64, StateError> {
+        match *self {}
+    }
+}

@@ -1,0 +1,107 @@
+//! The connection to SQLite or PostgreSQL. It is the only code that knows which of the two is in use.
+
+use std::path::Path;
+use std::time::Duration;
+
+use backon::{ExponentialBuilder, Retryable};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use sqlx::any::{AnyConnectOptions, AnyPoolOptions, AnyRow};
+use sqlx::{AnyPool, AssertSqlSafe, ConnectOptions, Executor, Row as _};
+
+use super::{Param, StateError};
+
+/// `secure_delete` zeroes freed pages, so that erased and expired rows leave no bytes behind.
+const SQLITE_SETUP: &str = "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL; \
+    PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;";
+const POSTGRES_SETUP: &str = "SET statement_timeout = '30s'; SET client_min_messages = warning;";
+const POSTGRES_CONNECTIONS: u32 = 8;
+
+#[derive(Clone)]
+pub(super) struct Database {
+    pool: AnyPool,
+    is_sqlite: bool,
+}
+
+pub(super) struct Row(AnyRow);
+
+impl From<sqlx::Error> for StateError {
+    fn from(error: sqlx::Error) -> Self {
+        Self::Failed(error.to_string())
+    }
+}
+
+impl Database {
+    pub(super) async fn sqlite(file: &Path, schema: &'static str) -> Result<Self, StateError> {
+        // One connection: SQLite has one writer anyway, and its own waiting is a coarse sleep.
+        let pool = AnyPoolOptions::new().max_connections(1).test_before_acquire(false);
+        let file = file.to_string_lossy();
+        let url = format!("sqlite:{}?mode=rwc", utf8_percent_encode(&file, NON_ALPHANUMERIC));
+        Self::open(pool.acquire_timeout(Duration::from_secs(60)), &url, true, schema).await
+    }
+
+    pub(super) async fn postgres(url: &str, schema: &'static str) -> Result<Self, StateError> {
+        if !url.starts_with("postgres") {
+            return Err(StateError::Failed("its address must start with postgres://".into()));
+        }
+        let pool = AnyPoolOptions::new().max_connections(POSTGRES_CONNECTIONS);
+        Self::open(pool.acquire_timeout(Duration::from_secs(5)), url, false, schema).await
+    }
+
+    async fn open(
+        pool: AnyPoolOptions,
+        url: &str,
+        is_sqlite: bool,
+        schema: &'static str,
+    ) -> Result<Self, StateError> {
+        sqlx::any::install_default_drivers();
+        let setup = if is_sqlite { SQLITE_SETUP } else { POSTGRES_SETUP };
+        let pool = pool
+            .after_connect(move |connection, _| {
+                Box::pin(async move { connection.execute(setup).await.map(drop) })
+            })
+            .connect_lazy_with(url.parse::<AnyConnectOptions>()?.disable_statement_logging());
+        // Processes that start together race to create the tables, and the loser gets an error.
+        let patience = ExponentialBuilder::new().with_min_delay(Duration::from_millis(20)).with_max_times(6);
+        (|| pool.execute(schema))
+            .retry(patience.with_jitter())
+            .when(|error| matches!(error, sqlx::Error::Database(_)))
+            .await?;
+        Ok(Self { pool, is_sqlite })
+    }
+
+    /// Runs one statement, which commits by itself. `sql` holds no caller's text: that goes in `params`.
+    pub(super) async fn run(&self, sql: &str, params: Vec<Param>) -> Result<Vec<Row>, StateError> {
+        let query = params.into_iter().fold(sqlx::query(AssertSqlSafe(sql)), |query, param| match param {
+            Param::Text(text) => query.bind(text),
+            Param::Number(number) => query.bind(number),
+        });
+        Ok(query.fetch_all(&self.pool).await?.into_iter().map(Row).collect())
+    }
+
+    /// Removes the old versions of changed rows from the database's files.
+    pub(super) async fn scrub(&self) -> Result<(), StateError> {
+        if !self.is_sqlite {
+            self.pool.execute("VACUUM FULL reach_calls, reach_marks").await?;
+            return Ok(());
+        }
+        let report = self.run("PRAGMA wal_checkpoint(TRUNCATE)", Vec::new()).await?;
+        match report.first().map(|row| row.number(0)).transpose()? {
+            Some(0) => Ok(()),
+            _ => Err(StateError::Failed("another process keeps the database busy".into())),
+        }
+    }
+
+    pub(super) async fn close(&self) {
+        self.pool.close().await;
+    }
+}
+
+impl Row {
+    pub(super) fn text(&self, column: usize) -> Result<String, StateError> {
+        Ok(self.0.try_get(column)?)
+    }
+
+    pub(super) fn number(&self, column: usize) -> Result<i64, StateError> {
+        Ok(self.0.try_get(column)?)
+    }
+}
