@@ -109,7 +109,7 @@ async fn see_to(core: Arc<Core>, row: CallRow) -> Result<(), StateError> {
             call.conclude(Failure::not_approved(message.into()), &[Phase::Awaiting]).await.map(drop)
         }
         // The postponement fails if the lease was renewed after it was read.
-        Phase::Running if core.state()?.postpone(&row, row.due_at - 1).await? => {
+        Phase::Running if core.state()?.postpone(&row.action_id, row.due_at, row.due_at - 1).await? => {
             call.conclude(Failure::unknown(ROUTER_DIED.into()), &[Phase::Running]).await.map(drop)
         }
         Phase::Pending => call.follow_up(row).await,

@@ -8,9 +8,12 @@ use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use reach_keys::{ApiError, ApiJson, ApiPath, ApiQuery, Authorized};
 use reach_schemas::gateway::{CallbackReport, Settlement, UnsettledList};
-use reach_schemas::{Action, Code, Outcome};
+use reach_schemas::json::{TokenKind, tokens};
+use reach_schemas::text::one_line;
+use reach_schemas::{Action, Code, Outcome, Redactor};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
 use super::{Host, status_of};
 use crate::{Caller, ControlError, Router};
@@ -34,8 +37,9 @@ pub(super) async fn call(
     State(router): State<Router>,
     Extension(grant): Authorized,
     host: Host,
-    ApiJson(mut action): ApiJson<Action>,
+    ApiJson(body): ApiJson<Box<RawValue>>,
 ) -> Result<Response, ApiError> {
+    let mut action = read_action(body.get())?;
     if let Some(user) = host.user {
         if action.user_id().is_some_and(|named| named != user) {
             return Err(ApiError::forbidden(
@@ -45,6 +49,30 @@ pub(super) async fn call(
         action = action.for_user(user);
     }
     Ok(reply(router.call_with(&Caller::from(&*grant), action, host.options).await))
+}
+
+/// A whole number beyond 64 bits would reach the tool rounded, as another id or amount.
+fn read_action(text: &str) -> Result<Action, ApiError> {
+    let invalid = |why: String| ApiError::new(StatusCode::UNPROCESSABLE_ENTITY, "invalid_arguments", why);
+    let is_rounded = |number: &&str| {
+        number.len() > 18
+            && !number.contains(['.', 'e', 'E'])
+            && number.parse::<i64>().is_err()
+            && number.parse::<u64>().is_err()
+    };
+    let mut scalars = tokens(text).filter(|token| token.kind == TokenKind::Scalar).map(|token| token.text);
+    if let Some(number) = scalars.find(is_rounded) {
+        return Err(invalid(format!(
+            "{} is too large to pass on exactly; send it as a string",
+            one_line(number, 40)
+        )));
+    }
+    serde_json::from_str(text).map_err(|error| {
+        invalid(format!(
+            "this is not an action: {}",
+            Redactor::default().text(&one_line(&error.to_string(), 500))
+        ))
+    })
 }
 
 pub(super) async fn outcome(

@@ -1,6 +1,7 @@
 //! Lets a call through that a person has approved, or parks it until one does.
 
 use reach_schemas::approval::{Approval, ApprovalRequest};
+use reach_schemas::text::prefix;
 use reach_schemas::{Action, Code, Encoded, Event, Json, Timestamp};
 
 use super::decide::Permit;
@@ -8,6 +9,8 @@ use super::stored::Awaiting;
 use super::{Call, Ending};
 use crate::Caller;
 use crate::state::{self, digest};
+
+const MAX_SHOWN_BYTES: usize = 1 << 20;
 
 /// The scope of the mark that extends an approval to like calls: those of the same agent, user, trace, tool and
 /// operation, which the same policy gives to the same approvers.
@@ -47,6 +50,12 @@ impl Call {
     }
 
     fn park(&mut self, permit: &Permit, approvers: &[String], caller: &Caller, action: &Action) -> Ending {
+        let args = Json::of(&permit.args);
+        if args.get().len() > MAX_SHOWN_BYTES {
+            return Ending::invalid(
+                "This call needs approval, and its arguments are too long for a person to read.",
+            );
+        }
         self.event.approval = Some(Encoded::new(&Approval::default()));
         let event = &self.event;
         let expires_at = state::after(self.core.settings.guards.approval_expiry.0);
@@ -54,7 +63,7 @@ impl Call {
             action_id: self.action_id().into(),
             trace_id: event.trace_id.clone(),
             tool: event.tool.clone(),
-            args: Json::of(&permit.args),
+            args,
             agent_id: self.agent_id().into(),
             user_id: event.user_id.clone(),
             scene: event.scene.clone(),
@@ -63,7 +72,7 @@ impl Call {
             model_output: event
                 .model_output
                 .as_deref()
-                .map(|words| self.registry.redactor.text(words).into()),
+                .map(|words| prefix(&self.registry.redactor.text(words), MAX_SHOWN_BYTES).into()),
             requested_at: event.time.unwrap_or_default(),
             expires_at: Timestamp::from_millisecond(expires_at).unwrap_or(Timestamp::MAX),
         };

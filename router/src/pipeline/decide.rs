@@ -2,6 +2,7 @@
 
 use reach_policy::ResourceLimits;
 use reach_schemas::{Code, Effect, Json, Object, Risk};
+use serde_json::Value;
 
 use super::{Call, Ending};
 use crate::registry::Entry;
@@ -29,7 +30,11 @@ impl Call {
             args = scoped.args;
             self.handling.changes.extend(scoped.changes);
         }
-        tool.validate(&args).map_err(|invalid| self.reject_arguments(&args, invalid))?;
+        // The validator takes a `Value`, so the arguments are moved into one and back.
+        let mut value = Value::Object(args);
+        let validity = tool.validate_value(&value);
+        let args = value.as_object_mut().map(std::mem::take).unwrap_or_default();
+        validity.map_err(|invalid| self.reject_arguments(&args, invalid))?;
 
         let paths = resolve_paths(tool.paths_in(&args)).await?;
         let mut obstacle = self.closed_door(entry, caller);

@@ -85,6 +85,10 @@ impl Call {
     }
 
     fn check_time(&mut self, entry: &Entry, action: &Action) -> Result<(), Ending> {
+        // With no time at all, a write would be sent and at once be unknown.
+        if action.timeout_ms == Some(0) {
+            return Err(Ending::invalid("timeout_ms must be at least 1. Leave it out for the tool's own."));
+        }
         let Some(budget) = action.budget_ms else { return Ok(()) };
         let usual = entry.health.usual_time(self.began).unwrap_or_default();
         if usual <= Duration::from_millis(budget) {

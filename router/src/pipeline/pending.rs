@@ -16,6 +16,8 @@ use crate::state::{self, CallRow, NEVER, Phase, StateError};
 
 /// Stuck work is still polled, at this pace or its own slower one.
 const STUCK_POLL: Duration = Duration::from_secs(60);
+/// No other look at the work begins for this long, unless this one ends. It matters after a crash.
+const TURN: Duration = Duration::from_secs(30);
 /// The progress tool waits this long for an end, which also paces a model that asks again at once.
 const PROGRESS_WAIT: Duration = Duration::from_secs(2);
 
@@ -62,9 +64,8 @@ impl Call {
     pub(crate) async fn follow_up(mut self, row: CallRow) -> Result<(), StateError> {
         let core = self.core.clone();
         let is_stuck = self.stored.stuck_at.take_if(|stuck_at| *stuck_at <= state::now_ms()).is_some();
-        // A report of being stuck that is lost to a crash is made again after this pause.
-        let until = if is_stuck { state::after(STUCK_POLL) } else { self.next_look() };
-        if !core.state()?.postpone(&row, until).await? {
+        let turn = CallRow { due_at: state::after(TURN), ..row };
+        if !core.state()?.postpone(&turn.action_id, row.due_at, turn.due_at).await? {
             return Ok(());
         }
         let ending = match self.poll().await {
@@ -72,9 +73,11 @@ impl Call {
             None if is_stuck => {
                 self.event.warnings.push("The result is overdue, and has been reported as stuck.".into());
                 self.alerts.push(AlertKind::PendingStuck);
-                Ending::Accepted(core.collect(&row).await?.data.unwrap_or_default())
+                Ending::Accepted(core.collect(&turn).await?.data.unwrap_or_default())
             }
-            None => return Ok(()),
+            None => {
+                return core.state()?.postpone(&turn.action_id, turn.due_at, self.next_look()).await.map(drop);
+            }
         };
         self.conclude(ending, &[Phase::Pending]).await.map(drop)
     }
@@ -103,7 +106,8 @@ impl Call {
             action_id.ok_or_else(|| Ending::invalid("Give `action_id`, from the pending outcome."))?;
         self.core.check_open()?;
         self.check_trace()?;
-        let for_user = Caller { users: self.event.user_id.iter().cloned().collect(), ..caller.clone() };
+        let for_user =
+            Caller { users: vec![self.event.user_id.clone().unwrap_or_default()], ..caller.clone() };
         let found = self.core.wait(&for_user, action_id, PROGRESS_WAIT).await?;
         let outcome = found.ok_or_else(|| {
             Ending::refused(Code::InvalidArguments, "You have no call with that action_id.")

@@ -49,9 +49,8 @@ impl Stored {
     }
 
     pub(crate) fn is_owned_by(&self, caller: &Caller) -> bool {
-        let is_pinned_away =
-            !caller.users.is_empty() && !self.user.iter().any(|user| caller.users.contains(user));
-        self.agent == caller.agent && !is_pinned_away
+        let is_user = |pin: &String| *pin == self.user.as_deref().unwrap_or_default();
+        self.agent == caller.agent && (caller.users.is_empty() || caller.users.iter().any(is_user))
     }
 
     /// The little that a finished call keeps.

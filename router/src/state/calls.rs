@@ -144,10 +144,15 @@ impl State {
         self.calls(&sql, vec![Param::Number(now_ms())]).await
     }
 
-    /// Puts off a row that is due, if no other router has. The one that wins does the work.
-    pub(crate) async fn postpone(&self, row: &CallRow, until: i64) -> Result<bool, StateError> {
+    /// Moves the time at which a row is due, if no other router has. The one that wins does the work.
+    pub(crate) async fn postpone(
+        &self,
+        action_id: &str,
+        due_at: i64,
+        until: i64,
+    ) -> Result<bool, StateError> {
         let sql = "UPDATE reach_calls SET due_at = $1 WHERE action_id = $2 AND due_at = $3 RETURNING due_at";
-        let params = vec![Param::Number(until), row.action_id.as_str().into(), Param::Number(row.due_at)];
+        let params = vec![Param::Number(until), action_id.into(), Param::Number(due_at)];
         Ok(!self.database.run(sql, params).await?.is_empty())
     }
 

@@ -3,7 +3,7 @@ use reach_router::{Action, Approver, CallOptions, Caller, Code, ControlError, St
 use reach_schemas::gateway::{Finding, Settlement};
 use serde_json::json;
 
-use crate::rig::{ALLOW_ALL, Rig, agent, data, eventually, is_on_disk, read, write};
+use crate::rig::{ALLOW_ALL, Rig, agent, data, eventually, read, write};
 
 fn settlement(finding: Finding) -> Settlement {
     Settlement { finding, reason: "looked at the ledger".into(), data: Some(json!({"id": "R-9"}).into()) }
@@ -152,11 +152,10 @@ async fn erasure_leaves_no_bytes_and_frees_no_key() {
         .await;
     let kept = write(json!({"note": "marker-of-bob"})).for_user("user-bob");
     rig.expect(Code::Ok, kept.clone()).await;
-    let folder = rig.folder.path().join("data");
-    assert!(is_on_disk(&folder, "marker-of-ann"));
+    assert!(rig.stores("marker-of-ann"));
 
     assert_eq!(rig.router.erase(&["user-ann".into()], &["t-1".into()]).await.unwrap(), 2);
-    assert!(!is_on_disk(&folder, "marker-of-ann") && !is_on_disk(&folder, "user-ann"));
+    assert!(!rig.stores("marker-of-ann") && !rig.stores("user-ann"));
     rig.expect(Code::IdempotencyConflict, refund).await;
     assert_eq!(
         (data(&rig.expect(Code::Ok, kept).await)["note"].as_str(), rig.runs()),

@@ -1,4 +1,6 @@
 //! The pipeline as an embedder uses it, with a real spool and real SQLite.
+//!
+//! With `REACH_TEST_POSTGRES` set, the same tests keep their state on that server: see `tests/interop/postgres`.
 
 #![allow(clippy::unwrap_used, clippy::panic)]
 

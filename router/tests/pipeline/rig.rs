@@ -102,7 +102,15 @@ impl Rig {
     /// `tools` and `policies` are YAML lists. A tool that declares no arguments takes any.
     pub(crate) async fn new(tools: &str, policies: &str, settings: &str) -> Self {
         let folder = Arc::new(TempDir::new().unwrap());
-        std::fs::write(folder.path().join("reach.yaml"), settings).unwrap();
+        let database = postgres_url(&folder).map(|url| {
+            psql(&url, &format!("CREATE SCHEMA {}", schema_of(&folder)));
+            format!("state_url: '{url}'")
+        });
+        std::fs::write(
+            folder.path().join("reach.yaml"),
+            format!("{settings}\n{}", database.unwrap_or_default()),
+        )
+        .unwrap();
         std::fs::write(folder.path().join("policies.yaml"), format!("policies: {policies}")).unwrap();
         let upstream =
             Upstream { runs: Mutex::default(), gate: Semaphore::new(0), answers: Mutex::default() };
@@ -172,10 +180,32 @@ impl Rig {
         eventually(async || is_over().then_some(())).await;
     }
 
+    /// Whether the state store or the spool holds this text.
+    pub(crate) fn stores(&self, text: &str) -> bool {
+        let rows = postgres_url(&self.folder).map(|url| psql(&url, "TABLE reach_calls; TABLE reach_marks"));
+        rows.is_some_and(|rows| rows.contains(text)) || is_on_disk(&self.folder.path().join("data"), text)
+    }
+
     /// Waits for a pending call to end.
     pub(crate) async fn end_of(&self, pending: &Outcome) -> Outcome {
         self.router.wait(&agent(), &pending.action_id, PATIENCE).await.unwrap().unwrap()
     }
+}
+
+fn schema_of(folder: &TempDir) -> String {
+    format!("rig_{}", hex::encode(folder.path().file_name().unwrap().as_encoded_bytes()))
+}
+
+fn postgres_url(folder: &TempDir) -> Option<String> {
+    let server = std::env::var("REACH_TEST_POSTGRES").ok()?;
+    Some(format!("{server}?options=-csearch_path%3D{}", schema_of(folder)))
+}
+
+fn psql(url: &str, sql: &str) -> String {
+    let output =
+        std::process::Command::new("psql").args([url, "--no-psqlrc", "--command", sql]).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    String::from_utf8(output.stdout).unwrap()
 }
 
 fn scripted(tools: &str, upstream: &Arc<Upstream>) -> Builder {
