@@ -112,7 +112,7 @@ pub enum Approver {
         /// Their roles.
         roles: Vec<String>,
     },
-    /// The user that the call is made for, whose answer the host passes on.
+    /// The user that the call is made for, whose answer the host passes on. If the call names none, `user`.
     User(String),
 }
 
@@ -144,7 +144,9 @@ impl Approver {
                 approvers.is_empty()
                     || wanted.any(|wanted| roles.iter().any(|role| reach_policy::same_name(role, wanted)))
             }
-            Self::User(user) => user_id == Some(user) && approvers.iter().any(|approver| is_user(&approver)),
+            Self::User(user) => {
+                user_id.unwrap_or("user") == user && approvers.iter().any(|approver| is_user(&approver))
+            }
         };
         match approvers {
             _ if is_named => Ok(()),

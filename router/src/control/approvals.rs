@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use reach_schemas::approval::{Answer, Approval, ApprovalDecision, ApprovalRequest, ApprovalState};
-use reach_schemas::{Encoded, EventKind, Json, Outcome, Status, Timestamp};
+use reach_schemas::{Code, Encoded, EventKind, Json, Outcome, Status, Timestamp};
 
 use super::ControlError;
 use crate::core::Core;
-use crate::pipeline::{self, Call, Claim, Failure, LEASE, Stored, extension_of};
+use crate::pipeline::{self, Call, Claim, Ending, Failure, LEASE, Stored, extension_of};
 use crate::state::{self, Mark, Move, Phase, StateError};
-use crate::{Approver, Router};
+use crate::{Approver, Caller, Router};
 
 impl Router {
     /// The calls that wait for an approver, oldest first, with the exact arguments that their tools will get.
@@ -33,6 +33,24 @@ impl Router {
             .ok_or_else(|| ControlError::no_call(action_id))?;
         let awaiting = Stored::of(&row)?.and_then(|stored| stored.awaiting);
         awaiting.map(|awaiting| awaiting.request).ok_or_else(too_late)
+    }
+
+    /// Takes back one of the caller's own calls that still waits for an approver, and frees its key.
+    pub async fn withdraw(&self, caller: &Caller, action_id: &str) -> Result<(), ControlError> {
+        let row = self
+            .core
+            .state()?
+            .call_by_id(action_id)
+            .await?
+            .ok_or_else(|| ControlError::no_call(action_id))?;
+        if !Stored::of(&row)?.is_some_and(|stored| stored.is_owned_by(caller)) {
+            return Err(ControlError::no_call(action_id));
+        }
+        let mut call = Call::revive(&self.core, &row)?.ok_or_else(too_late)?;
+        (call.event.approval, call.event.allowed) = (None, Some(false));
+        let ending =
+            Ending::refused(Code::ApprovalRejected, "The caller withdrew this call. It did not run.");
+        call.conclude(ending, &[Phase::Awaiting]).await?.map(drop).ok_or_else(too_late)
     }
 
     /// Answers a request. An approved call is decided again by the policies of today, and runs before this returns.

@@ -76,7 +76,11 @@ impl Call {
                 Ending::Accepted(core.collect(&turn).await?.data.unwrap_or_default())
             }
             None => {
-                return core.state()?.postpone(&turn.action_id, turn.due_at, self.next_look()).await.map(drop);
+                return core
+                    .state()?
+                    .postpone(&turn.action_id, turn.due_at, self.next_look())
+                    .await
+                    .map(drop);
             }
         };
         self.conclude(ending, &[Phase::Pending]).await.map(drop)

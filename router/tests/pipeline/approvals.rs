@@ -153,3 +153,13 @@ async fn a_dangerous_tool_asks_even_when_a_policy_allows_it() {
     let failed = answer(&rig, &pending, &Approver::person("anyone", ""), Answer::Approve).await.unwrap();
     assert_eq!((failed.code, rig.runs()), (Code::UpstreamError, 1), "and it is never retried");
 }
+
+#[tokio::test]
+async fn a_caller_can_withdraw_its_own_request() {
+    let rig = Rig::new(TOOLS, SUPERVISED, "").await;
+    let pending = rig.expect(Code::ApprovalRequired, write(json!({}))).await;
+    let other = reach_router::Caller::new("other", "support");
+    assert!(matches!(rig.router.withdraw(&other, &pending.action_id).await, Err(ControlError::NotFound(_))));
+    rig.router.withdraw(&agent(), &pending.action_id).await.unwrap();
+    assert!(matches!(answer(&rig, &pending, &sam(), Answer::Approve).await, Err(ControlError::Conflict(_))));
+}
