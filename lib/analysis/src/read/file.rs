@@ -41,27 +41,18 @@ impl From<io::Error> for ReadError {
 }
 
 /// Reads reach events, OTLP as JSON or protobuf, a Jaeger download or chat transcripts, plain or gzip.
-pub fn events<'a>(source: impl Read + 'a) -> impl Iterator<Item = Result<Event, ReadError>> + 'a {
-    let mut reader = Reader {
+pub fn events<'a>(source: impl Read + 'a) -> Events<'a> {
+    Events {
         source: Box::new(source),
         buffer: Vec::new(),
         end: None,
+        has_more: true,
         format: None,
         splitter: Splitter::default(),
         messages: Messages::default(),
-        protobuf_count: 0,
+        line: 0,
         ready: VecDeque::new(),
-    };
-    let mut has_more = true;
-    std::iter::from_fn(move || {
-        while has_more && reader.ready.is_empty() {
-            has_more = reader.read_record().unwrap_or_else(|error| {
-                reader.ready.push_back(Err(error));
-                false
-            });
-        }
-        reader.ready.pop_front()
-    })
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -73,19 +64,40 @@ enum Format {
     FramedProtobuf,
 }
 
-struct Reader<'a> {
+/// The iterator that [`events`] returns.
+pub struct Events<'a> {
     source: Box<dyn Read + 'a>,
     buffer: Vec<u8>,
     /// How the source ended, once it has.
     end: Option<Result<(), ReadError>>,
+    has_more: bool,
     format: Option<Format>,
     splitter: Splitter,
     messages: Messages,
-    protobuf_count: u64,
+    line: u64,
     ready: Ready,
 }
 
-impl Reader<'_> {
+impl Iterator for Events<'_> {
+    type Item = Result<Event, ReadError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        while self.has_more && self.ready.is_empty() {
+            self.has_more = self.read_record().unwrap_or_else(|error| {
+                self.ready.push_back(Err(error));
+                false
+            });
+        }
+        self.ready.pop_front()
+    }
+}
+
+impl Events<'_> {
+    /// The line of the record that the last event came from, counted as in [`ReadError::Record`].
+    pub fn line(&self) -> u64 {
+        self.line
+    }
+
     /// Returns whether there may be more.
     fn read_record(&mut self) -> Result<bool, ReadError> {
         let format = self.format.map_or_else(|| self.detect(), Ok)?;
@@ -151,6 +163,7 @@ impl Reader<'_> {
     fn read_json(&mut self) -> bool {
         let Some(record) = self.splitter.next(&self.buffer, self.end.is_some()) else { return false };
         let (line, item) = (record.line, record.item);
+        self.line = line;
         if self.messages.in_array && item.is_none() {
             self.messages.finish(&mut self.ready);
         }
@@ -185,13 +198,9 @@ impl Reader<'_> {
                 Ok(false)
             };
         };
-        self.protobuf_count += 1;
-        let mut sink = Sink {
-            line: self.protobuf_count,
-            item: None,
-            ready: &mut self.ready,
-            messages: &mut self.messages,
-        };
+        self.line += 1;
+        let mut sink =
+            Sink { line: self.line, item: None, ready: &mut self.ready, messages: &mut self.messages };
         sink.spans(spans::otlp_protobuf(message));
         self.splitter.skip(length);
         Ok(true)

@@ -6,7 +6,7 @@ mod spans;
 mod split;
 mod transcript;
 
-pub use file::{ReadError, events};
+pub use file::{Events, ReadError, events};
 pub(crate) use spans::{AGENT_OPERATION, SERVICE_NAME, SPAN_NAME};
 pub use spans::{OtlpError, Spans, otlp_json, otlp_protobuf, otlp_request};
 pub use split::records;
