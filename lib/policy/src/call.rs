@@ -67,8 +67,11 @@ pub(crate) struct Input<'a> {
     pub(crate) role: CompactString,
     pub(crate) scene: Option<CompactString>,
     /// CEL's copies of the values, each made when an expression first reads it.
-    bound: RefCell<Option<(Bindings, [bool; VARIABLES.len()])>>,
+    bound: RefCell<Option<Box<Bound>>>,
 }
+
+/// The bindings so far, and which of [`VARIABLES`] are among them.
+type Bound = (Bindings, [bool; VARIABLES.len()]);
 
 impl<'a> Input<'a> {
     pub(crate) fn new(call: Call<'a>) -> Self {
@@ -83,7 +86,8 @@ impl<'a> Input<'a> {
     /// Runs `evaluate` with the variables that the expression reads.
     pub(crate) fn bind<T>(&self, expression: &Expression, evaluate: impl FnOnce(&Bindings) -> T) -> T {
         let mut bound = self.bound.borrow_mut();
-        let (bindings, done) = bound.get_or_insert_with(|| (Bindings::new(), Default::default()));
+        let (bindings, done) =
+            &mut **bound.get_or_insert_with(|| Box::new((Bindings::new(), Default::default())));
         for (name, done) in
             VARIABLES.into_iter().zip(done).filter(|(name, done)| !**done && expression.uses(name))
         {

@@ -88,7 +88,8 @@ fn read_condition(
     let kind = match key {
         "operation" => Names::read(wanted).map(|names| Kind::Operation(NameSet::new(&names))),
         "max_risk" => text().parse::<Risk>().map(Kind::MaxRisk).map_err(|error| error.to_string()),
-        "when" => Expression::compile(&text(), &VARIABLES).map(|expression| Kind::When(Box::new(expression))),
+        "when" => Expression::compile(&text(), &VARIABLES)
+            .map(|expression| Kind::When(Box::new(expression.strict()))),
         "paths_under" => Names::read(wanted).and_then(|folders| {
             let folders: Vec<String> = folders.iter().map(|folder| resolve_folder(folder)).collect();
             match folders.iter().find(|folder| !is_resolved(folder)) {

@@ -118,8 +118,8 @@ impl Condition {
                 Some(value) => of_each([comparison.test(value)]),
             },
             Kind::PathsUnder(folders) => test_paths(folders, input),
-            Kind::When(expression) => input
-                .bind(expression, |bindings| expression.test(bindings))
+            Kind::When(expression) => (expression.test_quickly(call))
+                .map_or_else(|| input.bind(expression, |bindings| expression.test(bindings)), Ok)
                 .map_or_else(|why| Test::Doubt(why.into()), Test::from),
         }
     }

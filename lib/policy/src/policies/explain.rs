@@ -299,7 +299,8 @@ impl Ruling<'_> {
 
     fn shown<'v>(&self, object: &'v Object, path: &[String]) -> Cow<'v, Value> {
         let Some(value) = value_at(object, path) else { return Cow::Owned(Value::Null) };
-        if path.iter().any(|field| self.set.sensitive.contains(&fold_name(field))) {
+        let sensitive = &self.set.sensitive;
+        if !sensitive.is_empty() && path.iter().any(|field| sensitive.contains(&fold_name(field))) {
             return Cow::Owned(reach_schemas::redact::MARKER.into());
         }
         let bytes = match value {

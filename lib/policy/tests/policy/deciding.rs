@@ -109,6 +109,34 @@ fn another_users_order_is_denied_through_a_fact_that_the_model_is_not_told() {
 }
 
 #[test]
+fn a_wrongly_typed_fact_never_slips_past_a_deny() {
+    for (when, innocent, guilty) in [
+        ("facts.order.x == true", json!(false), json!(true)),
+        ("facts.order.x in ['held', 'lost']", json!("open"), json!("lost")),
+        ("[facts.order.x].exists(x, x != 1)", json!(1.0), json!(2)),
+    ] {
+        let rules = rules(&format!(
+            "{SMALL}\nname: stop, effect: deny, tool: order.refund, conditions: {{role: '*', when: \"{when}\"}}"
+        ));
+        let with =
+            |x: &Value| effect(&rules, &Question { facts: object(json!({"order": {"x": x}})), ..refund(1) });
+        assert_eq!(
+            [&innocent, &guilty, &json!(null), &json!([1])].map(with),
+            [Allow, Deny, Deny, Deny],
+            "{when}"
+        );
+    }
+    let when = "facts.order.x == null && 'x' in facts.order && !(1 in [])";
+    let rules = rules(&format!(
+        "name: p, effect: allow, tool: order.refund, conditions: {{role: '*', when: \"{when}\"}}"
+    ));
+    assert_eq!(
+        effect(&rules, &Question { facts: object(json!({"order": {"x": null}})), ..refund(1) }),
+        Allow
+    );
+}
+
+#[test]
 fn expressions_do_sums_and_tell_the_time() {
     let when = "args.amount + 1 <= 10 && now < timestamp('2027-01-01T00:00:00Z')";
     let rules = rules(&format!(

@@ -1,15 +1,20 @@
 //! CEL expressions. Their names are checked when they load, because CEL itself would wait until they run.
 
+mod shortcut;
+mod strict;
+
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, LazyLock};
 
 use cel::common::ast::{EntryExpr, Expr, LiteralValue, operators};
-use cel::{Context, Env, ExecutionError, Program, RuntimeOptions, extensions};
+use cel::{Context, Env, ExecutionError, IdedExpr, RuntimeOptions, extensions};
 use reach_schemas::text::one_line;
 use reach_schemas::{Object, Timestamp};
 use serde_json::Value;
 
+use crate::Call;
 use crate::names::choices;
+use shortcut::Shortcut;
 
 const MAX_BYTES: usize = 4096;
 const MAX_ITERATIONS: u64 = 100_000;
@@ -17,7 +22,7 @@ const MAX_ITERATIONS: u64 = 100_000;
 static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut environment = Env::stdlib();
     environment.set_options(RuntimeOptions::default().with_max_iterations(MAX_ITERATIONS));
-    for extension in [extensions::strings, extensions::lists] {
+    for extension in [extensions::strings, extensions::lists, strict::extension] {
         let added = environment.add_extension(extension);
         debug_assert!(added.is_ok(), "the extensions are made for the standard library");
     }
@@ -27,7 +32,8 @@ static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
 /// A compiled expression, with what it reads.
 #[derive(Debug)]
 pub(crate) struct Expression {
-    program: Program,
+    tree: IdedExpr,
+    shortcut: Option<Shortcut>,
     /// Each variable with the fields selected from it, as in `["facts", "order", "customer"]`.
     pub(crate) reads: BTreeSet<Vec<String>>,
     /// Its string literals.
@@ -43,13 +49,19 @@ impl Expression {
             let first = errors.errors.first().map_or("", |error| &error.msg);
             format!("this is not a CEL expression: {}", one_line(first, 160))
         })?;
-        let mut survey = Survey::default();
-        survey.visit(&program.expression().expr)?;
+        let (tree, mut survey) = (program.expression().clone(), Survey::default());
+        survey.visit(&tree.expr)?;
         let Survey { reads, literals, .. } = survey;
         match reads.iter().filter_map(|path| path.first()).find(|name| !variables.contains(&name.as_str())) {
             Some(name) => Err(format!("unknown name `{name}`; {}", choices(name, variables.iter().copied()))),
-            None => Ok(Self { program, reads, literals }),
+            None => Ok(Self { shortcut: Shortcut::of(&tree.expr), tree, reads, literals }),
         }
+    }
+
+    /// Makes comparing values of different types an error, as a policy's condition needs.
+    pub(crate) fn strict(mut self) -> Self {
+        strict::apply(&mut self.tree);
+        self
     }
 
     pub(crate) fn uses(&self, variable: &str) -> bool {
@@ -60,6 +72,11 @@ impl Expression {
     pub(crate) fn fields_of<'a>(&'a self, variable: &'a str) -> impl Iterator<Item = Option<&'a str>> {
         let own = self.reads.iter().filter(move |path| path.first().is_some_and(|name| name == variable));
         own.map(|path| path.get(1).map(String::as_str))
+    }
+
+    /// The answer, if it can be had without CEL.
+    pub(crate) fn test_quickly(&self, call: &Call<'_>) -> Option<bool> {
+        self.shortcut.as_ref()?.test(call)
     }
 
     pub(crate) fn test(&self, bindings: &Bindings) -> Result<bool, String> {
@@ -75,7 +92,7 @@ impl Expression {
 
     /// The library's own messages quote values, which may be another user's.
     fn run(&self, bindings: &Bindings) -> Result<cel::Value, String> {
-        self.program.execute(&bindings.0).map_err(|error| match error {
+        bindings.0.resolve(&self.tree).map_err(|error| match error {
             ExecutionError::NoSuchKey(name) | ExecutionError::UndeclaredReference(name) => {
                 format!("`{}` is missing", one_line(&name, 60))
             }
