@@ -12,6 +12,11 @@ pub(crate) enum Command {
     /// Show the tools that this key can reach; with an admin key, all
     #[command(after_help = "Example:\n  reach tools list --scene order_refund")]
     List(List),
+    /// Write tools.yaml entries from an OpenAPI document, or a model's or an MCP server's list of tools
+    #[command(
+        after_help = "Example:\n  reach tools import openapi.yaml --only getOrder,refundOrder --namespace order"
+    )]
+    Import(crate::policy::ImportTools),
     /// Stop a tool at once
     #[command(after_help = "Example:\n  reach tools disable order.refund")]
     Disable(Switch),
@@ -37,6 +42,12 @@ pub(crate) struct List {
     /// The run, where there is no conversation
     #[arg(long, value_name = "ID")]
     trace: Option<String>,
+    /// Print them as a model vendor takes them
+    #[arg(long, value_parser = ["openai", "anthropic", "gemini", "mcp"])]
+    format: Option<String>,
+    /// With --format: read this folder instead of asking the server; --role narrows it to what that role can reach
+    #[arg(long, value_name = "DIR", requires = "format")]
+    config_dir: Option<std::path::PathBuf>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -54,14 +65,20 @@ pub(crate) struct Switch {
 pub(super) async fn run(command: Command) -> anyhow::Result<Exit> {
     match command {
         Command::List(arguments) => list(arguments).await,
+        Command::Import(arguments) => crate::policy::import_tools(arguments),
         Command::Disable(arguments) => switch(arguments, true).await,
         Command::Enable(arguments) => switch(arguments, false).await,
     }
 }
 
-async fn list(List { scene, user, role, session, trace, json }: List) -> anyhow::Result<Exit> {
-    let list =
-        client()?.tools(&Situation { user, scene, role, session_id: session, trace_id: trace }).await?;
+async fn list(
+    List { scene, user, role, session, trace, format, config_dir, json }: List,
+) -> anyhow::Result<Exit> {
+    let situation = Situation { user, scene, role, session_id: session, trace_id: trace };
+    if let Some(format) = format {
+        return crate::models::list_tools(&format, config_dir.as_deref(), &situation).await;
+    }
+    let list = client()?.tools(&situation).await?;
     if let Some(error) = &list.config_error {
         writeln!(io::stderr(), "The last edit of the configuration is not in force:")?;
         error.lines().try_for_each(|line| writeln!(io::stderr(), "{}", visible(line)))?;

@@ -1,10 +1,107 @@
-//! Commands.
+//! `reach init`, `reach check`, `reach policy` and `reach tools import`.
+
+mod check;
+mod import;
+mod init;
+mod recorded;
+mod verify;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+pub(crate) use import::{ImportTools, import_tools};
+use reach_policy::{Rules, Source};
 
 use crate::shared::Exit;
 
 #[derive(clap::Subcommand)]
-pub(crate) enum Command {}
+pub(crate) enum Command {
+    /// Write a working configuration to start from
+    #[command(after_help = "Example:\n  reach init my-agent")]
+    Init(init::Init),
+    /// Explain what the policies would say of a call, without making it
+    #[command(
+        after_help = "Examples:\n  reach check --role support --scene order_refund --tool order.refund \\\n    \
+        --payload '{\"order_id\": \"SO-7\", \"amount\": 800}'\n  reach check --role support --scene order_refund"
+    )]
+    Check(Box<check::Check>),
+    /// Find mistakes in policies, test them, and try them on recorded calls
+    #[command(subcommand, after_help = "Example:\n  reach policy lint")]
+    Policy(PolicyCommand),
+}
+
+#[derive(clap::Subcommand)]
+pub(crate) enum PolicyCommand {
+    /// Find shadowed, contradictory and too wide policies; exit 1 if there are any
+    #[command(after_help = "Example:\n  reach policy lint --config-dir config")]
+    Lint(Common),
+    /// Run the cases of policy-tests.yaml; exit 1 if any fails
+    #[command(after_help = "Example:\n  reach policy test")]
+    Test(verify::Test),
+    /// Decide recorded calls again under these policies, and show what would change
+    #[command(after_help = "Examples:\n  reach policy diff --config-dir proposed --since 7d\n  \
+        reach policy diff --file transcripts.jsonl --role support")]
+    Diff(recorded::Diff),
+    /// List grants that were never used, and write grants with no reason; exit 1 if there are any
+    #[command(after_help = "Example:\n  reach policy review --since 90d")]
+    Review(recorded::Recorded),
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Common {
+    /// The folder that holds tools.yaml and policies.yaml
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    config_dir: PathBuf,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Common {
+    /// The gateway takes a missing file for no policies. Here it is far more likely the wrong folder.
+    fn rules(&self) -> anyhow::Result<Rules> {
+        let has = |name| self.config_dir.join(name).exists();
+        anyhow::ensure!(
+            has("policies.yaml") || has("tools.yaml"),
+            "{} has no policies.yaml; pass --config-dir, or write one with `reach init`",
+            self.config_dir.display()
+        );
+        Ok(reach_router::read_rules(&self.config_dir)?)
+    }
+}
 
 pub(crate) async fn run(command: Command) -> anyhow::Result<Exit> {
-    match command {}
+    match command {
+        Command::Init(arguments) => init::run(arguments).await,
+        Command::Check(arguments) => check::run(*arguments).await,
+        Command::Policy(PolicyCommand::Lint(arguments)) => verify::lint(&arguments),
+        Command::Policy(PolicyCommand::Test(arguments)) => verify::test(arguments),
+        Command::Policy(PolicyCommand::Diff(arguments)) => recorded::diff(arguments).await,
+        Command::Policy(PolicyCommand::Review(arguments)) => recorded::review(arguments).await,
+    }
+}
+
+/// A text file, plain or gzip.
+fn read_source(path: &Path) -> anyhow::Result<Source> {
+    const MAX_BYTES: u64 = reach_schemas::limits::MAX_REQUEST_BYTES as u64;
+    let read = || -> io::Result<String> {
+        let file = std::fs::File::open(path)?;
+        let is_gzip = path.extension().is_some_and(|extension| extension == "gz");
+        let bytes: Box<dyn io::Read> =
+            if is_gzip { Box::new(flate2::read::MultiGzDecoder::new(file)) } else { Box::new(file) };
+        let text = io::read_to_string(io::Read::take(bytes, MAX_BYTES + 1))?;
+        if text.len() as u64 > MAX_BYTES {
+            return Err(io::Error::other(format!("it is larger than {} MiB", MAX_BYTES >> 20)));
+        }
+        Ok(text)
+    };
+    let text = read().with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(Source::new(path.strip_prefix(".").unwrap_or(path).to_string_lossy(), text))
+}
+
+/// "1 policy", "2 policies".
+fn counted(count: impl TryInto<u64>, one: &str, many: &str) -> String {
+    let count = count.try_into().unwrap_or(u64::MAX);
+    format!("{count} {}", if count == 1 { one } else { many })
 }

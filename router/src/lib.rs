@@ -47,6 +47,6 @@ pub use reach_policy::{Tool, ToolSpec};
 pub use reach_schemas as schemas;
 pub use reach_schemas::gateway::Situation;
 pub use reach_schemas::{Action, Code, Outcome, Risk, Status};
-pub use registry::{read_rules, read_settings};
+pub use registry::{probe, read_rules, read_settings};
 pub use router::Router;
 pub use settings::Settings;

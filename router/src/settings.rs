@@ -35,6 +35,9 @@ pub struct Settings {
     pub state_url: Option<String>,
     /// The address at which workers reach the gateway with their callbacks.
     pub public_url: Option<String>,
+    /// The model of `reach ask`.
+    #[cfg(feature = "models")]
+    pub model: Option<crate::models::ModelSettings>,
 }
 
 /// The limits that hold whatever the policies say.

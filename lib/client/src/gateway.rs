@@ -51,6 +51,16 @@ impl Client {
         self.get(&["v1", "tools"], situation).await
     }
 
+    /// The same tools as a model vendor takes them: `openai`, `anthropic`, `gemini` or `mcp`.
+    pub async fn tools_as(
+        &self,
+        format: &str,
+        situation: &Situation,
+    ) -> Result<reach_schemas::Json, ClientError> {
+        let request = self.request(reqwest::Method::GET, &["v1", "tools"]);
+        self.json(request.query(situation).query(&[("format", format)])).await
+    }
+
     /// Stops a tool, or lets it run again.
     pub async fn set_tool_disabled(&self, name: &str, disabled: bool) -> Result<ToolInfo, ClientError> {
         self.post(&["v1", "tools", name, if disabled { "disable" } else { "enable" }], &()).await

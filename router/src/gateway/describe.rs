@@ -17,6 +17,8 @@ pub fn describe(api: &mut OpenApi) {
         .header("Reach-User-Token", "That user's own token, for credentials that exchange it.")
         .header("traceparent", "W3C trace context, which gives the trace id if the action has none.");
     with_outcomes(calling).add();
+    #[cfg(feature = "models")]
+    crate::models::http::describe(api);
     let asking = api.route("GET", "/v1/actions/{id}", "Where a write or a pending call stands").needs("call");
     with_outcomes(asking.query::<Wait>().header("Reach-User", USER)).add();
     api.route("GET", "/v1/actions", "Calls whose outcome is unknown, or whose result has not come")
@@ -45,7 +47,8 @@ pub fn describe(api: &mut OpenApi) {
     api.route("GET", "/v1/tools", "The tools that this key can reach now; for a key that cannot call, all")
         .needs("call or admin")
         .query::<Situation>()
-        .reply::<ToolList>(200, "The tools.")
+        .query::<super::tools::Formatted>()
+        .reply::<ToolList>(200, "The tools; with `format`, that vendor's own list.")
         .add();
     for (path, summary) in
         [("/v1/tools/{name}/disable", "Stop a tool"), ("/v1/tools/{name}/enable", "Let it run again")]

@@ -24,6 +24,8 @@ pub const MAX_BODY_BYTES: usize = reach_schemas::limits::MAX_VALUE_BYTES;
 pub fn routes(router: &Router, keys: &Keys) -> axum::Router {
     let route = |path, handler| axum::Router::new().route(path, handler);
     let calling = route("/v1/actions", post(actions::call)).route("/v1/actions/{id}", get(actions::outcome));
+    #[cfg(feature = "models")]
+    let calling = calling.route("/v1/tool-calls", post(crate::models::http::tool_calls));
     let settling =
         route("/v1/actions", get(actions::unsettled)).route("/v1/actions/{id}/settle", post(actions::settle));
     let switching = route("/v1/tools/{name}/disable", post(tools::disable))

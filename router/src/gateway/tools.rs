@@ -1,6 +1,7 @@
 //! `/v1/tools`.
 
 use axum::extract::State;
+use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use reach_keys::{ApiError, ApiPath, ApiQuery, Authorized};
 use reach_schemas::gateway::{Situation, ToolInfo, ToolList};
@@ -9,22 +10,35 @@ use reach_schemas::keys::Permission;
 use super::Host;
 use crate::{Caller, Router};
 
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+pub(super) struct Formatted {
+    /// List them as this model vendor takes them.
+    #[cfg(feature = "models")]
+    format: Option<crate::models::Format>,
+}
+
 pub(super) async fn list(
     State(router): State<Router>,
     Extension(grant): Authorized,
     host: Host,
     ApiQuery(mut situation): ApiQuery<Situation>,
-) -> Json<ToolList> {
+    #[cfg(feature = "models")] ApiQuery(Formatted { format }): ApiQuery<Formatted>,
+) -> Response {
     situation.user = host.user.or(situation.user);
     let tools = if grant.allows(Permission::Call) {
         router.tools(&Caller::from(&*grant), &situation).await
     } else {
         router.all_tools()
     };
+    #[cfg(feature = "models")]
+    if let Some(format) = format {
+        return Json(crate::models::tool_list(format, &tools)).into_response();
+    }
     Json(ToolList {
         tools: tools.iter().map(|tool| router.describe_tool(tool)).collect(),
         config_error: router.config_error().filter(|_| grant.allows(Permission::Admin)),
     })
+    .into_response()
 }
 
 pub(super) async fn disable(

@@ -80,7 +80,18 @@ impl<'a> Folder<'a> {
         catalogue: &Catalogue,
     ) -> Result<PolicySet, ConfigError> {
         let source = self.source("policies.yaml", text)?.unwrap_or_else(|| Source::new("policies.yaml", ""));
-        PolicySet::parse_resolving(&source, catalogue, &resolve_path)
+        // Unlike a call's path, a policy's folder has one meaning: `~` is this user's home, and `.` this folder.
+        let resolve_folder = |written: &str| {
+            let full = match Path::new(written).strip_prefix("~") {
+                Ok(rest) => std::env::home_dir().map(|home| home.join(rest)),
+                Err(_) if written.starts_with(['~', '$']) => None,
+                Err(_) => {
+                    self.path.and_then(|folder| folder.canonicalize().ok()).map(|folder| folder.join(written))
+                }
+            };
+            resolve_path(full.as_deref().and_then(Path::to_str).unwrap_or(written))
+        };
+        PolicySet::parse_resolving(&source, catalogue, &resolve_folder)
     }
 
     pub(super) fn settings(&self) -> Result<Settings, ConfigError> {

@@ -62,7 +62,14 @@ impl Loader {
             entries.entry(entry.tool.name().into()).or_default().push(Arc::new(entry));
         }
         let redactor = Redactor::new(&settings.redaction).map_err(plain)?.with_secrets(binder.secrets());
-        Ok(Registry { catalogue, policies, redactor, entries })
+        Ok(Registry {
+            catalogue,
+            policies,
+            redactor,
+            entries,
+            #[cfg(feature = "models")]
+            credentials: binder.credentials().clone(),
+        })
     }
 }
 
@@ -70,7 +77,7 @@ fn finishes_later(tool: &Tool) -> bool {
     tool.poll().is_some() || tool.spec().callback || tool.spec().subject.is_some()
 }
 
-fn bind(binder: &Binder, tool: &Tool) -> Result<Arc<dyn Connector>, ConfigError> {
+pub(super) fn bind(binder: &Binder, tool: &Tool) -> Result<Arc<dyn Connector>, ConfigError> {
     let spec = ToolSpec {
         name: tool.name(),
         binding: tool.binding(),

@@ -2,6 +2,7 @@
 
 mod files;
 mod loader;
+mod probe;
 
 use std::sync::Arc;
 
@@ -12,6 +13,7 @@ use reach_schemas::Redactor;
 pub(crate) use files::{Stamps, Texts};
 pub use files::{read_rules, read_settings};
 pub(crate) use loader::Loader;
+pub use probe::probe;
 
 use crate::connectors::Connector;
 use crate::guards::Health;
@@ -33,6 +35,8 @@ pub(crate) struct Registry {
     pub(crate) catalogue: Catalogue,
     pub(crate) policies: PolicySet,
     pub(crate) redactor: Redactor,
+    #[cfg(feature = "models")]
+    pub(crate) credentials: crate::connectors::Credentials,
     /// The live versions of each tool.
     entries: HashMap<String, Vec<Arc<Entry>>>,
 }

@@ -1,0 +1,60 @@
+//! `reach init`.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::Context;
+use serde_json::json;
+
+use crate::shared::{Exit, output};
+
+const STARTER: [(&str, &str); 4] = [
+    ("reach.yaml", include_str!("starter/reach.yaml")),
+    ("tools.yaml", include_str!("starter/tools.yaml")),
+    ("policies.yaml", include_str!("starter/policies.yaml")),
+    ("policy-tests.yaml", include_str!("starter/policy-tests.yaml")),
+];
+
+#[derive(clap::Args)]
+pub(crate) struct Init {
+    /// Where to write; it is made if need be, and no file in it is overwritten
+    #[arg(default_value = ".")]
+    dir: PathBuf,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) async fn run(Init { dir, json }: Init) -> anyhow::Result<Exit> {
+    fs::create_dir_all(&dir).with_context(|| format!("cannot make {}", dir.display()))?;
+    // The sample policies name the sample tools, and the sample cases both: beside the user's own they would not load.
+    let has_own_rules = ["tools.yaml", "policies.yaml"].iter().any(|name| {
+        let sample = STARTER.iter().find(|(sample, _)| sample == name).map(|(_, text)| *text);
+        dir.join(name).exists() && fs::read_to_string(dir.join(name)).ok().as_deref() != sample
+    });
+    let (mut written, mut kept) = (Vec::new(), Vec::new());
+    for (name, text) in STARTER {
+        let path = dir.join(name);
+        let text = if has_own_rules { commented_out(text) } else { text.into() };
+        match fs::File::create_new(&path).and_then(|mut file| file.write_all(text.as_bytes())) {
+            Ok(()) => written.push(path),
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => kept.push(path),
+            Err(error) => return Err(error).context(format!("cannot write {}", path.display())),
+        }
+    }
+    if json {
+        output::json(&json!({"written": written, "kept": kept}))?;
+        return Ok(Exit::Yes);
+    }
+    written.iter().try_for_each(|path| outln!("wrote {}", path.display()))?;
+    kept.iter().try_for_each(|path| outln!("kept  {}, which was there already", path.display()))?;
+    writeln!(io::stderr(), "\nNext, in that folder:\n  reach policy test\n  reach serve")?;
+    Ok(Exit::Yes)
+}
+
+fn commented_out(text: &str) -> String {
+    text.lines()
+        .map(|line| if line.starts_with(' ') { format!("# {line}\n") } else { format!("{line}\n") })
+        .collect()
+}

@@ -1,0 +1,196 @@
+//! `reach policy diff` and `reach policy review`: the rules against calls that were really made.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::Context;
+use reach_analysis::read::{self, ReadError};
+use reach_policy::{GrantedTools, Impact, ShiftGroup, Usage};
+use reach_schemas::audit::AuditFilter;
+use reach_schemas::text::visible;
+use reach_schemas::time::{Edge, parse_bound};
+use reach_schemas::{Step, StepKind, Timestamp};
+
+use super::{Common, counted};
+use crate::shared::{Exit, client, output};
+
+const PAGE: u32 = 1000;
+
+#[derive(clap::Args)]
+pub(crate) struct Recorded {
+    /// Take the calls from a file that `reach import` could load, instead of from the server
+    #[arg(long = "file", value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Only calls from this time on: RFC 3339, a date, or a span such as 7d
+    #[arg(long, value_name = "TIME")]
+    since: Option<String>,
+    /// Only calls up to this time
+    #[arg(long, value_name = "TIME")]
+    until: Option<String>,
+    /// Only this agent's calls
+    #[arg(long)]
+    agent: Option<String>,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Diff {
+    #[command(flatten)]
+    recorded: Recorded,
+    /// The role of calls that were recorded without one, as imported calls are
+    #[arg(long)]
+    role: Option<String>,
+    /// Their scene, likewise
+    #[arg(long)]
+    scene: Option<String>,
+}
+
+impl Recorded {
+    fn filter(&self) -> AuditFilter {
+        let (since, until, agent) = (self.since.clone(), self.until.clone(), self.agent.clone());
+        AuditFilter { since, until, agent, ..AuditFilter::default() }
+    }
+
+    async fn visit_stored(&self, mut visit: impl FnMut(&str, Step)) -> anyhow::Result<()> {
+        let (client, mut filter) = (client()?, AuditFilter { limit: Some(PAGE), ..self.filter() });
+        loop {
+            let page = client.audit(&filter).await?;
+            for chain in page.records.into_iter().map(|record| reach_analysis::chain(vec![record])) {
+                chain.steps.into_iter().for_each(|step| visit(&chain.trace_id, step));
+            }
+            filter.cursor = page.next;
+            if filter.cursor.is_none() {
+                return Ok(());
+            }
+        }
+    }
+
+    fn visit_files(&self, mut visit: impl FnMut(&str, Step)) -> anyhow::Result<()> {
+        let bound = |text: &Option<String>, edge| {
+            text.as_ref()
+                .map(|text| parse_bound(text, edge, Timestamp::now(), &jiff::tz::TimeZone::UTC))
+                .transpose()
+        };
+        let (since, until) = (bound(&self.since, Edge::Since)?, bound(&self.until, Edge::Until)?);
+        let period = since.unwrap_or(Timestamp::MIN)..=until.unwrap_or(Timestamp::MAX);
+        let is_wanted = |step: &Step| {
+            step.time.is_none_or(|time| period.contains(&time))
+                && (self.agent.is_none() || self.agent == step.agent_id)
+        };
+        let mut events = Vec::new();
+        for path in &self.files {
+            let cannot_read = || format!("cannot read {}", path.display());
+            for event in read::events(File::open(path).with_context(cannot_read)?) {
+                match event {
+                    Ok(event) => events.push(event),
+                    Err(error @ ReadError::Record { .. }) => {
+                        writeln!(io::stderr(), "{}: {}", path.display(), visible(&error.to_string()))?;
+                    }
+                    Err(error) => return Err(error).with_context(cannot_read),
+                }
+            }
+        }
+        for chain in reach_analysis::chains(events) {
+            chain.steps.into_iter().filter(is_wanted).for_each(|step| visit(&chain.trace_id, step));
+        }
+        Ok(())
+    }
+}
+
+pub(super) async fn diff(Diff { recorded, role, scene }: Diff) -> anyhow::Result<Exit> {
+    let (rules, mut impact) = (recorded.common.rules()?, Impact::default());
+    let add = |trace_id: &str, mut step: Step| {
+        if step.decision.policy_set.is_none() {
+            (step.role, step.scene) =
+                (step.role.or_else(|| role.clone()), step.scene.or_else(|| scene.clone()));
+        }
+        impact.add(&rules, trace_id, &step);
+    };
+    if recorded.files.is_empty() {
+        recorded.visit_stored(add).await?
+    } else {
+        recorded.visit_files(add)?
+    }
+    if recorded.common.json {
+        output::json(&impact)?;
+        return Ok(Exit::Yes);
+    }
+    let row = |ShiftGroup { shift, calls, traces }: &ShiftGroup| {
+        let after = shift.after.map_or("cannot tell", |effect| effect.as_str());
+        let why = shift.policy.iter().chain(&shift.why).cloned().collect::<Vec<_>>().join(": ");
+        let trace = traces.first().cloned().unwrap_or_default();
+        [calls.to_string(), shift.tool.clone(), format!("{} ▶ {after}", shift.before), why, trace]
+    };
+    if !impact.groups().is_empty() {
+        output::table(
+            ["CALLS", "TOOL", "CHANGE", "BECAUSE", "FOR EXAMPLE"],
+            impact.groups().into_iter().map(row),
+        )?;
+    }
+    let (calls, changed, unknown) =
+        (counted(impact.calls, "call", "calls"), impact.changed, impact.cannot_tell);
+    outln!(
+        "{calls}: {changed} would change, {} would not, {unknown} cannot be told.",
+        impact.calls - changed - unknown
+    )?;
+    Ok(Exit::Yes)
+}
+
+pub(super) async fn review(recorded: Recorded) -> anyhow::Result<Exit> {
+    let (rules, mut usage) = (recorded.common.rules()?, Usage::default());
+    let mut is_known = true;
+    if !recorded.files.is_empty() {
+        recorded.visit_files(|_, step| {
+            let winner = step.decision.policy.filter(|_| step.kind == StepKind::Tool);
+            winner.iter().for_each(|policy| usage.add(policy, &step.tool, 1));
+        })?;
+    } else if let Err(error) = count_stored(&recorded, &mut usage).await {
+        // With no server named, the half of the review that needs none is still worth having.
+        anyhow::ensure!(crate::shared::local::variable("REACH_URL").is_none(), error);
+        writeln!(io::stderr(), "Unused grants were not looked for: {}", visible(&error.to_string()))?;
+        is_known = false;
+    }
+    let review = rules.policies.review(is_known.then_some(&usage));
+    let is_clean = review == reach_policy::Review::default();
+    if recorded.common.json {
+        output::json(&review)?;
+    } else if is_clean {
+        outln!("Nothing to review in {}.", counted(rules.policies.len(), "policy", "policies"))?;
+    } else {
+        let unused = review.unused.iter().map(|grant| {
+            [
+                grant.policy.clone(),
+                "never used".into(),
+                format!("{} for {}", grant.target, grant.roles.join(", ")),
+            ]
+        });
+        let rows = |grants: &[GrantedTools], finding: &str| -> Vec<[String; 3]> {
+            grants
+                .iter()
+                .map(|grant| [grant.policy.clone(), finding.into(), grant.tools.join(", ")])
+                .collect()
+        };
+        let others =
+            [rows(&review.wider_than_used, "never used for"), rows(&review.unjustified, "no reason given")];
+        output::table(["POLICY", "FINDING", "GRANTS"], unused.chain(others.into_iter().flatten()))?;
+    }
+    Ok(is_clean.into())
+}
+
+async fn count_stored(recorded: &Recorded, usage: &mut Usage) -> anyhow::Result<()> {
+    let filter = AuditFilter { group_by: Some("policy,tool".into()), limit: Some(PAGE), ..recorded.filter() };
+    let counts = client()?.audit_counts(&filter).await?;
+    if counts.total_groups > counts.groups.len() as u64 {
+        let add =
+            |_: &str, step: Step| step.decision.policy.iter().for_each(|name| usage.add(name, &step.tool, 1));
+        return recorded.visit_stored(add).await;
+    }
+    for group in counts.groups {
+        if let [policy, tool] = group.values.as_slice() {
+            usage.add(policy, tool, group.count);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,97 @@
+//! Arguments as models write them. Slips of syntax are repaired; nothing is ever completed or guessed.
+
+use jsonc_parser::ParseOptions;
+use reach_schemas::Object;
+use reach_schemas::text::one_line;
+use serde_json::Value;
+
+pub(super) const CUT_OFF: &str =
+    "The arguments were cut off, so nothing ran. Send the whole call again, shorter.";
+
+/// Only what has one reading: `[1 000]` could be one number or two, and `C:\data` is not `C:data`.
+const SLIPS: ParseOptions = ParseOptions {
+    allow_comments: true,
+    allow_loose_object_property_names: true,
+    allow_trailing_commas: true,
+    allow_single_quoted_strings: true,
+    allow_missing_commas: false,
+    allow_hexadecimal_numbers: false,
+    allow_unary_plus_numbers: false,
+    allow_bare_decimal_point_numbers: false,
+    allow_non_finite_numbers: false,
+    allow_extended_string_escapes: false,
+};
+
+/// The arguments and whether they needed repair, or what to tell the model.
+pub(super) fn read(sent: &Value) -> Result<(Object, bool), String> {
+    match sent {
+        Value::Null => Ok((Object::new(), false)),
+        Value::Object(args) => Ok((args.clone(), false)),
+        Value::String(text) if text.trim().is_empty() => Ok((Object::new(), false)),
+        Value::String(text) => match serde_json::from_str(text) {
+            Ok(Value::String(encoded_twice)) => repair(&encoded_twice),
+            Ok(parsed) => read(&parsed),
+            Err(error) if error.is_eof() => Err(CUT_OFF.into()),
+            Err(_) => repair(text),
+        },
+        _ => Err("The arguments must be one JSON object, with a field for each.".into()),
+    }
+}
+
+fn repair(text: &str) -> Result<(Object, bool), String> {
+    let text = text.trim();
+    let fenced = text.strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
+    let bare =
+        fenced.map_or(text, |inner| inner.trim_start_matches(|letter: char| letter.is_ascii_alphanumeric()));
+    jsonc_parser::parse_to_serde_value(bare, &SLIPS).map(|args| (args, true)).map_err(|error| {
+        let problem = one_line(&error.kind().to_string(), 80);
+        format!(
+            "The arguments are not one whole JSON object ({problem}), so nothing ran. Send the call again."
+        )
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    const SLIPPED: [&str; 5] = [
+        "```json\n{\"id\": \"it's, }\", \"n\": [1, 2.5]}\n```",
+        r#"{"id": "it's, }", "n": [1, 2.5,],}"#,
+        r"{'id': 'it\'s, }', 'n': [1, 2.5]}",
+        r#"{id: "it's, }", /* why */ n: [1, 2.5]}"#,
+        r#""{\"id\": \"it's, }\", \"n\": [1, 2.5]}""#,
+    ];
+
+    #[test]
+    fn slips_are_repaired() {
+        for text in SLIPPED {
+            let (args, was_repaired) = read(&text.into()).unwrap();
+            assert_eq!(
+                (Value::Object(args), was_repaired),
+                (json!({"id": "it's, }", "n": [1, 2.5]}), true),
+                "{text}"
+            );
+        }
+        assert_eq!(read(&"{}".into()), Ok((Object::new(), false)));
+    }
+
+    #[test]
+    fn nothing_is_completed_or_guessed() {
+        let cut_short = SLIPPED.iter().flat_map(|text| (1..text.len()).filter_map(|end| text.get(..end)));
+        let deep = "{a:".repeat(50_000);
+        for text in cut_short.chain([
+            r"{'path': 'C:\data'}",
+            "{n: [1 000]}",
+            "{n: NaN}",
+            "{} {}",
+            "[1]",
+            "// no",
+            &deep,
+        ]) {
+            assert!(read(&text.into()).is_err(), "{}", one_line(text, 60));
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! Whether the tools of a configuration folder can be reached, without starting a router.
+
+use std::path::Path;
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use reach_policy::{ConfigError, Tool};
+
+use super::files::Folder;
+use super::loader::bind;
+use crate::connectors::Connectors;
+
+const AT_ONCE: usize = 32;
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// Tries to reach the upstream of each tool, and says why where it cannot. No tool runs.
+pub async fn probe(config_dir: &Path, tools: &[&Tool]) -> Result<Vec<Result<(), String>>, ConfigError> {
+    let (settings, file) = {
+        let folder = Folder::new(Some(config_dir));
+        (folder.settings()?, folder.tools(None)?.unwrap_or_default())
+    };
+    let connectors = Connectors::new(config_dir);
+    let binder = connectors.configure(&settings.credentials, &file.connectors);
+    let binder = binder.map_err(|error| ConfigError::new(error.to_string()))?;
+    let probe_one = async |tool: &&Tool| {
+        let connector = bind(&binder, tool).map_err(|error| error.message)?;
+        let answer = tokio::time::timeout(PATIENCE, connector.probe()).await;
+        answer.map_err(|_| format!("no answer in {PATIENCE:?}"))?.map_err(|error| error.message)
+    };
+    Ok(stream::iter(tools).map(probe_one).buffered(AT_ONCE).collect().await)
+}
