@@ -1,10 +1,121 @@
-//! Commands.
+//! Looking at traces: `reach tui`, `replay`, `traces`, `search` and `diff`.
 
-use crate::shared::Exit;
+mod diff;
+mod lists;
+mod replay;
+
+use std::io::{self, IsTerminal, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::ensure;
+use reach_schemas::text::visible;
+use reach_tui::{Debugger, LocalPolicies, Options, Source, TraceFile};
+
+use crate::shared::{Exit, client};
 
 #[derive(clap::Subcommand)]
-pub(crate) enum Command {}
+pub(crate) enum Command {
+    /// Open the debugger on the live list of traces
+    #[command(after_help = "Examples:\n  reach tui\n  reach tui --search SO-7731")]
+    Tui {
+        /// Start with a search for these words
+        #[arg(long, value_name = "WORDS")]
+        search: Option<String>,
+        #[command(flatten)]
+        from: Origin,
+        #[command(flatten)]
+        what_if: WhatIf,
+    },
+    /// Show where a run went wrong, and why: the debugger on a terminal, short text in a pipe
+    #[command(
+        after_help = "Examples:\n  reach replay tr_41c\n  reach replay --file run.jsonl --config-dir .\n  \
+        reach replay tr_41c --export bug.json\n  reach replay --session s_9 | less"
+    )]
+    Replay(replay::Args),
+    /// List traces, newest first
+    #[command(after_help = "Example:\n  reach traces --status error --agent support-bot --since 2h")]
+    Traces(lists::TracesArgs),
+    /// Find words in arguments, results and errors; exits 1 if there is no hit
+    #[command(after_help = "Example:\n  reach search SO-7731 refund --since 7d")]
+    Search(lists::SearchArgs),
+    /// Compare two traces, and show the first step where they part
+    #[command(
+        after_help = "Examples:\n  reach diff tr_41c tr_3f0\n  reach diff tr_41c    # against the nearest successful run"
+    )]
+    Diff(diff::Args),
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Origin {
+    /// Read this file, with no server: events, OTLP, a transcript or an export; `-` is standard input
+    #[arg(long)]
+    file: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct WhatIf {
+    /// Decide every step again under this folder's policies; no tool is called
+    #[arg(long, value_name = "DIR")]
+    config_dir: Option<PathBuf>,
+}
 
 pub(crate) async fn run(command: Command) -> anyhow::Result<Exit> {
-    match command {}
+    match command {
+        Command::Tui { search, from, what_if } => {
+            ensure!(
+                is_interactive(),
+                "`reach tui` needs a terminal; in a pipe use `reach traces`, `search` or `replay`"
+            );
+            debug(from.open()?, Options { search, what_if: what_if.local_policies()?, ..Options::default() })
+                .await
+        }
+        Command::Replay(args) => replay::run(args).await,
+        Command::Traces(args) => lists::traces(args).await,
+        Command::Search(args) => lists::search(args).await,
+        Command::Diff(args) => diff::run(args).await,
+    }
+}
+
+impl Origin {
+    fn open(&self) -> anyhow::Result<Source> {
+        let file = match &self.file {
+            None => return Ok(Source::Server(client()?)),
+            Some(path) if path == Path::new("-") => {
+                let mut bytes = Vec::new();
+                io::stdin().read_to_end(&mut bytes)?;
+                TraceFile::read("standard input".into(), &bytes)?
+            }
+            Some(path) => TraceFile::open(path)?,
+        };
+        if let Some(damage) = &file.damage {
+            writeln!(io::stderr(), "reach: {}", visible(damage))?;
+        }
+        Ok(Source::File(Arc::new(file)))
+    }
+}
+
+impl WhatIf {
+    fn local_policies(self) -> anyhow::Result<Option<LocalPolicies>> {
+        let Some(dir) = self.config_dir else { return Ok(None) };
+        ensure!(
+            dir.join("policies.yaml").is_file(),
+            "{} has no policies.yaml; `reach init` writes one",
+            dir.display()
+        );
+        Ok(Some(LocalPolicies {
+            dir,
+            read: |dir| reach_router::read_rules(dir).map_err(|error| error.to_string()),
+        }))
+    }
+}
+
+/// Whether there is a terminal that the debugger can draw on.
+pub(crate) fn is_interactive() -> bool {
+    io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|name| name != "dumb")
+}
+
+async fn debug(source: Source, options: Options) -> anyhow::Result<Exit> {
+    Debugger::new(source, options).run().await?;
+    Ok(Exit::Yes)
 }

@@ -1,5 +1,7 @@
 //! Numbers, times and recorded text, made short. Nothing here reads more of a text than it shows.
 
+use jiff::tz::TimeZone;
+use reach_schemas::Timestamp;
 use reach_schemas::json::{TokenKind, tokens};
 use reach_schemas::text::{one_line, prefix};
 
@@ -21,6 +23,25 @@ pub(crate) fn duration(ms: f64) -> String {
 pub(crate) fn count(number: impl TryInto<u64>, noun: &str) -> String {
     let number = number.try_into().unwrap_or(u64::MAX);
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+pub(crate) fn bytes(bytes: usize) -> String {
+    match bytes {
+        ..1000 => count(bytes, "byte"),
+        1000..999_950 => format!("{:.1} KB", bytes as f64 / 1e3),
+        _ => format!("{:.1} MB", bytes as f64 / 1e6),
+    }
+}
+
+/// The time of day if it is today's, or else with as much of the date as tells it apart.
+pub(crate) fn recent_time(time: Timestamp, now: Timestamp, zone: &TimeZone) -> String {
+    let (time, now) = (zone.to_datetime(time), zone.to_datetime(now));
+    let pattern = match (time.date() == now.date(), time.year() == now.year()) {
+        (true, _) => "%H:%M:%S",
+        (false, true) => "%b %d %H:%M",
+        (false, false) => "%Y-%m-%d",
+    };
+    time.strftime(pattern).to_string()
 }
 
 /// The start of a text, on one line.

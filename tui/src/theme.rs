@@ -13,6 +13,10 @@ pub(crate) const GOOD: Style = Style::new().green();
 pub(crate) const BAD: Style = Style::new().red();
 pub(crate) const WARN: Style = Style::new().yellow();
 pub(crate) const LOOP: Style = Style::new().magenta();
+pub(crate) const MATCH: Style = Style::new().yellow().not_dim().bold().underlined();
+pub(crate) const KEY: Style = Style::new().cyan();
+pub(crate) const STRING: Style = Style::new().green();
+pub(crate) const NUMBER: Style = Style::new().magenta();
 
 pub(crate) fn effect(effect: Effect) -> Style {
     match effect {

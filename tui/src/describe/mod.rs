@@ -1,18 +1,25 @@
 //! The words for traces, steps and decisions, as styled lines. The screens and the plain text share them.
 
 pub(crate) mod decision;
+pub(crate) mod diff;
+pub(crate) mod list;
 pub(crate) mod step;
 
 use jiff::tz::TimeZone;
 use ratatui::text::Span;
-use reach_schemas::{Chain, Loop};
+use reach_schemas::{Chain, Loop, Status};
 
 use crate::{format, theme};
 
-/// `✗ error`, and who ran the trace, when and for how long.
+/// `✗ error`.
+pub(crate) fn status(status: Status) -> Span<'static> {
+    let mark = theme::status_mark(status);
+    Span::styled(format!("{} {status}", mark.content), mark.style)
+}
+
+/// Its status, and who ran the trace, when and for how long.
 pub(crate) fn trace(chain: &Chain, zone: &TimeZone) -> Vec<Span<'static>> {
-    let mark = theme::status_mark(chain.status);
-    let mut spans = vec![Span::styled(format!("{} {}", mark.content, chain.status), mark.style.bold())];
+    let mut spans = vec![status(chain.status)];
     let named = |label, name: &Option<String>| name.as_deref().map(|name| (label, format::preview(name, 60)));
     let facts = [
         named("agent ", &chain.agent_id),

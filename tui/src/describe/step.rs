@@ -8,34 +8,41 @@ use reach_schemas::{Chain, Effect, Json, Status, Step, StepKind};
 use crate::format::{json_preview, preview};
 use crate::theme;
 
-/// The step's name and arguments, and what came of it, each in at most `characters`.
+const MIN_CHARACTERS: usize = 12;
+
+/// The step's name, its arguments and what came of it, in about `characters`. Long arguments give way to
+/// the outcome, and more so to a failure.
 pub(crate) fn headline(step: &Step, characters: usize) -> Vec<Span<'static>> {
-    let style = match step.kind {
-        StepKind::Tool | StepKind::Agent => theme::STRONG,
-        StepKind::Model | StepKind::Other | StepKind::Missing => theme::PLAIN,
+    let is_actor = matches!(step.kind, StepKind::Tool | StepKind::Agent);
+    let name = Span::styled(preview(&step.tool, 60), if is_actor { theme::STRONG } else { theme::PLAIN });
+    let room = characters.saturating_sub(name.width() + " → ".len()).max(MIN_CHARACTERS);
+    let args = |room| {
+        let args = recorded(&step.args).filter(|args| step.kind == StepKind::Tool && args.get() != "{}");
+        args.map(|args| Span::raw(format!(" {}", json_preview(args.get(), room))))
     };
-    let mut spans = vec![Span::styled(preview(&step.tool, 60), style)];
-    let shown = |json: &Option<Json>| recorded(json).map(|json| json_preview(json.get(), characters));
-    if step.kind == StepKind::Missing {
-        spans.push(Span::styled(" never arrived", theme::WARN));
-    } else if step.kind == StepKind::Tool
-        && let Some(args) = shown(&step.args).filter(|args| args != "{}")
-    {
-        spans.push(Span::raw(format!(" {args}")));
-    }
-    let error = || step.error.as_deref().map(|error| preview(error, characters));
-    let said = step.model_output.as_deref().filter(|_| step.kind == StepKind::Model);
+    let share = if step.status == Status::Success { room / 4 } else { room / 2 };
+    let args = args(room - outcome(step, share).map_or(0, |outcome| outcome.width().min(share)));
+    let rest = room.saturating_sub(args.as_ref().map_or(0, Span::width)).max(share);
+    let outcome =
+        outcome(step, rest).map(|outcome| Span::styled(format!(" → {}", outcome.content), outcome.style));
+    [Some(name), args, outcome].into_iter().flatten().collect()
+}
+
+fn outcome(step: &Step, characters: usize) -> Option<Span<'static>> {
+    let text = |text: &Option<String>| text.as_deref().map(|text| preview(text, characters));
+    let result = || recorded(&step.result).map(|result| json_preview(result.get(), characters));
     let (outcome, style) = match step.status {
-        _ if step.decision.effect == Effect::Deny => (Some("denied".into()), theme::BAD),
-        Status::Error => (error().or_else(|| shown(&step.result)).or_else(|| step.code.clone()), theme::BAD),
-        Status::Pending => (Some(step.code.clone().unwrap_or_else(|| "pending".into())), theme::WARN),
-        Status::Success if step.replay_of.is_some() => (Some("replayed, not run again".into()), theme::FAINT),
-        Status::Success => {
-            (said.map(|said| preview(said, characters)).or_else(|| shown(&step.result)), theme::FAINT)
+        _ if step.kind == StepKind::Missing => ("never arrived".into(), theme::WARN),
+        _ if step.decision.effect == Effect::Deny => ("denied".into(), theme::BAD),
+        Status::Error => (text(&step.error).or_else(result).or_else(|| text(&step.code))?, theme::BAD),
+        Status::Pending => (text(&step.code).unwrap_or_else(|| "pending".into()), theme::WARN),
+        Status::Success if step.replay_of.is_some() => ("replayed, not run again".into(), theme::FAINT),
+        Status::Success if step.kind == StepKind::Model => {
+            (text(&step.model_output).or_else(result)?, theme::FAINT)
         }
+        Status::Success => (result()?, theme::FAINT),
     };
-    spans.extend(outcome.map(|outcome| Span::styled(format!(" → {outcome}"), style)));
-    spans
+    Some(Span::styled(outcome, style))
 }
 
 /// A payload, unless it was not recorded.

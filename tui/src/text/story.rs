@@ -1,20 +1,23 @@
 //! One trace, told briefly: who, the cause, the steps, and the details of what went wrong.
 
+use std::collections::BTreeMap;
+
 use jiff::tz::TimeZone;
 use ratatui::text::{Line, Span};
 use reach_schemas::{Chain, Effect, Step};
 
-use super::plain;
+use super::{indented, left_out, plain};
 use crate::describe::step::recorded;
-use crate::format::{count, duration, json_preview, preview};
+use crate::format::{duration, json_preview, preview};
 use crate::outline::{Folds, Outline, Row};
+use crate::what_if::Change;
 use crate::{describe, theme};
 
 /// A longer trace keeps this many rows at its start, around its cause and at its end.
 const ROWS_KEPT: usize = 60;
 const MAX_EXPLAINED_DENIALS: usize = 5;
 const MAX_INDENT: usize = 12;
-const HEADLINE_CHARACTERS: usize = 80;
+const HEADLINE_CHARACTERS: usize = 160;
 const DETAIL_CHARACTERS: usize = 600;
 
 /// The story of a trace. Times are UTC, since the reader may be anywhere.
@@ -46,6 +49,26 @@ pub fn story(chain: &Chain) -> String {
     plain(&lines)
 }
 
+/// The steps that local policies would decide otherwise, with the reasons for the first few.
+pub fn what_if(chain: &Chain, changes: &BTreeMap<usize, Change>) -> String {
+    let mut lines = vec![Line::raw(format!(
+        "What if: {}",
+        crate::what_if::summary(changes.values().map(Change::effect))
+    ))];
+    let changed = changes.iter().filter_map(|(index, change)| Some((chain.steps.get(*index)?, change)));
+    for (place, (step, change)) in changed.take(ROWS_KEPT).enumerate() {
+        let mut why = match change {
+            Change::Decision(now) => describe::decision::explanation(now, None),
+            Change::CannotTell(why) => vec![Line::raw(format!("Cannot tell: {why}"))],
+        };
+        why.truncate(if place < MAX_EXPLAINED_DENIALS { why.len() } else { 1 });
+        lines.push(Line::raw(format!("Step {}: {} (was {})", step.index, step.tool, step.decision.effect)));
+        lines.extend(indented(why, 2));
+    }
+    lines.extend(left_out(changes.len().saturating_sub(ROWS_KEPT)));
+    plain(&lines)
+}
+
 /// Each loop shows its first round only.
 fn steps(chain: &Chain) -> Vec<Line<'static>> {
     let outline = Outline::of(chain);
@@ -66,16 +89,13 @@ fn steps(chain: &Chain) -> Vec<Line<'static>> {
     };
     let digits = chain.steps.len().to_string().len();
     let mut lines = Vec::new();
-    let mut left_out = 0_usize;
+    let mut skipped = 0_usize;
     for (place, row) in rows.iter().enumerate() {
         if !is_kept(place) {
-            left_out += 1;
+            skipped += 1;
             continue;
         }
-        if left_out > 0 {
-            lines.push(Line::raw(format!("… {} left out; --json has them all", count(left_out, "row"))));
-            left_out = 0;
-        }
+        lines.extend(left_out(std::mem::take(&mut skipped)));
         lines.push(match *row {
             Row::Loop(found) => {
                 let found = &chain.loops[found];
@@ -136,6 +156,6 @@ fn details(chain: &Chain, step: &Step) -> Vec<Line<'static>> {
         }
     }
     why.extend(step.handling.iter().flat_map(describe::decision::guards));
-    lines.extend(why.into_iter().map(|line| [Span::raw("  ")].into_iter().chain(line).collect()));
+    lines.extend(indented(why, 2));
     lines
 }

@@ -1,0 +1,134 @@
+//! `reach traces` and `reach search`.
+
+use std::io::{self, Write};
+use std::num::NonZeroU32;
+
+use reach_schemas::Status;
+use reach_schemas::text::visible;
+use reach_schemas::traces::{SearchQuery, TraceFilter};
+use reach_tui::text;
+
+use super::Origin;
+use crate::shared::{Exit, output};
+
+#[derive(clap::Args)]
+pub(crate) struct TracesArgs {
+    /// Only those that ended so: success, error or pending
+    #[arg(long)]
+    status: Option<Status>,
+    /// Only those with a loop
+    #[arg(long, num_args = 0..=1, default_missing_value = "true", value_name = "BOOL")]
+    looping: Option<bool>,
+    /// Only those in which this agent acted
+    #[arg(long)]
+    agent: Option<String>,
+    /// Only this user's
+    #[arg(long)]
+    user: Option<String>,
+    /// Only this conversation's
+    #[arg(long)]
+    session: Option<String>,
+    /// Only those with this scene
+    #[arg(long)]
+    scene: Option<String>,
+    /// Only those that called this tool
+    #[arg(long)]
+    tool: Option<String>,
+    /// Only those in which this policy decided a call
+    #[arg(long)]
+    policy: Option<String>,
+    #[command(flatten)]
+    page: Page,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct SearchArgs {
+    /// What to find; an event must hold every word
+    #[arg(required = true)]
+    words: Vec<String>,
+    #[command(flatten)]
+    page: Page,
+}
+
+#[derive(clap::Args)]
+struct Page {
+    /// From this time on: RFC 3339, a date, or a span such as 90m or 7d
+    #[arg(long, value_name = "TIME")]
+    since: Option<String>,
+    /// Up to this time
+    #[arg(long, value_name = "TIME")]
+    until: Option<String>,
+    /// How many to print
+    #[arg(long, default_value = "50")]
+    limit: NonZeroU32,
+    /// Go on from the `next` of an earlier --json
+    #[arg(long)]
+    cursor: Option<String>,
+    #[command(flatten)]
+    from: Origin,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) async fn traces(args: TracesArgs) -> anyhow::Result<Exit> {
+    let TracesArgs { status, looping, agent, user, session, scene, tool, policy, page } = args;
+    let Page { since, until, limit, cursor, from, json } = page;
+    let filter = TraceFilter {
+        status,
+        looping,
+        agent,
+        user,
+        session,
+        scene,
+        tool,
+        policy,
+        since,
+        until,
+        cursor,
+        limit: None,
+    };
+    let found = from.open()?.list(filter, limit.get() as usize).await?;
+    if json {
+        output::json(&found)?;
+    } else if found.traces.is_empty() {
+        writeln!(io::stderr(), "No traces match.")?;
+    } else {
+        let (heading, rows) = text::traces(&found.traces);
+        output::table(heading, rows)?;
+        if found.next.is_some() {
+            writeln!(io::stderr(), "There are more; raise --limit to see them.")?;
+        }
+    }
+    Ok(Exit::Yes)
+}
+
+pub(super) async fn search(args: SearchArgs) -> anyhow::Result<Exit> {
+    let Page { since, until, limit, cursor, from, json } = args.page;
+    let query = SearchQuery { q: args.words.join(" "), since, until, limit: Some(limit.get()), cursor };
+    let found = from.open()?.search(query).await?;
+    if json {
+        output::json(&found)?;
+    } else if found.hits.is_empty() {
+        writeln!(io::stderr(), "Nothing matches.")?;
+    } else {
+        let (heading, rows) = text::hits(&found.hits);
+        output::table(heading, rows)?;
+        if found.next.is_some() {
+            writeln!(
+                io::stderr(),
+                "{} of {} hits; raise --limit to see more.",
+                found.hits.len(),
+                found.total
+            )?;
+        }
+    }
+    if !found.unanswered.is_empty() {
+        writeln!(
+            io::stderr(),
+            "Hits are missing: {} did not answer.",
+            visible(&found.unanswered.join(", "))
+        )?;
+    }
+    Ok((!found.hits.is_empty()).into())
+}

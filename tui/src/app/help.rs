@@ -1,0 +1,40 @@
+//! The help screen: every key, in as many columns as fit.
+
+use ratatui::text::{Line, Span};
+
+use crate::keymap::{GROUPS, Place};
+use crate::theme::{self, FAINT};
+use crate::widgets::document::Document;
+
+const KEYS_WIDTH: usize = 12;
+const COLUMN_WIDTH: usize = 46;
+const MAX_COLUMNS: usize = 3;
+const MARKS: &str = "✓ done  ✗ failed  ⊘ denied  ◔ pending  ↻ loop  ◇ model  ◆ agent  ∥ parallel  ► cause";
+
+/// The keys that do nothing in `place` are faint.
+pub(super) fn write(document: &mut Document<'_>, place: Place) {
+    let mut columns = vec![Vec::new(); (usize::from(document.width) / COLUMN_WIDTH).clamp(1, MAX_COLUMNS)];
+    for (group, bindings) in GROUPS {
+        let Some(column) = columns.iter_mut().min_by_key(|column| column.len()) else { return };
+        column.push(Line::from(Span::styled(*group, theme::STRONG)));
+        column.extend(bindings.iter().map(|binding| {
+            let (keys, help) =
+                if binding.works_in(place) { (theme::ACCENT.bold(), theme::PLAIN) } else { (FAINT, FAINT) };
+            Line::from(vec![
+                Span::styled(format!(" {:KEYS_WIDTH$}", binding.keys.join(" ")), keys),
+                Span::styled(binding.help, help),
+            ])
+        }));
+        column.push(Line::default());
+    }
+    for row in 0..columns.iter().map(Vec::len).max().unwrap_or(0) {
+        let mut line = Line::default();
+        for (place, column) in columns.iter().enumerate() {
+            line.push_span(" ".repeat((place * COLUMN_WIDTH).saturating_sub(line.width())));
+            line.extend(column.get(row).cloned().unwrap_or_default());
+        }
+        document.line(line);
+    }
+    document.line(Line::styled("Marks", theme::STRONG));
+    document.line(format!(" {MARKS}"));
+}

@@ -1,0 +1,232 @@
+//! The debugger's state, and [`App::update`], the one place where it changes. No I/O happens here.
+
+mod context;
+mod feed;
+mod help;
+mod view;
+
+use std::sync::Arc;
+
+use crossterm::event::{
+    Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers, MouseButton, MouseEvent, MouseEventKind,
+};
+use ratatui::layout::{Position, Rect};
+use reach_policy::Rules;
+use reach_schemas::Timestamp;
+use tui_input::InputRequest;
+use tui_input::backend::crossterm::EventHandler;
+
+use crate::keymap::{self, Action, Motion, Place, Way};
+use crate::request::{Answer, Reply, Request, Ticket};
+use crate::screens::{Approvals, Overview, Screen, Traces};
+use crate::widgets::reader::Reader;
+pub(crate) use context::{Context, Purpose};
+pub(crate) use feed::Feed;
+
+/// How many screens Esc can go back through.
+const MAX_SCREENS: usize = 32;
+const MAX_PASTE_CHARACTERS: usize = 2000;
+
+pub(crate) enum Message {
+    Input(Event),
+    Tick(Timestamp),
+    Answer(Ticket, Answer),
+    /// The server accepted an event of this trace.
+    Changed(String),
+    /// The server is there, or why it is not.
+    Link(Result<(), String>),
+    /// The local policies, whenever their files change.
+    Rules(Result<Arc<Rules>, String>),
+}
+
+pub(crate) struct App {
+    pub(crate) context: Context,
+    pub(crate) should_quit: bool,
+    /// Never empty: the list of traces is at the bottom.
+    screens: Vec<Box<dyn Screen>>,
+    help: Option<Reader>,
+    pub(crate) area: Rect,
+    /// `None` until the server has first answered or failed.
+    link: Option<Result<(), String>>,
+    rules_failure: Option<String>,
+}
+
+impl App {
+    pub(crate) fn new(mut context: Context, list: Traces) -> Self {
+        let mut screens: Vec<Box<dyn Screen>> = vec![Box::new(list)];
+        screens.extend(context.opened.take());
+        Self {
+            context,
+            should_quit: false,
+            screens,
+            help: None,
+            area: Rect::ZERO,
+            link: None,
+            rules_failure: None,
+        }
+    }
+
+    /// Returns whether the screen may look different now.
+    pub(crate) fn update(&mut self, message: Message) -> bool {
+        let context = &mut self.context;
+        match message {
+            Message::Input(Event::Key(key)) if key.kind != KeyEventKind::Release => self.key(key),
+            Message::Input(Event::Mouse(mouse)) => {
+                if !self.mouse(mouse) {
+                    return false;
+                }
+            }
+            Message::Input(Event::Paste(text)) => self.paste(&text),
+            Message::Input(Event::Resize(width, height)) => self.area = Rect::new(0, 0, width, height),
+            Message::Input(_) => return false,
+            Message::Tick(now) => {
+                context.now = now;
+                if !self.screens.last_mut().is_some_and(|screen| screen.tick(context)) {
+                    return false;
+                }
+            }
+            Message::Answer(ticket, answer) if context.reported.remove(&ticket.0) => match answer {
+                Ok(Reply::Done(what)) => context.say(what),
+                Ok(_) => {}
+                Err(why) => context.refuse(why),
+            },
+            Message::Answer(ticket, answer) => {
+                self.screens.iter_mut().for_each(|screen| screen.receive(ticket, &answer, context));
+            }
+            Message::Changed(trace_id) => {
+                self.screens.iter_mut().for_each(|screen| screen.changed(Some(&trace_id), context));
+                return false;
+            }
+            Message::Link(link) => {
+                if link.is_ok() {
+                    self.screens.iter_mut().for_each(|screen| screen.changed(None, context));
+                }
+                self.link = Some(link);
+            }
+            Message::Rules(Ok(rules)) => {
+                (context.rules, self.rules_failure) = (Some(rules), None);
+                self.screens.iter_mut().for_each(|screen| screen.rules_changed(context));
+            }
+            Message::Rules(Err(failure)) => self.rules_failure = Some(failure),
+        }
+        self.screens.extend(self.context.opened.take());
+        if self.screens.len() > MAX_SCREENS {
+            self.screens.remove(1);
+        }
+        self.layout();
+        true
+    }
+
+    fn key(&mut self, key: KeyEvent) {
+        self.context.notice = None;
+        if self.context.prompt.is_some() {
+            return self.type_in_prompt(key);
+        }
+        let Some(binding) = keymap::for_key(key) else { return };
+        if self.help.is_some() || self.screens.last().is_some_and(|screen| binding.works_in(screen.place())) {
+            self.act(binding.action);
+        } else {
+            self.context.refuse(format!(
+                "{} ({}) works only in: {}.",
+                binding.keys[0],
+                binding.help,
+                binding.place_names()
+            ));
+        }
+    }
+
+    fn act(&mut self, action: Action) {
+        let context = &mut self.context;
+        match (action, &mut self.help) {
+            (Action::Quit, _) => self.should_quit = true,
+            (Action::Move(_), Some(help)) => help.act(action),
+            (_, Some(_)) => self.help = None,
+            (Action::Help, None) => self.help = Some(Reader::default()),
+            (Action::Show(Place::Approvals), None) if context.file.is_some() => {
+                context.refuse(
+                    "A file holds no calls that wait. Run `reach tui` against a server to approve them.",
+                );
+            }
+            (Action::Show(place), None) => {
+                self.screens.truncate(1);
+                if place == Place::Overview {
+                    Overview::open(context);
+                } else if place == Place::Approvals {
+                    Approvals::open(context);
+                }
+            }
+            (Action::Back, None) => {
+                let went_back_within = self.screens.last_mut().is_some_and(|screen| screen.back(context));
+                match (went_back_within, self.screens.len()) {
+                    (true, _) => {}
+                    (false, 1) => context.say("This is the first screen. Press q to quit."),
+                    (false, _) => drop(self.screens.pop()),
+                }
+            }
+            (_, None) => self.screens.last_mut().into_iter().for_each(|screen| screen.act(action, context)),
+        }
+    }
+
+    fn type_in_prompt(&mut self, key: KeyEvent) {
+        let context = &mut self.context;
+        let Some(mut prompt) = context.prompt.take() else { return };
+        match key.code {
+            KeyCode::Esc => return,
+            KeyCode::Char('c') if key.modifiers.contains(KeyModifiers::CONTROL) => return,
+            KeyCode::Enter => {
+                let text = prompt.input.value().trim();
+                let accepted = match (&prompt.purpose, self.screens.last_mut()) {
+                    (Purpose::Export { .. }, _) if text.is_empty() => Err("Name a file.".into()),
+                    (Purpose::Export { trace_id }, _) => {
+                        context.order(Request::Export { trace_id: trace_id.clone(), path: text.into() });
+                        Ok(())
+                    }
+                    (purpose, screen) => {
+                        screen.map_or(Ok(()), |screen| screen.submit(purpose, text, context))
+                    }
+                };
+                let Err(why) = accepted else { return };
+                context.refuse(why);
+            }
+            _ => drop(prompt.input.handle_event(&Event::Key(key))),
+        }
+        context.prompt = Some(prompt);
+    }
+
+    /// Pasted text goes into a prompt or nowhere: as keys it could approve a call.
+    fn paste(&mut self, text: &str) {
+        let Some(prompt) = &mut self.context.prompt else { return };
+        for character in reach_schemas::text::one_line(text, MAX_PASTE_CHARACTERS).chars() {
+            prompt.input.handle(InputRequest::InsertChar(character));
+        }
+    }
+
+    /// False for what changes nothing, such as the pointer moving.
+    fn mouse(&mut self, mouse: MouseEvent) -> bool {
+        let at = Position::new(mouse.column, mouse.row);
+        let scroll = match mouse.kind {
+            _ if self.context.prompt.is_some() => return false,
+            MouseEventKind::ScrollDown => Some(Way::Next),
+            MouseEventKind::ScrollUp => Some(Way::Previous),
+            MouseEventKind::Down(MouseButton::Left) => None,
+            _ => return false,
+        };
+        self.context.notice = None;
+        let tab = view::tab_at(at);
+        let Some(screen) = self.screens.last_mut() else { return false };
+        let action = match (scroll, tab) {
+            (Some(way), _) => {
+                screen.point(at);
+                Some(Action::Move(Motion::Row(way)))
+            }
+            (None, _) if self.help.is_some() => Some(Action::Back),
+            (None, Some(place)) => Some(Action::Show(place)),
+            (None, None) => {
+                screen.point(at);
+                screen.click(at, &mut self.context).then_some(Action::Open)
+            }
+        };
+        action.into_iter().for_each(|action| self.act(action));
+        true
+    }
+}

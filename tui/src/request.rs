@@ -1,0 +1,75 @@
+//! What the screens ask of the world, and what it answers. They do no I/O themselves.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use reach_policy::Rules;
+use reach_schemas::approval::{ApprovalDecision, ApprovalRequest};
+use reach_schemas::chain::Diff;
+use reach_schemas::traces::{Overview, OverviewQuery, SearchQuery, SearchReply, TraceFilter, TracePage};
+use reach_schemas::{Chain, Effect, Step};
+
+/// Pairs a reply with its request.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Ticket(pub(crate) u64);
+
+pub(crate) enum Request {
+    Traces(Box<TraceFilter>),
+    Search(SearchQuery),
+    /// Unless `whole`, a large trace comes without its payloads.
+    Trace {
+        id: String,
+        whole: bool,
+    },
+    Step {
+        trace_id: String,
+        index: usize,
+    },
+    /// The ids of a session's traces, oldest first.
+    Session(String),
+    /// With no `other`, against the nearest successful run.
+    Compare {
+        trace_id: String,
+        other: Option<String>,
+    },
+    Overview(OverviewQuery),
+    Approvals,
+    Decide {
+        action_id: String,
+        decision: ApprovalDecision,
+    },
+    WhatIf(Arc<Chain>, Arc<Rules>),
+    Export {
+        trace_id: String,
+        path: PathBuf,
+    },
+    /// Adds a case to the policy tests.
+    SaveTestCase(Box<Step>, Option<Arc<Rules>>),
+}
+
+pub(crate) enum Reply {
+    Traces(TracePage),
+    Hits(SearchReply),
+    Trace(Arc<Chain>),
+    Step(Arc<Step>),
+    Session(Vec<String>),
+    Comparison(Arc<Comparison>),
+    Overview(Overview),
+    Approvals(Vec<ApprovalRequest>),
+    WhatIf(Changes),
+    /// Something was done; this says what.
+    Done(String),
+}
+
+/// A reply, or why there is none, in words for the user.
+pub(crate) type Answer = Result<Reply, String>;
+
+/// The steps that local policies decide otherwise, with the new effect; `None` where they cannot tell.
+pub(crate) type Changes = BTreeMap<usize, Option<Effect>>;
+
+pub(crate) struct Comparison {
+    pub(crate) left: Arc<Chain>,
+    pub(crate) right: Arc<Chain>,
+    pub(crate) diff: Diff,
+}

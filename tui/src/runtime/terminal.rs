@@ -1,0 +1,103 @@
+//! Takes over the terminal, and gives it back however the debugger ends: by a key, a signal or a panic.
+
+use std::io::{self, Write, stdout};
+use std::time::Duration;
+
+use crossterm::clipboard::CopyToClipboard;
+use crossterm::event::{
+    DisableBracketedPaste, DisableMouseCapture, EnableBracketedPaste, EnableMouseCapture, Event, EventStream,
+};
+use crossterm::execute;
+use futures_util::StreamExt;
+use ratatui::DefaultTerminal;
+use ratatui::style::Color;
+use reach_schemas::Timestamp;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use tokio::time::{MissedTickBehavior, interval};
+
+use super::{Debugger, watch};
+use crate::app::Message;
+use crate::source::Source;
+
+const TICK: Duration = Duration::from_millis(50);
+const QUEUED_MESSAGES: usize = 1024;
+
+struct Session(DefaultTerminal);
+
+impl Session {
+    fn start() -> io::Result<Self> {
+        let session = Self(ratatui::try_init()?);
+        execute!(stdout(), EnableMouseCapture, EnableBracketedPaste)?;
+        Ok(session)
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        // A terminal that has gone away cannot be restored, and needs no more.
+        let _ = execute!(stdout(), DisableBracketedPaste, DisableMouseCapture)
+            .and_then(|()| ratatui::try_restore());
+        let _ = stdout().flush();
+    }
+}
+
+impl Debugger {
+    /// Runs on the terminal until the user quits. The first frame never waits for the network.
+    pub async fn run(mut self) -> io::Result<()> {
+        let (sender, mut watched) = mpsc::channel(QUEUED_MESSAGES);
+        let mut watchers = JoinSet::new();
+        if let Source::Server(client) = &self.worker.source {
+            watchers.spawn(watch::server(client.clone(), sender.clone()));
+        }
+        if let Some(local) = self.local_policies.clone() {
+            watchers.spawn(watch::policies(local, sender));
+        }
+        let (mut terminate, mut hang_up) = (signal(SignalKind::terminate())?, signal(SignalKind::hangup())?);
+        let has_colour = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+        let mut session = Session::start()?;
+        let mut input = EventStream::new();
+        let mut ticks = interval(TICK);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
+        let mut has_changed = true;
+        while !self.app.should_quit {
+            if has_changed {
+                self.show(&mut session.0, has_colour)?;
+            }
+            // In this order, so that no flood of events can starve the keys.
+            let message = tokio::select! {
+                biased;
+                _ = terminate.recv() => break,
+                _ = hang_up.recv() => break,
+                event = input.next() => match event {
+                    Some(event) => Message::Input(event?),
+                    None => break,
+                },
+                Some(answer) = self.jobs.join_next() => answer?,
+                _ = ticks.tick() => Message::Tick(Timestamp::now()),
+                Some(message) = watched.recv() => message,
+            };
+            has_changed = self.update(message);
+        }
+        Ok(())
+    }
+
+    fn show(&mut self, terminal: &mut DefaultTerminal, has_colour: bool) -> io::Result<()> {
+        if let Some(text) = self.app.context.clipboard.take() {
+            execute!(stdout(), CopyToClipboard::to_clipboard_from(text))?;
+        }
+        terminal.draw(|frame| {
+            // The window may have changed since its last event.
+            if frame.area() != self.app.area {
+                self.input(Event::Resize(frame.area().width, frame.area().height));
+            }
+            let cursor = self.app.draw(frame.buffer_mut());
+            cursor.into_iter().for_each(|at| frame.set_cursor_position(at));
+            if !has_colour {
+                frame.buffer_mut().content.iter_mut().for_each(|cell| cell.fg = Color::Reset);
+            }
+        })?;
+        Ok(())
+    }
+}

@@ -1,0 +1,66 @@
+//! Follows what changes by itself: the server's events, and the local policies.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use futures_util::StreamExt;
+use reach_client::Client;
+use tokio::sync::mpsc::Sender;
+use tokio::time::sleep;
+
+use super::LocalPolicies;
+use crate::app::Message;
+use crate::source::off_thread;
+
+const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
+const FILE_POLL: Duration = Duration::from_millis(250);
+const FORBIDDEN: u16 = 403;
+
+/// A stream that ends is no fault, since the server also ends one that falls behind: only a failure to
+/// connect again is.
+pub(super) async fn server(client: Client, messages: Sender<Message>) -> Option<()> {
+    loop {
+        match client.tail().await {
+            Ok(mut events) => {
+                messages.send(Message::Link(Ok(()))).await.ok()?;
+                while let Some(Ok(event)) = events.next().await {
+                    messages.send(Message::Changed(event.trace_id)).await.ok()?;
+                }
+            }
+            // An approver's key may not read events, yet the server is there.
+            Err(error) if error.status() == Some(FORBIDDEN) => {
+                return messages.send(Message::Link(Ok(()))).await.ok();
+            }
+            Err(error) => messages.send(Message::Link(Err(error.to_string()))).await.ok()?,
+        }
+        sleep(RECONNECT_PAUSE).await;
+    }
+}
+
+pub(super) async fn policies(local: LocalPolicies, messages: Sender<Message>) -> Option<()> {
+    let LocalPolicies { dir, read } = local;
+    let mut last_seen = None;
+    loop {
+        let folder = dir.clone();
+        let seen = Some(off_thread(move || stamps(&folder)).await);
+        if seen != last_seen {
+            last_seen = seen;
+            let folder = dir.clone();
+            messages
+                .send(Message::Rules(off_thread(move || read(&folder).map(Arc::new)).await))
+                .await
+                .ok()?;
+        }
+        sleep(FILE_POLL).await;
+    }
+}
+
+/// What tells that a YAML file of the folder has changed.
+fn stamps(folder: &Path) -> Vec<(PathBuf, u64, Option<SystemTime>)> {
+    let paths = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let yaml = paths.filter(|path| path.extension().is_some_and(|extension| extension == "yaml"));
+    yaml.filter_map(|path| fs::metadata(&path).ok().map(|file| (path, file.len(), file.modified().ok())))
+        .collect()
+}

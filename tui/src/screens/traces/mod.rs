@@ -1,0 +1,222 @@
+//! The list of traces, live and newest first; or, during a search, of the events that match.
+
+pub(super) mod filter;
+mod view;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Position, Rect};
+use reach_schemas::Status;
+use reach_schemas::traces::{Hit, SearchQuery, TraceFilter, TraceSummary};
+
+use super::{Landing, Replay, Screen, trace_actions};
+use crate::app::{Context, Feed, Purpose};
+use crate::keymap::{Action, Place};
+use crate::request::{Answer, Reply, Request, Ticket};
+use crate::widgets::cursor::Cursor;
+use crate::widgets::table;
+
+const PAGE: usize = 200;
+/// The next page is fetched when the cursor is this near the end.
+const LOOK_AHEAD: usize = 60;
+const SEARCH_HINT: &str = "Words in any argument, result or error. Empty to list traces again.";
+
+#[derive(Default)]
+pub(crate) struct Traces {
+    filter: TraceFilter,
+    /// The filter that the screen opened with, to which Esc returns.
+    first_filter: TraceFilter,
+    words: String,
+    traces: Vec<TraceSummary>,
+    hits: Vec<Hit>,
+    total_hits: u64,
+    next_page: Option<String>,
+    /// Whether the request under way is for a further page.
+    is_extending: bool,
+    is_frozen: bool,
+    cursor: Cursor,
+    feed: Feed,
+}
+
+impl Traces {
+    pub(crate) fn new(filter: TraceFilter, words: String, context: &mut Context) -> Self {
+        let mut list = Self { first_filter: filter.clone(), filter, words, ..Self::default() };
+        list.load(None, context);
+        list
+    }
+
+    fn len(&self) -> usize {
+        self.traces.len() + self.hits.len()
+    }
+
+    fn selected_id(&self) -> Option<&str> {
+        let trace = self.traces.get(self.cursor.selected).map(|trace| trace.trace_id.as_str());
+        trace.or_else(|| Some(&self.hits.get(self.cursor.selected)?.trace_id))
+    }
+
+    fn load(&mut self, cursor: Option<String>, context: &mut Context) {
+        self.is_extending = cursor.is_some();
+        let limit = Some(PAGE as u32);
+        let request = if self.words.is_empty() {
+            Request::Traces(Box::new(TraceFilter { limit, cursor, ..self.filter.clone() }))
+        } else {
+            let (since, until) = (self.filter.since.clone(), self.filter.until.clone());
+            Request::Search(SearchQuery { q: self.words.clone(), since, until, limit, cursor })
+        };
+        self.feed.ask(request, context);
+    }
+
+    fn start_over(&mut self, context: &mut Context) {
+        (self.traces, self.hits, self.next_page) = Default::default();
+        (self.cursor, self.feed) = Default::default();
+        self.load(None, context);
+    }
+
+    fn look_ahead(&mut self, context: &mut Context) {
+        let is_near_end = self.cursor.selected + LOOK_AHEAD >= self.len();
+        if is_near_end && self.next_page.is_some() && !self.feed.is_loading() && self.feed.failure.is_none() {
+            self.load(self.next_page.clone(), context);
+        }
+    }
+
+    fn open_selected(&self, trace_id: &str, context: &mut Context) {
+        let landing = self.hits.get(self.cursor.selected).map_or(Landing::Cause, |hit| {
+            let matched = hit.highlights.first().and_then(|(start, end)| hit.snippet.get(*start..*end));
+            Landing::Hit { event_id: hit.event_id.clone(), text: matched.unwrap_or(&self.words).to_owned() }
+        });
+        Replay::open(trace_id, landing, context);
+    }
+}
+
+impl Screen for Traces {
+    fn place(&self) -> Place {
+        Place::Traces
+    }
+
+    fn hints(&self, _: &Context) -> Vec<Action> {
+        use Action::*;
+        match self.words.is_empty() {
+            true => vec![Open, Search, Filter, Status, TimeRange, Compare, Pause, Mark, Export, CopyId],
+            false => vec![Open, Back, Search, TimeRange, CopyId],
+        }
+    }
+
+    fn act(&mut self, action: Action, context: &mut Context) {
+        match action {
+            Action::Move(motion) => {
+                self.cursor.go(motion);
+                self.look_ahead(context);
+            }
+            Action::Search => context.prompt(Purpose::Search, "Search", SEARCH_HINT, &self.words),
+            Action::Filter | Action::Status if !self.words.is_empty() => {
+                context.refuse("Filters apply to the list of traces. Press esc to end the search.");
+            }
+            Action::Filter => {
+                context.prompt(Purpose::Filter, "Filter", filter::HINT, &filter::show(&self.filter))
+            }
+            Action::TimeRange => {
+                let range = filter::show_range(&self.filter.since, &self.filter.until);
+                context.prompt(Purpose::TimeRange, "Time", filter::RANGE_HINT, &range);
+            }
+            Action::Status => {
+                (self.filter.status, self.filter.looping) = match (self.filter.status, self.filter.looping) {
+                    (None, None) => (Some(Status::Error), None),
+                    (Some(Status::Error), _) => (None, Some(true)),
+                    (None, Some(_)) => (Some(Status::Pending), None),
+                    _ => (None, None),
+                };
+                self.start_over(context);
+            }
+            Action::Pause => self.is_frozen = !self.is_frozen,
+            Action::Refresh => self.load(None, context),
+            Action::Fold => {}
+            _ => match self.selected_id() {
+                Some(trace_id) if matches!(action, Action::Open | Action::Unfold) => {
+                    self.open_selected(trace_id, context)
+                }
+                Some(trace_id) => trace_actions::act(action, trace_id, context),
+                None => context.refuse("No trace is selected."),
+            },
+        }
+    }
+
+    fn back(&mut self, context: &mut Context) -> bool {
+        if !self.words.is_empty() {
+            self.words.clear();
+        } else if self.filter != self.first_filter {
+            self.filter = self.first_filter.clone();
+        } else {
+            return false;
+        }
+        self.start_over(context);
+        true
+    }
+
+    fn submit(&mut self, purpose: &Purpose, text: &str, context: &mut Context) -> Result<(), String> {
+        match purpose {
+            Purpose::Filter => self.filter = filter::parse(text, context)?,
+            Purpose::TimeRange => {
+                (self.filter.since, self.filter.until) = filter::parse_range(text, context)?
+            }
+            _ => text.clone_into(&mut self.words),
+        }
+        self.start_over(context);
+        Ok(())
+    }
+
+    fn receive(&mut self, ticket: Ticket, answer: &Answer, context: &mut Context) {
+        match self.feed.take(ticket, answer, context) {
+            Some(Reply::Traces(page)) if self.is_extending => {
+                self.traces.extend_from_slice(&page.traces);
+                self.next_page.clone_from(&page.next);
+            }
+            Some(Reply::Traces(page)) => {
+                // At the top the cursor follows the newest trace; anywhere else it stays on its own.
+                let kept = self.selected_id().filter(|_| self.cursor.selected > 0);
+                let place = page.traces.iter().position(|trace| Some(trace.trace_id.as_str()) == kept);
+                self.cursor.selected = place.unwrap_or(self.cursor.selected);
+                (self.traces, self.next_page) = (page.traces.clone(), page.next.clone());
+            }
+            Some(Reply::Hits(reply)) => {
+                if !self.is_extending {
+                    self.hits.clear();
+                }
+                self.hits.extend_from_slice(&reply.hits);
+                (self.total_hits, self.next_page) = (reply.total, reply.next.clone());
+                if !reply.unanswered.is_empty() {
+                    context
+                        .refuse(format!("Hits are missing: {} did not answer.", reply.unanswered.join(", ")));
+                }
+            }
+            _ => return,
+        }
+        self.look_ahead(context);
+    }
+
+    fn changed(&mut self, _: Option<&str>, context: &Context) {
+        self.feed.touch(context);
+    }
+
+    /// Someone who has paged on, or is reading hits, is left in peace.
+    fn tick(&mut self, context: &mut Context) -> bool {
+        if !self.is_frozen
+            && self.hits.is_empty()
+            && self.feed.is_due(context)
+            && self.cursor.selected + LOOK_AHEAD < PAGE
+        {
+            self.load(None, context);
+        }
+        false
+    }
+
+    fn click(&mut self, at: Position, _: &mut Context) -> bool {
+        self.cursor.click(at)
+    }
+
+    fn layout(&mut self, area: Rect, _: &Context) {
+        self.cursor.fit(self.len(), table::body(area));
+    }
+
+    fn draw(&self, buffer: &mut Buffer, area: Rect, context: &Context) {
+        view::draw(self, buffer, area, context);
+    }
+}

@@ -1,0 +1,119 @@
+//! A pane that shows a [`Document`], and remembers what was folded in it.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Position, Rect};
+use ratatui::text::Line;
+
+use super::cursor::Cursor;
+use super::document::{Document, Folds, Handle, Row};
+use super::paint;
+use crate::keymap::Action;
+use crate::needle::Needle;
+
+#[derive(Debug, Default)]
+pub(crate) struct Reader {
+    rows: Vec<Row>,
+    cursor: Cursor,
+    folds: Folds,
+    pane: Rect,
+    /// The width that the rows were laid out for; `None` when they are out of date.
+    width: Option<u16>,
+}
+
+impl Reader {
+    /// A reader for new content, with these sections folded.
+    pub(crate) fn folding(sections: &[&str]) -> Self {
+        let open = sections.iter().map(|title| (Document::section_id(title), false)).collect();
+        Self { folds: Folds { open, ..Folds::default() }, ..Self::default() }
+    }
+
+    /// The content has changed; the reader keeps its place.
+    pub(crate) fn refresh(&mut self) {
+        self.width = None;
+    }
+
+    /// Takes its place on the screen, and calls `write` if the rows are out of date.
+    pub(crate) fn layout(
+        &mut self,
+        pane: Rect,
+        needle: Option<&Needle>,
+        write: impl FnOnce(&mut Document<'_>),
+    ) {
+        self.pane = pane;
+        let width = paint::padded(paint::inside(pane)).width;
+        if !pane.is_empty() && self.width != Some(width) {
+            let mut document = Document { rows: Vec::new(), width, folds: &self.folds, needle, wanted: None };
+            write(&mut document);
+            if let Some(needle) = needle.filter(|_| self.rows.is_empty()) {
+                self.cursor.selected =
+                    document.rows.iter().position(|row| needle.is_in(&row.line.to_string())).unwrap_or(0);
+            }
+            (self.rows, self.width) = (document.rows, Some(width));
+        }
+        self.cursor.fit(self.rows.len(), paint::inside(pane));
+    }
+
+    /// The whole of the selected value, however little of it is shown; or else the selected row.
+    pub(crate) fn selected_value(
+        &self,
+        needle: Option<&Needle>,
+        write: impl FnOnce(&mut Document<'_>),
+    ) -> Option<String> {
+        let row = self.rows.get(self.cursor.selected)?;
+        let Some(node) = row.node else { return Some(row.line.to_string().trim().to_owned()) };
+        let wanted = Some((node, String::new()));
+        let mut document =
+            Document { rows: Vec::new(), width: self.width?, folds: &self.folds, needle, wanted };
+        write(&mut document);
+        document.wanted.map(|(_, text)| text)
+    }
+
+    pub(crate) fn act(&mut self, action: Action) {
+        let Some(&Row { node, handle, depth, .. }) = self.rows.get(self.cursor.selected) else { return };
+        match (action, handle, node) {
+            (Action::Move(motion), ..) => return self.cursor.go(motion),
+            (Action::Open | Action::Fold, Handle::Open, Some(node)) => {
+                self.folds.open.insert(node, false);
+            }
+            (Action::Open | Action::Unfold, Handle::Closed, Some(node)) => {
+                self.folds.open.insert(node, true);
+            }
+            (Action::Open | Action::Unfold, Handle::More, Some(node)) => {
+                *self.folds.more.entry(node).or_default() += 1
+            }
+            (Action::Fold, ..) => {
+                let parent = self.rows[..self.cursor.selected].iter().rposition(|row| row.depth < depth);
+                self.cursor.selected = parent.unwrap_or(self.cursor.selected);
+                return;
+            }
+            _ => return,
+        }
+        self.refresh();
+    }
+
+    pub(crate) fn click(&mut self, at: Position) -> bool {
+        self.cursor.click(at)
+    }
+
+    pub(crate) fn draw(
+        &self,
+        buffer: &mut Buffer,
+        title: Line<'_>,
+        needle: Option<&Needle>,
+        is_focused: bool,
+    ) {
+        let overflows = self.rows.len() > usize::from(paint::inside(self.pane).height);
+        let progress = if overflows { self.cursor.progress() } else { String::new() };
+        paint::border(buffer, self.pane, title, &progress, is_focused);
+        for (row, area) in self.cursor.visible() {
+            paint::line(
+                buffer,
+                paint::padded(area),
+                &paint::highlighted(self.rows[row].line.clone(), needle),
+            );
+        }
+        if is_focused {
+            self.cursor.draw(buffer, true);
+        }
+    }
+}
