@@ -1,10 +1,121 @@
-//! Commands.
+//! `reach serve`, and the commands that look after its data.
 
-use crate::shared::Exit;
+mod destination;
+mod operation;
+mod server;
+mod settings;
+
+use std::path::PathBuf;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use reach_collector::{Part, Settings, engine};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::shared::logging::{self, LogFormat};
+use crate::shared::{Exit, local, output};
+pub(crate) use server::Server;
 
 #[derive(clap::Subcommand)]
-pub(crate) enum Command {}
+pub(crate) enum Command {
+    /// Run the collector, and the gateway when tools are configured
+    #[command(
+        after_help = "Each flag is also a key of reach.yaml; the flag wins.\n\nExamples:\n  reach serve\n  \
+        reach serve --listen 0.0.0.0:4318 --clickhouse http://reach@clickhouse:8123/reach"
+    )]
+    Serve(Serve),
+    /// The embedded ClickHouse
+    #[command(subcommand, after_help = "Example:\n  reach engine fetch")]
+    Engine(EngineCommand),
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Serve {
+    /// The folder of reach.yaml, tools.yaml and policies.yaml, none of which need exist
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    config_dir: PathBuf,
+    /// Where to keep data [default: `reach` in your user's data folder]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// The address for HTTP [default: 127.0.0.1:4318]
+    #[arg(long, value_name = "HOST:PORT")]
+    listen: Option<String>,
+    /// The address for OTLP over gRPC, or `off` [default: 127.0.0.1:4317]
+    #[arg(long, value_name = "HOST:PORT")]
+    grpc_listen: Option<String>,
+    /// Your own ClickHouse in place of the embedded one; REACH_CLICKHOUSE_PASSWORD may hold the password
+    #[arg(long, value_name = "URL")]
+    clickhouse: Option<String>,
+    /// Run one half alone
+    #[arg(long, value_name = "PART", value_parser = PossibleValuesParser::new(["collector", "gateway"])
+        .map(|part| if part == "gateway" { Part::Gateway } else { Part::Collector }))]
+    only: Option<Part>,
+    /// With `--only gateway`: the collector to send events to, with the `route` key in REACH_KEY
+    #[arg(long, value_name = "URL")]
+    collector: Option<String>,
+    /// How to write logs; REACH_LOG sets their level
+    #[arg(long, value_enum, default_value_t, env = "REACH_LOG_FORMAT")]
+    log_format: LogFormat,
+}
+
+#[derive(clap::Subcommand)]
+pub(crate) enum EngineCommand {
+    /// Download it now, if need be, and print its path
+    #[command(after_help = "Example:\n  cp \"$(reach engine fetch)\" /media/usb/")]
+    Fetch {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// What `reach serve` starts as its child
+    #[command(hide = true)]
+    Run { library: PathBuf, folder: PathBuf },
+}
 
 pub(crate) async fn run(command: Command) -> anyhow::Result<Exit> {
-    match command {}
+    match command {
+        Command::Serve(flags) => serve(flags).await?,
+        Command::Engine(EngineCommand::Fetch { json }) => {
+            logging::start("info", LogFormat::Text);
+            let path = engine::library().await?;
+            if json {
+                output::json(&serde_json::json!({"path": path}))?
+            } else {
+                outln!("{}", path.display())?
+            }
+        }
+        Command::Engine(EngineCommand::Run { library, folder }) => engine::run(&library, &folder)?,
+    }
+    Ok(Exit::Yes)
+}
+
+async fn serve(flags: Serve) -> anyhow::Result<()> {
+    logging::start("warn,reach=info", flags.log_format);
+    let file = settings::load(&flags.config_dir)?;
+    let settings = Settings {
+        data_dir: flags.data_dir.or(file.data_dir),
+        listen: flags.listen.or(file.listen),
+        grpc_listen: flags.grpc_listen.or(file.grpc_listen),
+        clickhouse: flags.clickhouse.or(file.clickhouse),
+        only: flags.only.or(file.only),
+        collector: flags.collector.or(file.collector),
+        ..file
+    };
+    let server = Server::start(&flags.config_dir, settings).await?;
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut told_to_stop = async || {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    };
+    let announcement = local::announce(&server.url, &server.data_dir)
+        .inspect_err(|error| tracing::warn!("local commands will need REACH_URL and REACH_KEY: {error}"));
+    told_to_stop().await;
+    drop(announcement);
+    tracing::info!("stopping; a second signal stops at once, and loses nothing that was acknowledged");
+    tokio::select! {
+        () = server.shutdown() => tracing::info!("stopped"),
+        () = told_to_stop() => {}
+    }
+    Ok(())
 }

@@ -21,6 +21,31 @@ pub struct IngestReply {
     pub duplicates: u64,
     /// Lines that are not events, or that this key may not send.
     pub rejected: Vec<Rejection>,
+    /// How many more were rejected after `rejected` reached its limit of 10,000.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub rejected_unlisted: u64,
+}
+
+impl IngestReply {
+    const MAX_LISTED: usize = 10_000;
+
+    /// Notes a line that was not kept.
+    pub fn reject(&mut self, line: u64, error: String) {
+        if self.rejected.len() < Self::MAX_LISTED {
+            self.rejected.push(Rejection { line, error });
+        } else {
+            self.rejected_unlisted += 1;
+        }
+    }
+
+    /// How many lines were not kept, listed or not.
+    pub fn rejected_count(&self) -> u64 {
+        self.rejected_unlisted.saturating_add(self.rejected.len() as u64)
+    }
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 /// One line that was not kept.
@@ -32,8 +57,8 @@ pub struct Rejection {
     pub error: String,
 }
 
-/// The reply of `GET /api/stats`.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+/// The reply of `GET /api/stats`, summed over all collectors.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Stats {
     /// Events in the ledger.
     pub accepted: u64,
@@ -41,4 +66,7 @@ pub struct Stats {
     pub stored: u64,
     /// Events that search finds.
     pub indexed: u64,
+    /// The collectors that did not answer, whose events are missing from these counts.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unanswered: Vec<String>,
 }

@@ -126,6 +126,16 @@ impl Journal {
     pub fn append_all(&self, records: impl IntoIterator<Item: AsRef<[u8]>>) -> Result<Range<u64>, Error> {
         let mut state = self.shared.state.lock();
         self.check_room_in(&state)?;
+        Ok(self.push(&mut state, records))
+    }
+
+    /// Adds records whatever the limits say, for work that passed [`check_room`](Self::check_room) as a
+    /// whole and must not be refused halfway. The caller bounds how much such work there is.
+    pub fn append_admitted(&self, records: impl IntoIterator<Item: AsRef<[u8]>>) -> Range<u64> {
+        self.push(&mut self.shared.state.lock(), records)
+    }
+
+    fn push(&self, state: &mut State, records: impl IntoIterator<Item: AsRef<[u8]>>) -> Range<u64> {
         let (first, was_idle) = (state.end, state.pending.is_empty());
         for record in records {
             frame::push_record(&mut state.pending, record.as_ref());
@@ -136,7 +146,7 @@ impl Journal {
         if was_idle || is_full_group {
             self.shared.wake_writer.notify_one();
         }
-        Ok(first..state.end)
+        first..state.end
     }
 
     /// Fails as an append would now, so that a caller can refuse work before doing it.
@@ -189,8 +199,7 @@ impl Journal {
 
     /// Returns when the record at `offset` is on disk, which is when readers see it.
     pub async fn wait_for(&self, offset: u64) {
-        // `self` holds the sender, so the channel cannot close.
-        drop(self.shared.progress.subscribe().wait_for(|progress| progress.durable_end > offset).await);
+        self.reader(offset).wait().await;
     }
 
     /// A reader whose first record is the one at `from`.

@@ -54,6 +54,12 @@ impl Reader {
         self.next
     }
 
+    /// Returns when there is a record to read.
+    pub async fn wait(&self) {
+        // `shared` holds the sender, so the channel cannot close.
+        drop(self.shared.progress.subscribe().wait_for(|progress| progress.durable_end > self.next).await);
+    }
+
     /// Reads records that are on disk, in whole groups, until it has `max_bytes` or a segment ends. Blocks.
     ///
     /// The records before any damage are returned first; the call after that fails, and so does each later one.

@@ -1,0 +1,145 @@
+//! One server: the data folder, the keys, the collector, the gateway and the two ports.
+
+use std::fs::{DirBuilder, File, TryLockError};
+use std::io::ErrorKind;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, anyhow, bail};
+use axum::Router;
+use axum::extract::State;
+use axum::middleware::map_response_with_state;
+use axum::response::Response;
+use reach_collector::{Collector, Listener, Metrics, Part, Settings, Start, Tls};
+use reach_keys::Keys;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::destination;
+use super::operation::{self, Parts};
+use crate::gateway::{self, Gateway};
+use crate::shared::local;
+
+const DEFAULT_LISTEN: &str = "127.0.0.1:4318";
+const DEFAULT_GRPC_LISTEN: &str = "127.0.0.1:4317";
+
+/// A server that is ready and listening.
+pub(crate) struct Server {
+    pub(crate) url: String,
+    pub(crate) data_dir: PathBuf,
+    parts: Parts,
+    stop_listening: CancellationToken,
+    listeners: TaskTracker,
+    _lock: File,
+}
+
+impl Server {
+    /// What fails quickly (the folder, the ports) is tried before what is slow (the engine).
+    pub(crate) async fn start(config_dir: &Path, settings: Settings) -> anyhow::Result<Self> {
+        let data_dir = settings.data_dir.clone().map_or_else(local::default_data_dir, Ok)?;
+        let lock = lock_data_dir(&data_dir)?;
+        let has_collector = settings.only != Some(Part::Gateway);
+        if has_collector && settings.collector.is_some() {
+            bail!("`--collector` is for a gateway that runs alone; add `--only gateway`, or leave it out");
+        }
+        let tls = settings.tls.as_ref().map(Tls::load).transpose()?;
+        let http = bind(settings.listen.as_deref().unwrap_or(DEFAULT_LISTEN), "--listen", &tls).await?;
+        let grpc = match settings.grpc_listen.as_deref().unwrap_or(DEFAULT_GRPC_LISTEN) {
+            address if address == "off" || !has_collector => None,
+            address => Some(bind(address, "--grpc-listen (or turn it `off`)", &tls).await?),
+        };
+        let admin_key =
+            local::variable("REACH_ADMIN_KEY").map_or_else(|| reach_keys::admin_key_in(&data_dir), Ok);
+        let admin_key = admin_key.context("cannot keep the admin key in the data folder")?;
+        let keys =
+            Keys::open(settings.keys_file.clone().unwrap_or_else(|| data_dir.join("keys.json")), &admin_key)?;
+        keys.follow_file();
+
+        let metrics = Arc::new(Metrics::default());
+        let (has_gateway, url) = (settings.only != Some(Part::Collector), http.url());
+        let (collector, sink) = if has_collector {
+            let (data_dir, keys, metrics) = (data_dir.clone(), keys.clone(), metrics.clone());
+            let collector = Collector::start(Start { data_dir, settings, keys, admin_key, metrics }).await?;
+            (Some(collector.clone()), destination::in_process(&collector))
+        } else {
+            (None, destination::remote(settings.collector.as_deref())?)
+        };
+        let mut routes = collector.as_ref().map(Collector::routes).unwrap_or_default();
+        let mut parts = Parts { metrics, collector, gateway: None };
+        if has_gateway {
+            let start = gateway::Start { config_dir, data_dir: &data_dir, sink, keys: &keys, url: &url };
+            let Gateway { router, routes: gateway_routes } = gateway::start(start).await?;
+            routes = routes.merge(gateway_routes);
+            parts.gateway = Some(router);
+        }
+        let recorder = destination::key_recorder(parts.collector.clone(), parts.gateway.clone());
+        let routes =
+            routes.merge(reach_keys::routes(&keys, recorder)).merge(operation::routes(parts.clone()));
+
+        let server = Self {
+            url,
+            data_dir,
+            parts,
+            stop_listening: CancellationToken::new(),
+            listeners: TaskTracker::new(),
+            _lock: lock,
+        };
+        let grpc_url = grpc.as_ref().map_or("off".into(), Listener::url);
+        server.listen(http, operation::with_json_errors(routes));
+        if let (Some(grpc), Some(collector)) = (grpc, &server.parts.collector) {
+            server.listen(grpc, collector.grpc_routes());
+        }
+        tracing::info!(http = server.url, grpc = grpc_url, data = %server.data_dir.display(), "ready");
+        Ok(server)
+    }
+
+    fn listen(&self, listener: Listener, routes: Router) {
+        let count = async |State(metrics): State<Arc<Metrics>>, response: Response| {
+            metrics.observe(&response);
+            response
+        };
+        let routes = routes.layer(map_response_with_state(self.parts.metrics.clone(), count)).with_state(());
+        self.listeners.spawn(listener.serve(routes, self.stop_listening.clone()));
+    }
+
+    /// Answers the requests in progress, then stores what they left, then stops ClickHouse.
+    pub(crate) async fn shutdown(self) {
+        self.stop_listening.cancel();
+        self.parts.collector.iter().for_each(|collector| collector.close_streams());
+        self.listeners.close();
+        self.listeners.wait().await;
+        if let Some(gateway) = &self.parts.gateway {
+            gateway.shutdown().await;
+        }
+        if let Some(collector) = &self.parts.collector {
+            collector.shutdown().await;
+        }
+    }
+}
+
+/// Makes the data folder if need be, and keeps other servers out of it for as long as the file is open.
+pub(super) fn lock_data_dir(data_dir: &Path) -> anyhow::Result<File> {
+    let unusable =
+        || format!("cannot use the data folder {}; name another with --data-dir", data_dir.display());
+    DirBuilder::new().recursive(true).mode(0o700).create(data_dir).with_context(unusable)?;
+    let lock = File::create(data_dir.join("serve.lock")).with_context(unusable)?;
+    match lock.try_lock() {
+        Ok(()) => Ok(lock),
+        Err(TryLockError::WouldBlock) => bail!(
+            "the data folder {} is already in use by another `reach serve`; stop that one, or name another \
+             folder with --data-dir",
+            data_dir.display()
+        ),
+        Err(TryLockError::Error(error)) => Err(error).with_context(unusable),
+    }
+}
+
+async fn bind(address: &str, flag: &str, tls: &Option<Tls>) -> anyhow::Result<Listener> {
+    Listener::bind(address, tls.clone()).await.map_err(|error| match error.kind() {
+        ErrorKind::AddrInUse => anyhow!(
+            "{address} is already in use; stop the program that has it, or choose another port with {flag}"
+        ),
+        _ => anyhow!("cannot listen on {address}: {error}; give a HOST:PORT of this machine to {flag}"),
+    })
+}

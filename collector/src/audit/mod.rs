@@ -1,0 +1,1 @@
+//! Audit: queries, exports, checkpoints, erasure and expiry.

@@ -1,0 +1,188 @@
+//! Puts the parts together, starts them and stops them.
+
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::middleware::from_fn_with_state;
+use parking_lot::Mutex;
+use reach_keys::Keys;
+use reach_schemas::Redactor;
+use reach_schemas::openapi::OpenApi;
+use tokio::sync::{Semaphore, watch};
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::engine::Engine;
+use crate::http::BodyBudget;
+use crate::log::Log;
+use crate::peers::{Peers, refuse_own_questions};
+use crate::store::{Address, Inserter, Store, StoreError};
+use crate::{Metrics, Settings, StartError, ingest, status};
+
+const DEFAULT_JOURNAL_LIMIT_MIB: u32 = 8192;
+/// How long a stopping collector goes on storing. What is left waits in the journal for the next start.
+const DRAIN_PATIENCE: Duration = Duration::from_secs(10);
+
+/// What a collector starts from.
+pub struct Start {
+    /// Its folder, which the caller has made and holds for itself.
+    pub data_dir: PathBuf,
+    /// Its settings.
+    pub settings: Settings,
+    /// The keys that it admits.
+    pub keys: Keys,
+    /// The admin key that its peers share with it.
+    pub admin_key: String,
+    /// Where it counts.
+    pub metrics: Arc<Metrics>,
+}
+
+/// A running collector.
+pub struct Collector {
+    pub(crate) data_dir: PathBuf,
+    pub(crate) settings: Settings,
+    pub(crate) keys: Keys,
+    pub(crate) log: Arc<Log>,
+    pub(crate) store: Arc<Store>,
+    pub(crate) peers: Peers,
+    pub(crate) metrics: Arc<Metrics>,
+    pub(crate) redactor: Redactor,
+    pub(crate) body_budget: BodyBudget,
+    /// Cancelled when shutdown begins: endless replies must end, so that connections can close.
+    pub(crate) closing: CancellationToken,
+    /// Cancelled after the drain: background work must end.
+    pub(crate) stop: CancellationToken,
+    /// Awaited at shutdown, while ClickHouse is still up.
+    pub(crate) tasks: TaskTracker,
+    cores: Arc<Semaphore>,
+    engine: Mutex<Option<Engine>>,
+}
+
+impl Collector {
+    /// Opens the log, starts or finds ClickHouse, and starts the followers.
+    ///
+    /// For the embedded ClickHouse this program is run again as `engine run LIBRARY FOLDER`, and must then
+    /// call [`engine::run`](crate::engine::run).
+    pub async fn start(start: Start) -> Result<Arc<Self>, StartError> {
+        let Start { data_dir, settings, keys, admin_key, metrics } = start;
+        let redactor =
+            Redactor::new(&settings.redaction).map_err(|error| StartError::Settings(error.to_string()))?;
+        let redactor = redactor.with_secrets([admin_key.clone()]);
+        let journal_limit =
+            u64::from(settings.journal_limit_mib.map_or(DEFAULT_JOURNAL_LIMIT_MIB, NonZero::get)) << 20;
+        let folder = data_dir.clone();
+        let log = Arc::new(crate::blocking(move || Log::open(&folder, journal_limit)).await?);
+        let peers = Peers::new(&settings.peers, admin_key, log.id())?;
+
+        let (engine, address) = match (&settings.clickhouse, &settings.cluster) {
+            (Some(url), _) => {
+                let password = std::env::var("REACH_CLICKHOUSE_PASSWORD").ok();
+                (None, watch::channel(Address::parse(url, password).map_err(StartError::Settings)?).1)
+            }
+            (None, Some(_)) => {
+                return Err(StartError::Settings(
+                    "`cluster` needs `clickhouse`, the URL of one of its nodes".into(),
+                ));
+            }
+            (None, None) => {
+                let engine = Engine::start(&data_dir.join("clickhouse")).await?;
+                let address = engine.address.clone();
+                (Some(engine), address)
+            }
+        };
+        let store = Arc::new(Store::new(address, settings.cluster.clone()));
+        let mut inserter = Inserter::new(log.clone(), store.clone());
+        match inserter.prepare().await {
+            // An address that has worked before is an outage, not a mistake, and ingest need not wait for it.
+            Err(StoreError::Unreachable { .. } | StoreError::Query(_))
+                if log.knows_store(&store.describe()) => {}
+            prepared => prepared?,
+        }
+
+        let collector = Arc::new(Self {
+            keys,
+            peers,
+            metrics,
+            redactor,
+            body_budget: BodyBudget::default(),
+            closing: CancellationToken::new(),
+            stop: CancellationToken::new(),
+            tasks: TaskTracker::new(),
+            cores: Arc::new(Semaphore::new(std::thread::available_parallelism().map_or(1, NonZero::get))),
+            engine: Mutex::new(engine),
+            data_dir,
+            settings,
+            log,
+            store,
+        });
+        collector.metrics.watch(&collector.log);
+        collector.tasks.spawn(inserter.run(collector.stop.clone()));
+        collector.tasks.spawn(collector.log.clone().keep(collector.stop.clone()));
+        Ok(collector)
+    }
+
+    /// The HTTP API. Every route checks its key.
+    pub fn routes(self: &Arc<Self>) -> Router {
+        let routes = [
+            // One line an area.
+            ingest::routes(&self.keys),
+            status::routes(&self.keys),
+        ];
+        let not_from_self = from_fn_with_state(Arc::from(self.log.id()), refuse_own_questions);
+        routes
+            .into_iter()
+            .fold(Router::new(), Router::merge)
+            .route_layer(not_from_self)
+            .with_state(self.clone())
+    }
+
+    /// OTLP over gRPC.
+    pub fn grpc_routes(self: &Arc<Self>) -> Router {
+        Router::new()
+    }
+
+    /// Ends the replies that never end by themselves. Call it before waiting for connections to close.
+    pub fn close_streams(&self) {
+        self.closing.cancel();
+    }
+
+    /// Stores what was accepted, if ClickHouse is there, and then stops everything.
+    pub async fn shutdown(self: &Arc<Self>) {
+        self.close_streams();
+        if self.log.store_trouble().is_none() {
+            let _ = timeout(DRAIN_PATIENCE, self.log.wait_stored(self.log.accepted())).await;
+        }
+        self.stop.cancel();
+        self.tasks.close();
+        if timeout(DRAIN_PATIENCE, self.tasks.wait()).await.is_err() {
+            tracing::warn!("background work did not end in time; it resumes at the next start");
+        }
+        if let Err(error) = self.log.tidy().await {
+            tracing::warn!("cannot release the journal: {error}");
+        }
+        let engine = self.engine.lock().take();
+        if let Some(engine) = engine {
+            engine.stop().await;
+        }
+    }
+
+    /// Runs heavy work off the async runtime, one job a core, so that waiting jobs hold little memory.
+    pub(crate) async fn compute<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
+        let core = self.cores.clone().acquire_owned().await;
+        crate::blocking(move || {
+            let _held = core;
+            work()
+        })
+        .await
+    }
+}
+
+/// Adds the collector's routes to an OpenAPI document.
+pub fn describe(api: &mut OpenApi) {
+    ingest::describe(api);
+    status::describe(api);
+}

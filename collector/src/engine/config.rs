@@ -1,0 +1,23 @@
+//! The files that the engine starts from.
+
+use std::io;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use sha2::{Digest, Sha256};
+
+/// Writes the configuration for one start, and the `url` file that local tools can connect with.
+pub(super) fn write(folder: &Path, port: u16, password: &str) -> io::Result<String> {
+    let url = format!("http://reach:{password}@127.0.0.1:{port}");
+    let config = include_str!("config.xml").replace("{port}", &port.to_string());
+    let users =
+        include_str!("users.xml").replace("{password_sha256}", &hex::encode(Sha256::digest(password)));
+    let start = "SYSTEM START LISTEN HTTP;\n";
+    for (name, text) in [("config.xml", &*config), ("users.xml", &users), ("start.sql", start), ("url", &url)]
+    {
+        let mut options = std::fs::File::options();
+        let mut file = options.write(true).create(true).truncate(true).mode(0o600).open(folder.join(name))?;
+        io::Write::write_all(&mut file, text.as_bytes())?;
+    }
+    Ok(url)
+}

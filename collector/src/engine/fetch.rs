@@ -1,0 +1,156 @@
+//! Finds the engine's library, downloading it the first time.
+//!
+//! A file gets its name in the cache only after its hash has been checked, so one that is there is good.
+
+use std::env::consts::{ARCH, OS};
+use std::error::Error;
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressStyle};
+use reach_schemas::text::one_line;
+use sha2::{Digest, Sha256};
+
+use super::EngineError;
+use crate::error::root_cause;
+
+pub(super) const VERSION: &str = "26.7.3";
+const FILE_NAME: &str = "libchdb.so";
+const PACKAGE: &str = "@chdb/lib-linux-x64-gnu@26.7.3-stable.1";
+const RELEASE: &str =
+    "https://github.com/chdb-io/chdb-core/releases/download/v26.7.3/linux-x86_64-libchdb.tar.gz";
+const SHA256: &str = "36ad4e999882821ef13cf2d0f52c93f48e6ee1b4498b35a201c23ce4b8d15bf5";
+
+type Failure = Box<dyn Error + Send + Sync>;
+
+/// The path of the engine's library: `REACH_ENGINE`, or else the user's cache, after a download if need be.
+pub async fn library() -> Result<PathBuf, EngineError> {
+    if let Some(path) = std::env::var_os("REACH_ENGINE").filter(|path| !path.is_empty()).map(PathBuf::from) {
+        return if path.is_file() { Ok(path) } else { Err(EngineError::Missing(path)) };
+    }
+    cached().await.map_err(|error| EngineError::Fetch(error.to_string()))
+}
+
+async fn cached() -> Result<PathBuf, Failure> {
+    if (OS, ARCH) != ("linux", "x86_64") {
+        return Err(format!("no checked build is known for {OS} on {ARCH}").into());
+    }
+    let cache = dirs::cache_dir().ok_or("this user has no cache folder")?;
+    let folder = cache.join("agent-reach").join(format!("engine-{VERSION}"));
+    let library = folder.join(FILE_NAME);
+    if library.is_file() {
+        return Ok(library);
+    }
+    let lock = fs::create_dir_all(&folder).and_then(|()| File::create(folder.join("lock")));
+    let lock = lock.map_err(|cause| format!("{}: {cause}", folder.display()))?;
+    let _held = tokio::task::spawn_blocking(move || lock.lock().map(|()| lock)).await??;
+    if !library.is_file() {
+        // One fixed name, so that an interrupted download is cleared by the next.
+        let scratch = folder.join("download");
+        let fetched = fetch(&scratch, &library).await;
+        let cleared = fs::remove_dir_all(scratch);
+        fetched.and(cleared.map_err(Into::into))?;
+    }
+    Ok(library)
+}
+
+async fn fetch(scratch: &Path, library: &Path) -> Result<(), Failure> {
+    fs::create_dir_all(scratch)?;
+    tracing::info!("fetching the ClickHouse engine (180 MB, once) to {}", library.display());
+    let style = ProgressStyle::with_template("{spinner} {msg} {elapsed}")?;
+    let progress =
+        ProgressBar::new_spinner().with_style(style).with_finish(indicatif::ProgressFinish::AndClear);
+    progress.enable_steady_tick(Duration::from_millis(100));
+    progress.set_message("Downloading ClickHouse");
+    let archive = match from_npm(scratch).await? {
+        Some(archive) => archive,
+        None => from_release(scratch, &progress).await.map_err(|error| {
+            format!("npm is not installed, and {RELEASE} failed: {}", root_cause(&*error))
+        })?,
+    };
+    progress.set_message("Unpacking and checking ClickHouse");
+    let (unchecked, library) = (scratch.join(FILE_NAME), library.to_owned());
+    tokio::task::spawn_blocking(move || {
+        unpack(File::open(archive)?, &unchecked, SHA256)?;
+        Ok(fs::rename(unchecked, library)?)
+    })
+    .await?
+}
+
+/// Runs `npm` itself, so that the user's registry settings apply. `None` if it is not installed.
+async fn from_npm(scratch: &Path) -> Result<Option<PathBuf>, Failure> {
+    let mut npm = tokio::process::Command::new("npm");
+    npm.args(["pack", "--loglevel=error", "--ignore-scripts", "--fetch-retry-mintimeout=1000"]);
+    npm.args(["--fetch-retry-maxtimeout=3000", PACKAGE]);
+    let output = match npm.current_dir(scratch).stdin(Stdio::null()).kill_on_drop(true).output().await {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        output => output?,
+    };
+    let printed = String::from_utf8_lossy(&output.stdout);
+    match printed.lines().next_back().filter(|_| output.status.success()) {
+        Some(name) => Ok(Some(scratch.join(name.trim()))),
+        None => {
+            let said = one_line(&String::from_utf8_lossy(&output.stderr), 300);
+            Err(format!("`npm pack {PACKAGE}` failed ({said})").into())
+        }
+    }
+}
+
+async fn from_release(scratch: &Path, progress: &ProgressBar) -> Result<PathBuf, Failure> {
+    let patience = Duration::from_secs(30);
+    let client = reqwest::Client::builder().connect_timeout(patience).read_timeout(patience).build()?;
+    let mut response = client.get(RELEASE).send().await?.error_for_status()?;
+    progress.set_style(ProgressStyle::with_template("{spinner} {msg} {bytes} of {total_bytes}, {eta} left")?);
+    progress.set_length(response.content_length().unwrap_or_default());
+    let path = scratch.join("release.tar.gz");
+    let mut archive = File::create(&path)?;
+    while let Some(chunk) = response.chunk().await? {
+        archive.write_all(&chunk)?;
+        progress.inc(chunk.len() as u64);
+    }
+    Ok(path)
+}
+
+fn unpack(archive: impl Read, target: &Path, sha256: &str) -> Result<(), Failure> {
+    for entry in tar::Archive::new(flate2::read::GzDecoder::new(archive)).entries()? {
+        let mut entry = entry?;
+        if !entry.path()?.ends_with(FILE_NAME) {
+            continue;
+        }
+        let (mut file, mut hash, mut chunk) = (File::create(target)?, Sha256::new(), Vec::new());
+        while entry.by_ref().take(1 << 20).read_to_end(&mut chunk)? > 0 {
+            hash.update(&chunk);
+            file.write_all(&chunk)?;
+            chunk.clear();
+        }
+        let found = hex::encode(hash.finalize());
+        if found != sha256 {
+            return Err(format!("the download has SHA-256 {found}, not {sha256}, and was discarded").into());
+        }
+        return Ok(file.sync_all()?);
+    }
+    Err(format!("the download holds no {FILE_NAME}").into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_expected_bytes_pass() {
+        let mut archive = tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), Default::default()));
+        let mut header = tar::Header::new_gnu();
+        header.set_size(6);
+        archive.append_data(&mut header, "package/libchdb.so", &b"engine"[..]).unwrap();
+        let archive = archive.into_inner().unwrap().finish().unwrap();
+        let target = tempfile::NamedTempFile::new().unwrap();
+
+        unpack(&archive[..], target.path(), &hex::encode(Sha256::digest("engine"))).unwrap();
+        assert_eq!(fs::read(target.path()).unwrap(), b"engine");
+        let refusal = unpack(&archive[..], target.path(), SHA256).unwrap_err();
+        assert!(refusal.to_string().contains("was discarded"), "{refusal}");
+    }
+}

@@ -1,0 +1,145 @@
+//! Starts the engine, starts it again when it dies, and stops it.
+
+use std::fs::{self, File};
+use std::io;
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+
+use reach_schemas::ids::new_id;
+use reach_schemas::text::one_line;
+use tokio::process::{Child, ChildStdin, Command};
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::{EngineError, config};
+use crate::files;
+use crate::store::Address;
+
+/// Loading a large store takes a while.
+const START_PATIENCE: Duration = Duration::from_secs(300);
+const STOP_PATIENCE: Duration = Duration::from_secs(20);
+const LONGEST_RESTART_PAUSE: Duration = Duration::from_secs(10);
+
+/// A running engine. Dropping it stops the engine without waiting.
+pub(crate) struct Engine {
+    /// Where it listens, which changes at each restart.
+    pub(crate) address: watch::Receiver<Address>,
+    supervisor: JoinHandle<()>,
+    stop: DropGuard,
+}
+
+struct Launcher {
+    library: PathBuf,
+    folder: PathBuf,
+}
+
+struct Process {
+    child: Child,
+    /// Held apart from `child`, whose `wait` would close it.
+    lifeline: Option<ChildStdin>,
+}
+
+impl Engine {
+    /// Runs this same program as `engine run LIBRARY FOLDER`, which must call [`super::run`].
+    pub(crate) async fn start(folder: &Path) -> Result<Self, EngineError> {
+        let launcher = Launcher { library: super::library().await?, folder: folder.into() };
+        // Another program can take the free port before the engine binds it.
+        let (process, address) = match launcher.launch().await {
+            Ok(launched) => launched,
+            Err(_) => launcher.launch().await?,
+        };
+        let (announce, address) = watch::channel(address);
+        let stop = CancellationToken::new();
+        let supervisor = tokio::spawn(launcher.supervise(process, announce, stop.clone()));
+        Ok(Self { address, supervisor, stop: stop.drop_guard() })
+    }
+
+    pub(crate) async fn stop(self) {
+        drop(self.stop);
+        if let Err(error) = self.supervisor.await {
+            tracing::error!(%error, "the engine's supervisor failed");
+        }
+    }
+}
+
+impl Launcher {
+    async fn supervise(
+        self,
+        mut process: Process,
+        announce: watch::Sender<Address>,
+        stop: CancellationToken,
+    ) {
+        while let Some(ended) = stop.run_until_cancelled(process.child.wait()).await {
+            let status = ended.map_or_else(|error| error.to_string(), |status| status.to_string());
+            tracing::warn!(status, "the embedded ClickHouse stopped; starting it again");
+            let Some((next, address)) = stop.run_until_cancelled(self.relaunch()).await else { return };
+            process = next;
+            announce.send_replace(address);
+        }
+        drop(process.lifeline);
+        if timeout(STOP_PATIENCE, process.child.wait()).await.is_err() {
+            let killed = process.child.kill().await;
+            tracing::warn!(?killed, "the embedded ClickHouse did not stop in time");
+        }
+    }
+
+    async fn relaunch(&self) -> (Process, Address) {
+        let mut pause = Duration::from_millis(100);
+        loop {
+            sleep(pause).await;
+            match self.launch().await {
+                Ok(launched) => return launched,
+                Err(error) => tracing::error!("{error}"),
+            }
+            pause = LONGEST_RESTART_PAUSE.min(pause * 2);
+        }
+    }
+
+    async fn launch(&self) -> Result<(Process, Address), EngineError> {
+        let failed = |cause: String| EngineError::Start { cause, log: self.log_path() };
+        let (mut process, address) = self.spawn().map_err(|error| failed(error.to_string()))?;
+        let client = address.client();
+        let answers = async {
+            while client.query("SELECT 1").execute().await.is_err() {
+                sleep(Duration::from_millis(20)).await;
+            }
+        };
+        tokio::select! {
+            answered = timeout(START_PATIENCE, answers) => match answered {
+                Ok(()) => Ok((process, address)),
+                Err(_) => Err(failed("it never answered".into())),
+            },
+            _ = process.child.wait() => Err(failed(self.last_words())),
+        }
+    }
+
+    fn spawn(&self) -> io::Result<(Process, Address)> {
+        files::create_private_folder(&self.folder)?;
+        let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
+        let url = config::write(&self.folder, port, &new_id())?;
+        let address = Address::parse(&url, None).map_err(io::Error::other)?;
+        if self.log_path().exists() {
+            fs::rename(self.log_path(), self.folder.join("previous.log"))?;
+        }
+        let mut command = Command::new(std::env::current_exe()?);
+        command.args(["engine", "run"]).args([&self.library, &self.folder]);
+        command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(File::create(self.log_path())?);
+        // In a group of its own, Ctrl-C does not reach it, and it stays up for the collector's last inserts.
+        let mut child = command.process_group(0).kill_on_drop(true).spawn()?;
+        Ok((Process { lifeline: child.stdin.take(), child }, address))
+    }
+
+    fn log_path(&self) -> PathBuf {
+        self.folder.join("engine.log")
+    }
+
+    fn last_words(&self) -> String {
+        let log = fs::read_to_string(self.log_path()).unwrap_or_default();
+        let line = log.lines().rfind(|line| !line.trim().is_empty());
+        one_line(line.unwrap_or("it exited without a message"), 300)
+    }
+}

@@ -1,0 +1,149 @@
+//! Reads a request's body within limits of size, time and shared memory.
+//!
+//! Memory is charged as bytes arrive or inflate, never on a header's word, so a client that only
+//! announces a large body holds nothing.
+
+use std::io::{self, Read};
+use std::ops::Deref;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::Request;
+use axum::http::{HeaderMap, StatusCode, header};
+use http_body_util::BodyExt;
+use reach_keys::ApiError;
+use reach_schemas::limits::MAX_REQUEST_BYTES;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::{Instant, timeout_at};
+
+use crate::Collector;
+
+/// All the bodies in memory at once: two of the largest, compressed and inflated.
+const BUDGET_BYTES: usize = 4 * MAX_REQUEST_BYTES;
+const LONGEST_SILENCE: Duration = Duration::from_secs(10);
+/// A slower client runs out of time, however steadily it sends.
+const SLOWEST_BYTES_A_MILLISECOND: u64 = 16;
+/// The window that a zstd frame may ask for: 2²⁶ bytes, the size of the largest body.
+const ZSTD_WINDOW_LOG: u32 = 26;
+
+pub(crate) struct BodyBudget(Arc<Semaphore>);
+
+impl Default for BodyBudget {
+    fn default() -> Self {
+        Self(Arc::new(Semaphore::new(BUDGET_BYTES)))
+    }
+}
+
+/// A body, which holds its share of the budget until it is dropped.
+pub(crate) struct Body {
+    bytes: Vec<u8>,
+    budget: Arc<Semaphore>,
+    share: Option<OwnedSemaphorePermit>,
+}
+
+impl Deref for Body {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+impl Body {
+    fn new(budget: &Arc<Semaphore>) -> Self {
+        Self { bytes: Vec::new(), budget: budget.clone(), share: None }
+    }
+
+    fn push(&mut self, chunk: &[u8]) -> Result<(), ApiError> {
+        if self.bytes.len() + chunk.len() > MAX_REQUEST_BYTES {
+            return Err(too_large());
+        }
+        let more = self.budget.clone().try_acquire_many_owned(chunk.len() as u32).map_err(|_| {
+            let message = "the collector is reading as much as it can hold; send this again shortly";
+            ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "overloaded", message)
+        })?;
+        match &mut self.share {
+            Some(share) => share.merge(more),
+            None => self.share = Some(more),
+        }
+        self.bytes.extend_from_slice(chunk);
+        Ok(())
+    }
+
+    fn inflate(self, encoding: Encoding) -> Result<Self, ApiError> {
+        let corrupt =
+            |error: io::Error| ApiError::bad_request(format!("the body cannot be decompressed: {error}"));
+        let mut decoder: Box<dyn Read> = match encoding {
+            Encoding::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(&*self)),
+            Encoding::Zstd => {
+                let mut decoder = zstd::Decoder::with_buffer(&*self).map_err(corrupt)?;
+                decoder.window_log_max(ZSTD_WINDOW_LOG).map_err(corrupt)?;
+                Box::new(decoder)
+            }
+        };
+        let (mut inflated, mut chunk) = (Self::new(&self.budget), Vec::new());
+        while decoder.by_ref().take(256 << 10).read_to_end(&mut chunk).map_err(corrupt)? > 0 {
+            inflated.push(&chunk)?;
+            chunk.clear();
+        }
+        Ok(inflated)
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Encoding {
+    Gzip,
+    Zstd,
+}
+
+impl Encoding {
+    fn of(headers: &HeaderMap) -> Result<Option<Self>, ApiError> {
+        let name = headers.get(header::CONTENT_ENCODING).map(|name| name.as_bytes().to_ascii_lowercase());
+        match name.as_deref() {
+            None | Some(b"" | b"identity") => Ok(None),
+            Some(b"gzip" | b"x-gzip") => Ok(Some(Self::Gzip)),
+            Some(b"zstd") => Ok(Some(Self::Zstd)),
+            Some(_) => {
+                let message = "Content-Encoding must be gzip, zstd or identity";
+                Err(ApiError::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "unsupported_encoding", message))
+            }
+        }
+    }
+}
+
+impl Collector {
+    /// The whole body of a request, decompressed.
+    pub(crate) async fn read_body(&self, request: Request) -> Result<Body, ApiError> {
+        let encoding = Encoding::of(request.headers())?;
+        let mut incoming = request.into_body();
+        if axum::body::HttpBody::size_hint(&incoming).lower() > MAX_REQUEST_BYTES as u64 {
+            return Err(too_large());
+        }
+        let (mut body, began) = (Body::new(&self.body_budget.0), Instant::now());
+        loop {
+            let earned = Duration::from_millis(body.len() as u64 / SLOWEST_BYTES_A_MILLISECOND);
+            let deadline = (began + earned).min(Instant::now()) + LONGEST_SILENCE;
+            let Some(frame) = timeout_at(deadline, incoming.frame()).await.map_err(|_| too_slow())? else {
+                break;
+            };
+            let frame =
+                frame.map_err(|error| ApiError::bad_request(format!("the body was cut short: {error}")))?;
+            body.push(frame.data_ref().map_or(&[], |chunk| chunk))?;
+        }
+        match encoding {
+            Some(encoding) => self.compute(move || body.inflate(encoding)).await,
+            None => Ok(body),
+        }
+    }
+}
+
+fn too_large() -> ApiError {
+    let message =
+        format!("the body is over {} MiB once decompressed; send smaller batches", MAX_REQUEST_BYTES >> 20);
+    ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", message)
+}
+
+fn too_slow() -> ApiError {
+    let message = "the body stopped for 10 s, or came at under 16 kB a second; nothing was kept";
+    ApiError::new(StatusCode::REQUEST_TIMEOUT, "too_slow", message)
+}

@@ -1,0 +1,137 @@
+//! The way in: check ▶ redact ▶ cut ▶ drop resends ▶ journal and leaf ▶ fsync ▶ acknowledge.
+//!
+//! A request is admitted or refused whole, before any of it is kept: events without ids would double if
+//! a half-kept request were sent again.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::routing::post;
+use axum::{Extension, Json, Router};
+use reach_keys::{ApiError, Authorized, Keys};
+use reach_ledger::{Draft, OWN_SENDER};
+use reach_schemas::api::IngestReply;
+use reach_schemas::keys::{Grant, Permission};
+use reach_schemas::openapi::OpenApi;
+use reach_schemas::{Event, EventKind};
+
+use crate::Collector;
+use crate::log::Entry;
+
+/// A large request is placed in the log in runs of this many events, which bounds its memory.
+const RUN_EVENTS: usize = 1024;
+/// A body this small costs less to read than to hand to another thread.
+const INLINE_BYTES: usize = 16 << 10;
+/// The admin events that only the collector writes, by the start of their tool.
+const RESERVED_TOOLS: [&str; 5] =
+    ["reach.erasure", "reach.hold", "reach.expiry", "reach.audit.", "reach.restore"];
+
+pub(crate) fn routes(keys: &Keys) -> Router<Arc<Collector>> {
+    keys.protect(&[Permission::Ingest], Router::new().route("/v1/events", post(post_events)))
+}
+
+pub(crate) fn describe(api: &mut OpenApi) {
+    api.route("POST", "/v1/events", "Send events, as an array or as JSON lines")
+        .needs(Permission::Ingest)
+        .body::<Vec<Event>>()
+        .reply::<IngestReply>(200, "The good events are on disk.")
+        .add();
+}
+
+async fn post_events(
+    State(collector): State<Arc<Collector>>,
+    Extension(grant): Authorized,
+    request: Request,
+) -> Result<Json<IngestReply>, ApiError> {
+    let body = collector.read_body(request).await?;
+    collector.submit_json(&grant, body).await.map(Json)
+}
+
+impl Collector {
+    /// Takes JSON lines or an array from a sender, and returns when the good events are on disk.
+    pub async fn submit_json(
+        self: &Arc<Self>,
+        sender: &Grant,
+        body: impl Deref<Target = [u8]> + Send + 'static,
+    ) -> Result<IngestReply, ApiError> {
+        let is_small = body.len() <= INLINE_BYTES;
+        let (collector, sender) = (self.clone(), sender.clone());
+        let work = move || {
+            let parse = |text: &str| Event::parse(text).map_err(|error| error.to_string());
+            let records = reach_analysis::read::records(&body);
+            collector.take(&sender, records.map(|(line, record)| (line, record.and_then(parse))))
+        };
+        let reply = if is_small { work() } else { self.compute(work).await };
+        self.acknowledge(reply?).await
+    }
+
+    /// Takes decoded events from a sender, and returns when they are on disk.
+    pub(crate) async fn submit(
+        self: &Arc<Self>,
+        sender: &Grant,
+        events: Vec<Event>,
+    ) -> Result<IngestReply, ApiError> {
+        let (collector, sender) = (self.clone(), sender.clone());
+        let reply =
+            self.compute(move || collector.take(&sender, (1..).zip(events.into_iter().map(Ok)))).await;
+        self.acknowledge(reply?).await
+    }
+
+    /// Writes the collector's own records, and returns how many leaves the log has once they are on disk.
+    ///
+    /// They are not redacted, since an operator's pattern could spoil a list of leaves.
+    pub async fn record(&self, events: Vec<Event>) -> Result<u64, ApiError> {
+        self.log.check_room()?;
+        self.log.append(events.into_iter().map(|event| Draft::new(event, OWN_SENDER).into()).collect());
+        self.log.sync().await?;
+        Ok(self.log.accepted())
+    }
+
+    fn take(
+        &self,
+        sender: &Grant,
+        events: impl Iterator<Item = (u64, Result<Event, String>)>,
+    ) -> Result<IngestReply, ApiError> {
+        self.log.check_room()?;
+        let (mut reply, mut run) = (IngestReply::default(), Vec::new());
+        for (line, event) in events {
+            match event.and_then(|event| check_sender(sender, event)) {
+                Ok(mut event) => {
+                    self.redactor.event(&mut event);
+                    event.cut_to_limits();
+                    run.push(Draft::new(event, &sender.name).into());
+                }
+                Err(error) => reply.reject(line, self.redactor.text(&error).into_owned()),
+            }
+            if run.len() == RUN_EVENTS {
+                self.place(std::mem::take(&mut run), &mut reply);
+            }
+        }
+        self.place(run, &mut reply);
+        Ok(reply)
+    }
+
+    fn place(&self, entries: Vec<Entry>, reply: &mut IngestReply) {
+        let offered = entries.len() as u64;
+        let accepted = self.log.append(entries);
+        reply.accepted += accepted;
+        reply.duplicates += offered - accepted;
+    }
+
+    async fn acknowledge(&self, reply: IngestReply) -> Result<IngestReply, ApiError> {
+        self.log.sync().await?;
+        self.metrics.count_ingest(&reply);
+        Ok(reply)
+    }
+}
+
+fn check_sender(sender: &Grant, event: Event) -> Result<Event, String> {
+    let is_reserved = || RESERVED_TOOLS.iter().any(|start| event.tool.starts_with(start));
+    match event.kind {
+        EventKind::Call | EventKind::Model | EventKind::Span => Ok(event),
+        EventKind::Admin if is_reserved() => Err("only the collector writes this kind of admin event".into()),
+        _ if sender.allows(Permission::Route) => Ok(event),
+        kind => Err(format!("only a key made with `--can route` may send `{kind}` events")),
+    }
+}

@@ -1,0 +1,95 @@
+//! Reading the log in order, and how far each follower has come.
+
+use std::time::Duration;
+
+use reach_journal::Reader;
+use reach_ledger::Record;
+use tokio::runtime::Handle;
+use tokio::sync::watch;
+
+use super::{Log, LogError};
+
+/// Reads accepted records in order.
+pub(crate) struct Follower {
+    reader: Reader,
+    runtime: Handle,
+}
+
+impl Follower {
+    /// The next leaf to be read.
+    pub(crate) fn leaf(&self) -> u64 {
+        self.reader.offset()
+    }
+
+    /// Waits up to `wait` for a record, and then reads about `max_bytes` at most. Blocks.
+    pub(crate) fn next(&mut self, max_bytes: usize, wait: Duration) -> Result<Vec<Record>, LogError> {
+        let _ = self.runtime.block_on(async { tokio::time::timeout(wait, self.reader.wait()).await });
+        self.read(max_bytes)
+    }
+
+    /// Reads what there is, off the async runtime.
+    pub(crate) async fn next_async(mut self, max_bytes: usize) -> Result<(Self, Vec<Record>), LogError> {
+        crate::blocking(move || self.read(max_bytes).map(|records| (self, records))).await
+    }
+
+    pub(super) fn read(&mut self, max_bytes: usize) -> Result<Vec<Record>, LogError> {
+        let batch = self.reader.read(max_bytes)?;
+        batch.iter().map(|(_, mut bytes)| Ok(Record::decode(&mut bytes)?)).collect()
+    }
+}
+
+impl Log {
+    /// A follower whose first record is leaf `from`, which must be [`Self::start`] or later.
+    pub(crate) fn follow(&self, from: u64) -> Follower {
+        Follower { reader: self.journal.reader(from), runtime: self.runtime.clone() }
+    }
+
+    /// The first leaf that the journal still has. ClickHouse holds all before it.
+    pub(crate) fn start(&self) -> u64 {
+        self.journal.start()
+    }
+
+    /// Returns when this leaf is on disk.
+    pub(crate) async fn wait_for(&self, leaf: u64) {
+        self.journal.wait_for(leaf).await;
+    }
+
+    /// How many leaves are readable in ClickHouse.
+    pub(crate) fn stored(&self) -> watch::Receiver<u64> {
+        self.stored.subscribe()
+    }
+
+    pub(crate) fn set_stored(&self, count: u64) {
+        self.stored.send_replace(count);
+    }
+
+    /// Returns when ClickHouse has `count` leaves, and has them inserted without the usual gathering.
+    pub(crate) async fn wait_stored(&self, count: u64) {
+        self.wanted.send_modify(|wanted| *wanted = count.max(*wanted));
+        drop(self.stored().wait_for(|&stored| stored >= count).await);
+    }
+
+    /// Returns when someone is waiting for more than `count` leaves to be stored.
+    pub(crate) async fn wanted_beyond(&self, count: u64) {
+        drop(self.wanted.subscribe().wait_for(|&wanted| wanted > count).await);
+    }
+
+    /// How many leaves the search index holds durably.
+    pub(crate) fn indexed(&self) -> watch::Receiver<u64> {
+        self.indexed.subscribe()
+    }
+
+    pub(crate) fn set_indexed(&self, count: u64) {
+        self.indexed.send_replace(count);
+    }
+
+    /// Why events are not reaching ClickHouse, if they are not.
+    pub(crate) fn store_trouble(&self) -> Option<String> {
+        self.store_trouble.lock().clone()
+    }
+
+    /// Returns whether that is news.
+    pub(crate) fn set_store_trouble(&self, trouble: Option<String>) -> bool {
+        std::mem::replace(&mut *self.store_trouble.lock(), trouble.clone()) != trouble
+    }
+}

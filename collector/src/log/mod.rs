@@ -1,0 +1,200 @@
+//! This collector's log: the journal of accepted events, and the Merkle tree over them.
+//!
+//! - A record's offset in the journal is its leaf. Both are given under one lock, with a time of receipt
+//!   that never decreases.
+//! - Nothing is acknowledged, signed or followed before it is fsynced.
+//! - A segment is deleted only when ClickHouse, the index and the saved tree all cover it.
+
+mod follow;
+mod keeper;
+mod resends;
+mod state;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use parking_lot::Mutex;
+use reach_journal::{Journal, Options};
+use reach_ledger::{DecodeError, Tree};
+use reach_schemas::Timestamp;
+use tokio::sync::watch;
+
+pub(crate) use follow::Follower;
+use resends::Window;
+pub(crate) use resends::{Entry, RESEND_WINDOW, ResendKey};
+pub(crate) use state::{Inherited, State};
+
+/// Why the log cannot be opened, read or written.
+#[derive(Debug, thiserror::Error)]
+pub enum LogError {
+    /// The journal refused, or is damaged.
+    #[error("{0}{advice}", advice = advice(.0))]
+    Journal(#[from] reach_journal::Error),
+    /// A record passed its checksum and yet cannot be read.
+    #[error(transparent)]
+    Record(#[from] DecodeError),
+    /// The saved state cannot be read or written.
+    #[error("cannot use {}: {cause}", path.display())]
+    State {
+        /// Its file.
+        path: PathBuf,
+        /// Why.
+        cause: io::Error,
+    },
+    /// A later release wrote the data folder.
+    #[error(
+        "the data folder has stored format {0}, and this release reads format 1. Upgrade reach; nothing was changed"
+    )]
+    NewerFormat(u32),
+    /// The journal and the saved state are not of one log.
+    #[error("the journal in {} lacks events that were acknowledged, or belongs to another log{WAY_OUT}", .0.display())]
+    Mismatch(PathBuf),
+}
+
+const WAY_OUT: &str = ". Nothing was skipped. Put back a good copy, or move the `log` folder aside to begin a \
+    new log: what ClickHouse already holds is kept";
+
+fn advice(error: &reach_journal::Error) -> &'static str {
+    match error {
+        reach_journal::Error::Damaged { .. } => WAY_OUT,
+        _ => "",
+    }
+}
+
+pub(crate) struct Log {
+    id: String,
+    inherited: Vec<Inherited>,
+    folder: PathBuf,
+    journal: Journal,
+    runtime: tokio::runtime::Handle,
+    accepted_at_start: u64,
+    head: Mutex<Head>,
+    saved: Mutex<State>,
+    stored: watch::Sender<u64>,
+    indexed: watch::Sender<u64>,
+    /// The highest count of stored leaves that anyone has waited for.
+    wanted: watch::Sender<u64>,
+    store_trouble: Mutex<Option<String>>,
+}
+
+struct Head {
+    tree: Tree,
+    last_receipt: Timestamp,
+    window: Window,
+}
+
+impl Log {
+    /// Opens the log of a data folder, or begins one. Blocks.
+    pub(crate) fn open(data_dir: &Path, max_journal_bytes: u64) -> Result<Self, LogError> {
+        let folder = data_dir.join("log");
+        let saved = State::load(&folder)?;
+        let options = Options { max_bytes: max_journal_bytes, ..Options::default() };
+        let journal = Journal::open(folder.join("journal"), options)?;
+        let saved = match saved {
+            Some(saved) if (journal.start()..=journal.end()).contains(&saved.tree.size()) => saved,
+            None if journal.end() == 0 => State::begin(&folder, Vec::new())?,
+            _ => return Err(LogError::Mismatch(folder)),
+        };
+        let head =
+            Head { tree: saved.tree.clone(), last_receipt: saved.last_receipt, window: Window::default() };
+        let log = Self {
+            id: saved.id.clone(),
+            inherited: saved.inherited.clone(),
+            accepted_at_start: journal.end(),
+            head: Mutex::new(head),
+            stored: watch::Sender::new(saved.stored.max(journal.start())),
+            indexed: watch::Sender::new(journal.start()),
+            wanted: watch::Sender::new(0),
+            saved: Mutex::new(saved),
+            store_trouble: Mutex::new(None),
+            runtime: tokio::runtime::Handle::current(),
+            folder,
+            journal,
+        };
+        log.replay()?;
+        Ok(log)
+    }
+
+    /// Brings the tree up to the journal's end, and notes the latest events in case they are sent again.
+    fn replay(&self) -> Result<(), LogError> {
+        let mut head = self.head.lock();
+        let window_start = self.journal.end().saturating_sub(RESEND_WINDOW as u64).max(self.journal.start());
+        let mut follower = self.follow(window_start.min(head.tree.size()));
+        while follower.leaf() < self.journal.end() {
+            for record in follower.read(4 << 20)? {
+                if record.log != self.id {
+                    return Err(LogError::Mismatch(self.folder.clone()));
+                }
+                if record.leaf == head.tree.size() {
+                    head.tree.push(record.hash);
+                    head.last_receipt = record.received_at;
+                }
+                head.window.recall(resends::key_of(&record));
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// The logs that came with a restored backup. They take no more leaves, and ClickHouse has them whole.
+    pub(crate) fn inherited(&self) -> &[Inherited] {
+        &self.inherited
+    }
+
+    /// Refuses when the journal is full or cannot be written. Ask once for each request, before any work.
+    pub(crate) fn check_room(&self) -> Result<(), LogError> {
+        Ok(self.journal.check_room()?)
+    }
+
+    /// Gives each entry that is no resend its leaf, and returns how many those were. Then [`Self::sync`],
+    /// also if all were resends: their originals may not be on disk yet.
+    pub(crate) fn append(&self, entries: Vec<Entry>) -> u64 {
+        let (mut bytes, mut ranges) = (Vec::new(), Vec::with_capacity(entries.len()));
+        let mut head = self.head.lock();
+        let received_at = head.last_receipt.max(Timestamp::now());
+        head.last_receipt = received_at;
+        for entry in entries {
+            let Some(draft) = head.window.admit(entry) else { continue };
+            let record = draft.place(&self.id, head.tree.size(), received_at);
+            head.tree.push(record.hash);
+            let start = bytes.len();
+            record.encode(&mut bytes);
+            ranges.push(start..bytes.len());
+        }
+        let leaves = self.journal.append_admitted(ranges.into_iter().filter_map(|range| bytes.get(range)));
+        leaves.end - leaves.start
+    }
+
+    /// Returns when all that was appended is on disk.
+    pub(crate) async fn sync(&self) -> Result<(), LogError> {
+        Ok(self.journal.sync().await?)
+    }
+
+    /// The tree of every leaf so far, once they are all on disk, so it may be signed.
+    pub(crate) async fn tree(&self) -> Result<Tree, LogError> {
+        let tree = self.head.lock().tree.clone();
+        self.sync().await.map(|()| tree)
+    }
+
+    /// Adds stored events to those whose resends are dropped.
+    pub(crate) fn recall(&self, keys: Vec<ResendKey>) {
+        let mut head = self.head.lock();
+        keys.into_iter().for_each(|key| head.window.recall(Some(key)));
+    }
+
+    /// How many leaves are on disk.
+    pub(crate) fn accepted(&self) -> u64 {
+        self.journal.durable_end()
+    }
+
+    pub(crate) fn accepted_at_start(&self) -> u64 {
+        self.accepted_at_start
+    }
+
+    pub(crate) fn journal_bytes(&self) -> u64 {
+        self.journal.bytes()
+    }
+}

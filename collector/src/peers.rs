@@ -1,0 +1,100 @@
+//! The other collectors that share this one's ClickHouse. Each has a log and a search index of its own.
+
+use std::time::Duration;
+
+use axum::extract::{Request, State};
+use axum::http::{HeaderValue, StatusCode};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use futures_util::future::join_all;
+use reach_schemas::api::ErrorReply;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use url::Url;
+
+use crate::StartError;
+use crate::error::root_cause;
+
+/// Names the asker's log, so that a collector can tell when it is asking itself.
+const ASKER_HEADER: &str = "reach-peer";
+const IS_SELF: StatusCode = StatusCode::LOOP_DETECTED;
+const CONNECT_PATIENCE: Duration = Duration::from_secs(2);
+const ANSWER_PATIENCE: Duration = Duration::from_secs(60);
+
+pub(crate) struct Peers {
+    urls: Vec<String>,
+    key: String,
+    own_log: String,
+    http: reqwest::Client,
+}
+
+impl Peers {
+    pub(crate) fn new(urls: &[String], key: String, own_log: &str) -> Result<Self, StartError> {
+        let origin = |text: &String| match Url::parse(text) {
+            Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url.origin().ascii_serialization()),
+            _ => Err(StartError::Settings(format!(
+                "`peers`: write {text:?} as a URL, such as http://collector-2:4318"
+            ))),
+        };
+        let mut urls = urls.iter().map(origin).collect::<Result<Vec<_>, _>>()?;
+        urls.sort();
+        urls.dedup();
+        let mut http = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).no_proxy();
+        if !urls.iter().any(|url| url.starts_with("https:")) {
+            http = http.tls_certs_only([]);
+        }
+        let http = http
+            .connect_timeout(CONNECT_PATIENCE)
+            .timeout(ANSWER_PATIENCE)
+            .pool_idle_timeout(Duration::from_secs(10));
+        let http =
+            http.build().map_err(|error| StartError::Settings(format!("`peers`: {}", root_cause(&error))))?;
+        Ok(Self { urls, key, own_log: own_log.into(), http })
+    }
+
+    /// Posts a question to every other collector at once, and returns each one's URL and answer.
+    pub(crate) async fn ask<Q: Serialize, R: DeserializeOwned>(
+        &self,
+        path: &str,
+        question: &Q,
+    ) -> Vec<(String, Result<R, String>)> {
+        let requests = self.urls.iter().map(|url| {
+            let request = self.http.post(format!("{url}{path}")).bearer_auth(&self.key);
+            answer(request.header(ASKER_HEADER, &self.own_log).json(question))
+        });
+        let answers = join_all(Vec::from_iter(requests)).await;
+        self.urls
+            .iter()
+            .zip(answers)
+            .filter_map(|(url, answer)| Some((url.clone(), answer.transpose()?)))
+            .collect()
+    }
+}
+
+/// `None` if the peer turned out to be this collector.
+async fn answer<R: DeserializeOwned>(request: reqwest::RequestBuilder) -> Result<Option<R>, String> {
+    let response = request.send().await.map_err(|error| root_cause(&error))?;
+    match response.status() {
+        IS_SELF => Ok(None),
+        StatusCode::UNAUTHORIZED => {
+            Err("it refused the key; give every collector the same REACH_ADMIN_KEY".into())
+        }
+        status if status.is_success() => response.json().await.map(Some).map_err(|error| root_cause(&error)),
+        status => Err(response
+            .json::<ErrorReply>()
+            .await
+            .map_or_else(|_| status.to_string(), |reply| reply.message)),
+    }
+}
+
+/// Lets one list of peers serve every collector, itself included.
+pub(crate) async fn refuse_own_questions(
+    State(own_log): State<std::sync::Arc<str>>,
+    request: Request,
+    next: Next,
+) -> Response {
+    if request.headers().get(ASKER_HEADER).map(HeaderValue::as_bytes) == Some(own_log.as_bytes()) {
+        return IS_SELF.into_response();
+    }
+    next.run(request).await
+}

@@ -1,0 +1,70 @@
+//! The collector's keys in `reach.yaml`.
+
+use std::path::PathBuf;
+
+use reach_schemas::redact::RedactionSettings;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+/// The keys of `reach.yaml` that the collector and `reach serve` read.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Settings {
+    /// Where the journal, the index, the keys and the embedded ClickHouse keep their files.
+    pub data_dir: Option<PathBuf>,
+    /// The file of hashed keys, which several servers may share; `keys.json` in the data folder by default.
+    pub keys_file: Option<PathBuf>,
+    /// The address for HTTP; 127.0.0.1:4318 by default.
+    pub listen: Option<String>,
+    /// The address for OTLP over gRPC, or `off`; 127.0.0.1:4317 by default.
+    pub grpc_listen: Option<String>,
+    /// Run one half of the server alone.
+    pub only: Option<Part>,
+    /// The collector that a gateway running alone sends its events to.
+    pub collector: Option<String>,
+    /// Your own ClickHouse, as `http://USER:PASSWORD@HOST:8123/DATABASE`. Without it, an embedded one runs.
+    pub clickhouse: Option<String>,
+    /// Spread the tables over a ClickHouse cluster.
+    pub cluster: Option<ClusterSettings>,
+    /// The URL of every collector that shares this ClickHouse. It may include this one.
+    pub peers: Vec<String>,
+    /// Serve HTTP and gRPC over TLS.
+    pub tls: Option<TlsSettings>,
+    /// How large the journal may grow while ClickHouse or the index is behind, in MiB; 8192 by default.
+    pub journal_limit_mib: Option<std::num::NonZeroU32>,
+    /// What to redact, beyond the built-in shapes and names of secrets.
+    pub redaction: RedactionSettings,
+}
+
+/// One half of the server.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Part {
+    /// Ingest, storage and queries.
+    Collector,
+    /// Tool calls.
+    Gateway,
+}
+
+/// A ClickHouse cluster.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ClusterSettings {
+    /// Its name in ClickHouse's `remote_servers`.
+    pub name: String,
+    /// The HTTP URL of every replica of every shard. The user and database are those of `clickhouse`.
+    pub nodes: Vec<String>,
+    /// Use replicated engines. They need ClickHouse Keeper, and the `shard` and `replica` macros.
+    #[serde(default)]
+    pub replicated: bool,
+}
+
+/// A certificate and its key.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TlsSettings {
+    /// A PEM file with the certificate chain.
+    pub certificate: PathBuf,
+    /// A PEM file with its private key.
+    pub key: PathBuf,
+}

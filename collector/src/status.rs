@@ -1,0 +1,65 @@
+//! How far the collector has come, and whether it is fit to take events.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use reach_keys::{ApiError, Keys};
+use reach_schemas::api::Stats;
+use reach_schemas::keys::Permission::{Admin, Audit, Ingest, Read};
+use reach_schemas::openapi::OpenApi;
+
+use crate::Collector;
+
+const PEER_PATH: &str = "/api/peer/stats";
+
+pub(crate) fn routes(keys: &Keys) -> Router<Arc<Collector>> {
+    let own = post(async |State(collector): State<Arc<Collector>>| Json(collector.own_stats()));
+    keys.protect(&[Read, Audit, Ingest], Router::new().route("/api/stats", get(stats)))
+        .merge(keys.protect(&[Admin], Router::new().route(PEER_PATH, own)))
+}
+
+pub(crate) fn describe(api: &mut OpenApi) {
+    api.route("GET", "/api/stats", "Count the events in the ledger, in ClickHouse and in the index")
+        .needs("read, audit or ingest")
+        .reply::<Stats>(200, "The counts.")
+        .add();
+}
+
+async fn stats(State(collector): State<Arc<Collector>>) -> Json<Stats> {
+    let answers = collector.peers.ask::<_, Stats>(PEER_PATH, &()).await;
+    let mut total = collector.own_stats();
+    for (peer, answer) in answers {
+        match answer {
+            Ok(stats) => {
+                total.accepted += stats.accepted;
+                total.stored += stats.stored;
+                total.indexed += stats.indexed;
+            }
+            Err(_) => total.unanswered.push(peer),
+        }
+    }
+    Json(total)
+}
+
+impl Collector {
+    fn own_stats(&self) -> Stats {
+        let inherited: u64 = self.log.inherited().iter().map(|log| log.tree.size()).sum();
+        // The followers are read first, so that neither seems to be ahead of the log.
+        let (stored, indexed) = (*self.log.stored().borrow(), *self.log.indexed().borrow());
+        Stats {
+            accepted: inherited + self.log.accepted(),
+            stored: inherited + stored,
+            indexed: inherited + indexed,
+            unanswered: Vec::new(),
+        }
+    }
+
+    /// Succeeds if events are being taken and stored, and queries can be answered.
+    pub async fn check_ready(&self) -> Result<(), ApiError> {
+        self.log.check_room()?;
+        self.store.ping().await?;
+        self.log.store_trouble().map_or(Ok(()), |trouble| Err(ApiError::unavailable(trouble)))
+    }
+}

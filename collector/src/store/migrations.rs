@@ -1,0 +1,229 @@
+//! The tables, by version. A released version never changes; add the next one instead.
+//!
+//! Every step can be run twice, so a crash midway and two collectors that start at once are both safe.
+
+use clickhouse::Client;
+
+use super::address::is_plain_name;
+use super::{LEAVES_PER_BLOCK, Store, StoreError};
+
+struct Table {
+    name: &'static str,
+    columns: &'static str,
+    /// What stands before `MergeTree`, and the engine's own arguments.
+    engine: (&'static str, &'static [&'static str]),
+    keys: &'static str,
+    /// Rows with equal values of this go to one shard.
+    shard_by: &'static str,
+}
+
+const VERSIONS: &[&[Table]] = &[&[EVENTS, TRACES, RESENDS, CHECKPOINTS, EXPIRED_LEAVES]];
+
+/// Inserts and merges are fsynced, and replaced parts go within seconds, since they may hold erased data.
+/// Parts stay small enough for an erasure to rewrite.
+const TABLE_SETTINGS: &str = "index_granularity = 1024, index_granularity_bytes = 2097152,
+    fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
+    old_parts_lifetime = 1, cleanup_delay_period = 1, max_cleanup_delay_period = 2,
+    cleanup_delay_period_random_add = 0,
+    min_bytes_for_wide_part = 67108864, max_bytes_to_merge_at_max_space_in_pool = 4294967296";
+
+const EVENTS: Table = Table {
+    name: "events",
+    columns: "
+        log LowCardinality(String),
+        leaf UInt64 CODEC(Delta, ZSTD(1)),
+        received_at DateTime64(9, 'UTC') CODEC(ZSTD(1)),
+        time DateTime64(9, 'UTC') CODEC(Delta, ZSTD(1)),
+        timed Bool,
+        duration_ms Nullable(Float64) CODEC(ZSTD(1)),
+        sender LowCardinality(String),
+        trace_id String,
+        event_id String CODEC(ZSTD(1)),
+        action_id String CODEC(ZSTD(1)),
+        parent_id String CODEC(ZSTD(1)),
+        replay_of String,
+        source_id LowCardinality(String),
+        seq Nullable(UInt64) CODEC(ZSTD(1)),
+        kind LowCardinality(String),
+        agent_id LowCardinality(String),
+        role LowCardinality(String),
+        scene LowCardinality(String),
+        tool LowCardinality(String),
+        policy LowCardinality(String),
+        effect LowCardinality(String),
+        status LowCardinality(String),
+        code LowCardinality(String),
+        user_id String,
+        session_id String,
+        identity_seal String CODEC(NONE),
+        payload String CODEC(ZSTD(1)),
+        payload_seal String CODEC(NONE),
+        fingerprint UInt64 CODEC(NONE),
+        hash FixedString(32) CODEC(NONE),
+        INDEX by_leaf leaf TYPE minmax GRANULARITY 1,
+        INDEX by_receipt received_at TYPE minmax GRANULARITY 8,
+        INDEX by_time time TYPE minmax GRANULARITY 8,
+        INDEX by_user user_id TYPE bloom_filter(0.01) GRANULARITY 4,
+        INDEX by_session session_id TYPE bloom_filter(0.01) GRANULARITY 4",
+    engine: ("", &[]),
+    keys: "PARTITION BY toYYYYMM(received_at) ORDER BY (log, intDiv(leaf, {block}), trace_id, leaf)",
+    shard_by: "trace_id",
+};
+
+const TRACES: Table = Table {
+    name: "traces",
+    columns: "
+        listed_at Int64, trace_id String, version UInt64, hidden Bool, status LowCardinality(String),
+        looping Bool, started_at Int64, ended_at Int64, duration_ms Nullable(Float64), steps UInt64,
+        denials UInt64, tokens UInt64, agents Array(String), scenes Array(String), users Array(String),
+        sessions Array(String), tools Array(String), policies Array(String), last_received Int64",
+    engine: ("Replacing", &["version"]),
+    keys: "ORDER BY (listed_at, trace_id)",
+    shard_by: "trace_id",
+};
+
+const RESENDS: Table = Table {
+    name: "resends",
+    columns: "log String, leaf UInt64, trace_id String",
+    engine: ("Replacing", &[]),
+    keys: "ORDER BY (log, leaf)",
+    shard_by: "trace_id",
+};
+
+const CHECKPOINTS: Table = Table {
+    name: "checkpoints",
+    columns: "log String, size UInt64, note String, public_key String, signed_at DateTime64(9, 'UTC')",
+    engine: ("", &[]),
+    keys: "ORDER BY (log, size)",
+    shard_by: "log",
+};
+
+const EXPIRED_LEAVES: Table = Table {
+    name: "expired_leaves",
+    columns: "log LowCardinality(String), leaf UInt64 CODEC(Delta, ZSTD(1)), hash FixedString(32) CODEC(NONE)",
+    engine: ("Replacing", &[]),
+    keys: "ORDER BY (log, leaf)",
+    shard_by: "log",
+};
+
+impl Store {
+    /// Brings every node to the latest version, after checking that none is beyond it.
+    pub(crate) async fn migrate(&self) -> Result<(), StoreError> {
+        self.ping().await?;
+        self.check_cluster().await?;
+        let known = VERSIONS.len() as u32;
+        let mut pending = Vec::new();
+        for node in self.nodes() {
+            match self.version_of(&node).await? {
+                found if found > known => return Err(StoreError::NewerFormat { found, known }),
+                found => pending.push((node, found)),
+            }
+        }
+        for (node, found) in pending {
+            for (version, tables) in (1u32..).zip(VERSIONS).skip(found as usize) {
+                for statement in tables.iter().flat_map(|table| self.statements(table)) {
+                    node.query_raw(&statement).execute().await?;
+                }
+                node.query("INSERT INTO migrations (version) VALUES (?)").bind(version).execute().await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A node's version, which is 0 once this has prepared an empty database.
+    async fn version_of(&self, node: &Client) -> Result<u32, StoreError> {
+        let (outside, database) = (node.clone().with_database("system"), self.database());
+        let listing = outside.query("SELECT name FROM system.tables WHERE database = ?").bind(&database);
+        let tables: Vec<String> = listing.fetch_all().await?;
+        let has = |name: &str| tables.iter().any(|table| table == name);
+        if has("events") && (has("events_local") != self.cluster.is_some() || !has("migrations")) {
+            return Err(StoreError::Layout(format!(
+                "database {database} has an `events` table that was made by another program, or with another \
+                 `cluster` setting. Put that setting back, or name a new database at the end of the URL"
+            )));
+        }
+        if !has("migrations") {
+            // A user who was given a database may not be allowed to make one.
+            let exists =
+                outside.query_raw(&format!("EXISTS DATABASE `{database}`")).fetch_all::<u8>().await?;
+            if exists != [1] {
+                outside.query_raw(&format!("CREATE DATABASE IF NOT EXISTS `{database}`")).execute().await?;
+            }
+            let create =
+                "CREATE TABLE IF NOT EXISTS migrations (version UInt32, applied_at DateTime DEFAULT now())
+                ENGINE = MergeTree ORDER BY version";
+            node.query_raw(create).execute().await?;
+        }
+        let versions: Vec<u32> = node.query("SELECT version FROM migrations").fetch_all().await?;
+        Ok(versions.into_iter().max().unwrap_or_default())
+    }
+
+    /// A node left out of the settings would have no tables, and would be missed by an erasure.
+    async fn check_cluster(&self) -> Result<(), StoreError> {
+        let Some(cluster) = &self.cluster else { return Ok(()) };
+        for (node, url) in self.nodes().iter().zip(&cluster.nodes) {
+            super::ping(node, url.clone()).await?;
+        }
+        let members =
+            self.client().with_database("system").query("SELECT shard_num FROM clusters WHERE cluster = ?");
+        let mut shards: Vec<u32> = members.bind(&cluster.name).fetch_all().await?;
+        let (name, listed, found) = (&cluster.name, cluster.nodes.len(), shards.len());
+        if found != listed || !is_plain_name(name) {
+            return Err(StoreError::Layout(format!(
+                "ClickHouse's cluster {name:?} has {found} nodes, and `cluster.nodes` lists {listed}. Check \
+                 the name against `remote_servers`, and list the HTTP URL of every replica of every shard"
+            )));
+        }
+        shards.dedup();
+        if shards.len() < found && !cluster.replicated {
+            return Err(StoreError::Layout(format!(
+                "cluster {name:?} has replicas; set `cluster.replicated: true`"
+            )));
+        }
+        Ok(())
+    }
+
+    fn statements(&self, table: &Table) -> Vec<String> {
+        let Table { name, columns, engine: (family, own_arguments), keys, shard_by } = table;
+        let (local, database) = (self.local(name), self.database());
+        let keeper_path = format!("'/clickhouse/tables/{{shard}}/{database}/{name}'");
+        let (replicated, arguments) = match &self.cluster {
+            Some(cluster) if cluster.replicated => ("Replicated", vec![keeper_path.as_str(), "'{replica}'"]),
+            _ => ("", vec![]),
+        };
+        let arguments = [&arguments, *own_arguments].concat().join(", ");
+        let keys = keys.replace("{block}", &LEAVES_PER_BLOCK.to_string());
+        let own = format!(
+            "CREATE TABLE IF NOT EXISTS {local} ({columns}) ENGINE = {replicated}{family}MergeTree({arguments}) \
+             {keys} SETTINGS {TABLE_SETTINGS}"
+        );
+        let spread = self.cluster.as_ref().map(|cluster| {
+            format!(
+                "CREATE TABLE IF NOT EXISTS {name} AS {local} \
+                 ENGINE = Distributed('{}', '{database}', '{local}', cityHash64({shard_by}))",
+                cluster.name
+            )
+        });
+        [own].into_iter().chain(spread).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::settings::ClusterSettings;
+    use crate::store::Address;
+
+    #[test]
+    fn replicated_tables_keep_their_own_arguments() {
+        let address = tokio::sync::watch::channel(Address::parse("http://db:8123/audit", None).unwrap()).1;
+        let cluster = ClusterSettings { name: "main".into(), nodes: vec![], replicated: true };
+        let statements = Store::new(address, Some(cluster)).statements(&TRACES);
+        let engine =
+            "ReplicatedReplacingMergeTree('/clickhouse/tables/{shard}/audit/traces', '{replica}', version)";
+        assert!(statements[0].contains(engine), "{}", statements[0]);
+        assert!(
+            statements[1].ends_with("Distributed('main', 'audit', 'traces_local', cityHash64(trace_id))")
+        );
+    }
+}

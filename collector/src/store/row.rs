@@ -1,0 +1,150 @@
+//! A row of `events`: a ledger record in ClickHouse's types.
+
+use reach_ledger::{Hash, Record, Seal};
+use reach_schemas::{Event, Timestamp};
+use serde::{Deserialize, Serialize};
+
+/// Rows are sorted by trace within each run of this many leaves. So a range of leaves reads only its own
+/// blocks, and a trace reads a granule or two of each.
+pub(crate) const LEAVES_PER_BLOCK: u64 = 1 << 18;
+
+/// What a resend has in common with its original: `ORDER BY received_at LIMIT 1 BY` this keeps the first.
+pub(crate) const FOLD_RESENDS: &str =
+    "sender, trace_id, event_id, fingerprint, if(event_id = '', (toString(log), leaf), ('', 0))";
+
+/// A row that no collector wrote.
+#[derive(Debug, thiserror::Error)]
+#[error("leaf {leaf} of log {log} has an impossible `{column}`; run `reach audit verify`")]
+pub(crate) struct BadRow {
+    pub(crate) log: String,
+    pub(crate) leaf: u64,
+    pub(crate) column: &'static str,
+}
+
+/// [`Record`] documents the columns. Times are nanoseconds since 1970.
+#[derive(Debug, Clone, PartialEq, clickhouse::Row, Serialize, Deserialize)]
+pub(crate) struct Row {
+    pub(crate) log: String,
+    pub(crate) leaf: u64,
+    pub(crate) received_at: i64,
+    pub(crate) time: i64,
+    pub(crate) timed: bool,
+    pub(crate) duration_ms: Option<f64>,
+    pub(crate) sender: String,
+    pub(crate) trace_id: String,
+    pub(crate) event_id: String,
+    pub(crate) action_id: String,
+    pub(crate) parent_id: String,
+    pub(crate) replay_of: String,
+    pub(crate) source_id: String,
+    pub(crate) seq: Option<u64>,
+    pub(crate) kind: String,
+    pub(crate) agent_id: String,
+    pub(crate) role: String,
+    pub(crate) scene: String,
+    pub(crate) tool: String,
+    pub(crate) policy: String,
+    pub(crate) effect: String,
+    pub(crate) status: String,
+    pub(crate) code: String,
+    pub(crate) user_id: String,
+    pub(crate) session_id: String,
+    #[serde(with = "serde_bytes")]
+    pub(crate) identity_seal: Vec<u8>,
+    pub(crate) payload: String,
+    #[serde(with = "serde_bytes")]
+    pub(crate) payload_seal: Vec<u8>,
+    pub(crate) fingerprint: u64,
+    /// Last, because the client takes a reply that ends in recorded ClickHouse error text for a real error.
+    pub(crate) hash: [u8; 32],
+}
+
+impl Row {
+    pub(crate) fn into_event(self) -> Result<Event, BadRow> {
+        Record::try_from(self).map(Record::into_event)
+    }
+}
+
+impl From<Record> for Row {
+    fn from(record: Record) -> Self {
+        // The ledger clamps times to what fits.
+        let nanos = |time: Timestamp| time.as_nanosecond().try_into().unwrap_or_default();
+        Self {
+            fingerprint: record.fingerprint(),
+            log: record.log,
+            leaf: record.leaf,
+            received_at: nanos(record.received_at),
+            time: nanos(record.time),
+            timed: record.timed,
+            duration_ms: record.duration_ms,
+            sender: record.sender,
+            trace_id: record.trace_id,
+            event_id: record.event_id,
+            action_id: record.action_id,
+            parent_id: record.parent_id,
+            replay_of: record.replay_of,
+            source_id: record.source_id,
+            seq: record.seq,
+            kind: record.kind.as_str().into(),
+            agent_id: record.agent_id,
+            role: record.role,
+            scene: record.scene,
+            tool: record.tool,
+            policy: record.policy,
+            effect: record.effect.as_str().into(),
+            status: record.status.as_str().into(),
+            code: record.code,
+            user_id: record.user_id,
+            session_id: record.session_id,
+            identity_seal: record.identity_seal.as_bytes().into(),
+            payload: record.payload,
+            payload_seal: record.payload_seal.as_bytes().into(),
+            hash: record.hash.0,
+        }
+    }
+}
+
+impl TryFrom<Row> for Record {
+    type Error = BadRow;
+
+    fn try_from(row: Row) -> Result<Self, BadRow> {
+        let bad = |column| BadRow { log: row.log.clone(), leaf: row.leaf, column };
+        let time = |nanos: i64, column| Timestamp::from_nanosecond(nanos.into()).map_err(|_| bad(column));
+        Ok(Self {
+            received_at: time(row.received_at, "received_at")?,
+            time: time(row.time, "time")?,
+            kind: exactly(&row.kind).ok_or_else(|| bad("kind"))?,
+            effect: exactly(&row.effect).ok_or_else(|| bad("effect"))?,
+            status: exactly(&row.status).ok_or_else(|| bad("status"))?,
+            identity_seal: Seal::from_bytes(&row.identity_seal).ok_or_else(|| bad("identity_seal"))?,
+            payload_seal: Seal::from_bytes(&row.payload_seal).ok_or_else(|| bad("payload_seal"))?,
+            log: row.log,
+            leaf: row.leaf,
+            timed: row.timed,
+            duration_ms: row.duration_ms,
+            sender: row.sender,
+            trace_id: row.trace_id,
+            event_id: row.event_id,
+            action_id: row.action_id,
+            parent_id: row.parent_id,
+            replay_of: row.replay_of,
+            source_id: row.source_id,
+            seq: row.seq,
+            agent_id: row.agent_id,
+            role: row.role,
+            scene: row.scene,
+            tool: row.tool,
+            policy: row.policy,
+            code: row.code,
+            user_id: row.user_id,
+            session_id: row.session_id,
+            payload: row.payload,
+            hash: Hash(row.hash),
+        })
+    }
+}
+
+/// Unlike `parse`, minds case: SQL filters would miss a row whose `deny` was changed to `Deny`.
+fn exactly<T: serde::de::DeserializeOwned>(name: &str) -> Option<T> {
+    T::deserialize(serde::de::value::StrDeserializer::<serde::de::value::Error>::new(name)).ok()
+}

@@ -1,0 +1,1 @@
+//! Traces: the list, one chain, and the live tail.
