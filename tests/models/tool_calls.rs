@@ -18,7 +18,10 @@ fn a_models_message_goes_in_and_its_tool_messages_come_out() {
     let openai =
         |trace: &str, message: &Value| send(&format!("format=openai&trace_id={trace}"), message).expect(200);
 
-    let listed = Run::of(server.command(&key).args(["tools", "list", "--format", "openai"])).exits(0).json();
+    let listed =
+        Run::of(server.command(&key).args(["tools", "list", "--format", "openai", "--scene", "chat"]))
+            .exits(0)
+            .json();
     assert_eq!(listed.as_array().unwrap().len(), 2, "refunds need the scene");
     assert_eq!(listed[0]["function"]["name"], "order__get");
     assert!(

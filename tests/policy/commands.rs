@@ -49,7 +49,7 @@ fn check_explains_a_call_and_exits_by_its_answer() {
     edit(&sandbox, "policies.yaml", "amount_gt:", "amout_gt:");
     let refused = check_refund(&sandbox, "{}", &[]).exits(2).stderr;
     assert!(
-        refused.contains("policies.yaml:39:7") && refused.contains("did you mean `amount_gt`?"),
+        refused.contains("policies.yaml:40:7") && refused.contains("did you mean `amount_gt`?"),
         "{refused}"
     );
 }
@@ -58,7 +58,10 @@ fn check_explains_a_call_and_exits_by_its_answer() {
 fn check_without_a_tool_lists_and_probes_what_the_caller_can_reach() {
     let (sandbox, shop) = (initialised(), Service::start(|_, _| None));
     edit(&sandbox, "tools.yaml", "http://127.0.0.1:9000", &shop.url);
-    let list = || sandbox.reach(&["check", "--role", "support", "--json"]).exits(0).json()["tools"].clone();
+    let list = || {
+        sandbox.reach(&["check", "--role", "support", "--scene", "chat", "--json"]).exits(0).json()["tools"]
+            .clone()
+    };
     let reachable =
         ["order.get", "order.list"].map(|name| json!({"name": name, "risk": "read", "problem": null}));
     assert_eq!(list(), json!(reachable));
@@ -95,7 +98,7 @@ fn lint_and_test_fail_with_the_line() {
     let findings = sandbox.reach(&["policy", "lint", "--json"]).exits(1).json()["findings"].clone();
     assert_eq!(
         [&findings[0]["kind"], &findings[0]["policy"], &findings[0]["line"]],
-        [&json!("shadowed"), &json!("small_refunds"), &json!(22)]
+        [&json!("shadowed"), &json!("small_refunds"), &json!(23)]
     );
     let failed = sandbox.reach(&["policy", "test"]).exits(1).stdout;
     assert!(failed.contains("policy-tests.yaml:9:5: expected allow, got approve"), "{failed}");
