@@ -5,6 +5,7 @@ mod shared;
 
 mod audit;
 mod debug;
+mod demo;
 mod gateway;
 mod import;
 mod intent;
@@ -32,6 +33,9 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// See it work: sample agents in a small shop, and the debugger on a run that failed
+    #[command(after_help = "Example:\n  reach demo")]
+    Demo(demo::Args),
     #[command(flatten)]
     Serve(serve::Command),
     #[command(flatten)]
@@ -72,6 +76,7 @@ fn main() -> ExitCode {
 
 async fn run(command: Command) -> anyhow::Result<Exit> {
     match command {
+        Command::Demo(args) => demo::run(args).await,
         Command::Serve(command) => serve::run(command).await,
         Command::Debug(command) => debug::run(command).await,
         Command::Import(command) => import::run(command).await,

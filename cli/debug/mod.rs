@@ -103,11 +103,12 @@ impl WhatIf {
             "{} has no policies.yaml; `reach init` writes one",
             dir.display()
         );
-        Ok(Some(LocalPolicies {
-            dir,
-            read: |dir| reach_router::read_rules(dir).map_err(|error| error.to_string()),
-        }))
+        Ok(Some(local_policies(dir)))
     }
+}
+
+pub(crate) fn local_policies(dir: PathBuf) -> LocalPolicies {
+    LocalPolicies { dir, read: |dir| reach_router::read_rules(dir).map_err(|error| error.to_string()) }
 }
 
 /// Whether there is a terminal that the debugger can draw on.

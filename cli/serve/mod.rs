@@ -9,10 +9,9 @@ use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use reach_collector::{Part, Settings, engine};
-use tokio::signal::unix::{SignalKind, signal};
 
 use crate::shared::logging::{self, LogFormat};
-use crate::shared::{Exit, local, output};
+use crate::shared::{Exit, StopSignals, local, output};
 pub(crate) use server::Server;
 
 #[derive(clap::Subcommand)]
@@ -101,21 +100,15 @@ async fn serve(flags: Serve) -> anyhow::Result<()> {
         ..file
     };
     let server = Server::start(&flags.config_dir, settings).await?;
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let mut told_to_stop = async || {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    };
+    let mut stop = StopSignals::listen()?;
     let announcement = local::announce(&server.url, &server.data_dir)
         .inspect_err(|error| tracing::warn!("local commands will need REACH_URL and REACH_KEY: {error}"));
-    told_to_stop().await;
+    stop.next().await;
     drop(announcement);
     tracing::info!("stopping; a second signal stops at once, and loses nothing that was acknowledged");
     tokio::select! {
         () = server.shutdown() => tracing::info!("stopped"),
-        () = told_to_stop() => {}
+        () = stop.next() => {}
     }
     Ok(())
 }

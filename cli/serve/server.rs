@@ -103,6 +103,14 @@ impl Server {
         self.listeners.spawn(listener.serve(routes, self.stop_listening.clone()));
     }
 
+    /// Returns when the collector has every event of the gateway's calls so far.
+    pub(crate) async fn flush(&self) -> anyhow::Result<()> {
+        if let Some(gateway) = &self.parts.gateway {
+            gateway.flush().await?;
+        }
+        Ok(())
+    }
+
     /// Answers the requests in progress, then stores what they left, then stops ClickHouse.
     pub(crate) async fn shutdown(self) {
         self.stop_listening.cancel();

@@ -60,10 +60,14 @@ pub(crate) fn client() -> anyhow::Result<Client> {
     let own_key = || {
         let wanted = url.trim_end_matches('/').replace("//localhost:", "//127.0.0.1:");
         let server = servers.iter().find(|server| server.url == wanted)?;
-        variable("REACH_ADMIN_KEY")
-            .or_else(|| fs::read_to_string(server.data_dir.join(reach_keys::ADMIN_KEY_FILE)).ok())
+        admin_key(&server.data_dir)
     };
     Ok(Client::new(&url, variable("REACH_KEY").or_else(own_key).as_deref())?)
+}
+
+/// The first admin key of the server on this data folder.
+pub(crate) fn admin_key(data_dir: &Path) -> Option<String> {
+    variable("REACH_ADMIN_KEY").or_else(|| fs::read_to_string(data_dir.join(reach_keys::ADMIN_KEY_FILE)).ok())
 }
 
 /// An environment variable, unless it is empty.

@@ -6,6 +6,8 @@ pub(crate) mod output;
 mod exit;
 pub(crate) mod local;
 pub(crate) mod logging;
+mod signals;
 
 pub(crate) use exit::{Exit, exit_code};
 pub(crate) use local::client;
+pub(crate) use signals::StopSignals;
