@@ -1,13 +1,14 @@
 //! Takes the place of `sql.rs` in a build with no database driver. Its types have no values.
 
+use std::convert::Infallible;
 use std::path::Path;
 
 use super::{Param, StateError};
 
 #[derive(Clone)]
-pub(super) enum Database {}
+pub(super) struct Database(Infallible);
 
-pub(super) enum Row {}
+pub(super) struct Row(Infallible);
 
 impl Database {
     pub(super) async fn sqlite(_: &Path, _: &'static str) -> Result<Self, StateError> {
@@ -19,11 +20,11 @@ impl Database {
     }
 
     pub(super) async fn run(&self, _: &str, _: Vec<Param>) -> Result<Vec<Row>, StateError> {
-        match *self {}
+        match self.0 {}
     }
 
     pub(super) async fn scrub(&self) -> Result<(), StateError> {
-        match *self {}
+        match self.0 {}
     }
 
     pub(super) async fn close(&self) {}
@@ -31,10 +32,10 @@ impl Database {
 
 impl Row {
     pub(super) fn text(&self, _: usize) -> Result<String, StateError> {
-        match *self {}
+        match self.0 {}
     }
 
     pub(super) fn number(&self, _: usize) -> Result<i64, StateError> {
-        match *self {}
+        match self.0 {}
     }
 }
