@@ -29,9 +29,9 @@ fn only_the_named_approver_decides_and_only_once() {
     assert_eq!(shop.requests("/refunds/big").len(), 1);
     assert_eq!(shop.chain("big", "ok")["steps"][0]["approval"]["approver"], "sam");
 
-    let mut in_chat = refund("own", 5);
-    (in_chat["scene"], in_chat["actor"]) = (json!("chat"), json!({"delegated_by": "ann"}));
-    let path = format!("/v1/approvals/{}", shop.call(in_chat).expect(202)["action_id"].as_str().unwrap());
+    let mut own = refund("own", 5);
+    own["actor"] = json!({"delegated_by": "ann"});
+    let path = format!("/v1/approvals/{}", shop.call(own).expect(202)["action_id"].as_str().unwrap());
     let as_user = |user| {
         Reply::of(server.request(Method::POST, &path, &shop.key).header("Reach-User", user).json(&yes))
     };

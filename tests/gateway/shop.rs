@@ -30,7 +30,7 @@ policies:
   - {name: orders, effect: allow, namespace: order, conditions: {role: support}}
   - {name: rated, effect: allow, tool: order.get, conditions: {role: guest}, resource_limits: {rate_per_minute: 1}}
   - {name: large, effect: approve, tool: order.refund, conditions: {role: support, amount_gt: 500}, approvers: [supervisor]}
-  - {name: own, effect: approve, tool: order.refund, scene: chat, conditions: {role: support}, approvers: [user]}";
+  - {name: own, effect: approve, tool: order.refund, conditions: {role: support, id: own}, approvers: [user]}";
 
 const SETTINGS: &str = "
 credentials: {shop: {env: SHOP_TOKEN}}

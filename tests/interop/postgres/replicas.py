@@ -45,7 +45,8 @@ def refund(replica: int, order: str, amount: int = 1) -> tuple[int, dict[str, An
     return post(replica, "/v1/actions", agent, action)
 
 
-threading.Thread(target=ThreadingHTTPServer(("127.0.0.1", int(shop_port)), Shop).serve_forever, daemon=True).start()
+shop = ThreadingHTTPServer(("127.0.0.1", int(shop_port)), Shop)
+threading.Thread(target=shop.serve_forever, daemon=True).start()
 with ThreadPoolExecutor(100) as pool:
     assert {status for status, _ in pool.map(lambda replica: refund(replica, "once"), range(100))} == {200}
 
