@@ -1,7 +1,7 @@
 //! The child process's side: load the library and let ClickHouse run. The project's only `unsafe`.
 #![allow(unsafe_code)]
 
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
 use std::fs::File;
 use std::mem::ManuallyDrop;
 use std::path::Path;
@@ -17,21 +17,20 @@ pub fn run(library: &Path, folder: &Path) -> Result<(), EngineError> {
 }
 
 fn serve(library: &Path, folder: &Path) -> Result<(), Box<dyn std::error::Error>> {
-    let library = std::path::absolute(library)?;
-    std::env::set_current_dir(folder)?;
+    // ClickHouse fails to fsync a folder under a relative path.
+    let folder = std::path::absolute(folder)?;
     // The engine of a collector that was just killed may still be closing these files.
-    let lock = File::create("lock")?;
+    let lock = File::create(folder.join("lock"))?;
     lock.lock()?;
 
-    let words = [
-        "clickhouse",
-        "--path=data",
-        "--config-file=config.xml",
-        "--queries-file",
-        "start.sql",
-        "/dev/stdin",
+    let [data, config, start] = ["data", "config.xml", "start.sql"].map(|name| folder.join(name));
+    #[rustfmt::skip]
+    let words: [&OsStr; 8] = [
+        "clickhouse".as_ref(), "--path".as_ref(), data.as_ref(), "--config-file".as_ref(), config.as_ref(),
+        "--queries-file".as_ref(), start.as_ref(), "/dev/stdin".as_ref(),
     ];
-    let words = words.map(CString::new).into_iter().collect::<Result<Vec<_>, _>>()?;
+    let words =
+        words.iter().map(|word| CString::new(word.as_encoded_bytes())).collect::<Result<Vec<_>, _>>()?;
     let mut arguments: Vec<*mut c_char> = words.into_iter().map(CString::into_raw).collect();
     let count = c_int::try_from(arguments.len())?;
     arguments.push(std::ptr::null_mut());
@@ -39,7 +38,7 @@ fn serve(library: &Path, folder: &Path) -> Result<(), Box<dyn std::error::Error>
     // SAFETY: the signatures are those of chdb.h. The arguments are never freed, and the library is never
     // unloaded, since its threads may outlive the call. The message belongs to the result, which is kept too.
     let failure = unsafe {
-        let library = ManuallyDrop::new(Library::new(&library)?);
+        let library = ManuallyDrop::new(Library::new(library)?);
         let query: libloading::Symbol<unsafe extern "C" fn(c_int, *mut *mut c_char) -> *mut c_void> =
             library.get("chdb_query_cmdline")?;
         let error_of: libloading::Symbol<unsafe extern "C" fn(*mut c_void) -> *const c_char> =

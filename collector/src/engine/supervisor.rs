@@ -80,6 +80,8 @@ impl Launcher {
             process = next;
             announce.send_replace(address);
         }
+        // ClickHouse waits for idle connections, so the pool that holds them goes first.
+        announce.send_modify(Address::disconnect);
         drop(process.lifeline);
         if timeout(STOP_PATIENCE, process.child.wait()).await.is_err() {
             let killed = process.child.kill().await;

@@ -45,6 +45,11 @@ impl Address {
         Ok(Self { url: origin, database, client })
     }
 
+    /// Lets go of the pooled connections. Later queries fail.
+    pub(crate) fn disconnect(&mut self) {
+        self.client = Client::default();
+    }
+
     pub(crate) fn client(&self) -> Client {
         self.client.clone()
     }
