@@ -77,7 +77,11 @@ def capture(reach: Path) -> str:
                 if time.monotonic() > deadline:
                     sys.exit("the demo never showed a replay:\n" + tmux("capture-pane", "-p"))
                 time.sleep(0.2)
-            return tmux("capture-pane", "-p", "-e", "-N")
+            # Any key clears the demo's notice, which holds its address and key.
+            tmux("send-keys", "r")
+            while "http" in (screen := tmux("capture-pane", "-p", "-e", "-N")):
+                time.sleep(0.2)
+            return screen
         finally:
             tmux("send-keys", "q")
 

@@ -4,7 +4,7 @@ mod diff;
 mod lists;
 mod replay;
 
-use std::io::{self, IsTerminal, Read, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -81,11 +81,7 @@ impl Origin {
     fn open(&self) -> anyhow::Result<Source> {
         let file = match &self.file {
             None => return Ok(Source::Server(client()?)),
-            Some(path) if path == Path::new("-") => {
-                let mut bytes = Vec::new();
-                io::stdin().read_to_end(&mut bytes)?;
-                TraceFile::read("standard input".into(), &bytes)?
-            }
+            Some(path) if path == Path::new("-") => TraceFile::open(Path::new("/dev/stdin"))?,
             Some(path) => TraceFile::open(path)?,
         };
         if let Some(damage) = &file.damage {

@@ -61,7 +61,7 @@ fn traces_arrive_live_and_a_lost_server_is_found_again() {
     terminal.shows("order.refund");
 
     server.kill();
-    terminal.shows("No server, retrying").shows("order.refund");
+    terminal.shows("Not connected, retrying").shows("order.refund");
     server.restart();
     server.ingest(&refunds()[2..]);
     terminal

@@ -39,7 +39,7 @@ pub(crate) fn recent_time(time: Timestamp, now: Timestamp, zone: &TimeZone) -> S
     let pattern = match (time.date() == now.date(), time.year() == now.year()) {
         (true, _) => "%H:%M:%S",
         (false, true) => "%b %d %H:%M",
-        (false, false) => "%Y-%m-%d",
+        (false, false) => "%Y-%m-%d %H:%M",
     };
     time.strftime(pattern).to_string()
 }

@@ -150,7 +150,7 @@ pub(crate) const GROUPS: &[(&str, &[Binding])] = {
             bind(&["D"], Jump(Target::Denial, Previous), "denial", "Previous denial", &[Replay]),
             bind(&["o"], Jump(Target::Loop, Next), "loop", "Next loop", &[Replay]),
             bind(&["O"], Jump(Target::Loop, Previous), "loop", "Previous loop", &[Replay]),
-            bind(&["space"], Pause, "play", "Play or pause; freeze the list", &[Traces, Replay]),
+            bind(&["space"], Pause, "play/pause", "Play or pause; freeze the list", &[Traces, Replay]),
             bind(&["+"], Speed(Next), "faster", "Play faster", &[Replay]),
             bind(&["-"], Speed(Previous), "slower", "Play slower", &[Replay]),
             bind(&["]"], Session(Next), "later", "The session's next trace", &[Replay]),

@@ -45,6 +45,8 @@ pub(crate) struct App {
     /// Never empty: the list of traces is at the bottom.
     screens: Vec<Box<dyn Screen>>,
     help: Option<Reader>,
+    /// What the help begins with.
+    preface: Option<String>,
     pub(crate) area: Rect,
     /// `None` until the server has first answered or failed.
     link: Option<Result<(), String>>,
@@ -52,7 +54,7 @@ pub(crate) struct App {
 }
 
 impl App {
-    pub(crate) fn new(mut context: Context, list: Traces) -> Self {
+    pub(crate) fn new(mut context: Context, list: Traces, preface: Option<String>) -> Self {
         let mut screens: Vec<Box<dyn Screen>> = vec![Box::new(list)];
         screens.extend(context.opened.take());
         Self {
@@ -60,6 +62,7 @@ impl App {
             should_quit: false,
             screens,
             help: None,
+            preface,
             area: Rect::ZERO,
             link: None,
             rules_failure: None,

@@ -52,7 +52,9 @@ impl App {
         let Some(screen) = self.screens.last_mut() else { return };
         screen.layout(body, &self.context);
         if let Some(reader) = &mut self.help {
-            reader.layout(body, None, |document| help::write(document, screen.place()));
+            reader.layout(body, None, |document| {
+                help::write(document, self.preface.as_deref(), screen.place())
+            });
         }
     }
 
@@ -101,7 +103,7 @@ impl App {
             .link
             .iter()
             .filter_map(|link| link.as_ref().err())
-            .flat_map(|why| banner(" ✗ No server, retrying ", why));
+            .flat_map(|why| banner(" ✗ Not connected, retrying ", why));
         lost.chain(self.rules_failure.iter().flat_map(|why| banner(" ✗ Policies not reloaded ", why)))
             .collect()
     }
@@ -112,7 +114,9 @@ impl App {
         let mut line = Line::from(Span::styled(NAME, ACCENT.bold().reversed()));
         line.extend(TABS.into_iter().flat_map(|place| tab(place, place == *shown)));
         let source = match (&self.context.file, &self.link) {
-            (Some(file), _) => Span::styled(format!("{} ", preview(file, 30)), FAINT),
+            (Some(file), _) => {
+                Span::styled(format!("{} ", preview(file.rsplit('/').next().unwrap_or(file), 30)), FAINT)
+            }
             (None, None) => Span::styled("○ connecting ", FAINT),
             (None, Some(Ok(()))) => Span::styled("● live ", theme::GOOD),
             (None, Some(Err(_))) => Span::styled("✗ offline ", theme::BAD),

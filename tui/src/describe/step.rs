@@ -42,7 +42,7 @@ fn outcome(step: &Step, characters: usize) -> Option<Span<'static>> {
         }
         Status::Success => (result()?, theme::FAINT),
     };
-    Some(Span::styled(outcome, style))
+    (!outcome.is_empty()).then(|| Span::styled(outcome, style))
 }
 
 /// A payload, unless it was not recorded.

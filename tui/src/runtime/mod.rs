@@ -32,6 +32,8 @@ pub struct Options {
     pub search: Option<String>,
     /// Policies to decide each step again under.
     pub what_if: Option<LocalPolicies>,
+    /// A line that is shown until the first key, and then at the top of the help.
+    pub notice: Option<String>,
 }
 
 /// A configuration folder, which is read again whenever it changes.
@@ -57,6 +59,7 @@ impl Debugger {
         let file = if let Source::File(file) = &source { Some(file) } else { None };
         let mut context =
             Context::new(Timestamp::now(), TimeZone::system(), file.map(|file| file.name.clone()));
+        options.notice.iter().for_each(|notice| context.say(notice));
         file.and_then(|file| file.damage.as_ref()).into_iter().for_each(|damage| context.refuse(damage));
         match (&options.trace, options.compare_with) {
             (Some(trace), None) => Replay::open(trace, Landing::Cause, &mut context),
@@ -67,7 +70,7 @@ impl Debugger {
         let config_dir = options.what_if.as_ref().map(|local| local.dir.clone()).unwrap_or_default();
         let worker = Worker { source, config_dir };
         let mut debugger = Self {
-            app: App::new(context, list),
+            app: App::new(context, list, options.notice),
             worker,
             jobs: JoinSet::new(),
             local_policies: options.what_if,

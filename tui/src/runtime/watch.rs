@@ -8,32 +8,38 @@ use std::time::{Duration, SystemTime};
 use futures_util::StreamExt;
 use reach_client::Client;
 use tokio::sync::mpsc::Sender;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::LocalPolicies;
 use crate::app::Message;
 use crate::source::off_thread;
 
 const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
+/// A server that has been quiet for this long is asked whether it is there, and has as long to answer.
+const QUIET: Duration = Duration::from_secs(5);
 const FILE_POLL: Duration = Duration::from_millis(250);
 const FORBIDDEN: u16 = 403;
 
 /// A stream that ends is no fault, since the server also ends one that falls behind: only a failure to
 /// connect again is.
 pub(super) async fn server(client: Client, messages: Sender<Message>) -> Option<()> {
+    let link = async |state| messages.send(Message::Link(state)).await.ok();
     loop {
-        match client.tail().await {
-            Ok(mut events) => {
-                messages.send(Message::Link(Ok(()))).await.ok()?;
-                while let Some(Ok(event)) = events.next().await {
-                    messages.send(Message::Changed(event.trace_id)).await.ok()?;
+        match timeout(QUIET, client.tail()).await {
+            Ok(Ok(mut events)) => {
+                link(Ok(())).await?;
+                loop {
+                    match timeout(QUIET, events.next()).await {
+                        Ok(Some(Ok(event))) => messages.send(Message::Changed(event.trace_id)).await.ok()?,
+                        Err(_) if timeout(QUIET, client.stats()).await.is_ok() => {}
+                        _ => break,
+                    }
                 }
             }
             // An approver's key may not read events, yet the server is there.
-            Err(error) if error.status() == Some(FORBIDDEN) => {
-                return messages.send(Message::Link(Ok(()))).await.ok();
-            }
-            Err(error) => messages.send(Message::Link(Err(error.to_string()))).await.ok()?,
+            Ok(Err(error)) if error.status() == Some(FORBIDDEN) => return link(Ok(())).await,
+            Ok(Err(error)) => link(Err(error.to_string())).await?,
+            Err(_) => link(Err(format!("{} does not answer", client.url()))).await?,
         }
         sleep(RECONNECT_PAUSE).await;
     }

@@ -16,6 +16,7 @@ use crate::widgets::cursor::{Cursor, seek};
 use crate::widgets::document::Document;
 use crate::widgets::panes::Panes;
 use crate::widgets::reader::Reader;
+use crate::widgets::wrap::wrap;
 use crate::widgets::{paint, table};
 use crate::{describe, theme};
 
@@ -56,9 +57,17 @@ fn write_details(document: &mut Document<'_>, comparison: &Comparison, row: usiz
     let lines =
         describe::diff::differences(row, describe::diff::sides(row, &comparison.left, &comparison.right));
     if lines.is_empty() {
-        document.line(Line::styled("The same tool, arguments, decision and result.", theme::FAINT));
+        document.line(Line::styled(
+            "Nothing that matters: a model's wording, times and request ids are not compared.",
+            theme::FAINT,
+        ));
     }
     document.lines(lines);
+}
+
+fn heading(summary: &str, area: Rect) -> Vec<Line<'static>> {
+    let width = paint::padded(area).width;
+    wrap(&Line::styled(preview(summary, usize::from(width) * 7 / 4), theme::STRONG), width, 0)
 }
 
 /// The left side, the sign between, and the right side.
@@ -153,7 +162,7 @@ impl Screen for Diff {
 
     fn layout(&mut self, area: Rect, _: &Context) {
         let Some(comparison) = &self.comparison else { return };
-        let body = paint::split_top(area, 1).1;
+        let body = paint::split_top(area, heading(&comparison.diff.summary, area).len() as u16).1;
         let height = (comparison.diff.rows.len() + 3).min(usize::from(body.height) * 3 / 5);
         self.panes.place(body, paint::split_top(body, height as u16).into());
         self.cursor.fit(comparison.diff.rows.len(), table::body(self.panes.areas[ROWS]));
@@ -170,9 +179,11 @@ impl Screen for Diff {
             paint::border(buffer, area, "Diff".into(), "", true);
             return draw_absence(buffer, paint::inside(area), &self.feed, "Loading…");
         };
-        paint::line(buffer, paint::padded(area), &Line::styled(preview(&diff.summary, 500), theme::STRONG));
+        for (line, row) in heading(&diff.summary, area).iter().zip(area.rows()) {
+            paint::line(buffer, paint::padded(row), line);
+        }
         let (pane, is_focused) = (self.panes.areas[ROWS], self.panes.focus == ROWS);
-        paint::border(buffer, pane, "Diff".into(), &self.cursor.progress(), is_focused);
+        paint::border(buffer, pane, "Diff".into(), &self.cursor.out_of_sight(), is_focused);
         let [left_title, _, right_title] = columns(paint::split_top(paint::inside(pane), 1).0);
         for (side, (sign, chain, place)) in
             [("- ", left, left_title), ("+ ", right, right_title)].into_iter().enumerate()

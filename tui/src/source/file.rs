@@ -1,18 +1,22 @@
 //! A file of traces: an export, or anything that the readers of `reach-analysis` take.
 
+use std::io::{self, BufReader};
 use std::path::Path;
 use std::sync::Arc;
 
+use flate2::read::MultiGzDecoder;
 use reach_analysis::read::{self, ReadError};
 use reach_client::ClientError;
 use reach_schemas::Chain;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::de::{IoRead, SliceRead};
 
 use super::{not_found, refusal};
 use crate::format::count;
 
 const MAX_NAMED: usize = 5;
+const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 
 /// The traces of one file.
 #[derive(Debug)]
@@ -46,6 +50,10 @@ struct SavedChain {
     tool: Option<IgnoredAny>,
 }
 
+fn is_export<'a>(json: impl serde_json::de::Read<'a>) -> bool {
+    SavedChain::deserialize(&mut serde_json::Deserializer::new(json)).is_ok_and(|first| first.tool.is_none())
+}
+
 impl TraceFile {
     /// Reads a file, whose format is told by its content. Records that cannot be read are left out.
     pub fn open(path: &Path) -> Result<Self, FileError> {
@@ -58,10 +66,17 @@ impl TraceFile {
 
     /// The same, for a file's content.
     pub fn read(name: String, bytes: &[u8]) -> Result<Self, FileError> {
+        if bytes.starts_with(GZIP_MAGIC) && is_export(IoRead::new(BufReader::new(MultiGzDecoder::new(bytes))))
+        {
+            return match io::read_to_string(MultiGzDecoder::new(bytes)) {
+                Ok(text) => Self::read(name, text.as_bytes()),
+                Err(error) => Err(FileError { name, cause: error.to_string() }),
+            };
+        }
         let mut faults = Faults::default();
         let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-        let first = serde_json::Deserializer::from_slice(json).into_iter::<SavedChain>().next();
-        let chains = if matches!(first, Some(Ok(SavedChain { tool: None, .. }))) {
+
+        let chains = if is_export(SliceRead::new(json)) {
             let saved = serde_json::Deserializer::from_slice(json).into_iter::<Chain>();
             saved
                 .map_while(|chain| faults.keep(chain.map_err(|error| ReadError::File(error.to_string()))))

@@ -107,7 +107,7 @@ fn hit(chain: &Chain, step: &Step, needle: Option<&Needle>) -> Hit {
         Some((text.get(start..end)?.to_owned(), vec![(found.start - start, found.end - start)]))
     });
     let (snippet, highlights) = around_match.unwrap_or_default();
-    let event_id = step.id.clone().unwrap_or_default();
+    let event_id = step.id.clone().unwrap_or_else(|| step.index.to_string());
     Hit {
         trace_id: chain.trace_id.clone(),
         event_id,

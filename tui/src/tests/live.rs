@@ -24,7 +24,7 @@ impl Live {
     fn new() -> Self {
         let mut context = Context::new(shop::at(0), TimeZone::UTC, None);
         let list = Traces::new(TraceFilter::default(), String::new(), &mut context);
-        let mut live = Self { app: App::new(context, list), clock_ms: 0 };
+        let mut live = Self { app: App::new(context, list, None), clock_ms: 0 };
         live.send(Message::Input(Event::Resize(80, 24)));
         live.answer(page(&["tr_1"]));
         live

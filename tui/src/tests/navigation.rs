@@ -17,6 +17,20 @@ async fn esc_always_goes_back() {
 }
 
 #[tokio::test]
+async fn a_notice_lasts_until_a_key_and_stays_in_the_help() {
+    let options = Options { notice: Some("Welcome to the shop".into()), ..Options::default() };
+    Driver::open(shop::chains(), options)
+        .await
+        .sees("Welcome")
+        .press("j")
+        .await
+        .lacks("Welcome")
+        .press("?")
+        .await
+        .sees("Welcome");
+}
+
+#[tokio::test]
 async fn jumps_find_their_step_or_say_that_there_is_none() {
     let mut driver = Driver::shop(Some("tr_denied")).await;
     driver.press("g d").await.is_on("order.refund").press("g e").await.is_on("order.refund");
@@ -163,6 +177,12 @@ async fn an_export_opens_as_the_same_trace_and_replaces_no_file() {
     let mut driver = Driver::shop(Some("tr_denied")).await;
     driver.press("x").await.sees("tr_denied.reach.json").enter(path.to_str().unwrap()).await.sees("Saved");
     assert_eq!(*TraceFile::open(&path).unwrap().chains[0], shop::chains()[1]);
+    let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    std::io::copy(&mut std::fs::File::open(&path).unwrap(), &mut packed).unwrap();
+    assert_eq!(
+        *TraceFile::read("gz".into(), &packed.finish().unwrap()).unwrap().chains[0],
+        shop::chains()[1]
+    );
     driver.press("x").await.enter(path.to_str().unwrap()).await.sees("cannot write");
 }
 

@@ -68,6 +68,13 @@ impl Cursor {
         format!("{}/{}", (self.selected + 1).min(self.len), self.len)
     }
 
+    /// `↑ 18 ↓ 2`: how many rows lie above and below the window.
+    pub(crate) fn out_of_sight(&self) -> String {
+        let below = self.len.saturating_sub(self.offset + usize::from(self.area.height));
+        let sides = [("↑", self.offset), ("↓", below)].into_iter().filter(|(_, rows)| *rows > 0);
+        sides.map(|(arrow, rows)| format!("{arrow} {rows}")).collect::<Vec<_>>().join(" ")
+    }
+
     /// Marks the selected row, once the rows are drawn: a bar in the focused pane, a tick at the edge elsewhere.
     pub(crate) fn draw(&self, buffer: &mut Buffer, is_focused: bool) {
         let Some((_, line)) = self.visible().find(|(row, line)| *row == self.selected && line.width > 0)

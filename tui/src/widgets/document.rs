@@ -79,6 +79,7 @@ struct Slot {
     id: NodeId,
     depth: usize,
     label: Span<'static>,
+    is_aside: bool,
 }
 
 impl Document<'_> {
@@ -100,13 +101,18 @@ impl Document<'_> {
         self.value(Self::section(title), json.get());
     }
 
-    /// The id of the section with this title.
-    pub(crate) fn section_id(title: &str) -> NodeId {
-        NodeId::of(title)
+    /// The same, folded at first unless it holds a match.
+    pub(crate) fn aside(&mut self, title: &str, json: &Json) {
+        self.value(Slot { is_aside: true, ..Self::section(title) }, json.get());
     }
 
     fn section(title: &str) -> Slot {
-        Slot { id: Self::section_id(title), depth: 0, label: Span::styled(title.to_owned(), theme::STRONG) }
+        Slot {
+            id: NodeId::of(title),
+            depth: 0,
+            is_aside: false,
+            label: Span::styled(title.to_owned(), theme::STRONG),
+        }
     }
 
     fn value(&mut self, slot: Slot, json: &str) {
@@ -159,7 +165,10 @@ impl Document<'_> {
                 Some(key) => Span::styled(preview(&key, INLINE_BYTES), theme::KEY),
                 None => Span::styled(place.to_string(), FAINT),
             };
-            self.value(Slot { id: NodeId::of((slot.id, place)), depth: slot.depth + 1, label }, child);
+            self.value(
+                Slot { id: NodeId::of((slot.id, place)), depth: slot.depth + 1, label, is_aside: false },
+                child,
+            );
         }
         if !is_whole {
             self.more(&slot, format!("… more items, {} in all", format::bytes(json.len())));
@@ -201,7 +210,8 @@ impl Document<'_> {
         let chosen = self.folds.open.get(&slot.id).copied();
         let has_room = |rows| slot.depth < OPEN_DEPTH && self.rows.len() < rows;
         let is_open = chosen.unwrap_or_else(|| {
-            slot.depth == 0 || has_room(OPEN_ROWS) || (has_room(4 * OPEN_ROWS) && holds_match())
+            (!slot.is_aside && (slot.depth == 0 || has_room(OPEN_ROWS)))
+                || (has_room(4 * OPEN_ROWS) && holds_match())
         });
         let (arrow, handle, rest) = match is_open {
             true => ("▾ ", Handle::Open, note.to_owned()),

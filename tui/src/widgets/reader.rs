@@ -21,12 +21,6 @@ pub(crate) struct Reader {
 }
 
 impl Reader {
-    /// A reader for new content, with these sections folded.
-    pub(crate) fn folding(sections: &[&str]) -> Self {
-        let open = sections.iter().map(|title| (Document::section_id(title), false)).collect();
-        Self { folds: Folds { open, ..Folds::default() }, ..Self::default() }
-    }
-
     /// The content has changed; the reader keeps its place.
     pub(crate) fn refresh(&mut self) {
         self.width = None;
@@ -102,9 +96,7 @@ impl Reader {
         needle: Option<&Needle>,
         is_focused: bool,
     ) {
-        let overflows = self.rows.len() > usize::from(paint::inside(self.pane).height);
-        let progress = if overflows { self.cursor.progress() } else { String::new() };
-        paint::border(buffer, self.pane, title, &progress, is_focused);
+        paint::border(buffer, self.pane, title, &self.cursor.out_of_sight(), is_focused);
         for (row, area) in self.cursor.visible() {
             paint::line(
                 buffer,

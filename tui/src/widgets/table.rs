@@ -1,4 +1,4 @@
-//! Columns that are as wide as their content, and give way in a narrow window.
+//! Columns that are as wide as their content, and give way when blank or in a narrow window.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -48,7 +48,8 @@ pub(crate) fn draw<const N: usize>(
     let room = paint::padded(heading).width;
     let mut widths: [u16; N] = std::array::from_fn(|column| {
         let widest = rows.iter().map(|(_, cells)| paint::width(&cells[column])).max().unwrap_or(0);
-        if room >= columns[column].needs { widest.min(room) } else { 0 }
+        let is_blank = rows.iter().skip(1).all(|(_, cells)| cells[column].width() == 0);
+        if room < columns[column].needs || is_blank { 0 } else { widest.min(room) }
     });
     let total: u32 = widths.iter().filter(|width| **width > 0).map(|width| u32::from(*width + GAP)).sum();
     for _ in u32::from(room + GAP)..total {

@@ -8,7 +8,7 @@ use reach_schemas::traces::Tally;
 
 use super::{Overview, POLICIES, TIME, TOOLS};
 use crate::app::Context;
-use crate::format::{self, duration};
+use crate::format::duration;
 use crate::screens::draw_absence;
 use crate::screens::traces::filter;
 use crate::theme::{self, FAINT};
@@ -68,6 +68,7 @@ pub(super) fn draw(overview: &Overview, buffer: &mut Buffer, area: Rect, context
     let range = filter::show_range(&overview.query.since, &overview.query.until);
     let mut title = Line::from("Over time");
     title.extend((!range.is_empty()).then(|| Span::styled(format!(" {range}"), theme::WARN)));
+    title.extend(overview.feed.failure.as_ref().map(|_| Span::styled(" ✗ not up to date", theme::BAD)));
     if overview.figures.total.calls == 0 {
         paint::border(buffer, area, title, "", true);
         return draw_absence(
@@ -85,13 +86,18 @@ pub(super) fn draw(overview: &Overview, buffer: &mut Buffer, area: Rect, context
         title.extend(
             overview.needle.iter().map(|needle| Span::styled(format!(" /{}", needle.text), theme::WARN)),
         );
-        paint::border(buffer, area, title, &cursor.progress(), is_focused);
+        paint::border(buffer, area, title, &cursor.out_of_sight(), is_focused);
         let numbers = [("CALLS", 0), ("ERRORS", 0), ("DENIALS", 40), ("LOOPS", 50), ("P50", 70), ("P95", 60)];
         let [calls, errors, denials, loops, p50, p95] =
             numbers.map(|(title, needs)| Column::number(title, needs));
         let columns = [Column::text(heading, 10, 0), calls, errors, denials, loops, p50, p95];
         table::draw(buffer, area, &columns, cursor, |row| cells(&overview.tables[pane][row]));
         cursor.draw(buffer, is_focused);
+        if overview.tables[pane].is_empty() {
+            let why =
+                if overview.needle.is_some() { "No name matches." } else { "No policy decided these calls." };
+            paint::message(buffer, paint::inside(area), why, FAINT);
+        }
     }
 }
 
@@ -116,7 +122,7 @@ fn draw_charts(overview: &Overview, buffer: &mut Buffer, title: Line<'_>, contex
     let (pane, periods) = (overview.panes.areas[TIME], &overview.figures.over_time);
     let selected = Some(overview.cursors[TIME].selected).filter(|_| overview.panes.focus == TIME);
     let chosen = selected.and_then(|period| periods.get(period));
-    let time = |time| format::recent_time(time, context.now, &context.zone);
+    let time = |time| context.zone.to_datetime(time).strftime("%Y-%m-%d %H:%M:%S").to_string();
     let length = duration(overview.figures.bucket_ms as f64);
     let note = chosen.map_or_else(
         || format!("{length} a bar · ← → to pick one"),

@@ -3,7 +3,7 @@
 use ratatui::text::{Line, Span};
 use reach_policy::{Redecision, Rules};
 use reach_schemas::event::{Change, ChangeKind};
-use reach_schemas::{Code, Effect, Json, Loop, Step, StepKind};
+use reach_schemas::{Code, Effect, Json, Loop, Status, Step, StepKind};
 
 use super::tree::Tree;
 use crate::app::Context;
@@ -12,11 +12,6 @@ use crate::format::{count, duration, preview};
 use crate::outline::Row;
 use crate::theme::{self, BAD, FAINT, LOOP, PLAIN, STRONG, WARN};
 use crate::widgets::document::Document;
-
-const OTHER_FIELDS: &str = "Other fields";
-const DECIDED_ON: &str = "Decided on";
-/// The sections that start folded.
-pub(super) const FOLDED: &[&str] = &[OTHER_FIELDS, DECIDED_ON];
 
 pub(super) fn write_step(document: &mut Document<'_>, tree: &Tree, step: &Step, context: &Context) {
     if let Some(Row::Loop(found)) = tree.row() {
@@ -36,7 +31,12 @@ pub(super) fn write_step(document: &mut Document<'_>, tree: &Tree, step: &Step, 
         document.text("Model said", said, PLAIN.italic());
     }
     let titles = if step.kind == StepKind::Tool { ["Arguments", "Result"] } else { ["Input", "Output"] };
-    for (title, json) in titles.into_iter().zip([&step.args, &step.result]) {
+    let mut payloads = [(titles[0], &step.args), (titles[1], &step.result)];
+    if step.status == Status::Error && step.error.is_none() {
+        // The result is then all that says what went wrong.
+        payloads.reverse();
+    }
+    for (title, json) in payloads {
         recorded(json).into_iter().for_each(|json| document.json(title, json));
     }
     write_handling(document, step);
@@ -55,7 +55,9 @@ pub(super) fn write_step(document: &mut Document<'_>, tree: &Tree, step: &Step, 
     document.line(Line::default());
     document.line(Line::styled(identity(step, context), FAINT));
     if !step.extra.is_empty() {
-        document.json(OTHER_FIELDS, &Json::of(&step.extra));
+        let is_all_there_is = payloads.iter().all(|(_, json)| recorded(json).is_none());
+        let write = if is_all_there_is { Document::json } else { Document::aside };
+        write(document, "Other fields", &Json::of(&step.extra));
     }
 }
 
@@ -71,7 +73,7 @@ pub(super) fn write_why(document: &mut Document<'_>, tree: &Tree, step: &Step, r
     document.lines(step.handling.iter().flat_map(describe::decision::guards));
     if let Some(input) = &step.decision.input {
         document.line(Line::default());
-        document.json(DECIDED_ON, &Json::of(input));
+        document.aside("Decided on", &Json::of(input));
     }
     if step.decision.effect == Effect::Unchecked && rules.is_none() {
         document.line(Line::styled("Start with --config-dir to see what your policies would say.", FAINT));

@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
+use reach_schemas::traces::Hit;
 use reach_schemas::{Chain, Step};
 
 use super::Screen;
@@ -38,10 +39,7 @@ pub(crate) enum Landing {
     /// The call with this id.
     Action(String),
     /// The event that a search found, and the text that matched.
-    Hit {
-        event_id: String,
-        text: String,
-    },
+    Hit(Box<Hit>, String),
 }
 
 #[derive(Default)]
@@ -76,7 +74,7 @@ impl Replay {
 
     fn new(trace_id: &str, landing: Landing, context: &mut Context) -> Self {
         let needle =
-            if let Landing::Hit { text, .. } = &landing { Needle::new(&text.to_lowercase()) } else { None };
+            if let Landing::Hit(_, text) = &landing { Needle::new(&text.to_lowercase()) } else { None };
         let mut replay =
             Self { trace_id: trace_id.to_owned(), landing: Some(landing), needle, ..Self::default() };
         replay.load(context);
@@ -109,9 +107,21 @@ impl Replay {
         match self.landing.take() {
             Some(Landing::Cause) => self.tree.select_folded(self.tree.cause().unwrap_or(0)),
             Some(Landing::Step(step)) => self.tree.select(step),
-            Some(Landing::Action(id) | Landing::Hit { event_id: id, .. }) => {
-                let by_id = chain.steps.iter().position(|step| step.id.as_ref() == Some(&id));
-                self.tree.select(by_id.or(self.matches.first().copied()).unwrap_or(0));
+            Some(Landing::Action(id)) => self
+                .tree
+                .select(chain.steps.iter().position(|step| step.id.as_ref() == Some(&id)).unwrap_or(0)),
+            Some(Landing::Hit(hit, _)) => {
+                // A step of several events goes by its action's id, so the likeliest step has to do.
+                let likeness = |step: &&Step| {
+                    let is_named = step.id.clone().unwrap_or_else(|| step.index.to_string()) == hit.event_id;
+                    (
+                        is_named,
+                        self.matches.binary_search(&step.index).is_ok(),
+                        step.tool == hit.tool,
+                        step.time == hit.time,
+                    )
+                };
+                self.tree.select(chain.steps.iter().rev().max_by_key(likeness).map_or(0, |step| step.index));
             }
             None => {}
         }
@@ -132,8 +142,8 @@ impl Replay {
     fn follow_cursor(&mut self, context: &mut Context) {
         if self.described != self.tree.row() {
             self.described = self.tree.row();
-            self.step_pane = Reader::folding(details::FOLDED);
-            self.why_pane = Reader::folding(details::FOLDED);
+            self.step_pane = Reader::default();
+            self.why_pane = Reader::default();
             self.step_feed.failure = None;
         }
         if let Some(index) = self.step().filter(|step| step.deferred).map(|step| step.index)

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use reach_schemas::{Chain, Step};
+use reach_schemas::{Chain, Effect, Step};
 
 use super::waterfall::Waterfall;
 use crate::keymap::Way;
@@ -16,6 +16,8 @@ pub(super) struct Tree {
     pub(super) waterfall: Waterfall,
     pub(super) rows: Vec<Row>,
     pub(super) cursor: Cursor,
+    /// Whether any policy saw any step.
+    pub(super) has_decisions: bool,
     folds: Folds,
 }
 
@@ -30,6 +32,7 @@ impl Tree {
         });
         let has_grown = chain.steps.len() > self.chain.steps.len();
         (self.outline, self.waterfall) = (Outline::of(&chain), Waterfall::of(&chain));
+        self.has_decisions = chain.steps.iter().any(|step| step.decision.effect != Effect::Unchecked);
         self.chain = chain;
         self.rows = self.outline.rows(&self.folds);
         match kept {

@@ -17,11 +17,12 @@ use crate::widgets::wrap::wrap;
 const SIDE_BY_SIDE_WIDTH: u16 = 110;
 /// From this height a narrow window has room for all three panes.
 const THREE_PANES_HEIGHT: u16 = 36;
+const EMPTY_WHY_HEIGHT: u16 = 5;
 const MAX_CAUSE_ROWS: usize = 3;
 
 pub(super) fn layout(replay: &mut Replay, area: Rect, context: &Context) {
     let body = paint::split_top(area, heading(replay, area, context).len() as u16).1;
-    let areas = pane_areas(replay, body);
+    let areas = pane_areas(replay, body, context);
     replay.panes.place(body, areas);
     let Replay { tree, panes, step_pane, why_pane, needle, whole_step, .. } = replay;
     tree.cursor.fit(tree.rows.len(), paint::inside(panes.areas[TREE]));
@@ -34,7 +35,7 @@ pub(super) fn layout(replay: &mut Replay, area: Rect, context: &Context) {
     });
 }
 
-fn pane_areas(replay: &Replay, body: Rect) -> [Rect; 3] {
+fn pane_areas(replay: &Replay, body: Rect, context: &Context) -> [Rect; 3] {
     let was_refused = replay.step().is_some_and(|step| {
         step.decision.effect == Effect::Deny || replay.what_if.changes.contains_key(&step.index)
     });
@@ -46,9 +47,12 @@ fn pane_areas(replay: &Replay, body: Rect) -> [Rect; 3] {
         }
     };
     if is_wide || body.height >= THREE_PANES_HEIGHT {
-        let step_height =
-            if was_refused { details.height / 9 * 4 } else { details.height - details.height / 3 };
-        let (step, why) = paint::split_top(details, step_height);
+        let why_height = match (was_refused, replay.tree.has_decisions || context.rules.is_some()) {
+            (true, _) => details.height - details.height / 5 * 2,
+            (false, true) => details.height / 3,
+            (false, false) => EMPTY_WHY_HEIGHT,
+        };
+        let (step, why) = paint::split_top(details, details.height.saturating_sub(why_height));
         return [tree, step, why];
     }
     let shows_why = replay.panes.focus == WHY || (replay.panes.focus == TREE && was_refused);
@@ -94,14 +98,13 @@ pub(super) fn draw(replay: &Replay, buffer: &mut Buffer, area: Rect, context: &C
     title.extend(
         replay.playback.is_playing().then(|| Span::styled(format!(" ▶ {}", replay.playback.speed()), WARN)),
     );
-    let found = needle.map(|needle| {
-        format!("/{} in {} · ", preview(&needle.text, 20), count(replay.matches.len(), "step"))
-    });
+    let found = needle
+        .map(|needle| format!("/{} in {} ", preview(&needle.text, 20), count(replay.matches.len(), "step")));
     paint::border(
         buffer,
         areas[TREE],
         title,
-        &(found.unwrap_or_default() + &replay.tree.cursor.progress()),
+        (found.unwrap_or_default() + &replay.tree.cursor.out_of_sight()).trim_end(),
         focus == TREE,
     );
     tree_view::draw(replay, buffer, focus == TREE);

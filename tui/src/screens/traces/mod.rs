@@ -73,7 +73,7 @@ impl Traces {
 
     fn look_ahead(&mut self, context: &mut Context) {
         let is_near_end = self.cursor.selected + LOOK_AHEAD >= self.len();
-        if is_near_end && self.next_page.is_some() && !self.feed.is_loading() && self.feed.failure.is_none() {
+        if is_near_end && self.next_page.is_some() && !self.feed.is_loading() {
             self.load(self.next_page.clone(), context);
         }
     }
@@ -81,7 +81,7 @@ impl Traces {
     fn open_selected(&self, trace_id: &str, context: &mut Context) {
         let landing = self.hits.get(self.cursor.selected).map_or(Landing::Cause, |hit| {
             let matched = hit.highlights.first().and_then(|(start, end)| hit.snippet.get(*start..*end));
-            Landing::Hit { event_id: hit.event_id.clone(), text: matched.unwrap_or(&self.words).to_owned() }
+            Landing::Hit(Box::new(hit.clone()), matched.unwrap_or(&self.words).to_owned())
         });
         Replay::open(trace_id, landing, context);
     }
