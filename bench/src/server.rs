@@ -1,0 +1,76 @@
+//! `reach serve`, with default settings, on an empty data folder.
+
+use std::process::Command;
+use std::time::Instant;
+
+use reach_schemas::api::Stats;
+use reqwest::blocking::Client;
+use serde::de::DeserializeOwned;
+use tempfile::TempDir;
+
+use crate::process::{Process, free_port, wait_until};
+
+pub(crate) const ADMIN_KEY: &str = "the-admin-key-of-this-benchmark";
+
+pub(crate) struct Server {
+    pub(crate) process: Process,
+    pub(crate) port: u16,
+    pub(crate) ready_millis: f64,
+    http: Client,
+}
+
+impl Server {
+    pub(crate) fn start(config_files: &[(&str, &str)]) -> anyhow::Result<Self> {
+        let (folder, port, http) = (TempDir::new()?, free_port()?, http_client()?);
+        for (name, text) in config_files {
+            std::fs::write(folder.path().join(name), text)?;
+        }
+        let mut command = Command::new("reach");
+        command.args([
+            "serve",
+            "--config-dir",
+            ".",
+            "--data-dir",
+            "data",
+            "--grpc-listen",
+            "off",
+            "--listen",
+        ]);
+        command
+            .arg(format!("127.0.0.1:{port}"))
+            .env("REACH_ADMIN_KEY", ADMIN_KEY)
+            .env("XDG_STATE_HOME", folder.path());
+        let started = Instant::now();
+        let process = Process::listening(&mut command, folder, port)?;
+        wait_until(|| Ok(http.get(format!("http://127.0.0.1:{port}/readyz")).send()?.status().is_success()))?;
+        Ok(Self { process, port, ready_millis: started.elapsed().as_secs_f64() * 1e3, http })
+    }
+
+    pub(crate) fn get<T: DeserializeOwned>(&self, path: &str, query: &[(&str, &str)]) -> anyhow::Result<T> {
+        let request = self.http.get(format!("http://127.0.0.1:{}{path}", self.port)).query(query);
+        let response = request.bearer_auth(ADMIN_KEY).send()?;
+        let (status, body) = (response.status(), response.text()?);
+        anyhow::ensure!(status.is_success(), "{path}: {status} {body}");
+        Ok(serde_json::from_str(&body)?)
+    }
+
+    /// `reach`, aimed at this server.
+    pub(crate) fn command(&self, args: &[&str]) -> Command {
+        let mut command = Command::new("reach");
+        command.args(args).current_dir(self.process.folder());
+        command.env("REACH_URL", format!("http://127.0.0.1:{}", self.port)).env("REACH_KEY", ADMIN_KEY);
+        command
+    }
+
+    /// Waits until at least `events` events are both stored and searchable.
+    pub(crate) fn wait_for(&self, events: usize) -> anyhow::Result<()> {
+        wait_until(|| {
+            let stats: Stats = self.get("/api/stats", &[])?;
+            Ok(stats.stored.min(stats.indexed) >= stats.accepted.max(events as u64))
+        })
+    }
+}
+
+pub(crate) fn http_client() -> anyhow::Result<Client> {
+    Ok(Client::builder().no_proxy().timeout(None).build()?)
+}

@@ -1,0 +1,9 @@
+//! One file for each kind of work.
+
+pub(crate) mod bulk;
+pub(crate) mod debugger;
+pub(crate) mod decide;
+pub(crate) mod embedded;
+pub(crate) mod gateway;
+pub(crate) mod ingest;
+pub(crate) mod queries;
