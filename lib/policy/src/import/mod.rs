@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::config::{append_items, to_yaml};
+use crate::config::{Origin, append_items, to_yaml};
 use crate::names::{choices, same_name};
 use crate::tools::ToolsYaml;
 use crate::{ConfigError, Source, Tool, ToolSpec};
@@ -78,7 +78,7 @@ impl Import {
 
         let (mut import, mut taken) = (Self::default(), BTreeSet::new());
         for Entry { names, convert } in entries {
-            let loaded = convert().and_then(|spec| match Tool::new(spec.clone()) {
+            let loaded = convert().and_then(|spec| match Tool::compile(spec.clone(), Origin::default()) {
                 Err(error) => Err(error.message),
                 Ok(tool) if !taken.insert(tool.name().to_owned()) => {
                     Err("an earlier tool has this name".into())

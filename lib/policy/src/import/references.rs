@@ -1,13 +1,13 @@
 //! A schema taken out of the document around it.
 
 use reach_schemas::Object;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 const MAX_DEPTH: usize = 48;
 const MAX_VALUES: usize = 100_000;
 
-/// Copies `part` with each `$ref` into `document` written out, and OpenAPI 3.0's own keywords put as JSON
-/// Schema has them. Where a schema contains itself, the inner copy takes any value.
+/// Copies `part` with each `$ref` into `document` written out. Where a schema contains itself, the inner
+/// copy takes any value.
 pub(crate) fn detach(part: &Value, document: &Value) -> Result<Value, String> {
     Detacher { document, entered: Vec::new(), values: 0 }.copy(part, 0)
 }
@@ -54,26 +54,6 @@ impl<'a> Detacher<'a> {
                 _ => _ = copied.insert(keyword.clone(), self.copy(value, depth + 1)?),
             }
         }
-        modernise(&mut copied);
         Ok(copied.into())
-    }
-}
-
-fn modernise(keywords: &mut Object) {
-    let mut take_flag = |name| {
-        let flag = keywords.get(name)?.as_bool()?;
-        keywords.shift_remove(name);
-        Some(flag)
-    };
-    let [nullable, above, below] = ["nullable", "exclusiveMinimum", "exclusiveMaximum"].map(&mut take_flag);
-    if let (Some(true), Some(kind @ Value::String(_))) = (nullable, keywords.get_mut("type")) {
-        *kind = json!([kind, "null"]);
-    }
-    for (flag, from, to) in [(above, "minimum", "exclusiveMinimum"), (below, "maximum", "exclusiveMaximum")] {
-        if flag == Some(true)
-            && let Some(bound) = keywords.shift_remove(from)
-        {
-            keywords.insert(to.into(), bound);
-        }
     }
 }

@@ -56,7 +56,7 @@ impl Tool {
             .map_err(|error| ConfigError { message: format!("tool `{name}`: {}", error.message), ..error })
     }
 
-    fn compile(spec: ToolSpec, origin: Origin) -> Result<Self, ConfigError> {
+    pub(crate) fn compile(spec: ToolSpec, origin: Origin) -> Result<Self, ConfigError> {
         let name = spec.full_name();
         let is_word = |part: &str| !part.is_empty() && !part.contains(|c: char| c.is_control() || c == '*');
         if name.len() > MAX_NAME_BYTES || !name.split('.').all(is_word) {
@@ -209,6 +209,7 @@ fn schema_of(spec: &ToolSpec, origin: &Origin) -> Result<Value, ConfigError> {
             return Err(origin.error_at(&["parameters"], "give `parameters` or a schema, not both"));
         }
     };
+    schema::modernise(&mut schema);
     let kind = schema.as_object_mut().map(|keywords| keywords.entry("type").or_insert("object".into()));
     if !kind.is_some_and(|kind| as_list(kind).iter().any(|kind| kind == "object")) {
         return Err(

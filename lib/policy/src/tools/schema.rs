@@ -115,3 +115,38 @@ pub(crate) fn type_name(value: &Value) -> &'static str {
         Value::Object(_) => "object",
     }
 }
+
+/// Puts OpenAPI 3.0's keywords, which many tools' schemas use, as JSON Schema has them.
+pub(super) fn modernise(schema: &mut Value) {
+    match schema {
+        Value::Array(parts) => parts.iter_mut().for_each(modernise),
+        Value::Object(keywords) => {
+            let is_data = |keyword: &str| matches!(keyword, "enum" | "const" | "default" | "examples");
+            keywords
+                .iter_mut()
+                .filter(|(keyword, _)| !is_data(keyword))
+                .for_each(|(_, part)| modernise(part));
+            replace_flags(keywords);
+        }
+        _ => {}
+    }
+}
+
+fn replace_flags(keywords: &mut Object) {
+    let mut take_flag = |name| {
+        let flag = keywords.get(name)?.as_bool()?;
+        keywords.shift_remove(name);
+        Some(flag)
+    };
+    let [nullable, above, below] = ["nullable", "exclusiveMinimum", "exclusiveMaximum"].map(&mut take_flag);
+    if let (Some(true), Some(kind @ Value::String(_))) = (nullable, keywords.get_mut("type")) {
+        *kind = json!([kind, "null"]);
+    }
+    for (flag, from, to) in [(above, "minimum", "exclusiveMinimum"), (below, "maximum", "exclusiveMaximum")] {
+        if flag == Some(true)
+            && let Some(bound) = keywords.shift_remove(from)
+        {
+            keywords.insert(to.into(), bound);
+        }
+    }
+}
