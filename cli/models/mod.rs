@@ -12,7 +12,7 @@ use reach_router::models::{Agent, Api, ModelSettings, recall, tool_list};
 use reach_router::{Caller, Router, Settings, Situation};
 use reach_schemas::text::visible;
 
-use crate::shared::local::{default_data_dir, variable};
+use crate::shared::local::{default_data_dir, has_server, variable};
 use crate::shared::{Exit, client, output};
 
 const KEY_VARIABLE: &str = "REACH_MODEL_KEY";
@@ -99,9 +99,11 @@ pub(crate) async fn list_tools(
     let (scene, user_id) = (situation.scene.as_deref(), situation.user.as_deref());
     let caller =
         situation.role.as_deref().map(|role| reach_policy::Caller { agent_id: "", role, scene, user_id });
+    // Only an MCP server knows its own tools' schemas.
     let shown = rules
         .catalogue
         .tools()
+        .filter(|tool| !rules.catalogue.is_open(tool.name()))
         .filter(|tool| caller.is_none_or(|caller| rules.policies.could_reach(tool, &caller)));
     output::json(&tool_list(format.parse()?, &shown.cloned().collect::<Vec<_>>()))?;
     Ok(Exit::Yes)
@@ -162,7 +164,7 @@ impl Ask {
 
     /// With no server to read, there is nothing to remember.
     async fn hint(&self) -> Option<String> {
-        let collector = client().ok().filter(|_| !self.no_memory)?;
+        let collector = (has_server() && !self.no_memory).then(client)?.ok()?;
         let recalling = recall(&collector, &self.agent, self.user.as_deref(), &self.request);
         tokio::time::timeout(RECALL_TIME, recalling).await.ok()?.ok()?
     }

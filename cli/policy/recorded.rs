@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::Context;
+use futures_util::TryStreamExt;
 use reach_analysis::read::{self, ReadError};
 use reach_policy::{GrantedTools, Impact, ShiftGroup, Usage};
 use reach_schemas::audit::AuditFilter;
@@ -13,9 +14,10 @@ use reach_schemas::time::{Edge, parse_bound};
 use reach_schemas::{Step, StepKind, Timestamp};
 
 use super::{Common, counted};
+use crate::shared::local::has_server;
 use crate::shared::{Exit, client, output};
 
-const PAGE: u32 = 1000;
+const MAX_GROUPS: u32 = 1000;
 
 #[derive(clap::Args)]
 pub(crate) struct Recorded {
@@ -54,17 +56,12 @@ impl Recorded {
     }
 
     async fn visit_stored(&self, mut visit: impl FnMut(&str, Step)) -> anyhow::Result<()> {
-        let (client, mut filter) = (client()?, AuditFilter { limit: Some(PAGE), ..self.filter() });
-        loop {
-            let page = client.audit(&filter).await?;
-            for chain in page.records.into_iter().map(|record| reach_analysis::chain(vec![record])) {
-                chain.steps.into_iter().for_each(|step| visit(&chain.trace_id, step));
-            }
-            filter.cursor = page.next;
-            if filter.cursor.is_none() {
-                return Ok(());
-            }
+        let mut records = std::pin::pin!(client()?.audit_records(&self.filter()).await?);
+        while let Some(record) = records.try_next().await? {
+            let chain = reach_analysis::chain(vec![record]);
+            chain.steps.into_iter().for_each(|step| visit(&chain.trace_id, step));
         }
+        Ok(())
     }
 
     fn visit_files(&self, mut visit: impl FnMut(&str, Step)) -> anyhow::Result<()> {
@@ -140,17 +137,19 @@ pub(super) async fn diff(Diff { recorded, role, scene }: Diff) -> anyhow::Result
 
 pub(super) async fn review(recorded: Recorded) -> anyhow::Result<Exit> {
     let (rules, mut usage) = (recorded.common.rules()?, Usage::default());
-    let mut is_known = true;
+    let is_known = !recorded.files.is_empty() || has_server();
     if !recorded.files.is_empty() {
         recorded.visit_files(|_, step| {
             let winner = step.decision.policy.filter(|_| step.kind == StepKind::Tool);
             winner.iter().for_each(|policy| usage.add(policy, &step.tool, 1));
         })?;
-    } else if let Err(error) = count_stored(&recorded, &mut usage).await {
-        // With no server named, the half of the review that needs none is still worth having.
-        anyhow::ensure!(crate::shared::local::variable("REACH_URL").is_none(), error);
-        writeln!(io::stderr(), "Unused grants were not looked for: {}", visible(&error.to_string()))?;
-        is_known = false;
+    } else if is_known {
+        count_stored(&recorded, &mut usage).await?;
+    } else {
+        writeln!(
+            io::stderr(),
+            "Unused grants were not looked for: set REACH_URL, or give recorded calls with --file."
+        )?;
     }
     let review = rules.policies.review(is_known.then_some(&usage));
     let is_clean = review == reach_policy::Review::default();
@@ -180,7 +179,8 @@ pub(super) async fn review(recorded: Recorded) -> anyhow::Result<Exit> {
 }
 
 async fn count_stored(recorded: &Recorded, usage: &mut Usage) -> anyhow::Result<()> {
-    let filter = AuditFilter { group_by: Some("policy,tool".into()), limit: Some(PAGE), ..recorded.filter() };
+    let filter =
+        AuditFilter { group_by: Some("policy,tool".into()), limit: Some(MAX_GROUPS), ..recorded.filter() };
     let counts = client()?.audit_counts(&filter).await?;
     if counts.total_groups > counts.groups.len() as u64 {
         let add =

@@ -52,6 +52,11 @@ pub(crate) fn announce(url: &str, data_dir: &Path) -> io::Result<Announcement> {
     Ok(Announcement { path, _lock: lock })
 }
 
+/// Whether a server was named or is known to run. Commands that can do without one try none otherwise.
+pub(crate) fn has_server() -> bool {
+    variable("REACH_URL").is_some() || !running_servers().is_empty()
+}
+
 /// A client of the server at `REACH_URL`, or else of this user's own.
 pub(crate) fn client() -> anyhow::Result<Client> {
     let servers = running_servers();

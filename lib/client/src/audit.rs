@@ -22,6 +22,17 @@ impl Client {
         self.get(&["api", "audit", "counts"], filter).await
     }
 
+    /// Every matching record, as it arrives.
+    pub async fn audit_records(
+        &self,
+        filter: &AuditFilter,
+    ) -> Result<impl Stream<Item = Result<reach_schemas::Event, ClientError>> + use<>, ClientError> {
+        let route = ["api", "audit", "export", ExportFormat::Jsonl.as_str()];
+        let (client, lines) =
+            (self.clone(), self.lines(self.request(Method::GET, &route).query(filter)).await?);
+        Ok(futures_util::StreamExt::map(lines, move |line| client.decode(line?.as_bytes())))
+    }
+
     /// An export's manifest, and its bytes as they arrive.
     pub async fn audit_export(
         &self,

@@ -5,7 +5,9 @@ use compact_str::CompactString;
 /// A role, scene or argument name without case, `_`, `-` or spaces.
 pub fn fold_name(name: &str) -> CompactString {
     let mut folded = CompactString::default();
-    for character in name.chars().filter(|character| !matches!(character, '_' | '-' | ' ')) {
+    for character in
+        name.chars().filter(|character| !matches!(character, '_' | '-') && !character.is_whitespace())
+    {
         if character.is_ascii() {
             folded.push(character.to_ascii_lowercase());
         } else {

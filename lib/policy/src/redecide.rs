@@ -52,7 +52,11 @@ impl Rules {
         let never_decided = [Code::InvalidArguments, Code::ToolNotFound].map(|code| Some(code.as_str()));
         let was_turned_away =
             step.decision.effect == Effect::Unchecked && never_decided.contains(&step.code.as_deref());
-        if step.kind != StepKind::Tool || was_turned_away {
+        // As when its tool was disabled, or a fact could not be fetched: no policy would have changed that.
+        let Decision { effect, policy, reason, considered, .. } = &step.decision;
+        let was_refused =
+            *effect == Effect::Deny && policy.is_none() && reason.is_some() && considered.is_empty();
+        if step.kind != StepKind::Tool || was_turned_away || was_refused {
             return Again::NotACall;
         }
         let nothing = DecisionInput::default();

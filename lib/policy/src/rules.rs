@@ -75,8 +75,7 @@ impl Rules {
     pub fn from_yaml(tools: &str, policies: &str) -> Result<Self, ConfigError> {
         let file =
             ToolsFile::parse(&Source::new("tools.yaml", tools), &|_| Err("there is no folder".into()))?;
-        let open_namespaces = file.open_namespaces();
-        let catalogue = Catalogue::new(file.tools, open_namespaces)?;
+        let catalogue = file.offline_catalogue()?;
         Ok(Self {
             policies: PolicySet::parse(&Source::new("policies.yaml", policies), &catalogue)?,
             catalogue,
@@ -131,7 +130,7 @@ impl Rules {
             args: ruling.args().clone(),
             changes,
             hidden: ruling.hidden().into_iter().map(String::from).collect(),
-            approvers: ruling.approvers().to_vec(),
+            approvers: ruling.approvers(),
             limits: ruling.limits().map(|(policy, limits)| (policy.into(), limits.clone())).collect(),
         })
     }

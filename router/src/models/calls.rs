@@ -2,7 +2,7 @@
 
 use futures_util::future::join_all;
 use reach_schemas::gateway::Situation;
-use reach_schemas::text::prefix;
+
 use reach_schemas::{Action, Code, Outcome, Risk};
 use serde_json::Value;
 
@@ -89,7 +89,8 @@ impl Router {
     }
 }
 
+/// A long text is left out, since each call of the turn would repeat it.
 fn words_of(turn: &Turn, call: &ToolCall) -> String {
-    let text = Some(turn.text.as_str()).filter(|text| prefix(text, MAX_WORDS_BYTES) == *text);
+    let text = Some(turn.text.as_str()).filter(|text| text.len() <= MAX_WORDS_BYTES);
     format!("{}\n{}({})", text.unwrap_or_default(), call.name, call.raw).trim_start().into()
 }

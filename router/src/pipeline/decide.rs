@@ -65,7 +65,7 @@ impl Call {
         let max_records = limits.iter().filter_map(|(_, limits)| limits.max_records);
         stored.shape.max_records = max_records.chain(tool.spec().max_records).min();
         stored.shape.hide = ruling.hidden().into_iter().map(Into::into).collect();
-        let approvers = (ruling.effect() == Effect::Approve).then(|| ruling.approvers().to_vec());
+        let approvers = (ruling.effect() == Effect::Approve).then(|| ruling.approvers());
         let rescoped = (!std::ptr::eq(ruling.args(), &args)).then(|| ruling.args().clone());
         drop(ruling);
         if !tool.spec().grants.is_empty() {

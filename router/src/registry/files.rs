@@ -120,7 +120,7 @@ impl<'a> Folder<'a> {
 pub fn read_rules(config_dir: &Path) -> Result<Rules, ConfigError> {
     let folder = Folder::new(Some(config_dir));
     let catalogue = match folder.tools(None)? {
-        Some(file) => Catalogue::new(file.tools.clone(), file.open_namespaces())?,
+        Some(file) => file.offline_catalogue()?,
         None => Catalogue::new(Vec::new(), vec![String::new()])?,
     };
     Ok(Rules { policies: folder.policies(None, &catalogue)?, catalogue })

@@ -103,6 +103,13 @@ impl Source {
                 at(format!("unknown value `{variant}`")).with_help(choices(variant, expected.iter().copied()))
             }
             Error::SerdeMissingField { field, .. } => at(format!("this entry has no `{field}`")),
+            Error::Unexpected { expected: "sequence start", .. } => {
+                at("expected a list here".into()).with_help("write it as [a, b], or with one `- item` a line")
+            }
+            Error::Unexpected { expected: "mapping start", .. } => {
+                at("expected `key: value` pairs here".into())
+                    .with_help("check the indent, and that a plain space follows each colon")
+            }
             Error::UnknownAnchor { .. } => at("a value that begins with * is read as a YAML alias".into())
                 .with_help("put it in quotes, as in \"*\""),
             other => at(UserMessageFormatter.format_message(other).into_owned()),

@@ -35,7 +35,14 @@ pub(super) fn compile(
         );
     };
     let name_set = |value: &Value, path: &[&str]| {
-        Names::read(value).map(|names| NameSet::new(&names)).map_err(|problem| origin.error_at(path, problem))
+        let names = Names::read(value).map_err(|problem| origin.error_at(path, problem))?;
+        // On a deny, such a name would quietly stop nobody.
+        match names.iter().find(|name| *name != "*" && name.contains([',', '*', '|'])) {
+            Some(name) => Err(origin
+                .error_at(path, format!("`{name}` would be read as one name"))
+                .with_help("write a list, as in [a, b]; only \"*\" by itself stands for any")),
+            None => Ok(NameSet::new(&names)),
+        }
     };
     let roles = name_set(role, &["conditions", "role"])?;
     let scenes =

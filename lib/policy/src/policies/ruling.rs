@@ -5,10 +5,11 @@ use std::borrow::Cow;
 use reach_schemas::event::Change;
 use reach_schemas::{Code, Effect, Json, Object};
 
+use super::condition::Fit;
 use super::decide::{Match, Misses};
 use super::policy::Policy;
 use super::{PolicySet, ResourceLimits};
-use crate::Call;
+use crate::{Call, same_name};
 
 /// What the policies say of a call. It borrows all that it can, and is put into words only when asked.
 #[derive(Debug)]
@@ -98,11 +99,28 @@ impl<'a> Ruling<'a> {
         fields
     }
 
-    /// Who may approve, by the most specific policy that says. None means any key that can approve.
-    pub fn approvers(&self) -> &'a [String] {
-        let naming = || self.standing().filter(|policy| !policy.spec.approvers.is_empty());
-        let asking = naming().find(|policy| policy.effect == Effect::Approve).or_else(|| naming().next());
-        asking.map_or(&[], |policy| &policy.spec.approvers)
+    /// Who may approve. None means any key that can approve.
+    ///
+    /// They are those whom every approve policy accepts. If there are none, the most specific policy that names a
+    /// role has its way; a user's own word never stands in for someone else's.
+    pub fn approvers(&self) -> Vec<String> {
+        let has_approve = self.standing().any(|policy| policy.effect == Effect::Approve);
+        let mut standing: Vec<_> = self.matches.iter().filter(|found| found.set_aside_by.is_none()).collect();
+        // Leaving a value out must not be a way to choose the approver.
+        standing.sort_by_key(|found| found.fit == Fit::Doubtful);
+        let asking = standing.into_iter().map(|found| self.set.get(found.id)).filter(|policy| {
+            if has_approve { policy.effect == Effect::Approve } else { !policy.spec.approvers.is_empty() }
+        });
+        let lists: Vec<&[String]> = asking.map(|policy| policy.spec.approvers.as_slice()).collect();
+        let is_role = |name: &&String| !same_name(name, "user");
+        let suits_all = |name: &&String| {
+            lists
+                .iter()
+                .all(|list| (list.is_empty() && is_role(name)) || list.iter().any(|own| same_name(own, name)))
+        };
+        let common = lists.iter().map(|list| list.iter().filter(suits_all).cloned().collect());
+        let roles = lists.iter().map(|list| list.iter().filter(is_role).cloned().collect());
+        common.chain(roles).find(|names: &Vec<String>| !names.is_empty()).unwrap_or_default()
     }
 
     /// The limits that apply together, each with its policy's name.

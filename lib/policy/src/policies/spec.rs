@@ -35,7 +35,8 @@ pub(crate) struct PolicySpec {
     /// One of the tools' `permission_tags`.
     pub(crate) tag: Option<String>,
     /// A scene or a list of scenes; by default any.
-    #[schemars(with = "Option<Names>")]
+    #[serde(default, deserialize_with = "even_if_null", skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Names")]
     pub(crate) scene: Option<Value>,
     /// Only tools of this risk or less.
     pub(crate) max_risk: Option<Risk>,
@@ -57,6 +58,11 @@ pub(crate) struct PolicySpec {
     pub(crate) approvers: Vec<String>,
     /// Why it exists.
     pub(crate) reason: Option<String>,
+}
+
+/// A `scene:` left empty is a mistake, not every scene.
+fn even_if_null<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(from).map(Some)
 }
 
 /// One name, or a list of them.

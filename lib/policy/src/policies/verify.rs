@@ -153,6 +153,7 @@ fn verify_obligations(policy: &Policy) -> Result<(), ConfigError> {
         let misspelt = Caller::FIELDS.into_iter().find(is_near);
         let problem =
             misspelt.map(|field| format!("{source} would be sent as it is; did you mean `{field}`?"));
+        let problem = problem.or_else(|| source.is_null().then(|| "this scope has no value".into()));
         if let Some(problem) = problem.or_else(|| unknown_argument(policy, argument)) {
             return fail(&["data", "scope", argument], &problem);
         }

@@ -149,7 +149,7 @@ impl Catalogue {
     }
 
     /// Whether a tool or namespace of this name may exist unlisted.
-    pub(crate) fn is_open(&self, name: &str) -> bool {
+    pub fn is_open(&self, name: &str) -> bool {
         self.open_namespaces.iter().any(|open| name == open || is_within(name, open))
     }
 

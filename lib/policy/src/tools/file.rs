@@ -6,9 +6,9 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Tool, ToolSpec};
+use super::{Catalogue, Tool, ToolSpec};
 use crate::config::Origin;
-use crate::connector::ConnectorConfig;
+use crate::connector::{ConnectorConfig, McpConfig};
 use crate::names::choices;
 use crate::{ConfigError, Source};
 
@@ -70,6 +70,20 @@ impl ToolsFile {
         Ok(Self { tools, connectors })
     }
 
+    /// Its tools for deciding without any MCP server: those that the operator has rated stand in for the real ones.
+    pub fn offline_catalogue(&self) -> Result<Catalogue, ConfigError> {
+        let mut tools = self.tools.clone();
+        for (name, connector) in &self.connectors {
+            let ConnectorConfig::Mcp(server) = connector else { continue };
+            let rated =
+                server.tools.iter().filter(|(_, rating)| rating.risk.is_some() || !server.trust_read_only);
+            for (listed, _) in rated {
+                tools.push(Arc::new(Tool::new(server.tool_spec(name, listed))?));
+            }
+        }
+        Catalogue::new(tools, self.open_namespaces())
+    }
+
     /// The namespaces whose tools only an MCP server can list.
     pub fn open_namespaces(&self) -> Vec<String> {
         let namespace = |(name, connector): (&String, &ConnectorConfig)| match connector {
@@ -77,5 +91,25 @@ impl ToolsFile {
             _ => None,
         };
         self.connectors.iter().filter_map(namespace).collect()
+    }
+}
+
+impl McpConfig {
+    /// What the operator says of the tool that this connector's server lists under a name.
+    pub fn tool_spec(&self, connector: &str, listed: &str) -> ToolSpec {
+        let rating = self.tools.get(listed).cloned().unwrap_or_default();
+        ToolSpec {
+            // With a dot in its name, a tool could place itself in a namespace that policies treat otherwise.
+            name: listed.replace('.', "_"),
+            namespace: Some(self.namespace.as_deref().unwrap_or(connector).into()),
+            connector: Some(connector.into()),
+            risk: rating.risk,
+            paths: rating.paths,
+            sensitive: rating.sensitive,
+            permission_tags: rating.permission_tags,
+            idempotent: rating.idempotent,
+            timeout_ms: rating.timeout_ms,
+            ..ToolSpec::default()
+        }
     }
 }

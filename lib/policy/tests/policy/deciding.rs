@@ -271,6 +271,22 @@ fn the_tighter_bound_names_the_approvers() {
 }
 
 #[test]
+fn a_users_consent_never_replaces_another_approver() {
+    let approvers = |large: &str, chat: &str, amount: u32, scene: Option<&str>| {
+        let rules = rules(&format!(
+            "name: large, effect: approve, tool: order.refund, conditions: {{role: support, amount_gt: 500}}, approvers: {large}
+             name: chat, effect: approve, tool: order.refund, scene: chat, conditions: {{role: support}}, approvers: {chat}"
+        ));
+        ask(&rules, &Question { scene: scene.map(Into::into), ..refund(amount) }).approvers.join(" ")
+    };
+    assert_eq!(approvers("[boss]", "[user]", 9, Some("chat")), "user");
+    assert_eq!(approvers("[boss]", "[user]", 900, Some("chat")), "boss");
+    assert_eq!(approvers("[]", "[user]", 900, Some("chat")), "");
+    assert_eq!(approvers("[boss, lead]", "[user, clerk, lead]", 900, Some("chat")), "lead");
+    assert_eq!(approvers("[boss]", "[clerk]", 900, None), "boss");
+}
+
+#[test]
 fn an_explanation_shows_no_sensitive_value() {
     let rules = rules(
         "name: p, effect: allow, tool: order.refund, conditions: {role: support, pin_matches: '^9', when: size(args.pin) == 4}",

@@ -62,6 +62,9 @@ fn a_policy_that_can_never_match_or_bind_is_refused() {
         ("conditions: {role: a, amount_in: [1, 2], amount_gt: 2}", "no value satisfies both"),
         ("conditions: {role: a, amount_in: []}", "at least one value"),
         ("conditions: {role: []}", "can never match"),
+        ("conditions: {role: 'a, b'}", "write a list"),
+        ("conditions: {role: a}, scene: ", "expected a name"),
+        ("conditions: {role: a}, overrides: q", "expected a list"),
         ("conditions: {role: a, amount_lte: '500'}", "plain number"),
         ("conditions: {role: a, order_id: 7}", "of type string"),
         ("conditions: {role: a, operation: bach}", "did you mean `batch`?"),
@@ -153,6 +156,19 @@ fn policies_may_name_the_tools_of_an_mcp_server_that_is_not_running() {
     };
     assert!(Rules::from_yaml(tools, &policy("fs.write_file")).is_ok());
     assert!(refusal(tools, &policy("fx.write_file")).contains("unknown tool"));
+}
+
+#[test]
+fn the_operators_rating_of_an_mcp_tool_holds_offline() {
+    let tools = "connectors: {fs: {mcp: {command: [server], tools: {read: {risk: read, paths: [path]}}}}}";
+    let policy = "name: p, effect: allow, namespace: fs, max_risk: read, conditions: {role: support, paths_under: /in}";
+    let rules = Rules::from_yaml(tools, &policies_yaml(policy)).unwrap();
+    let effect =
+        |tool, path| crate::effect(&rules, &crate::call(tool, serde_json::json!({"path": path}))).as_str();
+    assert_eq!(
+        [effect("fs.read", "/in/a"), effect("fs.read", "/a"), effect("fs.other", "/in/a")],
+        ["allow", "deny", "deny"]
+    );
 }
 
 #[test]

@@ -49,7 +49,7 @@ struct Request {
 impl Policy {
     fn to_json(&self) -> Value {
         let mut policy = json!({
-            "name": self.name, "effect": self.effect, self.target.0: self.target.1, "scene": self.scene,
+            "name": self.name, "effect": self.effect, self.target.0: self.target.1, "scene": self.scene.unwrap_or("*"),
             "conditions": {"role": self.role}, "overrides": self.overrides,
         });
         let wanted = json!({"n_lte": 7, "n_gt": 2, "n_ne": 5, "when": "user_id == 'ann'"});

@@ -50,6 +50,7 @@ fn a_step_is_decided_again_unless_the_answer_turns_on_what_was_lost() {
         (json!({"decision": {"input": {"facts": {"order": "[REDACTED]"}}}}), "facts.order.customer"),
         (json!({"role": null}), "the role"),
         (json!({"kind": "model"}), "not a call"),
+        (json!({"decision": {"effect": "deny", "reason": "disabled"}}), "not a call"),
     ] {
         let answer = again(&rules, changes);
         assert!(answer.as_ref().is_err_and(|why| why.contains(lacks)), "{lacks}: {answer:?}");
