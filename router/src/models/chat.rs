@@ -1,6 +1,7 @@
 //! A client of OpenAI-compatible and Anthropic chat endpoints.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
@@ -77,6 +78,8 @@ pub struct Chat {
     endpoint: Url,
     credential: Option<Arc<Credential>>,
     http: http_client::HttpClient,
+    /// Newer models refuse any temperature but their own, which is learnt from the first refusal.
+    takes_temperature: AtomicBool,
 }
 
 impl Chat {
@@ -88,7 +91,13 @@ impl Chat {
         let base = endpoint.path().trim_end_matches('/').trim_end_matches(last);
         endpoint.set_path(&format!("{}{last}", if base.is_empty() { "/v1" } else { base }));
         let credential = settings.credentials.as_deref().map(|alias| credentials.get(alias)).transpose()?;
-        Ok(Self { settings: settings.clone(), endpoint, credential, http: http_client::HttpClient::new() })
+        Ok(Self {
+            settings: settings.clone(),
+            endpoint,
+            credential,
+            http: http_client::HttpClient::new(),
+            takes_temperature: AtomicBool::new(true),
+        })
     }
 
     /// Puts one request to the model, which may answer with calls to these tools. None is made.
@@ -111,22 +120,23 @@ impl Chat {
         tools: &[Arc<Tool>],
         may_call: bool,
     ) -> Result<Turn, ChatError> {
-        let mut body = self.body(system, messages, tools, may_call);
-        let mut reply = self.send_patiently(&body).await;
-        // Reasoning models refuse any temperature but their own.
-        let is_fussy = |error: &ChatError| {
+        let mut reply = self.send_patiently(&self.body(system, messages, tools, may_call)).await;
+        let is_about_temperature = |error: &ChatError| {
             error.status == Some(StatusCode::BAD_REQUEST) && error.message.contains("temperature")
         };
-        if reply.as_ref().is_err_and(is_fussy) {
-            body.as_object_mut().map(|fields| fields.shift_remove("temperature"));
-            reply = self.send_patiently(&body).await;
+        if reply.as_ref().is_err_and(is_about_temperature) {
+            self.takes_temperature.store(false, Ordering::Relaxed);
+            reply = self.send_patiently(&self.body(system, messages, tools, may_call)).await;
         }
         Turn::read(self.format(), &reply?).map_err(|error| format!("the model's reply: {error}").into())
     }
 
     fn body(&self, system: &str, messages: &[Value], tools: &[Arc<Tool>], may_call: bool) -> Value {
         let ModelSettings { api, model, max_tokens, .. } = &self.settings;
-        let mut body = json!({"model": model, "temperature": 0});
+        let mut body = json!({"model": model});
+        if self.takes_temperature.load(Ordering::Relaxed) {
+            body["temperature"] = 0.into();
+        }
         let no_calls = match api {
             Api::OpenAi => {
                 let opening = json!({"role": "system", "content": system});

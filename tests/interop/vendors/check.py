@@ -53,12 +53,17 @@ class ShopAndModel(BaseHTTPRequestHandler):
         self.answer('{"total": 120}')
 
     def do_POST(self):
-        asked.get(self.path, []).append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        takes_temperature = "temperature" in MessageCreateParamsNonStreaming.__annotations__
+        if self.path == "/v1/messages" and "temperature" in body and not takes_temperature:
+            self.answer('{"error": {"message": "temperature is not supported"}}', 400)
+            return
+        asked.get(self.path, []).append(body)
         reply = {"/v1/chat/completions": completion, "/v1/messages": message}.get(self.path)
         self.answer(reply().model_dump_json(exclude_none=True) if reply else '{"refunded": true}')
 
-    def answer(self, body):
-        self.send_response(200)
+    def answer(self, body, status=200):
+        self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.end_headers()
         self.wfile.write(body.encode())
