@@ -199,7 +199,9 @@ fn idle(policy: &Policy) -> Option<Finding> {
     }
     let only_allows =
         policy.effect == Effect::Allow && tool_of(policy, |tool| tool.risk() > Risk::Write).is_none();
-    let problem = format!("`{name}` names approvers, but lets calls run without approval");
-    idle(&["approvers"], problem, "write `effect: approve`")
-        .filter(|_| only_allows && !policy.coverage.is_partial && !policy.spec.approvers.is_empty())
+    if only_allows && !policy.coverage.is_partial && !policy.spec.approvers.is_empty() {
+        let problem = format!("`{name}` names approvers, but lets calls run without approval");
+        return idle(&["approvers"], problem, "write `effect: approve`");
+    }
+    None
 }

@@ -36,10 +36,10 @@ pub struct Place {
 }
 
 impl Place {
-    pub(super) fn new(file: &str, text: &str, line: usize, column: usize, length: usize) -> Self {
+    pub(super) fn new(file: &str, line_text: &str, line: usize, column: usize, length: usize) -> Self {
         const CONTEXT: usize = 100;
         let (line, column) = (line.max(1), column.max(1));
-        let mut characters = text.lines().nth(line - 1).unwrap_or_default().chars();
+        let mut characters = line_text.chars();
         let mut take = |skip: usize, count: usize| {
             visible(&characters.by_ref().skip(skip).take(count).collect::<String>()).into_owned()
         };

@@ -24,13 +24,14 @@ struct File {
     name: String,
     text: String,
     outline: OnceLock<Outline>,
+    line_starts: OnceLock<Vec<usize>>,
 }
 
 impl Source {
     /// Takes a file as any editor saved it: a byte-order mark and CR line ends make no difference.
     pub fn new(name: impl Into<String>, text: impl AsRef<str>) -> Self {
         let text = text.as_ref().trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
-        Self(Arc::new(File { name: name.into(), text, outline: OnceLock::new() }))
+        Self(Arc::new(File { name: name.into(), text, ..File::default() }))
     }
 
     /// Reads the file into a type. One with nothing but comments gives the type's default.
@@ -53,7 +54,7 @@ impl Source {
             return self.parse();
         }
         serde_json::from_str(text).map_err(|error| ConfigError {
-            place: Some(Box::new(Place::new(name, text, error.line(), error.column(), 1))),
+            place: Some(Box::new(Place::new(name, self.line(error.line()), error.line(), error.column(), 1))),
             ..ConfigError::new(format!("not JSON: {error}"))
         })
     }
@@ -82,6 +83,18 @@ impl Source {
         items.iter().map(|item| text_of(item.referenced)).collect()
     }
 
+    /// The text of a line, counted from 1.
+    fn line(&self, number: usize) -> &str {
+        let File { text, line_starts, .. } = &*self.0;
+        let starts = line_starts.get_or_init(|| {
+            [0].into_iter().chain(text.match_indices('\n').map(|(end, _)| end + 1)).collect()
+        });
+        starts
+            .get(number.saturating_sub(1))
+            .and_then(|start| text.get(*start..)?.lines().next())
+            .unwrap_or_default()
+    }
+
     fn outline(&self) -> &Outline {
         self.0.outline.get_or_init(|| self.parse().unwrap_or_default())
     }
@@ -89,7 +102,7 @@ impl Source {
     fn error_near(&self, at: Location, message: String) -> ConfigError {
         let [line, column, length] =
             [at.line(), at.column(), at.span().len()].map(|count| usize::try_from(count).unwrap_or(0));
-        let place = Place::new(&self.0.name, &self.0.text, line, column, length);
+        let place = Place::new(&self.0.name, self.line(line), line, column, length);
         ConfigError { place: Some(Box::new(place)), ..ConfigError::new(message) }
     }
 
