@@ -1,6 +1,7 @@
 //! The handle that a program holds.
 
 use std::fmt::Write;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -65,6 +66,16 @@ impl Router {
             .await
             .map_err(|error| ControlError::Unavailable(format!("the spool still holds events: {error}")))?;
         Ok(erased)
+    }
+
+    /// Copies the SQLite state to a new file, to be restored as `router/state.db` in a data folder. In the copy,
+    /// requests for approval are void and running calls are unknown. False if the state is not in SQLite.
+    pub async fn copy_state(&self, file: &Path) -> Result<bool, ControlError> {
+        let Some(state) = self.core.state.as_ref().filter(|_| self.core.settings.state_url.is_none()) else {
+            return Ok(false);
+        };
+        state.copy_to(file).await?;
+        Ok(true)
     }
 
     /// Says why calls are being refused, if all of them are.

@@ -25,24 +25,14 @@ impl Router {
 
     /// One such call.
     pub async fn approval(&self, action_id: &str) -> Result<ApprovalRequest, ControlError> {
-        let row = self
-            .core
-            .state()?
-            .call_by_id(action_id)
-            .await?
-            .ok_or_else(|| ControlError::no_call(action_id))?;
+        let row = self.core.row(action_id).await?;
         let awaiting = Stored::of(&row)?.and_then(|stored| stored.awaiting);
         awaiting.map(|awaiting| awaiting.request).ok_or_else(too_late)
     }
 
     /// Takes back one of the caller's own calls that still waits for an approver, and frees its key.
     pub async fn withdraw(&self, caller: &Caller, action_id: &str) -> Result<(), ControlError> {
-        let row = self
-            .core
-            .state()?
-            .call_by_id(action_id)
-            .await?
-            .ok_or_else(|| ControlError::no_call(action_id))?;
+        let row = self.core.row(action_id).await?;
         if !Stored::of(&row)?.is_some_and(|stored| stored.is_owned_by(caller)) {
             return Err(ControlError::no_call(action_id));
         }
@@ -78,7 +68,7 @@ async fn decide(
 ) -> Result<Outcome, ControlError> {
     core.check_open().map_err(|ending| ControlError::Unavailable(ending.message().into()))?;
     let state = core.state()?;
-    let row = state.call_by_id(&action_id).await?.ok_or_else(|| ControlError::no_call(&action_id))?;
+    let row = core.row(&action_id).await?;
     let is_open = row.phase == Phase::Awaiting && row.due_at > state::now_ms();
     let mut call = Call::revive(&core, &row)?.filter(|_| is_open).ok_or_else(too_late)?;
     let awaiting = *call.stored.awaiting.take().ok_or_else(too_late)?;

@@ -4,7 +4,8 @@ mod approvals;
 mod outcomes;
 mod tools;
 
-use crate::state::StateError;
+use crate::core::Core;
+use crate::state::{CallRow, StateError};
 
 /// Why an approval, a callback, a settlement or a switch was not accepted.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -27,6 +28,12 @@ impl ControlError {
     pub(crate) fn no_call(action_id: &str) -> Self {
         let action_id = reach_schemas::text::one_line(action_id, 100);
         Self::NotFound(format!("No write or pending call has the id {action_id}."))
+    }
+}
+
+impl Core {
+    async fn row(&self, action_id: &str) -> Result<CallRow, ControlError> {
+        self.state()?.call_by_id(action_id).await?.ok_or_else(|| ControlError::no_call(action_id))
     }
 }
 

@@ -138,8 +138,8 @@ impl Router {
             }
         };
         // The upkeep task may not yet have noticed that the call's router is gone.
-        let row = self.core.state()?.call_by_id(action_id).await?;
-        let has_lapsed = row.is_some_and(|row| row.phase == Phase::Running && row.due_at <= state::now_ms());
+        let row = self.core.row(action_id).await?;
+        let has_lapsed = row.phase == Phase::Running && row.due_at <= state::now_ms();
         let settled = call.conclude(ending, if has_lapsed { UNFINISHED } else { UNSETTLED }).await?;
         settled.ok_or_else(|| {
             ControlError::Conflict("Only a call that is pending or unknown can be settled.".into())
@@ -148,12 +148,7 @@ impl Router {
 
     async fn take_up(&self, action_id: &str) -> Result<Call, ControlError> {
         self.core.spool.check_room()?;
-        let row = self
-            .core
-            .state()?
-            .call_by_id(action_id)
-            .await?
-            .ok_or_else(|| ControlError::no_call(action_id))?;
+        let row = self.core.row(action_id).await?;
         Call::revive(&self.core, &row)?.ok_or_else(finished)
     }
 }

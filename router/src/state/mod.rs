@@ -132,6 +132,18 @@ impl State {
         Ok(erased)
     }
 
+    /// Copies a SQLite store to a new file. What was awaiting or running is overdue there, so a router that is
+    /// restored from it ends the first as expired and the second as unknown.
+    pub(crate) async fn copy_to(&self, file: &Path) -> Result<(), StateError> {
+        self.database.run("VACUUM INTO $1", vec![Param::Text(file.to_string_lossy().into())]).await?;
+        let copy = Database::sqlite(file, SCHEMA).await?;
+        copy.run("UPDATE reach_calls SET due_at = 0 WHERE phase IN ('awaiting', 'running')", Vec::new())
+            .await?;
+        copy.scrub().await?;
+        copy.close().await;
+        Ok(())
+    }
+
     pub(crate) async fn close(&self) {
         self.database.close().await;
     }

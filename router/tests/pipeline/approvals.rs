@@ -163,3 +163,22 @@ async fn a_caller_can_withdraw_its_own_request() {
     rig.router.withdraw(&agent(), &pending.action_id).await.unwrap();
     assert!(matches!(answer(&rig, &pending, &sam(), Answer::Approve).await, Err(ControlError::Conflict(_))));
 }
+
+#[tokio::test]
+async fn a_restored_backup_keeps_its_keys_and_voids_its_requests() {
+    let rig = Rig::new(TOOLS, SUPERVISED, "").await;
+    let (approved, waiting) = (write(json!({})), write(json!({})));
+    answer(&rig, &rig.call(approved.clone()).await, &sam(), Answer::Approve).await.unwrap();
+    let pending = rig.expect(Code::ApprovalRequired, waiting).await;
+    let restored = rig.folder.path().join("restored");
+    std::fs::create_dir_all(restored.join("router")).unwrap();
+    let is_copied = rig.router.copy_state(&restored.join("router/state.db")).await.unwrap();
+    assert_eq!(is_copied, std::env::var_os("REACH_TEST_POSTGRES").is_none());
+
+    let router = rig.builder().data_dir(restored).build().await.unwrap();
+    assert_eq!((router.call(&agent(), approved).await.code, rig.runs()), (Code::Ok, 1));
+    assert_eq!(
+        router.approvals().await.unwrap().iter().any(|request| request.action_id == pending.action_id),
+        !is_copied
+    );
+}
