@@ -21,7 +21,7 @@ use crate::http::BodyBudget;
 use crate::log::Log;
 use crate::peers::{Peers, refuse_own_questions};
 use crate::store::{Address, Inserter, Store, StoreError};
-use crate::{Metrics, Settings, StartError, ingest, status};
+use crate::{Metrics, Settings, StartError, ingest, otlp, search, status, traces};
 
 const DEFAULT_JOURNAL_LIMIT_MIB: u32 = 8192;
 /// How long a stopping collector goes on storing. What is left waits in the journal for the next start.
@@ -49,6 +49,8 @@ pub struct Collector {
     pub(crate) log: Arc<Log>,
     pub(crate) store: Arc<Store>,
     pub(crate) peers: Peers,
+    pub(crate) search: search::Search,
+    pub(crate) traces: traces::Traces,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) redactor: Redactor,
     pub(crate) body_budget: BodyBudget,
@@ -106,6 +108,8 @@ impl Collector {
         let collector = Arc::new(Self {
             keys,
             peers,
+            search: search::Search::new(&log),
+            traces: traces::Traces::default(),
             metrics,
             redactor,
             body_budget: BodyBudget::default(),
@@ -119,9 +123,11 @@ impl Collector {
             log,
             store,
         });
-        collector.metrics.watch(&collector.log);
+        collector.metrics.watch(&collector.log, collector.traces.summarised());
         collector.tasks.spawn(inserter.run(collector.stop.clone()));
         collector.tasks.spawn(collector.log.clone().keep(collector.stop.clone()));
+        search::start(&collector).await;
+        traces::start(&collector);
         Ok(collector)
     }
 
@@ -130,7 +136,10 @@ impl Collector {
         let routes = [
             // One line an area.
             ingest::routes(&self.keys),
+            otlp::http_routes(),
+            search::routes(&self.keys),
             status::routes(&self.keys),
+            traces::routes(&self.keys),
         ];
         let not_from_self = from_fn_with_state(Arc::from(self.log.id()), refuse_own_questions);
         routes
@@ -142,7 +151,7 @@ impl Collector {
 
     /// OTLP over gRPC.
     pub fn grpc_routes(self: &Arc<Self>) -> Router {
-        Router::new()
+        otlp::grpc_routes().with_state(self.clone())
     }
 
     /// Ends the replies that never end by themselves. Call it before waiting for connections to close.
@@ -184,5 +193,8 @@ impl Collector {
 /// Adds the collector's routes to an OpenAPI document.
 pub fn describe(api: &mut OpenApi) {
     ingest::describe(api);
+    otlp::describe(api);
+    search::describe(api);
     status::describe(api);
+    traces::describe(api);
 }

@@ -13,6 +13,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::registry::Registry;
 use reach_keys::ApiError;
 use reach_schemas::api::IngestReply;
+use tokio::sync::watch;
 
 use crate::log::Log;
 
@@ -70,20 +71,29 @@ impl Metrics {
         }
     }
 
-    pub(crate) fn watch(&self, log: &Arc<Log>) {
+    /// Counts spans that never became events.
+    pub(crate) fn count_unreadable(&self, spans: u64) {
+        self.events.get_or_create(&[("result", "rejected")]).inc_by(spans);
+    }
+
+    pub(crate) fn watch(&self, log: &Arc<Log>, summarised: watch::Receiver<u64>) {
         self.count_ingest(&IngestReply::default());
-        self.registry.lock().register_collector(Box::new(LogGauges(Arc::downgrade(log))));
+        self.registry.lock().register_collector(Box::new(LogGauges(Arc::downgrade(log), summarised)));
     }
 }
 
 /// Read at each scrape, so they cost nothing in between.
 #[derive(Debug)]
-struct LogGauges(Weak<Log>);
+struct LogGauges(Weak<Log>, watch::Receiver<u64>);
 
 impl Probe for LogGauges {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
         let Some(log) = self.0.upgrade() else { return Ok(()) };
-        let followers = [("clickhouse", *log.stored().borrow()), ("index", *log.indexed().borrow())];
+        let followers = [
+            ("clickhouse", *log.stored().borrow()),
+            ("index", *log.indexed().borrow()),
+            ("traces", *self.1.borrow()),
+        ];
         let accepted = log.accepted();
         let gauges = [
             ("log_leaves", "Events in this collector's log.", accepted),

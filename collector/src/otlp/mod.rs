@@ -1,1 +1,50 @@
-//! OTLP over HTTP and gRPC.
+//! OTLP over HTTP and gRPC. Spans become events through the same code as the file readers.
+
+mod grpc;
+mod http;
+
+use std::sync::Arc;
+
+use opentelemetry_proto::tonic::collector::trace::v1::{
+    ExportTracePartialSuccess, ExportTraceServiceResponse,
+};
+use reach_analysis::read::{OtlpError, Spans};
+use reach_schemas::keys::{Grant, Permission};
+
+pub(crate) use grpc::routes as grpc_routes;
+pub(crate) use http::routes as http_routes;
+
+use crate::Collector;
+use crate::http::Body;
+use reach_keys::ApiError;
+use reach_schemas::openapi::OpenApi;
+
+const SENDERS: &[Permission] = &[Permission::Ingest];
+
+pub(crate) fn describe(api: &mut OpenApi) {
+    api.route("POST", "/v1/traces", "Send spans, as OTLP in protobuf or JSON")
+        .needs(Permission::Ingest)
+        .reply_as("application/x-protobuf", "An ExportTraceServiceResponse, in the encoding of the request.")
+        .add();
+}
+
+/// Reads a request's spans, and returns when all that could be kept are on disk.
+async fn export(
+    collector: &Arc<Collector>,
+    grant: &Grant,
+    body: Body,
+    read: fn(&[u8]) -> Result<Spans, OtlpError>,
+) -> Result<ExportTraceServiceResponse, ApiError> {
+    // The body is kept for its share of the memory budget, which now stands for its events.
+    let (spans, _body) = collector.compute(move || (read(&body), body)).await;
+    let redacted = |message: &str| collector.redactor.text(message).into_owned();
+    let Spans { events, rejected, reason } =
+        spans.map_err(|error| ApiError::bad_request(redacted(&error.to_string())))?;
+    let reply = collector.submit(grant, events).await?;
+    collector.metrics.count_unreadable(rejected);
+    let rejected_spans = (rejected + reply.rejected_count()) as i64;
+    let reason = reason.as_deref().or(reply.rejected.first().map(|rejection| rejection.error.as_str()));
+    let partial_success =
+        reason.map(|reason| ExportTracePartialSuccess { rejected_spans, error_message: redacted(reason) });
+    Ok(ExportTraceServiceResponse { partial_success })
+}

@@ -1,1 +1,103 @@
-//! Full-text search.
+//! Full-text search: a tantivy index that follows this collector's logs, and queries over every collector's.
+
+mod answer;
+mod collect;
+mod compile;
+mod follower;
+mod language;
+mod layout;
+mod phrase;
+mod routes;
+mod snippet;
+mod tag;
+#[cfg(test)]
+mod tests;
+mod text;
+mod words;
+mod writer;
+
+use std::ops::RangeInclusive;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tantivy::Searcher;
+use tokio::sync::{oneshot, watch};
+
+pub(crate) use follower::start;
+pub(crate) use routes::{describe, matching_leaves, routes};
+
+use layout::Place;
+use reach_keys::ApiError;
+
+/// How long a query waits for an index that is being opened or rebuilt.
+const OPENING_PATIENCE: Duration = Duration::from_secs(10);
+
+/// What queries share with the thread that writes the index.
+pub(crate) struct Search {
+    /// The ids of this collector's logs, in order. A [`Place`] names one by its position here.
+    logs: Vec<String>,
+    /// `None` while the index is being opened or rebuilt: half an index would give wrong answers.
+    searcher: watch::Sender<Option<Searcher>>,
+    /// Set by a query that failed, to have the index's checksums checked.
+    is_suspect: AtomicBool,
+    purges: Mutex<Vec<Purge>>,
+}
+
+struct Purge {
+    /// In order, and not overlapping.
+    places: Vec<RangeInclusive<Place>>,
+    done: oneshot::Sender<()>,
+}
+
+impl Search {
+    pub(crate) fn new(log: &crate::log::Log) -> Self {
+        let mut logs: Vec<String> = log.inherited().iter().map(|inherited| inherited.id.clone()).collect();
+        logs.push(log.id().into());
+        logs.sort();
+        Self { logs, searcher: watch::Sender::new(None), is_suspect: false.into(), purges: Mutex::default() }
+    }
+
+    /// Removes leaves of one of this collector's logs, and returns when none of their words is on disk.
+    ///
+    /// Blank their rows first, or a rebuild would bring them back.
+    pub(crate) async fn purge(
+        &self,
+        log: &str,
+        mut leaves: Vec<RangeInclusive<u64>>,
+    ) -> Result<(), ApiError> {
+        let Some(log) = self.position(log).filter(|_| !leaves.is_empty()) else { return Ok(()) };
+        leaves.sort_by_key(|range| *range.start());
+        let mut places: Vec<RangeInclusive<Place>> = Vec::new();
+        for range in leaves {
+            let (first, last) = (Place::new(log, *range.start()), Place::new(log, *range.end()));
+            match places.last_mut() {
+                Some(before) if first <= *before.end() => *before = *before.start()..=last.max(*before.end()),
+                _ => places.push(first..=last),
+            }
+        }
+        let (done, finished) = oneshot::channel();
+        self.purges.lock().push(Purge { places, done });
+        finished.await.map_err(|_| unavailable("the search index could not be rewritten; the log says why"))
+    }
+
+    fn position(&self, log: &str) -> Option<usize> {
+        self.logs.iter().position(|id| id == log)
+    }
+
+    fn log_of(&self, place: Place) -> &str {
+        self.logs.get(place.log()).map_or("", String::as_str)
+    }
+
+    async fn searcher(&self) -> Result<Searcher, ApiError> {
+        let mut searcher = self.searcher.subscribe();
+        let opened = tokio::time::timeout(OPENING_PATIENCE, searcher.wait_for(Option::is_some)).await;
+        opened.ok().and_then(|opened| opened.ok()?.clone()).ok_or_else(|| {
+            unavailable("the search index is being rebuilt; `indexed` in /api/stats shows how far it is")
+        })
+    }
+}
+
+fn unavailable(message: &str) -> ApiError {
+    ApiError::new(axum::http::StatusCode::SERVICE_UNAVAILABLE, "index_unavailable", message)
+}

@@ -17,7 +17,7 @@ struct Table {
     shard_by: &'static str,
 }
 
-const VERSIONS: &[&[Table]] = &[&[EVENTS, TRACES, RESENDS, CHECKPOINTS, EXPIRED_LEAVES]];
+const VERSIONS: &[&[Table]] = &[&[EVENTS, TRACES, TRACE_PARTS, RESENDS, CHECKPOINTS, EXPIRED_LEAVES]];
 
 /// Inserts and merges are fsynced, and replaced parts go within seconds, since they may hold erased data.
 /// Parts stay small enough for an erasure to rewrite.
@@ -73,18 +73,34 @@ const EVENTS: Table = Table {
 const TRACES: Table = Table {
     name: "traces",
     columns: "
-        listed_at Int64, trace_id String, version UInt64, hidden Bool, status LowCardinality(String),
-        looping Bool, started_at Int64, ended_at Int64, duration_ms Nullable(Float64), steps UInt64,
-        denials UInt64, tokens UInt64, agents Array(String), scenes Array(String), users Array(String),
-        sessions Array(String), tools Array(String), policies Array(String), last_received Int64",
+        listed_at Int64 CODEC(Delta, ZSTD(1)), trace_id String, version UInt64, hidden Bool,
+        first_received Int64, last_received Int64, status LowCardinality(String), looping Bool,
+        started_at Int64 CODEC(Delta, ZSTD(1)), ended_at Int64 CODEC(Delta, ZSTD(1)),
+        duration_ms Nullable(Float64), steps UInt64, denials UInt64, tokens UInt64,
+        agent_id LowCardinality(String), scene LowCardinality(String),
+        agents Array(LowCardinality(String)), scenes Array(LowCardinality(String)),
+        call_tools Array(LowCardinality(String)), call_policies Array(LowCardinality(String)),
+        call_outcomes Array(UInt8), call_times Array(Int64) CODEC(Delta(8), ZSTD(1)),
+        call_durations Array(Nullable(Float64)) CODEC(ZSTD(1))",
     engine: ("Replacing", &["version"]),
     keys: "ORDER BY (listed_at, trace_id)",
     shard_by: "trace_id",
 };
 
+const TRACE_PARTS: Table = Table {
+    name: "trace_parts",
+    columns: "
+        trace_id String, log LowCardinality(String),
+        first SimpleAggregateFunction(min, Tuple(UInt64, Int64, Int64)),
+        last_received SimpleAggregateFunction(max, Int64), weight SimpleAggregateFunction(sum, UInt64)",
+    engine: ("Aggregating", &[]),
+    keys: "ORDER BY (trace_id, log)",
+    shard_by: "trace_id",
+};
+
 const RESENDS: Table = Table {
     name: "resends",
-    columns: "log String, leaf UInt64, trace_id String",
+    columns: "log String, leaf UInt64, trace_id String, first_received Int64",
     engine: ("Replacing", &[]),
     keys: "ORDER BY (log, leaf)",
     shard_by: "trace_id",

@@ -1,0 +1,94 @@
+//! `POST /v1/traces`. The reply, an error too, is in the encoding of the request.
+
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use axum::http::{HeaderValue, StatusCode};
+use axum::response::{IntoResponse, Response};
+use axum::routing::post;
+use axum::{Json, Router};
+use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceResponse;
+use prost::Message;
+use reach_analysis::read::{otlp_json, otlp_protobuf};
+use reach_keys::ApiError;
+use serde_json::json;
+
+use super::{SENDERS, export, grpc};
+use crate::Collector;
+
+const PROTOBUF: &str = "application/x-protobuf";
+
+pub(crate) fn routes() -> Router<Arc<Collector>> {
+    Router::new().route("/v1/traces", post(post_traces))
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Format {
+    Protobuf,
+    Json,
+}
+
+impl Format {
+    fn of(request: &Request) -> Option<Self> {
+        let media_type = request.headers().get(CONTENT_TYPE)?.to_str().ok()?.split(';').next()?;
+        match media_type.trim().to_ascii_lowercase().as_str() {
+            PROTOBUF | "application/protobuf" => Some(Self::Protobuf),
+            "application/json" => Some(Self::Json),
+            _ => None,
+        }
+    }
+}
+
+async fn post_traces(State(collector): State<Arc<Collector>>, request: Request) -> Response {
+    let format = Format::of(&request);
+    match (receive(&collector, format, request).await, format == Some(Format::Protobuf)) {
+        (Ok(reply), true) => ([(CONTENT_TYPE, PROTOBUF)], reply.encode_to_vec()).into_response(),
+        (Ok(reply), false) => Json(match reply.partial_success {
+            // Protobuf's JSON writes 64-bit numbers as strings.
+            Some(partial) => json!({"partialSuccess": {
+                "rejectedSpans": partial.rejected_spans.to_string(),
+                "errorMessage": partial.error_message,
+            }}),
+            None => json!({}),
+        })
+        .into_response(),
+        (Err(error), true) => refusal_in_protobuf(error),
+        (Err(error), false) => error.into_response(),
+    }
+}
+
+async fn receive(
+    collector: &Arc<Collector>,
+    format: Option<Format>,
+    request: Request,
+) -> Result<ExportTraceServiceResponse, ApiError> {
+    let grant = collector.keys.authorize(request.headers(), SENDERS)?;
+    let read = match format {
+        Some(Format::Protobuf) => otlp_protobuf,
+        Some(Format::Json) => otlp_json,
+        None => {
+            let message =
+                format!("Content-Type must be {PROTOBUF} or application/json; gRPC has its own port");
+            return Err(ApiError::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "unsupported_media_type", message));
+        }
+    };
+    export(collector, &grant, collector.read_body(request).await?, read).await
+}
+
+/// `google.rpc.Status`, without its details.
+#[derive(Message)]
+struct RpcStatus {
+    #[prost(int32, tag = 1)]
+    code: i32,
+    #[prost(string, tag = 2)]
+    message: String,
+}
+
+fn refusal_in_protobuf(error: ApiError) -> Response {
+    let status = RpcStatus { code: grpc::code_of(&error).into(), message: error.message.clone() };
+    let (mut head, _json) = error.into_response().into_parts();
+    head.headers.insert(CONTENT_TYPE, HeaderValue::from_static(PROTOBUF));
+    head.headers.remove(CONTENT_LENGTH);
+    Response::from_parts(head, status.encode_to_vec().into())
+}

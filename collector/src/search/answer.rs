@@ -1,0 +1,225 @@
+//! One collector's answer to a search, from its own index.
+
+use std::collections::HashMap;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use reach_schemas::Timestamp;
+use reach_schemas::traces::Hit;
+use serde::{Deserialize, Serialize};
+use tantivy::query::Query;
+use tantivy::{Searcher, TantivyError};
+
+use super::collect::{self, Matches, Selection};
+use super::compile::{Inherited, compile};
+use super::language::Expression;
+use super::layout::Place;
+use super::snippet::snippet;
+use super::tag::Tag;
+use crate::Collector;
+use crate::error::query_failed;
+use crate::store::{Row, StoreError};
+use crate::traces::{patiently, settle_here};
+use reach_keys::ApiError;
+
+const MAX_QUERY_BYTES: usize = 16 << 10;
+/// How many traces the `user:` and `session:` fields of one query may stand for.
+const MAX_INHERITED_TRACES: usize = 1_000_000;
+/// How long a hit that is indexed may take to be readable in ClickHouse.
+const STORE_PATIENCE: Duration = Duration::from_secs(10);
+
+/// Orders the hits of all collectors: the time in microseconds, the log and the leaf.
+pub(super) type Position = (i64, String, u64);
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct PageQuestion {
+    pub(super) words: String,
+    pub(super) times: RangeInclusive<i64>,
+    pub(super) below: Option<Position>,
+    pub(super) limit: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Page {
+    /// The log of the collector that answered.
+    pub(super) log: String,
+    pub(super) total: u64,
+    pub(super) hits: Vec<(Position, Hit)>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct LeavesQuestion {
+    pub(super) words: String,
+    pub(super) limit: usize,
+}
+
+/// The leaves of each log; `None` if there are too many.
+pub(super) type Leaves = Option<Vec<(String, Vec<u64>)>>;
+
+pub(super) async fn page(collector: &Arc<Collector>, question: &PageQuestion) -> Result<Page, ApiError> {
+    let expression = parse(&question.words)?;
+    settle_here(collector).await;
+    let resent = resent_places(collector).await?;
+    let logs = &collector.search.logs;
+    let below = question.below.as_ref().map(|(time, log, leaf)| match logs.binary_search(log) {
+        Ok(own) => (*time, Place::new(own, *leaf)),
+        Err(next) => (*time, Place::new(next, 0)),
+    });
+    let (times, limit) = (question.times.clone(), question.limit);
+    let matches = run(collector, &expression, move |searcher, query| {
+        collect::newest(searcher, query, &Selection { times, resent: &resent, below, limit })
+    });
+    let Matches { total, newest } = matches.await?;
+    Ok(Page { log: collector.log.id().into(), total, hits: hits(collector, expression, newest).await? })
+}
+
+pub(super) async fn leaves(
+    collector: &Arc<Collector>,
+    question: &LeavesQuestion,
+) -> Result<Leaves, ApiError> {
+    let limit = question.limit;
+    let expression = parse(&question.words)?;
+    let places =
+        run(collector, &expression, move |searcher, query| collect::every(searcher, query, limit)).await?;
+    let of_one_log = |places: &[Place]| {
+        let log = collector.search.log_of(*places.first()?);
+        Some((log.into(), places.iter().map(|place| place.leaf()).collect()))
+    };
+    Ok(places.map(|places| places.chunk_by(|a, b| a.log() == b.log()).filter_map(of_one_log).collect()))
+}
+
+fn parse(words: &str) -> Result<Expression, ApiError> {
+    if words.len() > MAX_QUERY_BYTES {
+        let length = words.len();
+        return Err(ApiError::bad_request(format!(
+            "the query has {length} bytes, and the limit is {MAX_QUERY_BYTES}; search for a part of it"
+        )));
+    }
+    Ok(Expression::parse(words))
+}
+
+async fn run<T: Send + 'static>(
+    collector: &Arc<Collector>,
+    expression: &Expression,
+    collect: impl FnOnce(&Searcher, &dyn Query) -> tantivy::Result<T> + Send + 'static,
+) -> Result<T, ApiError> {
+    let (accepted, mut indexed) = (collector.log.accepted(), collector.log.indexed());
+    patiently(collector, accepted, async { drop(indexed.wait_for(|&count| count >= accepted).await) }).await;
+    let searcher = collector.search.searcher().await?;
+    let query = compile(expression, &inherited(collector, expression).await?);
+    // tantivy trusts its files, and can panic on damaged ones.
+    let cause = match tokio::task::spawn_blocking(move || collect(&searcher, &*query)).await {
+        Ok(Ok(found)) => return Ok(found),
+        Ok(Err(TantivyError::InvalidArgument(_))) => {
+            return Err(ApiError::bad_request(
+                "too many words start like the end of that phrase; type more of it",
+            ));
+        }
+        Ok(Err(error)) => error.to_string(),
+        Err(panic) => panic.to_string(),
+    };
+    tracing::error!("a search failed: {cause}");
+    collector.search.is_suspect.store(true, Ordering::Relaxed);
+    Err(super::unavailable(
+        "the search index cannot be read; it is being checked, and rebuilt if it is damaged",
+    ))
+}
+
+async fn inherited(collector: &Collector, expression: &Expression) -> Result<Vec<Inherited>, ApiError> {
+    let mut fields = Vec::new();
+    expression.visit(true, &mut |part, _| match part {
+        Expression::Field(Tag::User, value) => fields.push((Tag::User, "user_id", value)),
+        Expression::Field(Tag::Session, value) => fields.push((Tag::Session, "session_id", value)),
+        _ => {}
+    });
+    let (mut inherited, mut room) = (Vec::new(), MAX_INHERITED_TRACES);
+    for (tag, column, value) in fields {
+        let (test, wanted) = match value.strip_suffix('*') {
+            Some(start) => (format!("{column} != '' AND startsWith({column}, ?)"), start),
+            None => (format!("{column} = ?"), value.as_str()),
+        };
+        let sql = format!("SELECT DISTINCT trace_id, 0 FROM events WHERE {test} LIMIT ?");
+        let traces: Vec<(String, u8)> = collector
+            .store
+            .client()
+            .query(&sql)
+            .bind(wanted)
+            .bind(room + 1)
+            .fetch_all()
+            .await
+            .map_err(query_failed)?;
+        room = room.checked_sub(traces.len()).ok_or_else(|| {
+            ApiError::bad_request(format!(
+                "over {MAX_INHERITED_TRACES} traces have that {column}; name fewer"
+            ))
+        })?;
+        inherited.push(Inherited {
+            tag,
+            value: value.clone(),
+            traces: traces.into_iter().map(|(id, _)| id).collect(),
+        });
+    }
+    Ok(inherited)
+}
+
+async fn resent_places(collector: &Collector) -> Result<Vec<Place>, StoreError> {
+    let mut places = Vec::new();
+    for (position, log) in collector.search.logs.iter().enumerate() {
+        let query =
+            collector.store.client().query("SELECT leaf FROM resends WHERE log = ? ORDER BY leaf").bind(log);
+        places.extend(query.fetch_all::<u64>().await?.into_iter().map(|leaf| Place::new(position, leaf)));
+    }
+    Ok(places)
+}
+
+/// Reads the matches' rows, one at a time, for their snippets.
+async fn hits(
+    collector: &Arc<Collector>,
+    expression: Expression,
+    matches: Vec<(collect::Rank, String)>,
+) -> Result<Vec<(Position, Hit)>, StoreError> {
+    let search = &collector.search;
+    let mut hits = HashMap::new();
+    let mut keys = Vec::new();
+    for ((time, place), trace_id) in &matches {
+        let (log, leaf) = (search.log_of(*place), place.leaf());
+        let hit = Hit {
+            trace_id: trace_id.clone(),
+            time: Timestamp::from_microsecond(*time).ok(),
+            ..Hit::default()
+        };
+        hits.insert((log.to_owned(), leaf), (*time, hit));
+        keys.push((log, trace_id, leaf));
+    }
+    let own_leaves = keys.iter().filter(|(log, ..)| *log == collector.log.id()).map(|&(.., leaf)| leaf);
+    if let Some(last) = own_leaves.max() {
+        let _ = tokio::time::timeout(STORE_PATIENCE, collector.log.wait_stored(last + 1)).await;
+    }
+
+    let expression = Arc::new(expression);
+    for keys in keys.chunks(crate::traces::IDS_PER_QUERY) {
+        let leaves: Vec<u64> = keys.iter().map(|&(.., leaf)| leaf).collect();
+        let sql = "SELECT ?fields FROM events WHERE (log, trace_id, leaf) IN ? AND leaf IN ?";
+        let mut rows = collector.store.client().query(sql).bind(keys).bind(leaves).fetch::<Row>()?;
+        while let Some(row) = rows.next().await? {
+            let Some((_, hit)) = hits.get_mut(&(row.log.clone(), row.leaf)) else { continue };
+            let (expression, bare) = (expression.clone(), hit.clone());
+            let is_large = row.payload.len() > 32 << 10;
+            let fill = move || filled(bare, row, &expression);
+            *hit = if is_large { crate::blocking(fill).await } else { fill() };
+        }
+    }
+    Ok(hits.into_iter().map(|((log, leaf), (time, hit))| ((time, log, leaf), hit)).collect())
+}
+
+fn filled(hit: Hit, row: Row, expression: &Expression) -> Hit {
+    let event = match row.into_event() {
+        Ok(event) => event,
+        Err(bad_row) => return Hit { snippet: bad_row.to_string(), ..hit },
+    };
+    let (snippet, highlights) = snippet(&event, expression);
+    let (event_id, time) = (event.event_id.unwrap_or_default(), event.time.or(hit.time));
+    Hit { trace_id: hit.trace_id, event_id, tool: event.tool, time, snippet, highlights }
+}

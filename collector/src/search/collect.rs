@@ -1,0 +1,166 @@
+//! Runs a query over the index: an exact count, and the newest matches.
+
+use std::cmp::Reverse;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use reach_schemas::EventKind;
+use tantivy::columnar::ColumnValues;
+use tantivy::query::{BooleanQuery, EnableScoring, Occur, Query, Weight};
+use tantivy::schema::Value;
+use tantivy::{DocAddress, DocId, Searcher, SegmentReader, TantivyDocument};
+
+use super::compile::tagged;
+use super::layout::{PLACE_COLUMN, Place, TIME_COLUMN, TRACE};
+use super::tag::Tag;
+
+/// Orders matches: the time in microseconds, then the place.
+pub(super) type Rank = (i64, Place);
+
+/// Which of a query's matches are wanted.
+pub(super) struct Selection<'a> {
+    pub(super) times: RangeInclusive<i64>,
+    /// Rows that repeat an earlier one, in order. They are neither counted nor returned.
+    pub(super) resent: &'a [Place],
+    /// Only matches below this rank are returned, though all are counted.
+    pub(super) below: Option<Rank>,
+    pub(super) limit: usize,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Matches {
+    pub(super) total: u64,
+    /// With their trace ids, newest first.
+    pub(super) newest: Vec<(Rank, String)>,
+}
+
+/// Admin events are left out: they are the audit log's, and an audit read holds the words of its query.
+pub(super) fn newest(searcher: &Searcher, query: &dyn Query, wanted: &Selection) -> tantivy::Result<Matches> {
+    let admin = |occur| {
+        let clauses =
+            vec![(Occur::Must, query.box_clone()), (occur, tagged(Tag::Kind, EventKind::Admin.as_str()))];
+        weigh(searcher, &BooleanQuery::new(clauses))
+    };
+    let (all, only_admin, visible) = (weigh(searcher, query)?, admin(Occur::Must)?, admin(Occur::MustNot)?);
+
+    let mut total = 0;
+    let mut best = Best { limit: wanted.limit, floor: None, kept: Vec::new() };
+    for segment in Segment::newest_first(searcher)? {
+        let (earliest, latest) = (segment.times.min_value(), segment.times.max_value());
+        if latest < *wanted.times.start() || earliest > *wanted.times.end() {
+            continue;
+        }
+        let resent = segment.among(wanted.resent);
+        let is_all_counted =
+            resent.is_empty() && [earliest, latest].iter().all(|end| wanted.times.contains(end));
+        let is_off_the_page = best.floor.is_some_and(|(floor, _)| latest < floor)
+            || wanted.below.is_some_and(|(ceiling, _)| earliest > ceiling);
+        if is_all_counted && is_off_the_page {
+            // For one word this reads a stored count, however common the word is.
+            total += u64::from(all.count(segment.reader)?.saturating_sub(only_admin.count(segment.reader)?));
+            continue;
+        }
+        segment.for_each(&*visible, |doc, rank @ (time, place)| {
+            if wanted.times.contains(&time) && resent.binary_search(&place).is_err() {
+                total += 1;
+                if wanted.below.is_none_or(|ceiling| rank < ceiling) {
+                    best.offer(rank, DocAddress::new(segment.ordinal, doc));
+                }
+            }
+        })?;
+        best.trim();
+    }
+
+    best.kept.sort_unstable_by_key(|&(rank, _)| Reverse(rank));
+    let with_trace = |(rank, address)| Ok((rank, trace_of(searcher, address)?));
+    Ok(Matches { total, newest: best.kept.into_iter().map(with_trace).collect::<tantivy::Result<_>>()? })
+}
+
+/// Every match in order of place, resends and admin events included; `None` if there are more than `limit`.
+pub(super) fn every(
+    searcher: &Searcher,
+    query: &dyn Query,
+    limit: usize,
+) -> tantivy::Result<Option<Vec<Place>>> {
+    if query.count(searcher)? > limit {
+        return Ok(None);
+    }
+    let weight = weigh(searcher, query)?;
+    let mut places = Vec::new();
+    for segment in Segment::newest_first(searcher)? {
+        segment.for_each(&*weight, |_, (_, place)| places.push(place))?;
+    }
+    places.sort_unstable();
+    Ok(Some(places))
+}
+
+fn weigh(searcher: &Searcher, query: &dyn Query) -> tantivy::Result<Box<dyn Weight>> {
+    query.weight(EnableScoring::disabled_from_searcher(searcher))
+}
+
+fn trace_of(searcher: &Searcher, address: DocAddress) -> tantivy::Result<String> {
+    let document: TantivyDocument = searcher.doc(address)?;
+    Ok(document.get_first(TRACE).and_then(|value| value.as_str()).unwrap_or_default().into())
+}
+
+struct Segment<'a> {
+    ordinal: u32,
+    reader: &'a SegmentReader,
+    times: Arc<dyn ColumnValues<i64>>,
+    places: Arc<dyn ColumnValues<u64>>,
+}
+
+impl<'a> Segment<'a> {
+    fn newest_first(searcher: &'a Searcher) -> tantivy::Result<Vec<Self>> {
+        let mut segments = Vec::new();
+        for (ordinal, reader) in (0..).zip(searcher.segment_readers()) {
+            let times = reader.fast_fields().i64(TIME_COLUMN)?.values;
+            let places = reader.fast_fields().u64(PLACE_COLUMN)?.values;
+            segments.push(Self { ordinal, reader, times, places });
+        }
+        segments.sort_by_key(|segment| Reverse(segment.times.max_value()));
+        Ok(segments)
+    }
+
+    /// Those of the ordered `places` that may be in this segment.
+    fn among<'p>(&self, places: &'p [Place]) -> &'p [Place] {
+        let start = places.partition_point(|place| place.0 < self.places.min_value());
+        let end = places.partition_point(|place| place.0 <= self.places.max_value());
+        places.get(start..end).unwrap_or_default()
+    }
+
+    fn for_each(&self, weight: &dyn Weight, mut visit: impl FnMut(DocId, Rank)) -> tantivy::Result<()> {
+        weight.for_each_no_score(self.reader, &mut |docs| {
+            for &doc in docs.iter().filter(|&&doc| !self.reader.is_deleted(doc)) {
+                visit(doc, (self.times.get_val(doc), Place(self.places.get_val(doc))));
+            }
+        })
+    }
+}
+
+/// The highest ranks so far. Matches come oldest first, which is a heap's worst case, so this trims in bulk.
+struct Best {
+    limit: usize,
+    /// A rank that enough others are above.
+    floor: Option<Rank>,
+    kept: Vec<(Rank, DocAddress)>,
+}
+
+impl Best {
+    fn offer(&mut self, rank: Rank, address: DocAddress) {
+        if self.floor.is_none_or(|floor| rank > floor) {
+            self.kept.push((rank, address));
+        }
+        if self.kept.len() > self.limit + 4096 {
+            self.trim();
+        }
+    }
+
+    fn trim(&mut self) {
+        if self.kept.len() > self.limit {
+            self.floor =
+                Some(self.kept.select_nth_unstable_by_key(self.limit, |&(rank, _)| Reverse(rank)).1.0);
+            self.kept.truncate(self.limit);
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! `/api/search`: asks every collector, and merges what they say.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use reach_keys::{ApiJson, ApiQuery, Keys};
+use reach_schemas::keys::Permission;
+use reach_schemas::openapi::OpenApi;
+use reach_schemas::traces::{SearchQuery, SearchReply};
+
+use super::answer::{self, Leaves, LeavesQuestion, Page, PageQuestion, Position};
+use crate::Collector;
+use crate::traces::{bad_cursor, microseconds, page_size};
+use reach_keys::ApiError;
+
+const PEER_PAGE: &str = "/api/peer/search";
+const PEER_LEAVES: &str = "/api/peer/search/leaves";
+
+pub(crate) fn routes(keys: &Keys) -> Router<Arc<Collector>> {
+    let for_peers = Router::new().route(PEER_PAGE, post(own_page)).route(PEER_LEAVES, post(own_leaves));
+    let for_readers = Router::new().route("/api/search", get(search));
+    keys.protect(&[Permission::Read], for_readers).merge(keys.protect(&[Permission::Admin], for_peers))
+}
+
+pub(crate) fn describe(api: &mut OpenApi) {
+    api.route("GET", "/api/search", "Find events by their words and fields")
+        .needs(Permission::Read)
+        .query::<SearchQuery>()
+        .reply::<SearchReply>(200, "One page of hits, newest first.")
+        .add();
+}
+
+async fn search(
+    State(collector): State<Arc<Collector>>,
+    ApiQuery(query): ApiQuery<SearchQuery>,
+) -> Result<Json<SearchReply>, ApiError> {
+    let limit = page_size(query.limit);
+    let question = PageQuestion {
+        times: microseconds(query.since.as_deref(), query.until.as_deref())?,
+        below: query.cursor.map(|cursor| position(&cursor).ok_or_else(bad_cursor)).transpose()?,
+        words: query.q,
+        limit: limit + 1,
+    };
+    let (own, others) =
+        tokio::join!(answer::page(&collector, &question), collector.peers.ask(PEER_PAGE, &question));
+
+    let mut reply = SearchReply::default();
+    let mut pages: Vec<Page> = vec![own?];
+    for (peer, answer) in others {
+        match answer {
+            Ok(page) => pages.push(page),
+            Err(cause) => {
+                tracing::warn!("{peer} did not answer a search: {cause}");
+                reply.unanswered.push(peer);
+            }
+        }
+    }
+    // A collector that is listed under two names answers twice.
+    let pages: BTreeMap<String, Page> = pages.into_iter().map(|page| (page.log.clone(), page)).collect();
+    reply.total = pages.values().map(|page| page.total).sum();
+    let mut hits: Vec<_> = pages.into_values().flat_map(|page| page.hits).collect();
+    hits.sort_by(|(a, _), (b, _)| b.cmp(a));
+    if hits.len() > limit {
+        hits.truncate(limit);
+        reply.next = hits.last().map(|((time, log, leaf), _)| format!("{time}.{leaf}.{log}"));
+    }
+    reply.hits = hits.into_iter().map(|(_, hit)| hit).collect();
+    Ok(Json(reply))
+}
+
+fn position(cursor: &str) -> Option<Position> {
+    let (time, rest) = cursor.split_once('.')?;
+    let (leaf, log) = rest.split_once('.')?;
+    Some((time.parse().ok()?, log.into(), leaf.parse().ok()?))
+}
+
+/// Every leaf of every collector that matches, in order and by log, with resends and admin events.
+/// It fails rather than leave any out.
+pub(crate) async fn matching_leaves(
+    collector: &Arc<Collector>,
+    words: &str,
+    limit: usize,
+) -> Result<Vec<(String, Vec<u64>)>, ApiError> {
+    let question = LeavesQuestion { words: words.into(), limit };
+    let (own, others) =
+        tokio::join!(answer::leaves(collector, &question), collector.peers.ask(PEER_LEAVES, &question));
+    let too_many = || ApiError::bad_request(format!("over {limit} events match those words; add more"));
+    let mut by_log: BTreeMap<_, _> = own?.ok_or_else(too_many)?.into_iter().collect();
+    for (peer, answer) in others {
+        let unanswered = |cause| ApiError::unavailable(format!("{peer} did not answer: {cause}"));
+        let leaves: Leaves = answer.map_err(unanswered)?;
+        by_log.extend(leaves.ok_or_else(too_many)?);
+    }
+    if by_log.values().map(Vec::len).sum::<usize>() > limit {
+        return Err(too_many());
+    }
+    Ok(by_log.into_iter().collect())
+}
+
+async fn own_page(
+    State(collector): State<Arc<Collector>>,
+    ApiJson(question): ApiJson<PageQuestion>,
+) -> Result<Json<Page>, ApiError> {
+    answer::page(&collector, &question).await.map(Json)
+}
+
+async fn own_leaves(
+    State(collector): State<Arc<Collector>>,
+    ApiJson(question): ApiJson<LeavesQuestion>,
+) -> Result<Json<Leaves>, ApiError> {
+    answer::leaves(&collector, &question).await.map(Json)
+}

@@ -1,0 +1,154 @@
+//! Queries against a real index, with no server around it.
+
+use proptest::prelude::*;
+use reach_schemas::{Event, Timestamp};
+use serde_json::{Value, json};
+
+use super::collect::{self, Selection};
+use super::compile::compile;
+use super::language::Expression;
+use super::layout::{Place, document};
+use super::snippet::snippet;
+use super::writer::Writer;
+
+struct Fixture {
+    folder: tempfile::TempDir,
+    writer: Writer,
+}
+
+fn event(mut fields: Value) -> Event {
+    fields["trace_id"] = "t".into();
+    fields.as_object_mut().unwrap().entry("tool").or_insert("run".into());
+    Event::parse(&fields.to_string()).unwrap()
+}
+
+fn said(text: &str) -> Event {
+    event(json!({"output_snapshot": text}))
+}
+
+impl Fixture {
+    /// Each event's leaf is its position, and so is its time. Every `per_segment` events are one commit.
+    fn new(events: &[Event], per_segment: usize) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let mut writer = Writer::create(folder.path(), &["log".into()]).unwrap();
+        let numbered: Vec<_> = (0_u32..).zip(events).collect();
+        for segment in numbered.chunks(per_segment) {
+            let documents = segment.iter().map(|&(leaf, event)| {
+                document(event, Timestamp::from_microsecond(leaf.into()).unwrap(), Place::new(0, leaf.into()))
+            });
+            writer.add(documents.collect()).unwrap();
+            writer.commit().unwrap();
+        }
+        Self { folder, writer }
+    }
+
+    fn select(&self, query: &str, wanted: &Selection) -> (u64, Vec<u64>) {
+        let query = compile(&Expression::parse(query), &[]);
+        let found = collect::newest(&self.writer.searcher(), &*query, wanted).unwrap();
+        (found.total, found.newest.iter().map(|((_, place), _)| place.leaf()).collect())
+    }
+
+    fn find(&self, query: &str) -> Vec<u64> {
+        let wanted = Selection { times: i64::MIN..=i64::MAX, resent: &[], below: None, limit: 100 };
+        self.select(query, &wanted).1.into_iter().rev().collect()
+    }
+}
+
+#[test]
+fn words_phrases_prefixes_fields_and_operators() {
+    let events = [
+        event(json!({"tool": "order.refund", "error": "card declined by bank", "scene": "QuoteCreation"})),
+        event(json!({"tool": "order.refund", "output_snapshot": {"status": "error", "bank": "card"}})),
+        event(json!({"tool": "order.get", "output_snapshot": "Bankruptcy", "user_id": "Ann Lee"})),
+        event(json!({"tool": "reach.audit.query", "kind": "admin", "input_snapshot": "bank"})),
+    ];
+    let index = Fixture::new(&events, 2);
+    for (query, expected) in [
+        ("BANK card", &[0, 1][..]),
+        ("\"bank card\"", &[1]),
+        ("bank*", &[0, 1, 2]),
+        ("\"card decl*\"", &[0]),
+        ("tool:order.refund status:error", &[0]),
+        ("status:error", &[0]),
+        ("tool:order.*", &[0, 1, 2]),
+        ("tool:order", &[]),
+        ("user:\"Ann Lee\"", &[2]),
+        ("user:*", &[2]),
+        ("scene:quote_creation", &[0]),
+        ("declined OR bankruptcy", &[0, 2]),
+        ("card AND NOT declined", &[1]),
+        ("NOT card", &[2]),
+        ("(declined OR bankruptcy) NOT (tool:order.get)", &[0]),
+        ("bankruptcy OR NOT declined", &[1, 2]),
+        ("", &[0, 1, 2]),
+        (":::", &[]),
+    ] {
+        assert_eq!(index.find(query), expected, "{query}");
+    }
+}
+
+#[test]
+fn pasted_errors_find_themselves_and_nothing_else() {
+    let messages = [
+        r#"KeyError: 'order_id' at line 3 (see "docs) [fatal]"#,
+        r#"{"error":{"code":404,"message":"no such \ thing"}}"#,
+        "HTTP 410 NOT FOUND",
+        "NOT NULL constraint failed: users.email",
+        "request failed with status:500 user:bob AND",
+        "panicked at src/main.rs:10:5: called `Option::unwrap()` on a `None` value",
+        "rm -rf ^tmp~2 +x ((( OR",
+        r"cannot open C:\new\table.txt",
+        "错误:库存不足(SKU-12)",
+    ];
+    let index = Fixture::new(&messages.map(said), 100);
+    for (leaf, message) in (0..).zip(messages) {
+        assert_eq!(index.find(message), [leaf], "{message}");
+    }
+}
+
+#[test]
+fn pages_and_totals_hold_across_segments_ranges_and_resends() {
+    let index = Fixture::new(&vec![said("same"); 30], 5);
+    let resent = [Place::new(0, 7), Place::new(0, 26)];
+    let mut wanted = Selection { times: 3..=27, resent: &resent, below: None, limit: 3 };
+    assert_eq!(index.select("same", &wanted), (23, vec![27, 25, 24]));
+    wanted.below = Some((9, Place::new(0, 9)));
+    assert_eq!(index.select("same", &wanted), (23, vec![8, 6, 5]));
+}
+
+#[test]
+fn a_purge_leaves_no_word_in_any_segment() {
+    let events: Vec<_> = (0..40).map(|leaf| said(if leaf % 9 == 0 { "zebrafish" } else { "kept" })).collect();
+    let mut index = Fixture::new(&events, 4);
+    index.writer = index
+        .writer
+        .purge([0, 9, 18, 27, 36].map(|leaf| Place::new(0, leaf)..=Place::new(0, leaf)).into())
+        .unwrap();
+    assert_eq!(index.find("kept").len(), 35);
+    let searcher = index.writer.searcher();
+    let term = tantivy::Term::from_field_text(super::layout::WORDS, "zebrafish");
+    assert_eq!(searcher.doc_freq(&term).unwrap(), 0);
+    let files = std::fs::read_dir(index.folder.path()).unwrap().map(|file| file.unwrap().path());
+    let dictionaries = files.filter(|file| file.extension().is_some_and(|extension| extension == "term"));
+    assert_eq!(dictionaries.count(), searcher.segment_readers().len());
+}
+
+#[test]
+fn any_text_is_a_query_and_any_run_of_chinese_is_found() {
+    let sentence: Vec<char> = "请帮我申请退款款,訂單ありがとう ok了".chars().collect();
+    let text = String::from_iter(&sentence);
+    let index = Fixture::new(&[said(&text), said("退 货 款项 申")], 100);
+    let config = ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(5), ..Default::default() };
+    proptest!(config, |(query in "( |\\(|\\)|\"|:|\\*|NOT |OR |tool:|退|a|\\PC){0,30}")| {
+        index.find(&query);
+        snippet(&said(&query), &Expression::parse(&query));
+    });
+    for start in (0..7).chain(9..16) {
+        for end in start + 1..=16 {
+            let part = String::from_iter(&sentence[start..end]);
+            assert!(index.find(&part).contains(&0), "{part}");
+        }
+    }
+    assert_eq!(index.find("退款"), [0]);
+    assert_eq!(index.find(&"(".repeat(100_000)), [0_u64; 0]);
+}

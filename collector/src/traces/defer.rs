@@ -1,0 +1,39 @@
+//! Leaves the payloads out of a large trace, so that it opens quickly.
+
+use reach_schemas::{Chain, Step};
+
+const MAX_WHOLE_STEPS: usize = 2000;
+const MAX_WHOLE_BYTES: usize = 32 << 20;
+
+/// `bytes` is the size of its events' payloads.
+pub(super) fn is_large(chain: &Chain, bytes: usize) -> bool {
+    chain.steps.len() > MAX_WHOLE_STEPS || bytes > MAX_WHOLE_BYTES
+}
+
+/// The chain with every payload deferred but the cause's, on which the debugger opens.
+pub(super) fn outline(chain: &Chain) -> Chain {
+    let cause = chain.cause.as_ref().map(|cause| cause.step);
+    let outlined = |step: &Step| match cause == Some(step.index) {
+        true => step.clone(),
+        false => Step {
+            deferred: true,
+            args: None,
+            result: None,
+            model_output: None,
+            extra: Default::default(),
+            ..step.clone()
+        },
+    };
+    Chain {
+        steps: chain.steps.iter().map(outlined).collect(),
+        trace_id: chain.trace_id.clone(),
+        agent_id: chain.agent_id.clone(),
+        user_id: chain.user_id.clone(),
+        session_id: chain.session_id.clone(),
+        scene: chain.scene.clone(),
+        loops: chain.loops.clone(),
+        cause: chain.cause.clone(),
+        policy_sets: chain.policy_sets.clone(),
+        ..*chain
+    }
+}

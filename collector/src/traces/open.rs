@@ -1,0 +1,205 @@
+//! One trace: as a chain, one step at a time, or as its events.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
+use clickhouse::Client;
+use futures_util::stream::try_unfold;
+use parking_lot::Mutex;
+use reach_keys::ApiPath;
+use reach_schemas::text::one_line;
+use reach_schemas::{Chain, Event};
+use tokio::sync::Semaphore;
+
+use super::defer::{is_large, outline};
+use super::read::{self, CitedSets, MAX_TRACE_BYTES, MAX_TRACE_ROWS, NOT_ADMIN, Rows, event_of};
+use super::settle::settle_rows;
+use crate::Collector;
+use crate::error::query_failed;
+use crate::store::Row;
+use reach_keys::ApiError;
+
+const MAX_KEPT_TRACES: usize = 4;
+const MAX_KEPT_BYTES: usize = 256 << 20;
+const MAX_OPENING_AT_ONCE: usize = 4;
+const CANDIDATES_SHOWN: usize = 5;
+
+/// The last few large traces, so that asking for one step does not read them all again.
+pub(super) struct Opened {
+    kept: Mutex<VecDeque<Arc<Loaded>>>,
+    opening: Semaphore,
+}
+
+impl Default for Opened {
+    fn default() -> Self {
+        Self { kept: Mutex::default(), opening: Semaphore::new(MAX_OPENING_AT_ONCE) }
+    }
+}
+
+#[derive(Clone)]
+struct Loaded {
+    chain: Chain,
+    bytes: usize,
+    /// The count of rows and the length of their seals, which any arrival, erasure or expiry changes.
+    state: (u64, u64),
+}
+
+/// The trace with this id or unique prefix. The payloads of a large one are deferred.
+pub(crate) async fn chain(collector: &Arc<Collector>, id: &str) -> Result<Chain, ApiError> {
+    let loaded = load(collector, id).await?;
+    if is_large(&loaded.chain, loaded.bytes) {
+        return Ok(crate::blocking(move || outline(&loaded.chain)).await);
+    }
+    Ok(Arc::unwrap_or_clone(loaded).chain)
+}
+
+pub(super) async fn get_chain(
+    State(collector): State<Arc<Collector>>,
+    ApiPath(id): ApiPath<String>,
+) -> Result<Response, ApiError> {
+    let chain = chain(&collector, &id).await?;
+    Ok(crate::blocking(move || axum::Json(chain).into_response()).await)
+}
+
+pub(super) async fn step(
+    State(collector): State<Arc<Collector>>,
+    ApiPath((id, index)): ApiPath<(String, usize)>,
+) -> Result<Response, ApiError> {
+    let loaded = load(&collector, &id).await?;
+    let steps = &loaded.chain.steps;
+    let missing = || ApiError::not_found(format!("the trace has {} steps, numbered from 0", steps.len()));
+    Ok(axum::Json(steps.get(index).ok_or_else(missing)?).into_response())
+}
+
+/// Streams any number of events. A failure midway breaks the reply, so that it never looks complete.
+pub(super) async fn events(
+    State(collector): State<Arc<Collector>>,
+    ApiPath(id): ApiPath<String>,
+) -> Result<Response, ApiError> {
+    settle_rows(&collector).await;
+    let client = collector.store.client();
+    let sql = format!(
+        "SELECT ?fields FROM events WHERE trace_id = ? AND {NOT_ADMIN} ORDER BY received_at, log, leaf"
+    );
+    let rows = client.query(&sql).bind(resolve(&client, &id).await?).fetch::<Row>().map_err(query_failed)?;
+    let chunks = try_unfold(Some((client, rows, CitedSets::default())), async |state| {
+        let Some((client, mut rows, mut cited)) = state else { return Ok::<_, axum::BoxError>(None) };
+        let mut lines = Vec::new();
+        while let Some(event) = rows.next().await?.map(event_of) {
+            cited.note(&event);
+            write_line(&mut lines, &event)?;
+            if lines.len() >= 64 << 10 {
+                return Ok(Some((lines, Some((client, rows, cited)))));
+            }
+        }
+        cited.events(&client).await?.iter().try_for_each(|set| write_line(&mut lines, set))?;
+        Ok(Some((lines, None)))
+    });
+    Ok(([(CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(chunks)).into_response())
+}
+
+fn write_line(lines: &mut Vec<u8>, event: &Event) -> serde_json::Result<()> {
+    serde_json::to_writer(&mut *lines, event).map(|()| lines.push(b'\n'))
+}
+
+async fn load(collector: &Arc<Collector>, id: &str) -> Result<Arc<Loaded>, ApiError> {
+    settle_rows(collector).await;
+    let (opened, client) = (&collector.traces.opened, collector.store.client());
+    let _turn = opened.opening.acquire().await;
+    if let Some(loaded) = opened.load(&client, id).await? {
+        return Ok(loaded);
+    }
+    opened.load(&client, &resolve(&client, id).await?).await?.ok_or_else(|| unknown(id))
+}
+
+impl Opened {
+    async fn load(&self, client: &Client, trace_id: &str) -> Result<Option<Arc<Loaded>>, ApiError> {
+        let kept = self.kept.lock().iter().find(|loaded| loaded.chain.trace_id == trace_id).cloned();
+        if let Some(kept) = kept {
+            let sql = format!(
+                "SELECT count(), sum(length(identity_seal) + length(payload_seal)) FROM events
+                 WHERE trace_id = ? AND {NOT_ADMIN}"
+            );
+            if client.query(&sql).bind(trace_id).fetch_all::<(u64, u64)>().await.map_err(query_failed)?
+                == [kept.state]
+            {
+                return Ok(Some(kept));
+            }
+            self.kept.lock().retain(|loaded| loaded.chain.trace_id != trace_id);
+        }
+
+        let Some(loaded) = read_chain(client, trace_id).await?.map(Arc::new) else { return Ok(None) };
+        if is_large(&loaded.chain, loaded.bytes) {
+            let mut kept = self.kept.lock();
+            kept.push_front(loaded.clone());
+            kept.truncate(MAX_KEPT_TRACES);
+            while kept.len() > 1 && kept.iter().map(|loaded| loaded.bytes).sum::<usize>() > MAX_KEPT_BYTES {
+                kept.pop_back();
+            }
+        }
+        Ok(Some(loaded))
+    }
+}
+
+async fn read_chain(client: &Client, trace_id: &str) -> Result<Option<Loaded>, ApiError> {
+    let Rows { mut rows, bytes, is_partial } =
+        read::rows_of(client, &[trace_id], 0).await.map_err(query_failed)?;
+    if is_partial {
+        let message = format!(
+            "the trace has over {MAX_TRACE_ROWS} events or {} MiB, which is more than the server opens; save it \
+             with `reach replay ID --export FILE`, and open that with `--file`",
+            MAX_TRACE_BYTES >> 20
+        );
+        return Err(ApiError::new(StatusCode::UNPROCESSABLE_ENTITY, "too_large", message));
+    }
+    if rows.is_empty() {
+        return Ok(None);
+    }
+    let seals = rows.iter().map(|row| (row.identity_seal.len() + row.payload_seal.len()) as u64).sum();
+    let state = (rows.len() as u64, seals);
+    let (mut events, cited) = crate::blocking(move || {
+        read::sort(&mut rows);
+        let mut cited = CitedSets::default();
+        let events: Vec<Event> = rows.into_iter().map(event_of).inspect(|event| cited.note(event)).collect();
+        (events, cited)
+    })
+    .await;
+    events.extend(cited.events(client).await.map_err(query_failed)?);
+    Ok(Some(Loaded { chain: crate::blocking(move || reach_analysis::chain(events)).await, bytes, state }))
+}
+
+/// The trace with this id, or else the only one whose id starts so.
+async fn resolve(client: &Client, id: &str) -> Result<String, ApiError> {
+    let is_hex = id.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let as_otlp = if is_hex { id.to_ascii_lowercase() } else { id.into() };
+    let sql = format!(
+        "SELECT DISTINCT trace_id, trace_id = ? AS is_whole FROM events
+         WHERE (startsWith(trace_id, ?) OR startsWith(trace_id, ?)) AND {NOT_ADMIN}
+         ORDER BY is_whole DESC, trace_id LIMIT ?"
+    );
+    let query = client.query(&sql).bind(id).bind(id).bind(as_otlp).bind(CANDIDATES_SHOWN + 1);
+    match query.fetch_all::<(String, u8)>().await.map_err(query_failed)?.as_slice() {
+        [] => Err(unknown(id)),
+        [(only, _)] | [(only, 1), ..] => Ok(only.clone()),
+        several => {
+            let shown: Vec<_> =
+                several.iter().take(CANDIDATES_SHOWN).map(|(id, _)| one_line(id, 128)).collect();
+            let more = if several.len() > CANDIDATES_SHOWN { " and more" } else { "" };
+            let message =
+                format!("several traces start with {id:?}: {}{more}; give more of the id", shown.join(", "));
+            Err(ApiError::new(StatusCode::CONFLICT, "ambiguous", message))
+        }
+    }
+}
+
+fn unknown(id: &str) -> ApiError {
+    ApiError::not_found(format!(
+        "no trace's id starts with {:?}; `reach traces` lists them",
+        one_line(id, 128)
+    ))
+}

@@ -1,0 +1,140 @@
+//! The rows of the tables `traces` and `resends`, made from the rows of one trace.
+
+use std::collections::hash_map::{Entry, HashMap};
+
+use reach_policy::fold_name;
+use reach_schemas::{Effect, Status, Step, StepKind, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::read::event_of;
+use crate::store::Row;
+
+/// How a call ended, as `call_outcomes` keeps it.
+pub(super) const ERROR: u8 = 1;
+pub(super) const DENIAL: u8 = 2;
+
+/// A row of `traces`. Times are microseconds since 1970, but those of receipt are nanoseconds.
+#[derive(Debug, Default, clickhouse::Row, Serialize, Deserialize)]
+pub(super) struct Summary {
+    /// The time of the first event to arrive. Late events never change it, so pages are stable.
+    pub(super) listed_at: i64,
+    pub(super) trace_id: String,
+    /// Of the rows with the same two fields above, the highest counts.
+    pub(super) version: u64,
+    /// Whether the trace is listed at another time, or has no rows any more.
+    pub(super) hidden: bool,
+    first_received: i64,
+    last_received: i64,
+    status: String,
+    looping: bool,
+    started_at: i64,
+    ended_at: i64,
+    duration_ms: Option<f64>,
+    steps: u64,
+    denials: u64,
+    tokens: u64,
+    agent_id: String,
+    scene: String,
+    agents: Vec<String>,
+    /// Folded, as names are compared.
+    scenes: Vec<String>,
+    /// These have one item for each tool call.
+    call_tools: Vec<String>,
+    call_policies: Vec<String>,
+    call_outcomes: Vec<u8>,
+    call_times: Vec<i64>,
+    call_durations: Vec<Option<f64>>,
+}
+
+impl Summary {
+    pub(super) fn hidden(listed_at: i64, trace_id: &str, version: u64) -> Self {
+        Self { listed_at, trace_id: trace_id.into(), version, hidden: true, ..Self::default() }
+    }
+
+    /// `rows` are all those of one trace, in order of arrival.
+    pub(super) fn of(rows: Vec<Row>, listed_at: i64, version: u64) -> Self {
+        let received = |row: Option<&Row>| row.map_or(0, |row| row.received_at);
+        let (first_received, last_received) = (received(rows.first()), received(rows.last()));
+        let last_time = rows.iter().map(|row| row.time / 1000).max().unwrap_or(listed_at);
+        let chain = reach_analysis::chain(rows.into_iter().map(event_of).collect());
+        let line = reach_analysis::summary(&chain);
+        let started_at = line.started_at.map_or(first_received / 1000, Timestamp::as_microsecond);
+        let length = (line.duration_ms.unwrap_or_default() * 1000.0) as i64;
+        let distinct = |name: fn(&Step) -> Option<String>| {
+            let mut names: Vec<String> = chain.steps.iter().filter_map(name).collect();
+            names.sort_unstable();
+            names.dedup();
+            names
+        };
+        let calls = || chain.steps.iter().filter(|step| step.kind == StepKind::Tool);
+        Self {
+            listed_at,
+            version,
+            hidden: false,
+            first_received,
+            last_received,
+            status: line.status.as_str().into(),
+            looping: line.looping,
+            started_at,
+            ended_at: started_at.saturating_add(length).max(if line.started_at.is_some() {
+                0
+            } else {
+                last_time
+            }),
+            duration_ms: line.duration_ms,
+            steps: line.steps,
+            denials: line.denials,
+            tokens: line.tokens,
+            agent_id: line.agent_id.unwrap_or_default(),
+            scene: line.scene.unwrap_or_default(),
+            agents: distinct(|step| step.agent_id.clone()),
+            scenes: distinct(|step| Some(fold_name(step.scene.as_ref()?).into())),
+            call_tools: calls().map(|call| call.tool.clone()).collect(),
+            call_policies: calls().map(|call| call.decision.policy.clone().unwrap_or_default()).collect(),
+            call_outcomes: calls().map(outcome).collect(),
+            call_times: calls().map(|call| call.time.map_or(started_at, Timestamp::as_microsecond)).collect(),
+            call_durations: calls().map(|call| call.duration_ms).collect(),
+            trace_id: line.trace_id,
+        }
+    }
+}
+
+fn outcome(call: &Step) -> u8 {
+    match (call.decision.effect, call.status) {
+        (Effect::Deny, _) => DENIAL,
+        (_, Status::Error) => ERROR,
+        _ => 0,
+    }
+}
+
+/// A row of `resends`: a row of `events` that repeats an earlier one, and that search does not count.
+#[derive(Debug, clickhouse::Row, Serialize)]
+pub(super) struct Resend {
+    log: String,
+    leaf: u64,
+    trace_id: String,
+    /// When the earlier one was received. Once that expires, this one counts.
+    first_received: i64,
+}
+
+impl Resend {
+    /// `rows` are all those of one trace, in order of arrival.
+    pub(super) fn among(rows: &[Row]) -> impl Iterator<Item = Self> {
+        let mut first_seen = HashMap::with_hasher(foldhash::fast::RandomState::default());
+        rows.iter().filter(|row| !row.event_id.is_empty()).filter_map(move |row| {
+            let first_received = match first_seen.entry((&row.sender, &row.event_id, row.fingerprint)) {
+                Entry::Occupied(first) => *first.get(),
+                Entry::Vacant(unseen) => {
+                    unseen.insert(row.received_at);
+                    return None;
+                }
+            };
+            Some(Self {
+                log: row.log.clone(),
+                leaf: row.leaf,
+                trace_id: row.trace_id.clone(),
+                first_received,
+            })
+        })
+    }
+}
