@@ -81,7 +81,8 @@ async fn show(args: &Args, server: &Server, config_dir: &Path) -> anyhow::Result
         output::json(&client.trace(&trace_id).await?)?;
     } else if crate::debug::is_interactive() {
         let what_if = Some(crate::debug::local_policies(config_dir.into()));
-        let options = Options { trace: Some(trace_id), what_if, ..Options::default() };
+        let notice = Some(format!("Audit page: {audit_page}"));
+        let options = Options { trace: Some(trace_id), what_if, notice, ..Options::default() };
         Debugger::new(Source::Server(client.clone()), options).run().await?;
     } else {
         outln!("{}", reach_tui::text::story(&client.trace(&trace_id).await?))?;
