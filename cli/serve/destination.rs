@@ -53,3 +53,13 @@ pub(super) fn key_recorder(collector: Option<Arc<Collector>>, gateway: Option<Ro
         })
     })
 }
+
+/// Lets the collector's erasures reach the gateway's state and spool.
+pub(super) fn eraser(gateway: Router) -> reach_collector::GatewayEraser {
+    Box::new(move |users, traces| {
+        let gateway = gateway.clone();
+        Box::pin(
+            async move { gateway.erase(&users, &traces).await.map(drop).map_err(|error| error.to_string()) },
+        )
+    })
+}

@@ -71,6 +71,9 @@ impl Server {
             let start = gateway::Start { config_dir, data_dir: &data_dir, sink, keys: &keys, url: &url };
             let Gateway { router, routes: gateway_routes } = gateway::start(start).await?;
             routes = routes.merge(gateway_routes);
+            if let Some(collector) = &parts.collector {
+                collector.erase_in_gateway_with(destination::eraser(router.clone()));
+            }
             parts.gateway = Some(router);
         }
         let recorder = destination::key_recorder(parts.collector.clone(), parts.gateway.clone());

@@ -20,7 +20,10 @@ pub(super) fn load(config_dir: &Path) -> anyhow::Result<Settings> {
         serde_saphyr::from_str(&text).with_context(|| path.display().to_string())?;
     let mut settings = settings.unwrap_or_default();
     let tls_files = settings.tls.iter_mut().flat_map(|tls| [&mut tls.certificate, &mut tls.key]);
-    for path in tls_files.chain(&mut settings.data_dir).chain(&mut settings.keys_file) {
+    let checkpoint_folder = settings.checkpoints.iter_mut().flat_map(|sent| &mut sent.folder);
+    for path in
+        tls_files.chain(checkpoint_folder).chain(&mut settings.data_dir).chain(&mut settings.keys_file)
+    {
         *path = config_dir.join(&path);
     }
     Ok(settings)

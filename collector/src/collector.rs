@@ -16,6 +16,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::audit::{self, Audit};
 use crate::engine::Engine;
 use crate::http::BodyBudget;
 use crate::log::Log;
@@ -51,6 +52,7 @@ pub struct Collector {
     pub(crate) peers: Peers,
     pub(crate) search: search::Search,
     pub(crate) traces: traces::Traces,
+    pub(crate) audit: Audit,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) redactor: Redactor,
     pub(crate) body_budget: BodyBudget,
@@ -78,6 +80,7 @@ impl Collector {
             u64::from(settings.journal_limit_mib.map_or(DEFAULT_JOURNAL_LIMIT_MIB, NonZero::get)) << 20;
         let folder = data_dir.clone();
         let log = Arc::new(crate::blocking(move || Log::open(&folder, journal_limit)).await?);
+        let audit = Audit::open(&data_dir)?;
         let peers = Peers::new(&settings.peers, admin_key, log.id())?;
 
         let (engine, address) = match (&settings.clickhouse, &settings.cluster) {
@@ -110,6 +113,7 @@ impl Collector {
             peers,
             search: search::Search::new(&log),
             traces: traces::Traces::default(),
+            audit,
             metrics,
             redactor,
             body_budget: BodyBudget::default(),
@@ -128,6 +132,7 @@ impl Collector {
         collector.tasks.spawn(collector.log.clone().keep(collector.stop.clone()));
         search::start(&collector).await;
         traces::start(&collector);
+        audit::start(&collector);
         Ok(collector)
     }
 
@@ -135,6 +140,7 @@ impl Collector {
     pub fn routes(self: &Arc<Self>) -> Router {
         let routes = [
             // One line an area.
+            audit::routes(&self.keys),
             ingest::routes(&self.keys),
             otlp::http_routes(),
             search::routes(&self.keys),
@@ -163,7 +169,7 @@ impl Collector {
     pub async fn shutdown(self: &Arc<Self>) {
         self.close_streams();
         if self.log.store_trouble().is_none() {
-            let _ = timeout(DRAIN_PATIENCE, self.log.wait_stored(self.log.accepted())).await;
+            let _ = timeout(DRAIN_PATIENCE, audit::store_checkpoint(self)).await;
         }
         self.stop.cancel();
         self.tasks.close();
@@ -192,6 +198,7 @@ impl Collector {
 
 /// Adds the collector's routes to an OpenAPI document.
 pub fn describe(api: &mut OpenApi) {
+    audit::describe(api);
     ingest::describe(api);
     otlp::describe(api);
     search::describe(api);

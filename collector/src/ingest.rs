@@ -100,7 +100,11 @@ impl Collector {
                 Ok(mut event) => {
                     self.redactor.event(&mut event);
                     event.cut_to_limits();
-                    run.push(Draft::new(event, &sender.name).into());
+                    let mut entry = Entry::from(Draft::new(event, &sender.name));
+                    if self.audit.tombstones.covers(entry.draft.record()) {
+                        entry.draft.withhold();
+                    }
+                    run.push(entry);
                 }
                 Err(error) => reply.reject(line, self.redactor.text(&error).into_owned()),
             }

@@ -24,6 +24,7 @@ mod status;
 mod store;
 mod traces;
 
+pub use audit::{CheckpointSettings, GatewayEraser, Period, RetentionSettings};
 pub use collector::{Collector, Start, describe};
 pub use error::StartError;
 pub use http::{Listener, Tls};

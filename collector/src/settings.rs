@@ -34,6 +34,10 @@ pub struct Settings {
     pub journal_limit_mib: Option<std::num::NonZeroU32>,
     /// What to redact, beyond the built-in shapes and names of secrets.
     pub redaction: RedactionSettings,
+    /// How long payloads and records are kept; by default, for ever.
+    pub retention: crate::RetentionSettings,
+    /// Send signed checkpoints to a folder or a webhook, on a timer.
+    pub checkpoints: Option<crate::CheckpointSettings>,
 }
 
 /// One half of the server.

@@ -1,5 +1,6 @@
 //! Runs the real binary, apart from the user's own servers and data.
 
+mod clickhouse;
 mod command;
 mod server;
 

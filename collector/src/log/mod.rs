@@ -179,6 +179,14 @@ impl Log {
         self.sync().await.map(|()| tree)
     }
 
+    /// Now, and how many leaves there are. Every later leaf is received after this time.
+    pub(crate) fn moment(&self) -> (Timestamp, u64) {
+        let mut head = self.head.lock();
+        let now = head.last_receipt.max(Timestamp::now());
+        head.last_receipt = now.checked_add(std::time::Duration::from_nanos(1)).unwrap_or(now);
+        (now, head.tree.size())
+    }
+
     /// Adds stored events to those whose resends are dropped.
     pub(crate) fn recall(&self, keys: Vec<ResendKey>) {
         let mut head = self.head.lock();

@@ -1,0 +1,96 @@
+//! Exports, in constant memory.
+//!
+//! The file is written whole to an unnamed temporary file before its first byte is sent. So a failure is an
+//! error and not a short file, and the manifest, with its length and hash, can go ahead of it.
+
+mod parquet;
+mod sheet;
+
+use std::fs::File;
+use std::io::{self, BufWriter, Read, Seek, Write};
+
+use reach_keys::ApiError;
+use reach_schemas::Event;
+use reach_schemas::audit::{AuditFilter, ExportFormat, Manifest};
+use sha2::{Digest, Sha256};
+use tokio::sync::mpsc;
+
+use super::proof::checkpoints;
+use super::query::{Records, Selection};
+
+/// The file, at its start, and its manifest.
+pub(super) async fn export(
+    selection: &Selection,
+    format: ExportFormat,
+) -> Result<(File, Manifest), ApiError> {
+    let collector = &selection.collector;
+    let _turn = collector.audit.turn_at_heavy_work().await?;
+    let file = tempfile::tempfile_in(&collector.audit.folder).map_err(cannot_write)?;
+    let (zone, folder) = (selection.zone.clone(), collector.audit.folder.clone());
+    let (mut file, count) = match format {
+        ExportFormat::Parquet => parquet::write(selection, file).await?,
+        ExportFormat::Jsonl => write_records(selection, file, write_json_lines).await?,
+        ExportFormat::Csv => {
+            write_records(selection, file, move |file, records| sheet::write_csv(file, records, &zone))
+                .await?
+        }
+        ExportFormat::Xlsx => {
+            write_records(selection, file, move |file, records| {
+                sheet::write_xlsx(file, records, &zone, &folder)
+            })
+            .await?
+        }
+    };
+    let hashed = collector.compute(move || digest(&mut file).map(|digest| (file, digest))).await;
+    let (file, (bytes, sha256)) = hashed.map_err(cannot_write)?;
+    let checkpoint = checkpoints::heads(collector).await?.notes();
+    let query = AuditFilter { limit: None, cursor: None, ..selection.filter.clone() };
+    Ok((file, Manifest { query, format, count, bytes, sha256, exported_at: selection.frozen_at, checkpoint }))
+}
+
+/// Feeds a blocking writer from ClickHouse, a batch at a time.
+async fn write_records(
+    selection: &Selection,
+    mut file: File,
+    write: impl FnOnce(&mut File, &mut dyn Iterator<Item = Event>) -> io::Result<()> + Send + 'static,
+) -> Result<(File, u64), ApiError> {
+    let (batches, mut received) = mpsc::channel::<Vec<Event>>(1);
+    let writer = tokio::task::spawn_blocking(move || {
+        write(&mut file, &mut std::iter::from_fn(|| received.blocking_recv()).flatten()).map(|()| file)
+    });
+    let (mut records, mut count) = (Records::oldest_first(selection)?, 0);
+    loop {
+        let batch = records.next_batch().await?;
+        count += batch.len() as u64;
+        // A writer that stops early has an error to give.
+        if batch.is_empty() || batches.send(batch).await.is_err() {
+            break;
+        }
+    }
+    drop(batches);
+    Ok((writer.await.map_err(ApiError::unavailable)?.map_err(cannot_write)?, count))
+}
+
+fn write_json_lines(file: &mut File, records: &mut dyn Iterator<Item = Event>) -> io::Result<()> {
+    let mut out = BufWriter::with_capacity(256 << 10, file);
+    for record in records {
+        serde_json::to_writer(&mut out, &record)?;
+        out.write_all(b"\n")?;
+    }
+    out.flush()
+}
+
+/// The file's length and SHA-256. Leaves it at its start.
+fn digest(file: &mut File) -> io::Result<(u64, String)> {
+    let (mut hash, mut buffer) = (Sha256::new(), vec![0; 256 << 10]);
+    file.rewind()?;
+    while let length @ 1.. = file.read(&mut buffer)? {
+        hash.update(&buffer[..length]);
+    }
+    file.rewind()?;
+    Ok((file.metadata()?.len(), hex::encode(hash.finalize())))
+}
+
+fn cannot_write(cause: io::Error) -> ApiError {
+    ApiError::unavailable(format!("cannot write the export in the server's data folder: {cause}"))
+}

@@ -1,0 +1,42 @@
+//! Parquet, which ClickHouse writes itself.
+
+use std::fs::File;
+
+use reach_keys::ApiError;
+use tokio::io::AsyncWriteExt;
+
+use super::cannot_write;
+use crate::audit::query::{Selection, field, with_owners};
+use crate::error::query_failed;
+
+#[rustfmt::skip]
+const FIELDS: [&str; 17] = [
+    "agent_id", "role", "user_id", "session_id", "scene", "tool", "args", "effect", "policy", "approver", "status",
+    "code", "result", "error", "trace_id", "action_id", "sender",
+];
+
+pub(super) async fn write(selection: &Selection, file: File) -> Result<(File, u64), ApiError> {
+    let mut selection = selection.clone();
+    let mut columns = Vec::new();
+    for name in FIELDS {
+        columns.push(format!("toString({}) AS {name}", field(&mut selection, name)?));
+    }
+    let columns = columns.join(", ");
+    // The setting keeps a column's new value from being used in place of its old one.
+    let sql = format!(
+        "SELECT time, {columns}, replay_of, duration_ms, kind, event_id, received_at, log, leaf, payload
+         FROM {} ORDER BY time, log, leaf",
+        with_owners(&selection, &columns)
+    );
+    let query = selection.query(&sql).with_setting("prefer_column_name_to_alias", "1");
+    let mut chunks = query
+        .with_setting("output_format_parquet_row_group_size_bytes", "67108864")
+        .fetch_bytes("Parquet")
+        .map_err(query_failed)?;
+    let mut file = tokio::fs::File::from_std(file);
+    while let Some(chunk) = chunks.next().await.map_err(query_failed)? {
+        file.write_all(&chunk).await.map_err(cannot_write)?;
+    }
+    file.flush().await.map_err(cannot_write)?;
+    Ok((file.into_std().await, selection.count().await?))
+}

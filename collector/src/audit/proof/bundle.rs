@@ -1,0 +1,98 @@
+//! Makes a bundle: the selected records, each with its inclusion proof.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use reach_keys::ApiError;
+use reach_ledger::{Bundle, Checkpoint, ProvenLog, ProvenRecord, Prover, Record, SignedCheckpoint};
+
+use super::checkpoints::heads;
+use super::evidence::leaf_hashes;
+use crate::Collector;
+use crate::audit::query::Selection;
+use crate::error::query_failed;
+use crate::store::{LEAVES_PER_BLOCK, Row};
+
+const MAX_RECORDS: usize = 50_000;
+const MAX_PAYLOAD_BYTES: usize = 128 << 20;
+const MAX_EARLIER_CHECKPOINTS: usize = 10_000;
+
+pub(crate) async fn bundle(selection: &Selection, earlier: &[Checkpoint]) -> Result<Bundle, ApiError> {
+    let collector = &selection.collector;
+    if earlier.len() > MAX_EARLIER_CHECKPOINTS {
+        return Err(ApiError::bad_request(format!(
+            "give at most {MAX_EARLIER_CHECKPOINTS} earlier checkpoints"
+        )));
+    }
+    let _turn = collector.audit.turn_at_heavy_work().await?;
+    let records_by_log = selected_records(selection).await?;
+    let heads = heads(collector).await?;
+    let mut logs = Vec::new();
+    for (log, records) in records_by_log {
+        let head = heads.checkpoints.iter().find(|head| head.log == log);
+        let checkpoint = head.and_then(|head| SignedCheckpoint::try_from(head.note.clone()).ok());
+        let old_sizes =
+            earlier.iter().filter(|old| old.log == log && old.size > 0).map(|old| old.size).collect();
+        logs.push(prove(collector, checkpoint.ok_or_else(|| unprovable(&log))?, records, old_sizes).await?);
+    }
+    Ok(Bundle { query: selection.filter.clone(), made_at: selection.frozen_at, logs })
+}
+
+async fn selected_records(selection: &Selection) -> Result<BTreeMap<String, Vec<Record>>, ApiError> {
+    let sql = format!("SELECT ?fields FROM events WHERE {} LIMIT {}", selection.predicate, MAX_RECORDS + 1);
+    let mut rows = selection.query(&sql).fetch::<Row>().map_err(query_failed)?;
+    let (mut by_log, mut count, mut bytes) = (BTreeMap::<_, Vec<_>>::new(), 0, 0);
+    while let Some(row) = rows.next().await.map_err(query_failed)? {
+        (count, bytes) = (count + 1, bytes + row.payload.len());
+        if count > MAX_RECORDS || bytes > MAX_PAYLOAD_BYTES {
+            return Err(ApiError::bad_request(format!(
+                "a bundle holds at most {MAX_RECORDS} records and {} MiB; narrow the query, or export it",
+                MAX_PAYLOAD_BYTES >> 20
+            )));
+        }
+        by_log.entry(row.log.clone()).or_default().push(Record::try_from(row)?);
+    }
+    by_log.values_mut().for_each(|records| records.sort_by_key(|record| record.leaf));
+    if count == 0 {
+        Err(ApiError::not_found("no record matches, so there is nothing to prove"))
+    } else {
+        Ok(by_log)
+    }
+}
+
+async fn prove(
+    collector: &Arc<Collector>,
+    checkpoint: SignedCheckpoint,
+    records: Vec<Record>,
+    old_sizes: Vec<u64>,
+) -> Result<ProvenLog, ApiError> {
+    let Checkpoint { log, size, root } = checkpoint.claimed().clone();
+    let (leaves, sizes) = (records.iter().map(|record| record.leaf).collect(), old_sizes.clone());
+    let mut prover =
+        collector.compute(move || Prover::new(size, leaves, sizes)).await.ok_or_else(|| unprovable(&log))?;
+    for block in 0..size.div_ceil(LEAVES_PER_BLOCK) {
+        let hashes = Some(leaf_hashes(collector, &log, block).await?).filter(|hashes| !hashes.is_empty());
+        let hashes = hashes.ok_or_else(|| unprovable(&log))?;
+        let push = move || {
+            hashes.into_iter().filter(|&(leaf, _)| leaf < size).for_each(|(_, hash)| prover.push(hash));
+            prover
+        };
+        prover = collector.compute(push).await;
+    }
+    let finish = move || {
+        let proofs = prover.finish().filter(|proofs| proofs.root == root)?;
+        records.iter().all(|record| record.leaf_hash() == record.hash).then_some((proofs, records))
+    };
+    let (proofs, records) = collector.compute(finish).await.ok_or_else(|| unprovable(&log))?;
+    let records =
+        records.into_iter().zip(proofs.inclusion).map(|(record, proof)| ProvenRecord { record, proof });
+    Ok(ProvenLog {
+        checkpoint,
+        extends: old_sizes.into_iter().zip(proofs.consistency).collect(),
+        records: records.collect(),
+    })
+}
+
+fn unprovable(log: &str) -> ApiError {
+    ApiError::conflict(format!("log {log} does not match its checkpoints; `reach audit verify` says how"))
+}

@@ -1,0 +1,54 @@
+//! Sends checkpoints, on a timer, to places that the server's operator cannot rewrite.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use reach_schemas::Timestamp;
+use serde_json::json;
+
+use super::checkpoints;
+use crate::Collector;
+use crate::audit::settings::CheckpointSettings;
+use crate::error::root_cause;
+
+const WEBHOOK_PATIENCE: Duration = Duration::from_secs(30);
+const RETRY_AFTER: Duration = Duration::from_secs(60);
+
+pub(crate) async fn keep_sending(collector: Arc<Collector>, settings: CheckpointSettings) {
+    let every = settings.every.roughly();
+    loop {
+        let sent = send(&collector, &settings).await;
+        if let Err(cause) = &sent {
+            tracing::warn!("a checkpoint was not delivered, and will be tried again: {cause}");
+        }
+        tokio::time::sleep(if sent.is_ok() { every } else { every.min(RETRY_AFTER) }).await;
+    }
+}
+
+/// Each place is tried, whatever became of the other.
+async fn send(collector: &Collector, settings: &CheckpointSettings) -> Result<(), String> {
+    let heads = checkpoints::heads(collector).await.map_err(|error| error.message)?;
+    let notes = heads.notes();
+    let mut written = Ok(());
+    if let Some(folder) = settings.folder.clone() {
+        let name =
+            format!("{}-{}.checkpoint", Timestamp::now().strftime("%Y%m%dT%H%M%SZ"), collector.log.id());
+        let (path, notes) = (folder.join(name), notes.clone());
+        let write = move || {
+            let written = std::fs::create_dir_all(&folder)
+                .and_then(|()| reach_keys::write_private(&path, notes.as_bytes()));
+            written.map_err(|cause| format!("cannot write {}: {cause}", path.display()))
+        };
+        written = crate::blocking(write).await;
+    }
+    if let Some(webhook) = &settings.webhook {
+        let post = async {
+            let client = reqwest::Client::builder().timeout(WEBHOOK_PATIENCE).build()?;
+            let body = json!({"text": notes, "checkpoints": heads.checkpoints});
+            client.post(webhook.clone()).json(&body).send().await?.error_for_status()
+        };
+        // A webhook's URL is often its secret.
+        post.await.map_err(|error| format!("the webhook failed: {}", root_cause(&error.without_url())))?;
+    }
+    written
+}

@@ -1,0 +1,136 @@
+//! Streams what a verifier needs, from the table that queries read.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use reach_keys::ApiError;
+use reach_ledger::{Evidence, Hash, Record, Verifier};
+use reach_schemas::audit::Verification;
+use tokio::sync::mpsc;
+
+use super::checkpoints::heads;
+use crate::Collector;
+use crate::error::query_failed;
+use crate::store::{LEAVES_PER_BLOCK, Row};
+
+const CHUNK_BYTES: usize = 256 << 10;
+/// How many older checkpoints of a log are sent. They narrow down where a rewrite lies.
+const OLDER_CHECKPOINTS: u64 = 1000;
+
+/// Bytes that are not UTF-8 can only come from tampering. They must reach the verifier, not fail the query.
+#[rustfmt::skip]
+const TEXT_COLUMNS: [&str; 20] = [
+    "log", "sender", "trace_id", "event_id", "action_id", "parent_id", "replay_of", "source_id", "kind", "agent_id",
+    "role", "scene", "tool", "policy", "effect", "status", "code", "user_id", "session_id", "payload",
+];
+
+struct Frames {
+    pending: Vec<u8>,
+    out: mpsc::Sender<Bytes>,
+}
+
+impl Frames {
+    async fn send(&mut self, evidence: Evidence) -> Result<(), ApiError> {
+        evidence.encode(&mut self.pending);
+        if self.pending.len() < CHUNK_BYTES && matches!(evidence, Evidence::Row(..)) {
+            return Ok(());
+        }
+        let chunk = std::mem::replace(&mut self.pending, Vec::with_capacity(CHUNK_BYTES + (16 << 10)));
+        self.out.send(chunk.into()).await.map_err(|_| ApiError::unavailable("the verifier went away"))
+    }
+}
+
+/// The bytes of the evidence. It is read only as fast as they are taken.
+pub(crate) fn stream(collector: Arc<Collector>) -> mpsc::Receiver<Bytes> {
+    let (out, chunks) = mpsc::channel(8);
+    tokio::spawn(async move {
+        let mut frames = Frames { pending: Vec::new(), out };
+        let last = match collector.stop.run_until_cancelled(write(&collector, &mut frames)).await {
+            Some(Ok(())) => Evidence::End,
+            Some(Err(error)) => Evidence::Failed(error.message),
+            None => Evidence::Failed("it is shutting down".into()),
+        };
+        let _ = frames.send(last).await;
+    });
+    chunks
+}
+
+/// Verifies here, against the server's own keys, for those who have no client to do it.
+pub(crate) async fn verify(collector: &Arc<Collector>) -> Result<Verification, ApiError> {
+    let _turn = collector.audit.turn_at_heavy_work().await?;
+    let (mut chunks, mut verifier) = (stream(collector.clone()), Verifier::new(Vec::new(), Vec::new()));
+    while let Some(chunk) = chunks.recv().await {
+        let fed = collector.compute(move || verifier.feed(&chunk).map(|()| verifier)).await;
+        verifier = fed.map_err(ApiError::unavailable)?;
+    }
+    collector.compute(move || verifier.finish()).await.map_err(ApiError::unavailable)
+}
+
+async fn write(collector: &Collector, frames: &mut Frames) -> Result<(), ApiError> {
+    let first = heads(collector).await?;
+    // Read before the last heads are signed, so that none of these can be newer than they.
+    let mut older = BTreeMap::new();
+    for head in &first.checkpoints {
+        let sql = "SELECT toValidUTF8(note), size FROM checkpoints WHERE log = ? ORDER BY size DESC
+                   LIMIT 1 BY intDiv(size, ?) LIMIT ?";
+        let query =
+            collector.store.client().query(sql).bind(&head.log).bind(head.size / OLDER_CHECKPOINTS + 1);
+        let notes: Vec<(String, u64)> =
+            query.bind(2 * OLDER_CHECKPOINTS).fetch_all().await.map_err(query_failed)?;
+        older.insert(head.log.clone(), notes.into_iter().map(|(note, _)| note).collect());
+    }
+    frames.send(Evidence::Heads(first)).await?;
+
+    let repaired = TEXT_COLUMNS.map(|column| format!("toValidUTF8({column}) AS {column}")).join(", ");
+    let sql = format!("SELECT ?fields FROM (SELECT * REPLACE ({repaired}) FROM events)");
+    let mut rows = collector.store.client().query(&sql).fetch::<Row>().map_err(query_failed)?;
+    while let Some(row) = rows.next().await.map_err(query_failed)? {
+        let fingerprint = row.fingerprint;
+        let evidence = match Record::try_from(row) {
+            Ok(record) => Evidence::Row(Box::new(record), fingerprint),
+            Err(bad) => Evidence::Unreadable(bad.log, bad.leaf),
+        };
+        frames.send(evidence).await?;
+    }
+
+    let last = heads(collector).await?;
+    frames.send(Evidence::Heads(last.clone())).await?;
+    for head in last.checkpoints {
+        frames.send(Evidence::Log(head.log.clone(), older.remove(&head.log).unwrap_or_default())).await?;
+        for block in 0..head.size.div_ceil(LEAVES_PER_BLOCK) {
+            let hashes = leaf_hashes(collector, &head.log, block).await?;
+            if hashes.is_empty() {
+                break;
+            }
+            frames.send(Evidence::Hashes(hashes)).await?;
+        }
+    }
+    Ok(())
+}
+
+/// The stored hash of each leaf of one block, in order, whether its row is there or has expired.
+pub(super) async fn leaf_hashes(
+    collector: &Collector,
+    log: &str,
+    block: u64,
+) -> Result<Vec<(u64, Hash)>, ApiError> {
+    #[derive(clickhouse::Row, serde::Deserialize)]
+    struct Leaf {
+        leaf: u64,
+        hash: [u8; 32],
+    }
+    let first = block * LEAVES_PER_BLOCK;
+    let in_block = format!(
+        "log = {{log:String}} AND intDiv(leaf, {LEAVES_PER_BLOCK}) = {block} AND leaf BETWEEN {first} AND {}",
+        first.saturating_add(LEAVES_PER_BLOCK - 1)
+    );
+    let sql = format!(
+        "SELECT leaf, hash FROM (SELECT leaf, hash FROM events WHERE {in_block}
+         UNION ALL SELECT leaf, hash FROM expired_leaves WHERE {in_block}) ORDER BY leaf"
+    );
+    let mut leaves: Vec<Leaf> =
+        collector.store.client().query(&sql).param("log", log).fetch_all().await.map_err(query_failed)?;
+    leaves.dedup_by_key(|row| row.leaf);
+    Ok(leaves.into_iter().map(|row| (row.leaf, Hash(row.hash))).collect())
+}

@@ -1,0 +1,204 @@
+//! A filter as SQL. Pages, counts, exports, bundles and reports all select through this, so they agree.
+//!
+//! A selection is frozen at a time of receipt. Whatever arrives later, it selects the same rows, so totals
+//! are exact and pages neither skip nor repeat.
+
+use std::sync::Arc;
+
+use clickhouse::query::Query;
+use jiff::tz::TimeZone;
+use reach_keys::ApiError;
+use reach_schemas::audit::AuditFilter;
+use reach_schemas::time::{Edge, parse_bound};
+use reach_schemas::{EventKind, Timestamp};
+
+use super::condition;
+use crate::Collector;
+use crate::audit::sql::{self, Params};
+use crate::error::query_failed;
+use crate::search;
+
+/// The most events that `q` may match.
+const MAX_SEARCH_MATCHES: usize = 500_000;
+/// It keeps every value a small parameter, and an export's manifest a small header.
+const MAX_FILTER_BYTES: usize = 8 << 10;
+
+#[derive(Clone)]
+pub(crate) struct Selection {
+    pub(crate) collector: Arc<Collector>,
+    pub(crate) filter: AuditFilter,
+    pub(crate) params: Params,
+    /// Holds for exactly the selected rows of `events`.
+    pub(crate) predicate: String,
+    pub(crate) zone: TimeZone,
+    pub(crate) since: Option<Timestamp>,
+    pub(crate) until: Option<Timestamp>,
+    pub(crate) frozen_at: Timestamp,
+}
+
+impl Selection {
+    /// Selects from all that was acknowledged before now.
+    pub(crate) async fn new(collector: &Arc<Collector>, filter: AuditFilter) -> Result<Self, ApiError> {
+        let shows_reads = matches!(filter.kind.as_deref(), Some("all" | "admin"));
+        let now = crate::audit::reads::wait_until_readable(collector, shows_reads).await?;
+        Self::frozen_at(collector, filter, now).await
+    }
+
+    pub(crate) async fn frozen_at(
+        collector: &Arc<Collector>,
+        filter: AuditFilter,
+        frozen_at: Timestamp,
+    ) -> Result<Self, ApiError> {
+        if reach_schemas::Json::of(&filter).get().len() > MAX_FILTER_BYTES {
+            return Err(ApiError::bad_request(format!(
+                "the filters may have {MAX_FILTER_BYTES} bytes in all"
+            )));
+        }
+        let zone = filter.zone().map_err(ApiError::bad_request)?;
+        let bound = |text: &Option<String>, edge| {
+            let bound = text.as_deref().map(|text| parse_bound(text, edge, frozen_at, &zone));
+            bound.transpose().map_err(ApiError::bad_request)
+        };
+        let (since, until) = (bound(&filter.since, Edge::Since)?, bound(&filter.until, Edge::Until)?);
+        let (collector, params, predicate) = (collector.clone(), Params::default(), String::new());
+        let mut selection = Self { collector, filter, params, predicate, zone, since, until, frozen_at };
+
+        let existing = format!("received_at <= {} AND {}", sql::instant(frozen_at), selection.kinds()?);
+        let on_envelope = selection.envelope_conditions();
+        let mut conditions = vec![existing.clone()];
+        // An action's events share a trace, so only traces with a matching row need folding.
+        let candidates = match on_envelope.join(" AND ").as_str() {
+            "" => existing,
+            all => format!("{existing} AND trace_id GLOBAL IN (SELECT trace_id FROM events WHERE {all})"),
+        };
+        conditions.extend(on_envelope);
+        conditions.push(format!("(log, leaf) GLOBAL NOT IN ({})", selection.superseded(&candidates)));
+        conditions.extend(selection.payload_conditions().await?);
+        selection.predicate = conditions.join(" AND ");
+        Ok(selection)
+    }
+
+    /// Whether there is one record for each action, rather than for each event.
+    pub(crate) fn is_by_action(&self) -> bool {
+        self.filter.kind.is_none()
+    }
+
+    /// The status that a record shows. An action whose last word is `started` has an unknown outcome.
+    pub(crate) fn status(&self) -> &'static str {
+        if self.is_by_action() { "if(kind = 'started', 'error', status)" } else { "status" }
+    }
+
+    pub(crate) fn code(&self) -> &'static str {
+        if self.is_by_action() { "if(kind = 'started', 'outcome_unknown', code)" } else { "code" }
+    }
+
+    pub(crate) fn and(&self, condition: &str) -> Self {
+        Self { predicate: format!("{} AND ({condition})", self.predicate), ..self.clone() }
+    }
+
+    pub(crate) fn query(&self, sql: &str) -> Query {
+        self.params.query(&self.collector.store.client(), sql)
+    }
+
+    pub(crate) async fn count(&self) -> Result<u64, ApiError> {
+        let counted = self.query(&format!("SELECT count() FROM events WHERE {}", self.predicate));
+        Ok(counted.fetch_all::<u64>().await.map_err(query_failed)?.into_iter().sum())
+    }
+
+    fn kinds(&self) -> Result<String, ApiError> {
+        match self.filter.kind.as_deref() {
+            None => Ok("kind IN ('call', 'started', 'approval')".into()),
+            Some("all") => Ok("1".into()),
+            Some(kind) => match kind.parse::<EventKind>() {
+                Ok(kind) => Ok(format!("kind = '{kind}'")),
+                Err(unknown) => Err(ApiError::bad_request(format!("`kind`: {unknown}, or all"))),
+            },
+        }
+    }
+
+    fn envelope_conditions(&mut self) -> Vec<String> {
+        let status = self.status();
+        let Self { filter, params, .. } = self;
+        let equal = [
+            ("agent_id", filter.agent.as_deref()),
+            ("tool", filter.tool.as_deref()),
+            ("policy", filter.policy.as_deref()),
+            ("trace_id", filter.trace.as_deref()),
+            ("sender", filter.sender.as_deref()),
+            ("effect", filter.effect.map(|effect| effect.as_str())),
+            (status, filter.status.map(|status| status.as_str())),
+        ];
+        let equal = equal
+            .into_iter()
+            .filter_map(|(column, value)| Some(format!("{column} = {}", params.text(value?))));
+        let mut conditions: Vec<_> = equal.collect();
+        for (column, value) in [("user_id", &filter.user), ("session_id", &filter.session)] {
+            conditions.extend(value.as_ref().map(|value| sql::belongs_to(column, &params.text(value))));
+        }
+        // Scenes compare as they do in policies.
+        let plain = |scene: &str| format!("lowerUTF8(replaceRegexpAll({scene}, '[-_]', ''))");
+        conditions.extend(
+            filter.scene.as_ref().map(|scene| format!("{} = {}", plain("scene"), plain(&params.text(scene)))),
+        );
+        conditions.extend(self.since.map(|since| format!("time >= {}", sql::instant(since))));
+        conditions.extend(self.until.map(|until| format!("time <= {}", sql::instant(until))));
+        conditions
+    }
+
+    async fn payload_conditions(&mut self) -> Result<Vec<String>, ApiError> {
+        let Self { collector, filter, params, .. } = self;
+        let mut conditions = condition::to_sql(filter.conditions.as_deref().unwrap_or_default(), params)?;
+        if let Some(approver) = &filter.approver {
+            conditions.push(format!(
+                "{} = {}",
+                params.value_at(&["approval", "approver"]),
+                params.text(approver)
+            ));
+        }
+        if let Some(words) = filter.q.as_deref().filter(|words| !words.trim().is_empty()) {
+            let matches = search::matching_leaves(collector, words, MAX_SEARCH_MATCHES).await?;
+            conditions.push(sql::any_of(matches.into_iter().map(|(log, mut leaves)| {
+                leaves.sort_unstable();
+                format!("(log = {} AND {})", params.text(log), sql::leaf_is_in(&leaves.into_iter().collect()))
+            })));
+        }
+        Ok(conditions)
+    }
+
+    /// The rows that another stands for: resends, and all but the latest state of an action.
+    ///
+    /// Nothing may hide what a router recorded. The first version of an event id counts. A router's events
+    /// outrank others, and once a sender has ended an action no other can end it again. Should a router run
+    /// one action id twice, both runs show.
+    fn superseded(&self, candidates: &str) -> String {
+        let action = if self.is_by_action() { "action_id" } else { "''" };
+        let (as_event, as_action) = ("trace_id, sender, event_id, fingerprint", "trace_id, action_id");
+        let key = format!("if({action} = '', sipHash128({as_event}), sipHash128({as_action}))");
+        let is_candidate = format!("{candidates} AND ({action} != '' OR event_id != '')");
+        format!(
+            "SELECT arrayJoin(arrayMap(e -> (e.2, e.3), arrayFilter(
+                 (e, is_first) -> NOT (is_first AND (e = latest OR (e.9 AND e.4 = lead.4))), versions, firsts)))
+             FROM (
+                 SELECT
+                     arraySort(groupArray((
+                         received_at, toString(log), leaf, toString(sender), event_id,
+                         /* 6: from a router */ source_id != '',
+                         /* 7: an end */ kind = 'call' AND status != 'pending' AND code != 'outcome_unknown',
+                         /* 8: no replay */ replay_of = '',
+                         /* 9: a run */ source_id != '' AND kind = 'call' AND status = 'success' AND replay_of = '',
+                         /* 10: how far it got, since replicas report in any order */
+                         multiIf(kind = 'approval', 1, kind = 'started', 2, code = 'outcome_unknown', 4,
+                             status != 'pending', 5, code = 'approval_required', 0, 3)
+                     ))) AS versions,
+                     arrayMap((e, n) -> n = 1 OR e.5 = '', versions, arrayEnumerateUniq(versions.4, versions.5))
+                         AS firsts,
+                     arrayFilter((e, is_first) -> is_first, versions, firsts) AS originals,
+                     arraySort(e -> (NOT e.6, NOT e.7, e.1, e.3), originals)[1] AS lead,
+                     arraySort(e -> (e.6, e.7, e.7 AND e.4 = lead.4, e.8, e.10, e.1, e.3), originals)[-1] AS latest
+                 FROM events
+                 WHERE {is_candidate} AND {key} GLOBAL IN (
+                     SELECT {key} AS shared FROM events WHERE {is_candidate} GROUP BY shared HAVING count() > 1)
+                 GROUP BY {key})"
+        )
+    }
+}

@@ -1,0 +1,95 @@
+//! The log covers itself: no reply leaves before the read that it answers is recorded, on disk.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use reach_keys::ApiError;
+use reach_schemas::audit::AuditFilter;
+use reach_schemas::ids::new_id;
+use reach_schemas::keys::Grant;
+use reach_schemas::{Event, EventKind, Json, Timestamp};
+use serde::Serialize;
+
+use crate::Collector;
+
+/// How the `tool` of every recorded read begins.
+pub(super) const READ_PREFIX: &str = "reach.audit.";
+
+/// How long ClickHouse may be behind the journal before a read is refused.
+const LAG_PATIENCE: Duration = Duration::from_secs(30);
+/// The same, while inserts are failing.
+const OUTAGE_PATIENCE: Duration = Duration::from_secs(5);
+
+/// Something that the holder of a key did, now.
+pub(super) fn done_by(key: &Grant, event: Event) -> Event {
+    Event {
+        kind: EventKind::Admin,
+        event_id: Some(new_id()),
+        time: Some(Timestamp::now()),
+        agent_id: Some(key.name.clone()),
+        ..event
+    }
+}
+
+/// Records a read that found `count` records, with what else is worth keeping of its reply.
+pub(super) async fn record(
+    collector: &Arc<Collector>,
+    key: &Grant,
+    verb: &str,
+    filter: &AuditFilter,
+    count: u64,
+    reply: impl Serialize,
+) -> Result<(), ApiError> {
+    let mut filter = AuditFilter { cursor: None, ..filter.clone() };
+    // Looking for someone who was erased must not write their name back.
+    let is_erased = filter.user.as_ref().is_some_and(|user| collector.audit.tombstones.has_user(user));
+    let AuditFilter { user, session, q, conditions, .. } = &mut filter;
+    for (text, is_dropped) in
+        [(user, is_erased), (session, count == 0), (q, count == 0), (conditions, count == 0)]
+    {
+        if is_dropped && text.is_some() {
+            *text = Some("[not kept]".into());
+        }
+    }
+    let mut event = Event {
+        input_snapshot: Some(Json::of(&filter)),
+        output_snapshot: Some(Json::of(&reply)),
+        ..done_by(key, Event::new(format!("admin:{}", new_id()), format!("{READ_PREFIX}{verb}")))
+    };
+    collector.redactor.event(&mut event);
+    let before = collector.log.accepted();
+    let end = collector.record(vec![event]).await?;
+    if end == before + 1 {
+        let mut run = collector.audit.latest_reads.lock();
+        *run = if run.end == before { run.start } else { before }..end;
+    }
+    Ok(())
+}
+
+/// Waits until ClickHouse has all that this collector has received, and returns up to when that is. One query
+/// after another need not wait for each other's records, unless it shows them.
+pub(super) async fn wait_until_readable(
+    collector: &Collector,
+    shows_reads: bool,
+) -> Result<Timestamp, ApiError> {
+    let ((now, leaves), reads) = (collector.log.moment(), collector.audit.latest_reads.lock().clone());
+    wait_stored(collector, if reads.end == leaves && !shows_reads { reads.start } else { leaves }).await?;
+    Ok(now)
+}
+
+pub(super) async fn wait_stored(collector: &Collector, leaves: u64) -> Result<(), ApiError> {
+    let mut trouble = None;
+    for _ in 0..LAG_PATIENCE.div_duration_f32(OUTAGE_PATIENCE) as u32 {
+        if tokio::time::timeout(OUTAGE_PATIENCE, collector.log.wait_stored(leaves)).await.is_ok() {
+            return Ok(());
+        }
+        trouble = collector.log.store_trouble();
+        if trouble.is_some() {
+            break;
+        }
+    }
+    let cause = trouble.unwrap_or_else(|| "try again".into());
+    Err(ApiError::unavailable(format!(
+        "ClickHouse is behind the journal, so the answer would be incomplete; {cause}"
+    )))
+}

@@ -1,0 +1,83 @@
+//! Legal holds. The log is their only record: a hold is in force if it was placed and not released.
+
+use std::sync::Arc;
+
+use reach_keys::ApiError;
+use reach_schemas::audit::{Hold, HoldRequest};
+use reach_schemas::keys::Grant;
+use reach_schemas::{Event, Json};
+
+use super::{is_own, subject};
+use crate::Collector;
+use crate::audit::proof::checkpoints;
+use crate::audit::reads::{done_by, wait_stored};
+use crate::audit::sql::Params;
+use crate::error::query_failed;
+use crate::store::Row;
+
+pub(super) const TRACE_ID: &str = "reach:holds";
+const PLACED: &str = "reach.hold";
+const RELEASED: &str = "reach.hold_released";
+const MAX_HOLDS: usize = 500;
+
+pub(crate) async fn in_force(collector: &Collector) -> Result<Vec<Hold>, ApiError> {
+    // Whichever collector took a hold, this makes it readable.
+    checkpoints::heads(collector).await?;
+    let is_hold = format!("trace_id = '{TRACE_ID}' AND {}", is_own());
+    let sql = format!(
+        "SELECT ?fields FROM events WHERE {is_hold} AND tool = '{PLACED}'
+            AND action_id GLOBAL NOT IN (SELECT action_id FROM events WHERE {is_hold} AND tool = '{RELEASED}')
+         ORDER BY received_at, leaf"
+    );
+    let read = |row: Row| {
+        let event = row.into_event().ok()?;
+        let HoldRequest { subject, reason } = event.input_snapshot?.decode().ok()?;
+        Some(Hold {
+            id: event.action_id?,
+            subject,
+            reason,
+            placed_by: event.agent_id?,
+            placed_at: event.time?,
+        })
+    };
+    let rows: Vec<Row> = collector.store.client().query(&sql).fetch_all().await.map_err(query_failed)?;
+    let holds: Option<_> = rows.into_iter().map(read).collect();
+    holds.ok_or_else(|| ApiError::conflict("a legal hold cannot be read; run `reach audit verify`"))
+}
+
+/// Holds for the rows that a hold keeps.
+pub(super) fn keeps(hold: &Hold, params: &mut Params) -> String {
+    hold.subject.as_ref().map_or("1".into(), |subject| subject::is_about(subject, params))
+}
+
+pub(crate) async fn place(
+    collector: &Arc<Collector>,
+    key: &Grant,
+    request: HoldRequest,
+) -> Result<Hold, ApiError> {
+    subject::check(request.subject.as_ref(), Some(&request.reason))?;
+    let _alone = collector.audit.removing.lock().await;
+    if in_force(collector).await?.len() >= MAX_HOLDS {
+        return Err(ApiError::conflict(format!(
+            "{MAX_HOLDS} holds are in force; release some, or hold everything"
+        )));
+    }
+    let request = HoldRequest { reason: collector.redactor.text(&request.reason).into(), ..request };
+    let id = format!("hold-{}", hex::encode(rand::random::<[u8; 6]>()));
+    let event = Event { input_snapshot: Some(Json::of(&request)), ..event_of(&id, PLACED, key) };
+    let placed_at = event.time.unwrap_or_default();
+    wait_stored(collector, collector.record(vec![event]).await?).await?;
+    Ok(Hold { id, subject: request.subject, reason: request.reason, placed_by: key.name.clone(), placed_at })
+}
+
+pub(crate) async fn release(collector: &Arc<Collector>, key: &Grant, id: &str) -> Result<Hold, ApiError> {
+    let hold = in_force(collector).await?.into_iter().find(|hold| hold.id == id);
+    let hold = hold
+        .ok_or_else(|| ApiError::not_found("no such hold is in force; `reach audit hold list` shows them"))?;
+    collector.record(vec![event_of(id, RELEASED, key)]).await?;
+    Ok(hold)
+}
+
+fn event_of(id: &str, operation: &str, key: &Grant) -> Event {
+    Event { action_id: Some(id.into()), ..done_by(key, Event::new(TRACE_ID, operation)) }
+}

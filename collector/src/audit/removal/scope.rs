@@ -1,0 +1,122 @@
+//! Which rows an erasure covers.
+
+use std::sync::Arc;
+
+use reach_keys::ApiError;
+use reach_schemas::Json;
+use reach_schemas::audit::{Hold, Subject};
+
+use super::{holds, is_own, is_policy_set, subject};
+use crate::Collector;
+use crate::audit::reads::READ_PREFIX;
+use crate::audit::sql::{Params, any_of};
+use crate::error::query_failed;
+
+/// How many different search words of recorded reads are looked for in the erased data, newest first.
+const MAX_SEARCHED_WORDS: usize = 2_000;
+
+/// The rows that an erasure covers, as SQL.
+pub(super) struct Scope<'a> {
+    pub(super) collector: &'a Arc<Collector>,
+    pub(super) subject: &'a Subject,
+    pub(super) params: Params,
+    pub(super) events: String,
+    /// Recorded reads, and released holds, that name the subject.
+    pub(super) reads: String,
+}
+
+impl<'a> Scope<'a> {
+    pub(super) async fn new(
+        collector: &'a Arc<Collector>,
+        subject: &'a Subject,
+        holds: &[Hold],
+    ) -> Result<Self, ApiError> {
+        let (mut params, own) = (Params::default(), is_own());
+        let has_data = "(fingerprint != 0 OR user_id != '' OR session_id != '')";
+        let is_about = subject::is_about(subject, &mut params);
+        let events = format!("({is_about} AND {has_data} AND NOT {own} AND NOT {})", is_policy_set());
+        let mut scope = Self { collector, subject, params, events, reads: String::new() };
+
+        let searched = scope.searched_words_in_events().await?;
+        let params = &mut scope.params;
+        let names_subject = match subject {
+            Subject::Match(text) => subject::mentions(text, params),
+            _ => format!("position(payload, {}) > 0", params.text(Json::of(subject.text()).get())),
+        };
+        let searches =
+            searched.chunks(100).map(|words| format!("hasAny({}, {})", searched_words(), params.list(words)));
+        let names_it = any_of(searches.collect::<Vec<_>>().into_iter().chain([names_subject]));
+        let in_force = params.list(&holds.iter().map(|hold| hold.id.clone()).collect::<Vec<_>>());
+        let is_released_hold = format!("trace_id = '{}' AND NOT has({in_force}, action_id)", holds::TRACE_ID);
+        scope.reads =
+            format!("({own} AND {has_data} AND ({} OR {is_released_hold}) AND {names_it})", is_read());
+        Ok(scope)
+    }
+
+    pub(super) fn user(&self) -> Option<String> {
+        matches!(self.subject, Subject::User(_)).then(|| self.subject.text().into())
+    }
+
+    pub(super) async fn fetch<T>(&self, params: &Params, sql: &str) -> Result<Vec<T>, ApiError>
+    where
+        T: clickhouse::RowOwned + clickhouse::RowRead,
+    {
+        params.query(&self.collector.store.client(), sql).fetch_all().await.map_err(query_failed)
+    }
+
+    pub(super) async fn texts(&self, params: &Params, sql: &str) -> Result<Vec<String>, ApiError> {
+        let rows: Vec<(String, u8)> = self.fetch(params, &format!("SELECT *, 0 FROM ({sql})")).await?;
+        Ok(rows.into_iter().map(|(text, _)| text).collect())
+    }
+
+    /// How many rows meet a condition, and in how many traces.
+    pub(super) async fn count_with(&self, params: &Params, condition: &str) -> Result<(u64, u64), ApiError> {
+        let sql = format!("SELECT count(), uniqExact(trace_id) FROM events WHERE {condition}");
+        Ok(self.fetch(params, &sql).await?.pop().unwrap_or_default())
+    }
+
+    pub(super) async fn count(&self, condition: &str) -> Result<(u64, u64), ApiError> {
+        self.count_with(&self.params, condition).await
+    }
+
+    /// An auditor who searched for a person's e-mail address named them too.
+    async fn searched_words_in_events(&self) -> Result<Vec<String>, ApiError> {
+        let sql = format!(
+            "SELECT arrayJoin({}) AS word FROM events WHERE {} AND {}
+             GROUP BY word ORDER BY max(received_at) DESC LIMIT {MAX_SEARCHED_WORDS}",
+            searched_words(),
+            is_own(),
+            is_read()
+        );
+        let mut found = Vec::new();
+        for words in self.texts(&Params::default(), &sql).await?.chunks(20) {
+            let mut params = self.params.clone();
+            let occurs = words.iter().map(|word| format!("max({})", subject::mentions(word, &mut params)));
+            let sql = format!(
+                "SELECT [{}] FROM events WHERE {}",
+                occurs.collect::<Vec<_>>().join(", "),
+                self.events
+            );
+            let occurs: Vec<u8> = self.fetch(&params, &sql).await?.pop().unwrap_or_default();
+            found.extend(
+                words.iter().zip(occurs).filter(|&(_, occurs)| occurs == 1).map(|(word, _)| word.clone()),
+            );
+        }
+        Ok(found)
+    }
+}
+
+pub(super) fn is_read() -> String {
+    format!("startsWith(tool, '{READ_PREFIX}')")
+}
+
+/// The words of a recorded read's free text, less the paths of its conditions.
+fn searched_words() -> String {
+    let texts = ["q", "where", "session"]
+        .map(|name| format!("JSONExtractString(payload, 'input_snapshot', '{name}')"));
+    format!(
+        r#"arrayFilter(word -> length(word) BETWEEN 4 AND 200 AND NOT match(word, '^(args|result|facts)([.[]|$)'),
+            extractAll(concatWithSeparator(' ', {}), '[^\\s"\'=<>~!()*:]+'))"#,
+        texts.join(", ")
+    )
+}

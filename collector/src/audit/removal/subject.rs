@@ -1,0 +1,64 @@
+//! Which rows are about a user, a trace or a text.
+
+use std::collections::BTreeSet;
+
+use reach_keys::ApiError;
+use reach_schemas::Json;
+use reach_schemas::audit::Subject;
+use reach_schemas::limits::MAX_NAME_BYTES;
+
+use crate::audit::sql::{Params, belongs_to};
+
+/// All of a row that can be erased, as one text.
+const ERASABLE: &str = r"concat(user_id, '\n', session_id, '\n', payload)";
+
+/// Refuses an empty subject, which would mean everyone or no one, and an empty reason.
+pub(super) fn check(subject: Option<&Subject>, reason: Option<&str>) -> Result<(), ApiError> {
+    for (name, text) in [("the user, trace or text", subject.map(Subject::text)), ("the reason", reason)] {
+        if text.is_some_and(|text| text.trim().is_empty() || text.len() > MAX_NAME_BYTES) {
+            return Err(ApiError::bad_request(format!("{name} must have from 1 to {MAX_NAME_BYTES} bytes")));
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn is_about(subject: &Subject, params: &mut Params) -> String {
+    match subject {
+        Subject::User(user) => belongs_to("user_id", &params.text(user)),
+        Subject::Trace(trace) => format!("trace_id = {}", params.text(trace)),
+        Subject::Match(text) => mentions(text, params),
+    }
+}
+
+pub(super) fn mentions(text: &str, params: &mut Params) -> String {
+    format!("multiSearchAnyCaseInsensitiveUTF8({ERASABLE}, {})", params.list(&spellings(text)))
+}
+
+/// A payload is JSON as its sender wrote it, so a text may be in it escaped, or within JSON in a string.
+fn spellings(text: &str) -> Vec<String> {
+    let escaped = |text: &str| {
+        let quoted = Json::of(text);
+        quoted.get().strip_prefix('"').and_then(|text| text.strip_suffix('"')).unwrap_or(text).to_owned()
+    };
+    let in_ascii = |text: &str| -> String {
+        let unit = |unit: u16| match u8::try_from(unit) {
+            Ok(byte) if byte.is_ascii() => char::from(byte).into(),
+            _ => format!("\\u{unit:04x}"),
+        };
+        text.encode_utf16().map(unit).collect()
+    };
+    let plain = escaped(text);
+    // Escapes hide the case of a letter from ClickHouse.
+    let by_case = [&plain, &plain.to_lowercase(), &plain.to_uppercase()].map(|text| in_ascii(text));
+    let once: Vec<_> = by_case.into_iter().chain([plain.replace('/', "\\/"), plain]).collect();
+    let twice: Vec<_> = once.iter().map(|text| escaped(text)).collect();
+    BTreeSet::from_iter([text.into()].into_iter().chain(once).chain(twice)).into_iter().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_name_is_sought_in_each_spelling_that_json_allows() {
+        assert_eq!(super::spellings("张三"), [r"\\u5f20\\u4e09", r"\u5f20\u4e09", "张三"]);
+    }
+}

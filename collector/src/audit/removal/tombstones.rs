@@ -1,0 +1,144 @@
+//! Remembers what was erased, by keyed hash, so that late and resent copies arrive erased.
+//!
+//! The key and the hashes stay in this collector's data folder. Neither the log nor ClickHouse has them, so
+//! nobody who reads those can test whether a given person was erased.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::{fs, io};
+
+use hmac::{Hmac, KeyInit, Mac};
+use parking_lot::{Mutex, RwLock};
+use reach_ledger::Record;
+use reach_schemas::Timestamp;
+use serde::{Deserialize, Serialize};
+use sha2::Sha256;
+
+pub(crate) const PEER_PATH: &str = "/api/peer/audit/tombstones";
+
+/// What one erasure leaves to remember.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Erased {
+    pub(crate) at: Timestamp,
+    pub(crate) user: Option<String>,
+    /// With a user, their traces; without, traces that were erased whole.
+    pub(crate) traces: Vec<String>,
+    /// Single events, by `Record::fingerprint`.
+    pub(crate) events: Vec<u64>,
+}
+
+#[derive(Clone, Copy)]
+enum Kind {
+    User = 1,
+    TraceOfUser = 2,
+    WholeTrace = 3,
+    Event = 4,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Marks {
+    #[serde(with = "hex")]
+    key: [u8; 32],
+    /// When each was last erased.
+    erased_at: HashMap<u64, Timestamp>,
+}
+
+pub(crate) struct Tombstones {
+    path: PathBuf,
+    keyed: Hmac<Sha256>,
+    marks: RwLock<Marks>,
+    writing: Mutex<()>,
+}
+
+impl Tombstones {
+    pub(crate) fn open(path: PathBuf) -> io::Result<Self> {
+        let marks = match fs::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                Marks { key: rand::random(), erased_at: HashMap::new() }
+            }
+            read => serde_json::from_slice(&read?)?,
+        };
+        let keyed = Hmac::new_from_slice(&marks.key).map_err(io::Error::other)?;
+        Ok(Self { path, keyed, marks: RwLock::new(marks), writing: Mutex::new(()) })
+    }
+
+    fn mark(&self, kind: Kind, value: impl AsRef<[u8]>) -> u64 {
+        let digest =
+            self.keyed.clone().chain_update([kind as u8]).chain_update(value).finalize().into_bytes();
+        u64::from_be_bytes(digest.first_chunk().copied().unwrap_or_default())
+    }
+
+    /// Returns once they are on disk. Blocks.
+    pub(crate) fn add(&self, erased: &Erased) -> io::Result<()> {
+        let trace_kind = if erased.user.is_some() { Kind::TraceOfUser } else { Kind::WholeTrace };
+        let new = (erased.user.iter().map(|user| self.mark(Kind::User, user)))
+            .chain(erased.traces.iter().map(|trace| self.mark(trace_kind, trace)))
+            .chain(erased.events.iter().map(|event| self.mark(Kind::Event, event.to_be_bytes())));
+        let _writing = self.writing.lock();
+        let mut marks = self.marks.read().clone();
+        marks.erased_at.extend(new.map(|mark| (mark, erased.at)));
+        reach_keys::write_private(&self.path, &serde_json::to_vec(&marks)?)?;
+        *self.marks.write() = marks;
+        Ok(())
+    }
+
+    pub(crate) fn has_user(&self, user: &str) -> bool {
+        self.marks.read().erased_at.contains_key(&self.mark(Kind::User, user))
+    }
+
+    /// Whether an arriving event is a copy of erased data. What an erased user does later, in a new trace, is
+    /// recorded as usual; an event with no time cannot be told from a late one.
+    pub(crate) fn covers(&self, record: &Record) -> bool {
+        let marks = self.marks.read();
+        if marks.erased_at.is_empty() || record.kind == reach_schemas::EventKind::Admin {
+            return false;
+        }
+        let erased_at = |kind, value: &[u8]| marks.erased_at.get(&self.mark(kind, value));
+        let has_trace = |kind| erased_at(kind, record.trace_id.as_bytes()).is_some();
+        let is_of_erased_user = match record.user_id.as_bytes() {
+            [] => has_trace(Kind::TraceOfUser),
+            user => erased_at(Kind::User, user)
+                .is_some_and(|&at| !record.timed || record.time <= at || has_trace(Kind::TraceOfUser)),
+        };
+        is_of_erased_user
+            || has_trace(Kind::WholeTrace)
+            || erased_at(Kind::Event, &record.fingerprint().to_be_bytes()).is_some()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use reach_ledger::Draft;
+    use reach_schemas::Event;
+
+    use super::*;
+
+    #[test]
+    fn late_copies_are_covered_and_new_activity_is_not() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("tombstones.json");
+        let at = "2027-02-01T00:00:00Z".parse().unwrap();
+        let erased = Erased { at, user: Some("alice".into()), traces: vec!["hers".into()], events: vec![] };
+        Tombstones::open(path.clone()).unwrap().add(&erased).unwrap();
+        assert!(!fs::read_to_string(&path).unwrap().contains("alice"));
+
+        let tombstones = Tombstones::open(path).unwrap();
+        let (before, after) = (Some("2027-01-01T00:00:00Z"), Some("2027-03-01T00:00:00Z"));
+        for (trace, user, time, expected) in [
+            ("new", Some("alice"), before, true),
+            ("new", Some("alice"), None, true),
+            ("hers", Some("alice"), after, true),
+            ("hers", None, after, true),
+            ("new", Some("alice"), after, false),
+            ("hers", Some("bob"), before, false),
+        ] {
+            let time = time.map(|time| time.parse().unwrap());
+            let event = Event { user_id: user.map(Into::into), time, ..Event::new(trace, "tool") };
+            assert_eq!(
+                tombstones.covers(Draft::new(event, "app").record()),
+                expected,
+                "{trace} {user:?} {time:?}"
+            );
+        }
+    }
+}

@@ -1,0 +1,209 @@
+//! The routes under `/api/audit`, and those that collectors call on one another.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::header::{CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_TYPE};
+use axum::response::{Html, IntoResponse, Response};
+use axum::routing::{delete, get, post};
+use axum::{Extension, Json, Router};
+use futures_util::StreamExt;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use reach_keys::{ApiError, ApiJson, ApiPath, ApiQuery, Authorized, Keys};
+use reach_ledger::Checkpoint;
+use reach_schemas::audit::{
+    AuditCounts, AuditFilter, AuditPage, ErasureReceipt, ErasureRequest, ExportFormat, Hold, HoldList,
+    HoldRequest, LogHead, LogHeads, MANIFEST_HEADER, Verification,
+};
+use reach_schemas::keys::Permission;
+use serde_json::json;
+use tokio_stream::wrappers::ReceiverStream;
+use tokio_util::io::ReaderStream;
+
+use super::proof::{bundle, checkpoints, evidence};
+use super::query::{self, Selection};
+use super::removal::tombstones::{self, Erased};
+use super::removal::{apply, erasure, holds};
+use super::{export, page, reads, report};
+use crate::Collector;
+
+type Shared = State<Arc<Collector>>;
+type Filter = ApiQuery<AuditFilter>;
+type Reply<T> = Result<Json<T>, ApiError>;
+
+pub(crate) fn routes(keys: &Keys) -> Router<Arc<Collector>> {
+    let for_auditors = Router::new()
+        .route("/api/audit", get(records))
+        .route("/api/audit/counts", get(counts))
+        .route("/api/audit/chain", get(chain))
+        .route("/api/audit/export/{format}", get(export))
+        .route("/api/audit/report", get(report))
+        .route("/api/audit/checkpoints", get(heads))
+        .route("/api/audit/evidence", get(evidence))
+        .route("/api/audit/verification", post(verification))
+        .route("/api/audit/bundle", post(bundle))
+        .route("/api/audit/holds", get(list_holds));
+    let for_admins = Router::new()
+        .route("/api/audit/erasures", post(erase))
+        .route("/api/audit/holds", post(place_hold))
+        .route("/api/audit/holds/{id}", delete(release_hold))
+        .route(checkpoints::PEER_PATH, post(own_heads))
+        .route(tombstones::PEER_PATH, post(remember))
+        .route(apply::PEER_PATH, post(catch_up));
+    keys.protect(&[Permission::Audit], for_auditors)
+        .merge(keys.protect(&[Permission::Admin], for_admins))
+        .merge(page::routes())
+}
+
+async fn records(
+    State(collector): Shared,
+    Extension(key): Authorized,
+    ApiQuery(filter): Filter,
+) -> Reply<AuditPage> {
+    if filter.group_by.is_some() {
+        return Err(ApiError::bad_request("`group_by` is for /api/audit/counts"));
+    }
+    let page = query::page(&collector, filter.clone()).await?;
+    let reply = json!({"total": page.total, "returned": page.records.len()});
+    reads::record(&collector, &key, "query", &filter, page.total, reply).await?;
+    Ok(Json(page))
+}
+
+async fn counts(
+    State(collector): Shared,
+    Extension(key): Authorized,
+    ApiQuery(filter): Filter,
+) -> Reply<AuditCounts> {
+    let counts = query::counts(Selection::new(&collector, filter.clone()).await?).await?;
+    reads::record(&collector, &key, "counts", &filter, counts.total, json!({"total": counts.total})).await?;
+    Ok(Json(counts))
+}
+
+async fn chain(
+    State(collector): Shared,
+    Extension(key): Authorized,
+    ApiQuery(filter): Filter,
+) -> Reply<reach_schemas::Chain> {
+    let trace = filter.trace.as_deref().ok_or_else(|| ApiError::bad_request("give `trace`"))?;
+    let chain = crate::traces::chain(&collector, trace).await?;
+    let steps = chain.steps.len() as u64;
+    reads::record(&collector, &key, "chain", &filter, steps, json!({"steps": steps})).await?;
+    Ok(Json(chain))
+}
+
+async fn export(
+    State(collector): Shared,
+    Extension(key): Authorized,
+    ApiPath(format): ApiPath<ExportFormat>,
+    ApiQuery(filter): Filter,
+) -> Result<Response, ApiError> {
+    let (file, manifest) = export::export(&Selection::new(&collector, filter).await?, format).await?;
+    let reply = json!({"format": format, "count": manifest.count, "sha256": manifest.sha256});
+    reads::record(&collector, &key, "export", &manifest.query, manifest.count, reply).await?;
+    let content_type = match format {
+        ExportFormat::Csv => "text/csv; charset=utf-8",
+        ExportFormat::Jsonl => "application/x-ndjson",
+        ExportFormat::Xlsx => "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+        ExportFormat::Parquet => "application/vnd.apache.parquet",
+    };
+    let headers = [
+        (CONTENT_TYPE, content_type.to_owned()),
+        (CONTENT_LENGTH, manifest.bytes.to_string()),
+        (CONTENT_DISPOSITION, format!("attachment; filename=audit.{format}")),
+    ];
+    let manifest =
+        utf8_percent_encode(reach_schemas::Json::of(&manifest).get(), NON_ALPHANUMERIC).to_string();
+    let body = Body::from_stream(ReaderStream::with_capacity(tokio::fs::File::from_std(file), 256 << 10));
+    Ok((headers, [(MANIFEST_HEADER, manifest)], body).into_response())
+}
+
+async fn report(
+    State(collector): Shared,
+    Extension(key): Authorized,
+    ApiQuery(filter): Filter,
+) -> Result<Html<String>, ApiError> {
+    if filter.kind.is_some() {
+        return Err(ApiError::bad_request("a report is about actions, so leave out `kind`"));
+    }
+    let (page, actions) = report::report(&Selection::new(&collector, filter.clone()).await?).await?;
+    reads::record(&collector, &key, "report", &filter, actions, json!({"actions": actions})).await?;
+    Ok(Html(page))
+}
+
+async fn heads(State(collector): Shared) -> Reply<LogHeads> {
+    checkpoints::heads(&collector).await.map(Json)
+}
+
+/// It hands over every row, so it is a read like any other.
+async fn evidence(State(collector): Shared, Extension(key): Authorized) -> Result<Body, ApiError> {
+    reads::record(&collector, &key, "verify", &AuditFilter::default(), 0, json!({"checked_by": "client"}))
+        .await?;
+    Ok(Body::from_stream(ReceiverStream::new(evidence::stream(collector)).map(Ok::<_, Infallible>)))
+}
+
+async fn verification(State(collector): Shared, Extension(key): Authorized) -> Reply<Verification> {
+    let verification = evidence::verify(&collector).await?;
+    let reply = json!({"checked_by": "server", "ok": verification.ok});
+    reads::record(&collector, &key, "verify", &AuditFilter::default(), 0, reply).await?;
+    Ok(Json(verification))
+}
+
+async fn bundle(
+    State(collector): Shared,
+    Extension(key): Authorized,
+    ApiQuery(filter): Filter,
+    ApiJson(earlier): ApiJson<Vec<Checkpoint>>,
+) -> Result<Response, ApiError> {
+    let bundle = bundle::bundle(&Selection::new(&collector, filter).await?, &earlier).await?;
+    let count = bundle.logs.iter().map(|log| log.records.len() as u64).sum();
+    reads::record(&collector, &key, "prove", &bundle.query, count, json!({"count": count})).await?;
+    Ok(collector.compute(move || Json(bundle).into_response()).await)
+}
+
+async fn erase(
+    State(collector): Shared,
+    Extension(key): Authorized,
+    ApiJson(request): ApiJson<ErasureRequest>,
+) -> Reply<ErasureReceipt> {
+    // It goes on if its caller goes away.
+    let job = tokio::spawn(async move { erasure::erase(&collector, &key, &request).await });
+    job.await.map_err(ApiError::unavailable)?.map(Json)
+}
+
+async fn list_holds(State(collector): Shared) -> Reply<HoldList> {
+    Ok(Json(HoldList { holds: holds::in_force(&collector).await? }))
+}
+
+async fn place_hold(
+    State(collector): Shared,
+    Extension(key): Authorized,
+    ApiJson(hold): ApiJson<HoldRequest>,
+) -> Reply<Hold> {
+    holds::place(&collector, &key, hold).await.map(Json)
+}
+
+async fn release_hold(
+    State(collector): Shared,
+    Extension(key): Authorized,
+    ApiPath(id): ApiPath<String>,
+) -> Reply<Hold> {
+    holds::release(&collector, &key, &id).await.map(Json)
+}
+
+async fn own_heads(State(collector): Shared) -> Reply<Vec<LogHead>> {
+    checkpoints::own_heads(&collector).await.map(Json)
+}
+
+async fn remember(State(collector): Shared, request: axum::extract::Request) -> Reply<()> {
+    // A user can have more traces than fit in the usual limit of a JSON body.
+    let erased: Erased =
+        serde_json::from_slice(&collector.read_body(request).await?).map_err(ApiError::bad_request)?;
+    erasure::remember(&collector, erased).await.map(Json)
+}
+
+async fn catch_up(State(collector): Shared) -> Reply<()> {
+    let job = tokio::spawn(async move { apply::catch_up(&collector).await });
+    job.await.map_err(ApiError::unavailable)?.map(Json)
+}

@@ -1,0 +1,94 @@
+//! SQL in which users' text is always a bound parameter.
+
+use clickhouse::Client;
+use clickhouse::query::Query;
+use reach_ledger::Ranges;
+
+/// Past this much memory, a sort or a grouping goes to disk.
+const SPILL_BYTES: &str = "268435456";
+
+/// The payload, in a form that ClickHouse's JSON functions can read. They take one number beyond 64 bits, or
+/// half a surrogate pair, as a fault of the whole document, which would hide its record from every filter.
+pub(super) const JSON: &str = r#"if(isValidJSON(payload), payload, arrayStringConcat(arrayMap(
+    token -> if(match(token, '^[-0-9]([0-9]{18,}$|.*[eE])'), concat('"', token, '"'),
+        replaceRegexpAll(token, '\\\\u[dD][89a-fA-F]', '\\\\uFF')),
+    extractAll(payload, '("([^"\\\\]|\\\\.)*"|[-0-9][-+.0-9eE]*|[^-"0-9]+)'))))"#;
+
+/// The parameters of one or more statements. Each method returns the SQL that stands for its value.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Params {
+    texts: Vec<String>,
+}
+
+impl Params {
+    pub(super) fn text(&mut self, text: impl Into<String>) -> String {
+        self.texts.push(text.into());
+        format!("{{p{}:String}}", self.texts.len() - 1)
+    }
+
+    /// An array of texts. It must stay under ClickHouse's 128 KiB for a parameter.
+    pub(super) fn list(&mut self, texts: &[String]) -> String {
+        format!("JSONExtract({}, 'Array(String)')", self.text(reach_schemas::Json::of(texts).get()))
+    }
+
+    /// The text at a path in the payload: a string's characters, or any other value's JSON. Empty if absent.
+    pub(super) fn value_at(&mut self, path: &[impl AsRef<str>]) -> String {
+        let steps = path.iter().map(|step| {
+            let step = step.as_ref();
+            match step.strip_prefix('[').and_then(|index| index.strip_suffix(']')?.parse::<u32>().ok()) {
+                Some(index) => (u64::from(index) + 1).to_string(),
+                None => self.text(step),
+            }
+        });
+        format!("JSONExtractString({JSON}, {})", steps.collect::<Vec<_>>().join(", "))
+    }
+
+    pub(super) fn query(&self, client: &Client, sql: &str) -> Query {
+        let query = client
+            .query(sql)
+            .with_setting("max_bytes_before_external_sort", SPILL_BYTES)
+            .with_setting("max_bytes_before_external_group_by", SPILL_BYTES)
+            // Lists of leaves are written out.
+            .with_setting("max_query_size", "67108864")
+            .with_setting("max_ast_elements", "10000000")
+            .with_setting("max_expanded_ast_elements", "10000000");
+        self.texts
+            .iter()
+            .enumerate()
+            .fold(query, |query, (place, text)| query.param(&format!("p{place}"), text))
+    }
+}
+
+/// Holds for the rows with these leaves.
+pub(super) fn leaf_is_in(leaves: &Ranges) -> String {
+    let (short, long): (Vec<_>, Vec<_>) = leaves.iter().partition(|range| range.end() - range.start() < 256);
+    let listed: Vec<_> = short.into_iter().flatten().map(|leaf| leaf.to_string()).collect();
+    let listed = (!listed.is_empty()).then(|| format!("leaf IN ({})", listed.join(",")));
+    any_of(
+        long.iter().map(|range| format!("leaf BETWEEN {} AND {}", range.start(), range.end())).chain(listed),
+    )
+}
+
+pub(super) fn any_of(conditions: impl IntoIterator<Item = String>) -> String {
+    format!("({})", conditions.into_iter().chain(["0".into()]).collect::<Vec<_>>().join(" OR "))
+}
+
+/// Holds for the rows that have this user or session, and for those of their traces that have none: a span
+/// often leaves that to its root.
+pub(super) fn belongs_to(column: &str, value: &str) -> String {
+    format!(
+        "(trace_id GLOBAL IN (SELECT trace_id FROM events WHERE {column} = {value})
+            AND ({column} = {value} OR {}))",
+        names_no(column)
+    )
+}
+
+/// Holds for the rows that never had a user or session, unlike those that lost theirs to an erasure.
+pub(super) fn names_no(column: &str) -> String {
+    format!("({column} = '' AND length(identity_seal) = 16)")
+}
+
+/// An instant, held within what the columns can store.
+pub(super) fn instant(time: reach_schemas::Timestamp) -> String {
+    format!("fromUnixTimestamp64Nano(toInt64({}), 'UTC')", time.as_nanosecond().clamp(0, i64::MAX.into()))
+}

@@ -1,0 +1,224 @@
+//! Erasure and legal holds.
+
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use super::{files_holding, findings, ids, refund, with};
+use crate::support::{ADMIN_KEY, Reply, Sandbox, Server, eventually};
+
+const USER: &str = "zqxjuserkvw";
+/// One word each, with no run that a compressor would fold.
+const MARKERS: [&str; 5] = [USER, "wvkmailjxq", "jqzresultxv", "xkvsessionqz", "vjqchildzxk"];
+
+fn her_events() -> Vec<Value> {
+    let [user, mail, result, session, child] = MARKERS;
+    vec![
+        with(
+            refund("a", user, 1),
+            json!({"input_snapshot": {"mail": mail}, "error": result, "session_id": session.repeat(12)}),
+        ),
+        json!({"trace_id": "tr_otel", "event_id": "child", "tool": "search", "output_snapshot": child}),
+        json!({"trace_id": "tr_otel", "event_id": "root", "tool": "agent", "kind": "span", "user_id": user}),
+    ]
+}
+
+/// Every row of every table, decompressed, and the files that hold the text as it is.
+#[track_caller]
+fn places_holding(server: &Server, text: &str) -> Vec<String> {
+    let tables = server.sql("SELECT name FROM system.tables WHERE database = currentDatabase()");
+    assert!(tables.contains("events"));
+    let tables = tables.lines().filter(|table| server.sql(&format!("SELECT * FROM {table}")).contains(text));
+    let files = files_holding(&server.data_dir(), text).into_iter().map(|path| path.display().to_string());
+    let is_indexed = server.get(&format!("/api/search?q={text}"))["total"] != 0;
+    tables.map(String::from).chain(files).chain(is_indexed.then(|| "the index".into())).collect()
+}
+
+#[test]
+fn an_erased_user_is_gone_from_disk_and_the_log_still_verifies() {
+    let mut server = Server::start();
+    let bystander = with(refund("bob", "bob", 2), json!({"trace_id": "tr_a"}));
+    server.ingest(&[her_events(), vec![bystander]].concat());
+    server.sandbox.write("before", server.reach(&["audit", "checkpoint"]).exits(0).stdout);
+    assert_eq!(ids(&server, &["--user", USER]), ["a", "child"]);
+    assert_eq!(ids(&server, &["--q", MARKERS[1]]), ["a"]);
+    server.settle();
+    assert!(MARKERS.iter().all(|marker| !places_holding(&server, marker).is_empty()));
+
+    let erase = ["audit", "erase", "--user", USER, "--json", "--reason", &format!("asked by {USER}")]
+        .map(String::from);
+    let erase = |flags: &[&str]| server.reach(&[&erase.each_ref().map(String::as_str), flags].concat());
+    let preview = erase(&["--dry-run"]).exits(0).json();
+    assert_eq!([&preview["events"], &preview["traces"], &preview["audit_reads"]], [3, 2, 2]);
+    assert!(erase(&[]).exits(2).stderr.contains("--yes"), "it asks first");
+    assert_eq!(ids(&server, &["--user", USER]), ["a", "child"]);
+
+    let parts = "SELECT name FROM system.parts WHERE database = currentDatabase() AND table = 'events'";
+    let old_parts = server.sql(parts);
+    let receipt = erase(&["--yes"]).exits(0).json();
+    assert!(receipt["out_of_reach"].to_string().contains("backups"));
+    assert!(server.sql(parts).lines().all(|part| !old_parts.lines().any(|old| old == part)));
+
+    // Copies that come late, and looking for her again, must not bring her back.
+    server.restart();
+    server.ingest(&her_events());
+    assert_eq!(ids(&server, &["--user", USER, "--q", MARKERS[1]]), [""; 0]);
+    server.settle();
+    for marker in MARKERS {
+        assert_eq!(places_holding(&server, marker), [""; 0], "{marker}");
+    }
+    assert_eq!(findings(&server, &["--checkpoint", "before"]), [""; 0]);
+    assert_eq!(ids(&server, &["--where", "args.amount=2", "--user", "bob"]), ["bob"]);
+    let left = server.get("/api/audit?trace=tr_a");
+    assert_eq!((&left["total"], &left["records"][1]["receipt"]["erased"]), (&json!(2), &json!(true)));
+    let record = &server.get("/api/audit?kind=admin&tool=reach.erasure")["records"][0];
+    assert_eq!((&record["action_id"], &record["agent_id"]), (&receipt["erasure_id"], &json!("admin")));
+}
+
+#[test]
+fn mentions_are_shown_and_can_be_erased_however_they_were_spelt() {
+    let server = Server::start();
+    server.ingest(&[refund("a", "张三", 1), refund("b", "bob", 1), refund("c", "cy", 1)]);
+    let escaped =
+        r#"{"trace_id": "tr_other", "event_id": "d", "tool": "mail", "input_snapshot": "to \u5F20\u4e09"}"#;
+    Reply::of(server.request(Method::POST, "/v1/events", ADMIN_KEY).body(escaped)).expect(200);
+
+    let erase = |subject: [&str; 2]| {
+        server.reach(&[&["audit", "erase", "--reason", "t-1", "--yes", "--json"], &subject[..]].concat())
+    };
+    let receipt = erase(["--user", "张三"]).exits(0).json();
+    assert_eq!((&receipt["events"], &receipt["mentioned_in"]), (&json!(1), &json!(["tr_other"])));
+    assert_eq!(erase(["--match", "张三"]).exits(0).json()["events"], 1);
+    assert_eq!(erase(["--trace", "tr_b"]).exits(0).json()["events"], 1);
+    erase(["--match", " "]).exits(2);
+    assert_eq!(erase(["--trace", "reach:removals"]).exits(0).json()["events"], 0);
+    assert_eq!(ids(&server, &["--where", "args!=x"]), ["c"]);
+    assert_eq!(findings(&server, &[]), [""; 0]);
+}
+
+#[test]
+fn a_legal_hold_blocks_erasure_until_it_is_released() {
+    let server = Server::start();
+    server.ingest(&her_events());
+    let hold = server.reach(&["audit", "hold", "add", "--user", USER, "--reason", "case 17"]).exits(0).stdout;
+    assert!(server.reach(&["audit", "hold", "list"]).exits(0).stdout.contains("case 17"));
+    for subject in [["--user", USER], ["--trace", "tr_otel"], ["--match", MARKERS[1]]] {
+        let refused =
+            server.reach(&[&["audit", "erase", "--reason", "t-1", "--yes"], &subject[..]].concat()).exits(1);
+        assert!(refused.stderr.contains(hold.trim()), "{refused:?}");
+    }
+    assert_eq!(ids(&server, &["--user", USER]), ["a", "child"]);
+
+    server.reach(&["audit", "hold", "release", hold.trim()]).exits(0);
+    server.reach(&["audit", "hold", "release", hold.trim()]).exits(1);
+    server.reach(&["audit", "erase", "--user", USER, "--reason", "t-1", "--yes"]).exits(0);
+    assert_eq!(places_holding(&server, USER), [""; 0]);
+    assert_eq!(server.get("/api/audit/holds"), json!({"holds": []}));
+}
+
+#[test]
+fn an_erasure_that_was_cut_short_is_finished_at_the_next_start() {
+    let mut server = Server::start();
+    server.ingest(&her_events());
+    // Mutations wait while merges are stopped, and the setting ends with the engine.
+    server.sql("SYSTEM STOP MERGES events");
+    let mut erasing = server.command(ADMIN_KEY);
+    erasing
+        .args(["audit", "erase", "--user", USER, "--reason", "t-1", "--yes"])
+        .stderr(std::process::Stdio::null());
+    let mut erasing = erasing.spawn().unwrap();
+    eventually("the record", || {
+        server.sql("SELECT tool FROM events").contains("reach.erasure").then_some(())
+    });
+    server.restart();
+    assert!(!erasing.wait().unwrap().success());
+    eventually("the job to end", || {
+        MARKERS.iter().all(|marker| places_holding(&server, marker).is_empty()).then_some(())
+    });
+    assert_eq!(findings(&server, &[]), [""; 0]);
+}
+
+#[test]
+fn erasure_reaches_the_gateway_and_frees_no_idempotency_key() {
+    let sandbox = Sandbox::new();
+    let tool = "{name: note, namespace: crm, command: [echo, '{text}'], risk: write, parameters: {text: {type: string}}}";
+    sandbox.write("tools.yaml", format!("tools: [{tool}]"));
+    sandbox.write(
+        "policies.yaml",
+        "policies:\n  - {name: notes, effect: allow, tool: crm.note, conditions: {role: support}}\n",
+    );
+    let server = Server::start_in(sandbox, &[], &[]);
+    let key = server.add_key(&["bot", "--can", "call", "--role", "support"]);
+    let action = json!({"type": "crm.note", "payload": {"text": MARKERS[1]}, "idempotency_key": "k1", "actor": {"delegated_by": USER}});
+    server.post("/v1/actions", &key, &action).expect(200);
+    let record = eventually("the call's record", || {
+        server.get("/api/audit?status=success")["records"].get(0).cloned()
+    });
+    assert!(record["policy_text"].as_str().unwrap().contains("name: notes"), "{record}");
+
+    assert_eq!(
+        server
+            .reach(&["audit", "erase", "--user", USER, "--reason", "t-1", "--yes", "--json"])
+            .exits(0)
+            .json()["events"],
+        2
+    );
+    assert_eq!([places_holding(&server, USER), places_holding(&server, MARKERS[1])].concat(), [""; 0]);
+    assert_eq!(findings(&server, &[]), [""; 0]);
+    server.post("/v1/actions", &key, &action).expect(409);
+}
+
+#[test]
+fn any_collector_verifies_and_erases_for_all() {
+    let database = Server::start();
+    let url = std::fs::read_to_string(database.data_dir().join("clickhouse/url")).unwrap();
+    let mut both = [(); 2].map(|()| Server::start_in(Sandbox::new(), &["--clickhouse", url.trim()], &[]));
+    let peers = format!("peers: ['{}', '{}']", both[0].url, both[1].url);
+    for collector in &mut both {
+        collector.sandbox.write("reach.yaml", &peers);
+        collector.restart();
+    }
+    let [first, mut second] = both;
+    let numbered =
+        |seq: u64| with(refund(&format!("n{seq}"), "bob", 1), json!({"source_id": "r", "seq": seq}));
+    first.ingest(&[her_events(), vec![numbered(0), numbered(2)]].concat());
+    assert_eq!(findings(&second, &[]), ["gap"]);
+    second.ingest(&[her_events(), vec![numbered(1)]].concat());
+    assert_eq!(
+        ids(&first, &["--user", USER]),
+        ["a", "child"],
+        "a resend through another collector counts once"
+    );
+    first.sandbox.write("keys", first.reach(&["audit", "pubkey"]).exits(0).stdout);
+
+    assert_eq!(
+        first
+            .reach(&["audit", "erase", "--user", USER, "--reason", "t-1", "--yes", "--json"])
+            .exits(0)
+            .json()["events"],
+        6
+    );
+    second.ingest(&her_events());
+    for marker in MARKERS {
+        assert_eq!(places_holding(&database, marker), [""; 0]);
+        assert!(
+            [&first, &second].iter().all(|collector| files_holding(&collector.data_dir(), marker).is_empty())
+        );
+    }
+    assert_eq!(findings(&first, &["--public-key", "keys"]), [""; 0]);
+    second.signal(rustix::process::Signal::TERM);
+    assert_eq!(findings(&first, &["--public-key", "keys"]), [""; 0], "its last checkpoint stands in");
+}
+
+#[test]
+fn many_scattered_events_are_erased_at_once() {
+    let server = Server::start();
+    let event = |number: usize| refund(&format!("e{number}"), ["ann", "bob"][number % 2], 1);
+    server.ingest(&(0..11_000).map(event).collect::<Vec<_>>());
+    server.reach(&["audit", "erase", "--user", "ann", "--reason", "t-1", "--yes"]).exits(0);
+    let counts = server.get("/api/audit/counts?group_by=user,args.amount")["groups"].clone();
+    assert_eq!([&counts[0]["values"], &counts[1]["values"]], [&json!(["", ""]), &json!(["bob", "1"])]);
+    assert_eq!(
+        server.reach(&["audit", "verify", "--json"]).exits(0).json()["logs"][0]["without_payload"],
+        5500
+    );
+}
