@@ -1,5 +1,6 @@
 //! `reach serve`, and the commands that look after its data.
 
+mod backup;
 mod destination;
 mod operation;
 mod server;
@@ -9,6 +10,8 @@ use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use reach_collector::{Part, Settings, engine};
+
+use tokio::signal::unix::{SignalKind, signal};
 
 use crate::shared::logging::{self, LogFormat};
 use crate::shared::{Exit, StopSignals, local, output};
@@ -22,6 +25,16 @@ pub(crate) enum Command {
         reach serve --listen 0.0.0.0:4318 --clickhouse http://reach@clickhouse:8123/reach"
     )]
     Serve(Serve),
+    /// Have the running server write a backup, and print its path
+    #[command(after_help = "Example:\n  mv \"$(reach backup)\" /mnt/backups/")]
+    Backup {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Make a new data folder from a backup
+    #[command(after_help = "Example:\n  reach restore /mnt/backups/reach-2027*.tar.zst --data-dir /var/lib/reach")]
+    Restore(backup::Restore),
     /// The embedded ClickHouse
     #[command(subcommand, after_help = "Example:\n  reach engine fetch")]
     Engine(EngineCommand),
@@ -73,6 +86,8 @@ pub(crate) enum EngineCommand {
 pub(crate) async fn run(command: Command) -> anyhow::Result<Exit> {
     match command {
         Command::Serve(flags) => serve(flags).await?,
+        Command::Backup { json } => backup::back_up(json).await?,
+        Command::Restore(flags) => backup::restore(flags).await?,
         Command::Engine(EngineCommand::Fetch { json }) => {
             logging::start("info", LogFormat::Text);
             let path = engine::library().await?;
@@ -99,6 +114,8 @@ async fn serve(flags: Serve) -> anyhow::Result<()> {
         collector: flags.collector.or(file.collector),
         ..file
     };
+    // With a handler, a write past `ulimit -f` fails as on a full disk, and does not kill the server.
+    let _file_too_large = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
     let server = Server::start(&flags.config_dir, settings).await?;
     let mut stop = StopSignals::listen()?;
     let announcement = local::announce(&server.url, &server.data_dir)

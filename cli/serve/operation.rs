@@ -9,6 +9,8 @@ use axum::routing::get;
 use axum::{Json, Router};
 use reach_collector::{Collector, Metrics};
 use reach_keys::ApiError;
+use reach_schemas::api::Backup;
+use reach_schemas::keys::{Grant, KeyInfo, NewKey};
 use reach_schemas::openapi::OpenApi;
 use serde_json::{Value, json};
 
@@ -62,10 +64,17 @@ async fn openapi(State(parts): State<Parts>) -> Json<Value> {
     let mut api = OpenApi::default();
     if parts.collector.is_some() {
         reach_collector::describe(&mut api);
+        let backup = api.route("POST", "/api/backup", "Write a backup on the server's disk");
+        backup.needs("admin").reply::<Backup>(200, "It is whole.").add();
     }
     if parts.gateway.is_some() {
         reach_router::gateway::describe(&mut api);
     }
+    api.route("GET", "/api/keys", "List the keys").needs("admin").reply::<Vec<KeyInfo>>(200, "Oldest first.").add();
+    let adding = api.route("POST", "/api/keys", "Make a key").needs("admin").body::<Grant>();
+    adding.reply::<NewKey>(200, "The key, which is shown only now.").add();
+    let revoking = api.route("DELETE", "/api/keys/{name}", "Revoke a key").needs("admin");
+    revoking.reply::<Grant>(200, "What it could do.").add();
     api.route("GET", "/healthz", "Whether the server is alive").reply::<Value>(200, "It is.").add();
     api.route("GET", "/readyz", "Whether it can do all its work").reply::<Value>(200, "It can.").add();
     api.route("GET", "/metrics", "Counters and gauges")

@@ -16,7 +16,7 @@ use reach_keys::Keys;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::destination;
+use super::{backup, destination};
 use super::operation::{self, Parts};
 use crate::gateway::{self, Gateway};
 use crate::shared::local;
@@ -53,7 +53,7 @@ impl Server {
             local::variable("REACH_ADMIN_KEY").map_or_else(|| reach_keys::admin_key_in(&data_dir), Ok);
         let admin_key = admin_key.context("cannot keep the admin key in the data folder")?;
         let keys =
-            Keys::open(settings.keys_file.clone().unwrap_or_else(|| data_dir.join("keys.json")), &admin_key)?;
+            Keys::open(settings.keys_path(&data_dir), &admin_key)?;
         keys.follow_file();
 
         let metrics = Arc::new(Metrics::default());
@@ -75,6 +75,9 @@ impl Server {
                 collector.erase_in_gateway_with(destination::eraser(router.clone()));
             }
             parts.gateway = Some(router);
+        }
+        if let Some(collector) = &parts.collector {
+            routes = routes.merge(backup::routes(&keys, collector.clone(), parts.gateway.clone(), data_dir.clone()));
         }
         let recorder = destination::key_recorder(parts.collector.clone(), parts.gateway.clone());
         let routes =

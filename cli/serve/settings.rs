@@ -1,10 +1,14 @@
 //! Reads the server's keys of `reach.yaml`.
 
+use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::path::Path;
 
 use anyhow::{Context, bail};
 use reach_collector::Settings;
+use reach_policy::{ConfigError, Source, suggest};
+use schemars::schema_for;
+use serde::de::IgnoredAny;
 
 /// The settings of a config folder, with paths taken from that folder. No file means the defaults.
 pub(super) fn load(config_dir: &Path) -> anyhow::Result<Settings> {
@@ -12,19 +16,38 @@ pub(super) fn load(config_dir: &Path) -> anyhow::Result<Settings> {
         bail!("{} is not a folder; `reach init DIR` makes one", config_dir.display());
     }
     let path = config_dir.join("reach.yaml");
-    let text = match std::fs::read_to_string(&path) {
+    let source = match std::fs::read_to_string(&path) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Settings::default()),
-        read => read.with_context(|| format!("cannot read {}", path.display()))?,
+        read => Source::new(path.to_string_lossy(), read.with_context(|| format!("cannot read {}", path.display()))?),
     };
-    let settings: Option<Settings> =
-        serde_saphyr::from_str(&text).with_context(|| path.display().to_string())?;
-    let mut settings = settings.unwrap_or_default();
+    check_keys(&source)?;
+    let mut settings: Settings = source.parse()?;
     let tls_files = settings.tls.iter_mut().flat_map(|tls| [&mut tls.certificate, &mut tls.key]);
     let checkpoint_folder = settings.checkpoints.iter_mut().flat_map(|sent| &mut sent.folder);
-    for path in
-        tls_files.chain(checkpoint_folder).chain(&mut settings.data_dir).chain(&mut settings.keys_file)
-    {
-        *path = config_dir.join(&path);
+    let optional = [&mut settings.data_dir, &mut settings.keys_file, &mut settings.backup_dir];
+    for path in tls_files.chain(checkpoint_folder).chain(optional.into_iter().flatten()) {
+        *path = resolve(config_dir, path);
     }
     Ok(settings)
+}
+
+fn resolve(config_dir: &Path, path: &Path) -> std::path::PathBuf {
+    match (path.strip_prefix("~"), dirs::home_dir()) {
+        (Ok(below), Some(home)) => home.join(below),
+        _ => config_dir.join(path),
+    }
+}
+
+/// The collector and the router each pass over the other's keys, so neither can tell that one is misspelt.
+fn check_keys(source: &Source) -> Result<(), ConfigError> {
+    let schemas = [schema_for!(Settings), schema_for!(reach_router::Settings)];
+    let properties = schemas.iter().filter_map(|schema| schema.get("properties")?.as_object());
+    let known: Vec<&str> = properties.flat_map(|properties| properties.keys().map(String::as_str)).collect();
+    let written: BTreeMap<String, IgnoredAny> = source.parse()?;
+    let Some(unknown) = written.keys().find(|key| !known.contains(&key.as_str())) else { return Ok(()) };
+    let help = match suggest(unknown, known.iter().copied()) {
+        Some(meant) => format!("did you mean `{meant}`?"),
+        None => format!("the keys are {}", known.join(", ")),
+    };
+    Err(source.error_at(&[unknown], format!("unknown key `{unknown}`")).with_help(help))
 }

@@ -19,6 +19,8 @@ pub(crate) enum LogFormat {
 pub(crate) fn start(default_filter: &str, format: LogFormat) {
     let filter = EnvFilter::try_from_env("REACH_LOG").unwrap_or_else(|_| EnvFilter::new(default_filter));
     let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(move || MaskedStderr(format));
+    // Reporting a failed write would panic, and a full disk must not take a thread with it.
+    let logs = logs.log_internal_errors(false);
     // This fails only if logging has started already.
     let _ = match format {
         LogFormat::Text => logs.with_target(false).with_ansi(io::stderr().is_terminal()).try_init(),

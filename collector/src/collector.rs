@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use reach_keys::Keys;
 use reach_schemas::Redactor;
 use reach_schemas::openapi::OpenApi;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -21,10 +21,9 @@ use crate::engine::Engine;
 use crate::http::BodyBudget;
 use crate::log::Log;
 use crate::peers::{Peers, refuse_own_questions};
-use crate::store::{Address, Inserter, Store, StoreError};
-use crate::{Metrics, Settings, StartError, ingest, otlp, search, status, traces};
+use crate::store::{Inserter, Store, StoreError};
+use crate::{Metrics, Settings, StartError, backup, ingest, otlp, search, status, traces};
 
-const DEFAULT_JOURNAL_LIMIT_MIB: u32 = 8192;
 /// How long a stopping collector goes on storing. What is left waits in the journal for the next start.
 const DRAIN_PATIENCE: Duration = Duration::from_secs(10);
 
@@ -75,31 +74,16 @@ impl Collector {
         let Start { data_dir, settings, keys, admin_key, metrics } = start;
         let redactor =
             Redactor::new(&settings.redaction).map_err(|error| StartError::Settings(error.to_string()))?;
-        let redactor = redactor.with_secrets([admin_key.clone()]);
-        let journal_limit =
-            u64::from(settings.journal_limit_mib.map_or(DEFAULT_JOURNAL_LIMIT_MIB, NonZero::get)) << 20;
-        let folder = data_dir.clone();
+        // A short key, as on a laptop, may well be an ordinary word.
+        let redactor = redactor.with_secrets((admin_key.len() >= 16).then(|| admin_key.clone()));
+        backup::check_not_half_restored(&data_dir)?;
+        let (folder, journal_limit) = (data_dir.clone(), settings.journal_limit());
         let log = Arc::new(crate::blocking(move || Log::open(&folder, journal_limit)).await?);
         let audit = Audit::open(&data_dir)?;
         let peers = Peers::new(&settings.peers, admin_key, log.id())?;
 
-        let (engine, address) = match (&settings.clickhouse, &settings.cluster) {
-            (Some(url), _) => {
-                let password = std::env::var("REACH_CLICKHOUSE_PASSWORD").ok();
-                (None, watch::channel(Address::parse(url, password).map_err(StartError::Settings)?).1)
-            }
-            (None, Some(_)) => {
-                return Err(StartError::Settings(
-                    "`cluster` needs `clickhouse`, the URL of one of its nodes".into(),
-                ));
-            }
-            (None, None) => {
-                let engine = Engine::start(&data_dir.join("clickhouse")).await?;
-                let address = engine.address.clone();
-                (Some(engine), address)
-            }
-        };
-        let store = Arc::new(Store::new(address, settings.cluster.clone()));
+        let (store, engine) = Store::connect(&settings, &data_dir).await?;
+        let store = Arc::new(store);
         let mut inserter = Inserter::new(log.clone(), store.clone());
         match inserter.prepare().await {
             // An address that has worked before is an outage, not a mistake, and ingest need not wait for it.

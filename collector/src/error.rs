@@ -10,12 +10,15 @@ use crate::engine::EngineError;
 use crate::log::LogError;
 use crate::store::{BadRow, StoreError};
 
-/// Why a collector cannot start.
+/// Why a collector cannot start, or a backup cannot be restored.
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
     /// A setting is wrong.
     #[error("{0}")]
     Settings(String),
+    /// A backup cannot be restored here.
+    #[error("{0}")]
+    Restore(String),
     /// A file or folder cannot be used.
     #[error("cannot use {}: {cause}", path.display())]
     File {

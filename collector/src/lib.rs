@@ -5,9 +5,9 @@
 //!                     ├▶ ClickHouse   rows
 //!                     └▶ tantivy      words
 //! ```
-#![allow(dead_code, unused_imports)]
 
 mod audit;
+mod backup;
 mod collector;
 pub mod engine;
 mod error;
@@ -25,6 +25,7 @@ mod store;
 mod traces;
 
 pub use audit::{CheckpointSettings, GatewayEraser, Period, RetentionSettings};
+pub use backup::restore;
 pub use collector::{Collector, Start, describe};
 pub use error::StartError;
 pub use http::{Listener, Tls};

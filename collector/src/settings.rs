@@ -1,6 +1,7 @@
 //! The collector's keys in `reach.yaml`.
 
-use std::path::PathBuf;
+use std::num::NonZeroU32;
+use std::path::{Path, PathBuf};
 
 use reach_schemas::redact::RedactionSettings;
 use schemars::JsonSchema;
@@ -14,6 +15,8 @@ pub struct Settings {
     pub data_dir: Option<PathBuf>,
     /// The file of hashed keys, which several servers may share; `keys.json` in the data folder by default.
     pub keys_file: Option<PathBuf>,
+    /// Where `reach backup` writes; `backups` in the data folder by default.
+    pub backup_dir: Option<PathBuf>,
     /// The address for HTTP; 127.0.0.1:4318 by default.
     pub listen: Option<String>,
     /// The address for OTLP over gRPC, or `off`; 127.0.0.1:4317 by default.
@@ -31,13 +34,24 @@ pub struct Settings {
     /// Serve HTTP and gRPC over TLS.
     pub tls: Option<TlsSettings>,
     /// How large the journal may grow while ClickHouse or the index is behind, in MiB; 8192 by default.
-    pub journal_limit_mib: Option<std::num::NonZeroU32>,
+    pub journal_limit_mib: Option<NonZeroU32>,
     /// What to redact, beyond the built-in shapes and names of secrets.
     pub redaction: RedactionSettings,
     /// How long payloads and records are kept; by default, for ever.
     pub retention: crate::RetentionSettings,
     /// Send signed checkpoints to a folder or a webhook, on a timer.
     pub checkpoints: Option<crate::CheckpointSettings>,
+}
+
+impl Settings {
+    /// The file of hashed keys.
+    pub fn keys_path(&self, data_dir: &Path) -> PathBuf {
+        self.keys_file.clone().unwrap_or_else(|| data_dir.join("keys.json"))
+    }
+
+    pub(crate) fn journal_limit(&self) -> u64 {
+        u64::from(self.journal_limit_mib.map_or(8192, NonZeroU32::get)) << 20
+    }
 }
 
 /// One half of the server.

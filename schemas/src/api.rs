@@ -1,7 +1,11 @@
 //! Replies that are not about one kind of query.
 
+use std::path::PathBuf;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use crate::Timestamp;
 
 /// The body of every HTTP error.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -69,4 +73,29 @@ pub struct Stats {
     /// The collectors that did not answer, whose events are missing from these counts.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unanswered: Vec<String>,
+}
+
+/// The reply of `POST /api/backup`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Backup {
+    /// The file, on the server's machine.
+    pub path: PathBuf,
+    /// Its size.
+    pub bytes: u64,
+    /// The events of this collector's logs that it holds.
+    pub events: u64,
+}
+
+/// What `reach restore` did. It is also the first record of the new log.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Restored {
+    /// When the backup was taken. It knows of no later event, erasure, hold or idempotency key.
+    #[schemars(with = "String")]
+    pub taken_at: Timestamp,
+    /// The events in the restored logs.
+    pub events: u64,
+    /// The last checkpoint of each restored log.
+    pub checkpoints: Vec<String>,
+    /// The new log.
+    pub log: String,
 }

@@ -73,6 +73,16 @@ impl Audit {
         })
     }
 
+    /// Keeps erasure and expiry from changing any row until the result is dropped.
+    pub(crate) async fn pause_removals(&self) -> impl Send {
+        (self.removing.lock().await, self.applying.lock().await)
+    }
+
+    /// The signed checkpoint of a log of this collector.
+    pub(crate) fn sign(&self, log: &str, tree: &reach_ledger::Tree) -> Result<String, ApiError> {
+        Ok(self.signer.sign(log, tree).map_err(ApiError::unavailable)?.into())
+    }
+
     async fn turn_at_heavy_work(&self) -> Result<SemaphorePermit<'_>, ApiError> {
         let turn =
             tokio::time::timeout(TURN_PATIENCE, self.heavy_jobs.acquire()).await.ok().and_then(Result::ok);

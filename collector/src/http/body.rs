@@ -1,12 +1,12 @@
-//! Reads a request's body within limits of size, time and shared memory.
+//! Reads a request's body within limits of size and shared memory.
 //!
 //! Memory is charged as bytes arrive or inflate, never on a header's word, so a client that only
 //! announces a large body holds nothing.
 
+use std::error::Error;
 use std::io::{self, Read};
 use std::ops::Deref;
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::extract::Request;
 use axum::http::{HeaderMap, StatusCode, header};
@@ -14,15 +14,12 @@ use http_body_util::BodyExt;
 use reach_keys::ApiError;
 use reach_schemas::limits::MAX_REQUEST_BYTES;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::time::{Instant, timeout_at};
 
+use super::paced::TooSlow;
 use crate::Collector;
 
 /// All the bodies in memory at once: two of the largest, compressed and inflated.
 const BUDGET_BYTES: usize = 4 * MAX_REQUEST_BYTES;
-const LONGEST_SILENCE: Duration = Duration::from_secs(10);
-/// A slower client runs out of time, however steadily it sends.
-const SLOWEST_BYTES_A_MILLISECOND: u64 = 16;
 /// The window that a zstd frame may ask for: 2²⁶ bytes, the size of the largest body.
 const ZSTD_WINDOW_LOG: u32 = 26;
 
@@ -119,16 +116,9 @@ impl Collector {
         if axum::body::HttpBody::size_hint(&incoming).lower() > MAX_REQUEST_BYTES as u64 {
             return Err(too_large());
         }
-        let (mut body, began) = (Body::new(&self.body_budget.0), Instant::now());
-        loop {
-            let earned = Duration::from_millis(body.len() as u64 / SLOWEST_BYTES_A_MILLISECOND);
-            let deadline = (began + earned).min(Instant::now()) + LONGEST_SILENCE;
-            let Some(frame) = timeout_at(deadline, incoming.frame()).await.map_err(|_| too_slow())? else {
-                break;
-            };
-            let frame =
-                frame.map_err(|error| ApiError::bad_request(format!("the body was cut short: {error}")))?;
-            body.push(frame.data_ref().map_or(&[], |chunk| chunk))?;
+        let mut body = Body::new(&self.body_budget.0);
+        while let Some(frame) = incoming.frame().await {
+            body.push(frame.map_err(cut_short)?.data_ref().map_or(&[], |chunk| chunk))?;
         }
         match encoding {
             Some(encoding) => self.compute(move || body.inflate(encoding)).await,
@@ -143,7 +133,11 @@ fn too_large() -> ApiError {
     ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", message)
 }
 
-fn too_slow() -> ApiError {
-    let message = "the body stopped for 10 s, or came at under 16 kB a second; nothing was kept";
-    ApiError::new(StatusCode::REQUEST_TIMEOUT, "too_slow", message)
+fn cut_short(error: axum::Error) -> ApiError {
+    let mut causes = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
+    if causes.any(<dyn Error>::is::<TooSlow>) {
+        ApiError::new(StatusCode::REQUEST_TIMEOUT, "too_slow", TooSlow)
+    } else {
+        ApiError::bad_request(format!("the body was cut short: {error}"))
+    }
 }

@@ -19,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 
 use super::Tls;
+use super::paced::Paced;
 
 /// Further clients wait in the kernel's queue.
 const MAX_CONNECTIONS: usize = 8192;
@@ -93,7 +94,7 @@ async fn converse(
     let noted = has_asked.clone();
     let service = ServiceExt::map_request(routes, move |request: axum::http::Request<_>| {
         noted.store(true, Ordering::Relaxed);
-        request
+        request.map(Paced::new)
     });
     let mut builder = Builder::new(TokioExecutor::new());
     builder.http1().timer(TokioTimer::new()).header_read_timeout(HEADER_PATIENCE);

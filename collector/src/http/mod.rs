@@ -2,6 +2,7 @@
 
 mod body;
 mod listener;
+mod paced;
 mod tls;
 
 pub(crate) use body::{Body, BodyBudget};

@@ -234,7 +234,7 @@ mod tests {
     fn replicated_tables_keep_their_own_arguments() {
         let address = tokio::sync::watch::channel(Address::parse("http://db:8123/audit", None).unwrap()).1;
         let cluster = ClusterSettings { name: "main".into(), nodes: vec![], replicated: true };
-        let statements = Store::new(address, Some(cluster)).statements(&TRACES);
+        let statements = Store { address, cluster: Some(cluster) }.statements(&TRACES);
         let engine =
             "ReplicatedReplacingMergeTree('/clickhouse/tables/{shard}/audit/traces', '{replica}', version)";
         assert!(statements[0].contains(engine), "{}", statements[0]);

@@ -5,6 +5,7 @@ mod follower;
 mod migrations;
 mod row;
 
+use std::path::Path;
 use std::time::Duration;
 
 use clickhouse::Client;
@@ -15,9 +16,10 @@ pub(crate) use address::Address;
 pub(crate) use follower::Inserter;
 pub(crate) use row::{BadRow, FOLD_RESENDS, LEAVES_PER_BLOCK, Row};
 
-use crate::error::root_cause;
+use crate::engine::Engine;
+use crate::error::{StartError, root_cause};
 use crate::log::LogError;
-use crate::settings::ClusterSettings;
+use crate::settings::{ClusterSettings, Settings};
 
 const ANSWER_PATIENCE: Duration = Duration::from_secs(10);
 
@@ -85,8 +87,19 @@ pub(crate) struct Store {
 }
 
 impl Store {
-    pub(crate) fn new(address: watch::Receiver<Address>, cluster: Option<ClusterSettings>) -> Self {
-        Self { address, cluster }
+    /// The ClickHouse that the settings name, or else an embedded one, which this starts.
+    pub(crate) async fn connect(settings: &Settings, data_dir: &Path) -> Result<(Self, Option<Engine>), StartError> {
+        let cluster = settings.cluster.clone();
+        if let Some(url) = &settings.clickhouse {
+            let password = std::env::var("REACH_CLICKHOUSE_PASSWORD").ok();
+            let address = Address::parse(url, password).map_err(StartError::Settings)?;
+            return Ok((Self { address: watch::channel(address).1, cluster }, None));
+        }
+        if cluster.is_some() {
+            return Err(StartError::Settings("`cluster` needs `clickhouse`, the URL of one of its nodes".into()));
+        }
+        let engine = Engine::start(&data_dir.join("clickhouse")).await?;
+        Ok((Self { address: engine.address.clone(), cluster }, Some(engine)))
     }
 
     /// Reads and writes tables by their plain names. Take a new one for each job: the engine's port can change.

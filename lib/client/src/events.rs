@@ -1,7 +1,7 @@
 //! Sending events.
 
 use bytes::Bytes;
-use reach_schemas::api::{IngestReply, Stats};
+use reach_schemas::api::{Backup, IngestReply, Stats};
 use reqwest::Method;
 use reqwest::header::CONTENT_TYPE;
 
@@ -13,6 +13,11 @@ impl Client {
         let request =
             self.request(Method::POST, &["v1", "events"]).header(CONTENT_TYPE, "application/x-ndjson");
         self.json(request.body(json_lines)).await
+    }
+
+    /// Has the server write a backup on its own disk, and returns when it is whole.
+    pub async fn back_up(&self) -> Result<Backup, ClientError> {
+        self.post(&["api", "backup"], &()).await
     }
 
     /// How many events are in the ledger, in ClickHouse and in the index.

@@ -34,7 +34,7 @@ pub(crate) async fn own_heads(collector: &Collector) -> Result<Vec<LogHead>, Api
     wait_stored(collector, tree.size()).await?;
     let trees = log.inherited().iter().map(|old| (old.id.as_str(), &old.tree)).chain([(log.id(), &tree)]);
     let sign = |(log, tree): (&str, &reach_ledger::Tree)| {
-        let note = signer.sign(log, tree).map_err(ApiError::unavailable)?.into();
+        let note = collector.audit.sign(log, tree)?;
         Ok(LogHead {
             log: log.into(),
             size: tree.size(),

@@ -1,0 +1,103 @@
+//! Backups, taken while the collector runs.
+//!
+//! A backup is a cut of the log: every leaf that was acknowledged before it began, and no later one. It is
+//! written on the server's own disk and never sent, since it holds the key that signs checkpoints.
+
+mod archive;
+mod restore;
+
+use std::io;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use reach_keys::ApiError;
+use reach_schemas::api::Backup;
+use reach_schemas::ids::new_id;
+use reach_schemas::keys::Grant;
+use reach_schemas::{Event, EventKind, Json, Timestamp};
+
+use crate::error::query_failed;
+use crate::log::Inherited;
+use crate::{Collector, files};
+use archive::{DATA_FILES, FORMAT, GATEWAY_STATE, KEYS, MANIFEST, Manifest, ROW_FORMAT, TABLES, Writer};
+pub use restore::restore;
+pub(crate) use restore::check_not_half_restored;
+
+const PIECE_BYTES: usize = 8 << 20;
+const LAG_PATIENCE: Duration = Duration::from_secs(60);
+
+impl Collector {
+    /// Writes a backup into the backup folder, with a copy of the gateway's state if one is given.
+    pub async fn back_up(&self, by: &Grant, gateway_state: Option<PathBuf>) -> Result<Backup, ApiError> {
+        // A row that was erased after the cut would look tampered with.
+        let _no_removals = self.audit.pause_removals().await;
+        let asked = Event { agent_id: Some(by.name.clone()), ..admin_event("reach.backup") };
+        self.record(vec![asked]).await?;
+        let manifest = self.cut().await?;
+        let folder = self.settings.backup_dir.clone().unwrap_or_else(|| self.data_dir.join("backups"));
+        let name = format!("reach-{}-{}.tar.zst", manifest.taken_at.strftime("%Y%m%dT%H%M%S%.3fZ"), self.log.id());
+        let path = std::path::absolute(folder.join(name)).map_err(unwritable)?;
+
+        let mut copies = Vec::from(DATA_FILES.map(|name| (name, self.data_dir.join(name))));
+        copies.push((KEYS, self.settings.keys_path(&self.data_dir)));
+        copies.extend(gateway_state.map(|path| (GATEWAY_STATE, path)));
+        let manifest_text = Json::of(&manifest);
+        let begin = move || {
+            files::create_private_folder(&folder)?;
+            let mut writer = Writer::create_in(&folder)?;
+            writer.add(MANIFEST, manifest_text.get().as_bytes())?;
+            copies.iter().try_for_each(|(name, path)| writer.add_file(name, path)).map(|()| writer)
+        };
+        let mut writer = crate::blocking(begin).await.map_err(unwritable)?;
+        for table in TABLES {
+            writer = self.copy_table(table, &manifest, writer).await?;
+        }
+        let named = path.clone();
+        let bytes = crate::blocking(move || writer.finish(&named)).await.map_err(unwritable)?;
+        Ok(Backup { path, bytes, events: manifest.logs.iter().map(|log| log.tree.size()).sum() })
+    }
+
+    async fn cut(&self) -> Result<Manifest, ApiError> {
+        let (taken_at, tree) = (Timestamp::now(), self.log.tree().await?);
+        let stored = tokio::time::timeout(LAG_PATIENCE, self.log.wait_stored(tree.size())).await;
+        stored.map_err(|_| ApiError::unavailable("ClickHouse is too far behind for a backup; see /readyz"))?;
+        let logs = [self.log.inherited(), &[Inherited { id: self.log.id().into(), tree }]].concat();
+        let checkpoints = logs.iter().map(|log| self.audit.sign(&log.id, &log.tree)).collect::<Result<_, _>>()?;
+        Ok(Manifest { format: FORMAT, taken_at, logs, checkpoints, has_peers: !self.settings.peers.is_empty() })
+    }
+
+    async fn copy_table(&self, (table, reach): (&str, &str), manifest: &Manifest, mut writer: Writer) -> Result<Writer, ApiError> {
+        let (ids, sizes): (Vec<_>, Vec<_>) = manifest.logs.iter().map(|log| (&log.id, log.tree.size())).unzip();
+        // With no peers, any other log is one that this collector has left behind, and is copied whole.
+        let of_others = if manifest.has_peers { 0 } else { u64::MAX };
+        let sql = format!(
+            "SELECT * FROM {table} WHERE {reach} <=
+                transform(toString(log), {{ids:Array(String)}}, {{sizes:Array(UInt64)}}, {{others:UInt64}})"
+        );
+        let query = self.store.client().query(&sql).param("ids", ids).param("sizes", sizes).param("others", of_others);
+        let mut rows = query.fetch_bytes(ROW_FORMAT).map_err(query_failed)?;
+        let mut piece = Vec::new();
+        for number in 0u64.. {
+            while piece.len() < PIECE_BYTES
+                && let Some(chunk) = rows.next().await.map_err(query_failed)?
+            {
+                piece.extend_from_slice(&chunk);
+            }
+            let (name, content) = (format!("{table}/{number:08}"), std::mem::take(&mut piece));
+            let is_last = content.len() < PIECE_BYTES;
+            writer = crate::blocking(move || writer.add(&name, &content).map(|()| writer)).await.map_err(unwritable)?;
+            if is_last {
+                break;
+            }
+        }
+        Ok(writer)
+    }
+}
+
+fn admin_event(tool: &str) -> Event {
+    Event { kind: EventKind::Admin, time: Some(Timestamp::now()), ..Event::new(format!("admin:{}", new_id()), tool) }
+}
+
+fn unwritable(cause: io::Error) -> ApiError {
+    ApiError::unavailable(format!("the backup cannot be written: {cause}; `backup_dir` in reach.yaml sets its folder"))
+}
