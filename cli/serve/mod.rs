@@ -11,6 +11,7 @@ use std::path::PathBuf;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use reach_collector::{Part, Settings, engine};
 
+use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::shared::logging::{self, LogFormat};
@@ -115,7 +116,10 @@ async fn serve(flags: Serve) -> anyhow::Result<()> {
         ..file
     };
     // With a handler, a write past `ulimit -f` fails as on a full disk, and does not kill the server.
-    let _file_too_large = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
+    let _file_too_large = signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?;
+    // The usual soft limit of 1,024 would let connections take the descriptors that the journal needs.
+    let files = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
     let server = Server::start(&flags.config_dir, settings).await?;
     let mut stop = StopSignals::listen()?;
     let announcement = local::announce(&server.url, &server.data_dir)

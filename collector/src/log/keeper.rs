@@ -56,6 +56,7 @@ impl Log {
         self.wait_stored(end).await;
         while self.journal.oldest_on_disk() < end {
             drop(self.indexed().wait_for(|&indexed| indexed >= end).await);
+            self.sync().await?;
             self.tidy().await?;
         }
         Ok(())

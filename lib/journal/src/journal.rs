@@ -220,6 +220,9 @@ impl Journal {
             let mut state = self.shared.state.lock();
             state.segments.pop_front();
             state.disk_bytes -= oldest.bytes;
+            drop(state);
+            // Or a power cut could bring back erased records, or an old segment without the next.
+            segment::sync_folder(folder).map_err(Error::at(folder))?;
         }
         if start > before {
             fs::write(folder.join(RELEASED_FILE), start.to_string()).map_err(Error::at(folder))?;
