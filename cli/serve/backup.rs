@@ -32,7 +32,12 @@ pub(crate) struct Restore {
     json: bool,
 }
 
-pub(super) fn routes(keys: &Keys, collector: Arc<Collector>, gateway: Option<reach_router::Router>, data_dir: PathBuf) -> Router {
+pub(super) fn routes(
+    keys: &Keys,
+    collector: Arc<Collector>,
+    gateway: Option<reach_router::Router>,
+    data_dir: PathBuf,
+) -> Router {
     let back_up = async move |Extension(grant): Authorized| {
         let scratch = tempfile::tempdir_in(data_dir).map_err(ApiError::unavailable)?;
         let state = scratch.path().join("state.db");

@@ -34,7 +34,9 @@ pub(crate) enum Command {
         json: bool,
     },
     /// Make a new data folder from a backup
-    #[command(after_help = "Example:\n  reach restore /mnt/backups/reach-2027*.tar.zst --data-dir /var/lib/reach")]
+    #[command(
+        after_help = "Example:\n  reach restore /mnt/backups/reach-2027*.tar.zst --data-dir /var/lib/reach"
+    )]
     Restore(backup::Restore),
     /// The embedded ClickHouse
     #[command(subcommand, after_help = "Example:\n  reach engine fetch")]

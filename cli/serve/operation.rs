@@ -70,7 +70,10 @@ async fn openapi(State(parts): State<Parts>) -> Json<Value> {
     if parts.gateway.is_some() {
         reach_router::gateway::describe(&mut api);
     }
-    api.route("GET", "/api/keys", "List the keys").needs("admin").reply::<Vec<KeyInfo>>(200, "Oldest first.").add();
+    api.route("GET", "/api/keys", "List the keys")
+        .needs("admin")
+        .reply::<Vec<KeyInfo>>(200, "Oldest first.")
+        .add();
     let adding = api.route("POST", "/api/keys", "Make a key").needs("admin").body::<Grant>();
     adding.reply::<NewKey>(200, "The key, which is shown only now.").add();
     let revoking = api.route("DELETE", "/api/keys/{name}", "Revoke a key").needs("admin");

@@ -16,8 +16,8 @@ use reach_keys::Keys;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::{backup, destination};
 use super::operation::{self, Parts};
+use super::{backup, destination};
 use crate::gateway::{self, Gateway};
 use crate::shared::local;
 
@@ -52,8 +52,7 @@ impl Server {
         let admin_key =
             local::variable("REACH_ADMIN_KEY").map_or_else(|| reach_keys::admin_key_in(&data_dir), Ok);
         let admin_key = admin_key.context("cannot keep the admin key in the data folder")?;
-        let keys =
-            Keys::open(settings.keys_path(&data_dir), &admin_key)?;
+        let keys = Keys::open(settings.keys_path(&data_dir), &admin_key)?;
         keys.follow_file();
 
         let metrics = Arc::new(Metrics::default());
@@ -77,7 +76,12 @@ impl Server {
             parts.gateway = Some(router);
         }
         if let Some(collector) = &parts.collector {
-            routes = routes.merge(backup::routes(&keys, collector.clone(), parts.gateway.clone(), data_dir.clone()));
+            routes = routes.merge(backup::routes(
+                &keys,
+                collector.clone(),
+                parts.gateway.clone(),
+                data_dir.clone(),
+            ));
         }
         let recorder = destination::key_recorder(parts.collector.clone(), parts.gateway.clone());
         let routes =

@@ -18,7 +18,10 @@ pub(super) fn load(config_dir: &Path) -> anyhow::Result<Settings> {
     let path = config_dir.join("reach.yaml");
     let source = match std::fs::read_to_string(&path) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Settings::default()),
-        read => Source::new(path.to_string_lossy(), read.with_context(|| format!("cannot read {}", path.display()))?),
+        read => Source::new(
+            path.to_string_lossy(),
+            read.with_context(|| format!("cannot read {}", path.display()))?,
+        ),
     };
     check_keys(&source)?;
     let mut settings: Settings = source.parse()?;

@@ -35,7 +35,8 @@ fn a_restored_server_has_the_events_the_keys_and_the_proof() {
     let cited = restored.get("/api/audit?kind=admin&tool=reach.restore");
     assert_eq!(cited["records"][0]["input_snapshot"]["checkpoints"].as_array().unwrap().len(), 1, "{cited}");
 
-    let late = serde_json::json!([{"trace_id": "late", "tool": "t", "user_id": "u_0", "input_snapshot": "parcel"}]);
+    let late =
+        serde_json::json!([{"trace_id": "late", "tool": "t", "user_id": "u_0", "input_snapshot": "parcel"}]);
     restored.post("/v1/events", &key, &late).expect(200);
     restored.settle();
     assert_eq!(restored.get("/api/search?q=parcel")["total"], 50, "an erased user stays erased");

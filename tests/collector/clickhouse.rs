@@ -120,11 +120,15 @@ impl LossyProxy {
                 let is_insert = Arc::new(AtomicBool::new(false));
                 let (noted, to_lose) = (is_insert.clone(), to_lose.clone());
                 pump(client.try_clone().unwrap(), server.try_clone().unwrap(), move |request| {
-                    noted.fetch_or(String::from_utf8_lossy(request).contains("query_id=reach-insert-"), SeqCst);
+                    noted.fetch_or(
+                        String::from_utf8_lossy(request).contains("query_id=reach-insert-"),
+                        SeqCst,
+                    );
                     true
                 });
                 pump(server, client, move |_| {
-                    !is_insert.swap(false, SeqCst) || to_lose.try_update(SeqCst, SeqCst, |left| left.checked_sub(1)).is_err()
+                    !is_insert.swap(false, SeqCst)
+                        || to_lose.try_update(SeqCst, SeqCst, |left| left.checked_sub(1)).is_err()
                 });
             }
         });

@@ -19,7 +19,12 @@ fn any_collector_answers_for_all() {
     let [first, mut second] = [0, 1].map(|index| {
         let sandbox = Sandbox::new();
         let keys_file = shared.path().join("keys.json");
-        let settings = format!("{}peers: {}\nkeys_file: {}\n", cluster_settings(&shards), json!(peers), json!(keys_file));
+        let settings = format!(
+            "{}peers: {}\nkeys_file: {}\n",
+            cluster_settings(&shards),
+            json!(peers),
+            json!(keys_file)
+        );
         sandbox.write("reach.yaml", settings);
         Server::start_in(sandbox, &["--listen", &addresses[index], "--clickhouse", &shards[index].url()], &[])
     });
@@ -28,16 +33,25 @@ fn any_collector_answers_for_all() {
     send(&first, 0..105);
     send(&second, 95..200);
     assert_eq!(first.settle(), 210);
-    let on_each = shards.each_ref().map(|shard| shard.sql("SELECT uniqExact(trace_id) FROM reach.events_local"));
+    let on_each =
+        shards.each_ref().map(|shard| shard.sql("SELECT uniqExact(trace_id) FROM reach.events_local"));
     let on_each = on_each.map(|traces| traces.parse::<u32>().unwrap());
-    assert!(on_each[0] > 0 && on_each[1] > 0 && on_each[0] + on_each[1] == 20, "no trace is split: {on_each:?}");
+    assert!(
+        on_each[0] > 0 && on_each[1] > 0 && on_each[0] + on_each[1] == 20,
+        "no trace is split: {on_each:?}"
+    );
     for server in [&first, &second] {
-        eventually("resends to be folded", || (server.get("/api/search?q=parcel")["total"] == 200).then_some(()));
+        eventually("resends to be folded", || {
+            (server.get("/api/search?q=parcel")["total"] == 200).then_some(())
+        });
         assert_counted_once(server, 200);
         assert_eq!(server.get("/api/traces/tr_10")["steps"].as_array().unwrap().len(), 10);
         eventually("the list to count each step once", || {
             let list = server.get("/api/traces");
-            let whole = list["traces"].as_array()?.iter().filter(|trace| trace["steps"] == 10 && trace["tokens"] == 70);
+            let whole = list["traces"]
+                .as_array()?
+                .iter()
+                .filter(|trace| trace["steps"] == 10 && trace["tokens"] == 70);
             (whole.count() == 20).then_some(())
         });
     }
@@ -55,7 +69,9 @@ fn any_collector_answers_for_all() {
     second.reach(&["audit", "verify"]).exits(0);
 
     let key = first.add_key(&["app", "--can", "ingest"]);
-    eventually("the key to work at the other", || (second.post("/v1/events", &key, &json!(calls(0..0))).status == 200).then_some(()));
+    eventually("the key to work at the other", || {
+        (second.post("/v1/events", &key, &json!(calls(0..0))).status == 200).then_some(())
+    });
 
     second.kill();
     for path in ["/api/stats", "/api/search?q=parcel"] {

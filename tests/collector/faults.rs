@@ -50,7 +50,12 @@ fn kill_engine(server: &Server) {
 fn tear_tail(server: &Server, length: usize) {
     let segment = journal_segments(server).pop().unwrap();
     let first_frame = std::fs::read(&segment).unwrap().split_off(8);
-    File::options().append(true).open(segment).unwrap().write_all(&first_frame[..length.min(first_frame.len())]).unwrap();
+    File::options()
+        .append(true)
+        .open(segment)
+        .unwrap()
+        .write_all(&first_frame[..length.min(first_frame.len())])
+        .unwrap();
 }
 
 #[test]
@@ -83,7 +88,9 @@ fn every_acknowledged_event_survives_and_counts_once() {
     let (sent, accepted) = (next.into_inner(), server.settle());
     assert_eq!(accepted, sent, "resends are dropped, and nothing else is");
     let counts = "SELECT count(), uniqExact(leaf), uniqExact(event_id) FROM reach.events";
-    eventually("the engine's last restart", || (super::get_open(&server, "/readyz").status == 200).then_some(()));
+    eventually("the engine's last restart", || {
+        (super::get_open(&server, "/readyz").status == 200).then_some(())
+    });
     assert_eq!(server.sql(counts), format!("{sent}\t{sent}\t{sent}\n"));
     assert_counted_once(&server, sent);
     let steps = server.get("/api/overview")["total"]["calls"].clone();

@@ -18,7 +18,10 @@ fn bad_lines_are_named_and_the_rest_is_kept() {
     assert!(reply["rejected"][1]["error"].as_str().unwrap().contains("`tool` is missing"));
 
     let flood = post_raw(&server, "x\n".repeat(10_005)).expect(200);
-    assert_eq!((flood["rejected"].as_array().unwrap().len(), &flood["rejected_unlisted"]), (10_000, &json!(5)));
+    assert_eq!(
+        (flood["rejected"].as_array().unwrap().len(), &flood["rejected_unlisted"]),
+        (10_000, &json!(5))
+    );
 
     let mut members = Vec::new();
     for call in calls(0..2) {
@@ -75,7 +78,13 @@ fn a_resend_changes_nothing_even_after_a_crash_and_a_conflict_is_kept() {
 fn a_secret_never_reaches_the_journal() {
     let server = Server::start();
     let arguments = json!({"password": "correct-horse", "note": format!("use {ADMIN_KEY}"), "order": "SO-7"});
-    server.post("/v1/events", ADMIN_KEY, &json!([{"trace_id": "a", "tool": "login", "input_snapshot": arguments}])).expect(200);
+    server
+        .post(
+            "/v1/events",
+            ADMIN_KEY,
+            &json!([{"trace_id": "a", "tool": "login", "input_snapshot": arguments}]),
+        )
+        .expect(200);
     let journal = std::fs::read(&journal_segments(&server)[0]).unwrap();
     let journal = String::from_utf8_lossy(&journal);
     assert!(journal.contains("SO-7") && !journal.contains("correct-horse") && !journal.contains(ADMIN_KEY));
@@ -89,8 +98,9 @@ fn single_events_are_batched_and_no_time_wedges_the_store() {
         send(&server, number..number + 1);
     }
     let years = [1, 1969, 2262, 9998].into_iter().chain(1970..=2200);
-    let dated: Vec<Value> =
-        years.map(|year| json!({"trace_id": "t", "tool": "t", "time": format!("{year:04}-01-01T00:00:00Z")})).collect();
+    let dated: Vec<Value> = years
+        .map(|year| json!({"trace_id": "t", "tool": "t", "time": format!("{year:04}-01-01T00:00:00Z")}))
+        .collect();
     assert_eq!(server.ingest(&dated)["accepted"], 235);
     assert_eq!(server.sql("SELECT count(), uniqExact(leaf) FROM reach.events"), "535\t535\n");
 

@@ -42,14 +42,23 @@ fn what_is_too_large_or_too_deep_is_refused_in_little_memory() {
     member.write_all(&vec![b' '; MIB]).unwrap();
     let four_gib = member.finish().unwrap().repeat(4096);
     let encoded = |encoding: &str, body: Vec<u8>| {
-        Reply::of(server.request(Method::POST, "/v1/events", ADMIN_KEY).header("content-encoding", encoding).body(body))
+        Reply::of(
+            server
+                .request(Method::POST, "/v1/events", ADMIN_KEY)
+                .header("content-encoding", encoding)
+                .body(body),
+        )
     };
     assert_eq!(encoded("gzip", four_gib).expect(413)["code"], "too_large");
     encoded("zstd", b"not zstd".into()).expect(400);
     encoded("br", b"{}".into()).expect(415);
 
     assert_eq!(status_of(begin_request(&server, 1 << 40, 0)), 413, "refused on its headers");
-    assert_eq!(status_of(begin_request(&server, 65 * MIB, 65 * MIB)), 413, "also when it reads only after sending");
+    assert_eq!(
+        status_of(begin_request(&server, 65 * MIB, 65 * MIB)),
+        413,
+        "also when it reads only after sending"
+    );
 
     let deep = format!("{}{}", "[".repeat(100_000), "]".repeat(100_000));
     let reply = post_raw(&server, deep.clone()).expect(200);
@@ -60,7 +69,13 @@ fn what_is_too_large_or_too_deep_is_refused_in_little_memory() {
     assert_eq!(server.get("/api/traces/deep")["steps"][0]["tool"], "t");
 
     assert!(peak_memory(&server) < 400 * MIB, "{} MiB", peak_memory(&server) / MIB);
-    assert!(get_open(&server, "/metrics").body.as_str().unwrap().contains("reach_refusals_total{reason=\"too_large\"} 3"));
+    assert!(
+        get_open(&server, "/metrics")
+            .body
+            .as_str()
+            .unwrap()
+            .contains("reach_refusals_total{reason=\"too_large\"} 3")
+    );
 }
 
 #[test]
@@ -71,7 +86,10 @@ fn clients_that_never_finish_are_refused_and_hold_bounded_memory() {
     // Together they offer more than twice what the collector will hold.
     let stalled: Vec<_> = (0..10).map(|_| begin_request(&server, 60 * MIB, 59 * MIB)).collect();
     let statuses: Vec<_> = stalled.into_iter().map(status_of).collect();
-    assert!(statuses.contains(&408) && statuses.iter().all(|status| [408, 503].contains(status)), "{statuses:?}");
+    assert!(
+        statuses.contains(&408) && statuses.iter().all(|status| [408, 503].contains(status)),
+        "{statuses:?}"
+    );
     assert!(peak_memory(&server) < 600 * MIB, "{} MiB", peak_memory(&server) / MIB);
 
     silent.set_nonblocking(true).unwrap();

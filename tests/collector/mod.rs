@@ -58,7 +58,8 @@ fn assert_counted_once(server: &Server, count: u64) {
 fn journal_segments(server: &Server) -> Vec<PathBuf> {
     let entries = fs::read_dir(server.data_dir().join("log/journal")).unwrap();
     let paths = entries.map(|entry| entry.unwrap().path());
-    let mut segments: Vec<_> = paths.filter(|path| path.extension().is_some_and(|end| end == "journal")).collect();
+    let mut segments: Vec<_> =
+        paths.filter(|path| path.extension().is_some_and(|end| end == "journal")).collect();
     segments.sort();
     segments
 }
@@ -66,6 +67,7 @@ fn journal_segments(server: &Server) -> Vec<PathBuf> {
 /// The server's child process, unless it is between two.
 fn engine_pid(server: &Server) -> Option<rustix::process::Pid> {
     let threads = fs::read_dir(format!("/proc/{}/task", server.pid())).ok()?.flatten();
-    let children: String = threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok()).collect();
+    let children: String =
+        threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok()).collect();
     rustix::process::Pid::from_raw(children.split_whitespace().next()?.parse().ok()?)
 }

@@ -15,7 +15,9 @@ fn probes_and_metrics_need_no_key_and_data_does() {
     send(&server, 0..5);
     send(&server, 0..2);
     server.settle();
-    for (path, status) in [("/healthz", 200), ("/readyz", 200), ("/api/stats", 401), ("/nothing", 404), ("/v1/events", 405)] {
+    for (path, status) in
+        [("/healthz", 200), ("/readyz", 200), ("/api/stats", 401), ("/nothing", 404), ("/v1/events", 405)]
+    {
         let body = get_open(&server, path).expect(status);
         assert_eq!(body["code"].is_string(), status != 200, "{path}: {body}");
     }
@@ -38,7 +40,8 @@ fn probes_and_metrics_need_no_key_and_data_does() {
 #[test]
 fn sigterm_stores_what_was_accepted_and_logs_can_be_json() {
     let clickhouse = ClickHouse::start();
-    let mut server = Server::start_in(Sandbox::new(), &["--clickhouse", &clickhouse.url(), "--log-format", "json"], &[]);
+    let mut server =
+        Server::start_in(Sandbox::new(), &["--clickhouse", &clickhouse.url(), "--log-format", "json"], &[]);
     for batch in 0..5 {
         send(&server, batch * 100..(batch + 1) * 100);
     }
@@ -82,6 +85,7 @@ fn a_gateway_alone_sends_its_events_to_a_collector_alone() {
 
     let agent_key = gateway.add_key(&["bot", "--can", "call", "--role", "support"]);
     assert_eq!(gateway.post("/v1/actions", &agent_key, &action).expect(404)["code"], "tool_not_found");
-    let sent = "SELECT count() FROM reach.events WHERE sender = 'edge' AND tool IN ('order.get', 'reach.key_added')";
+    let sent =
+        "SELECT count() FROM reach.events WHERE sender = 'edge' AND tool IN ('order.get', 'reach.key_added')";
     eventually("the gateway's events", || (collector.sql(sent) == "2\n").then_some(()));
 }

@@ -38,7 +38,8 @@ fn while_clickhouse_is_away_events_wait_even_through_a_restart() {
     let mut server = Server::start_in(Sandbox::new(), &["--clickhouse", &clickhouse.url()], &[]);
     server.ingest(&calls(0..10));
     clickhouse.kill();
-    let (back_at, mut sent) = (Instant::now() + Duration::from_secs(number_from("REACH_OUTAGE_SECONDS", 1)), 10);
+    let (back_at, mut sent) =
+        (Instant::now() + Duration::from_secs(number_from("REACH_OUTAGE_SECONDS", 1)), 10);
     while Instant::now() < back_at || sent == 10 {
         send(&server, sent..sent + 10);
         sent += 10;
@@ -62,7 +63,8 @@ fn a_full_journal_pushes_back_and_opens_again() {
     sandbox.write("reach.yaml", "journal_limit_mib: 1");
     let server = Server::start_in(sandbox, &["--clickhouse", &clickhouse.url()], &[]);
     clickhouse.kill();
-    let offer = |batch: u64| server.post("/v1/events", ADMIN_KEY, &calls(batch * 500..(batch + 1) * 500).into());
+    let offer =
+        |batch: u64| server.post("/v1/events", ADMIN_KEY, &calls(batch * 500..(batch + 1) * 500).into());
     let refused = (0..100).find(|&batch| offer(batch).status != 200).unwrap();
     assert_eq!(offer(refused).expect(503)["code"], "journal_full");
     assert_eq!(server.get("/api/stats")["accepted"], refused * 500);
@@ -78,7 +80,8 @@ fn on_a_full_disk_nothing_is_acknowledged_until_there_is_room() {
     let server = Server::start();
     server.ingest(&calls(0..10));
     let pid = Pid::from_raw(server.pid().try_into().unwrap());
-    let limit_files = |bytes| prlimit(pid, Resource::Fsize, Rlimit { current: bytes, maximum: None }).unwrap();
+    let limit_files =
+        |bytes| prlimit(pid, Resource::Fsize, Rlimit { current: bytes, maximum: None }).unwrap();
     limit_files(Some(8192));
     let batch = json!(calls(10..200));
     for _ in 0..2 {
@@ -88,6 +91,8 @@ fn on_a_full_disk_nothing_is_acknowledged_until_there_is_room() {
     assert_eq!(server.get("/api/stats")["accepted"], 10);
 
     limit_files(None);
-    eventually("the journal to recover", || (server.post("/v1/events", ADMIN_KEY, &batch).status == 200).then_some(()));
+    eventually("the journal to recover", || {
+        (server.post("/v1/events", ADMIN_KEY, &batch).status == 200).then_some(())
+    });
     assert_counted_once(&server, 200);
 }

@@ -48,7 +48,10 @@ fn a_clickhouse_that_is_absent_refuses_or_is_newer() {
     let mut server = Server::start_in(sandbox, &["--clickhouse", &clickhouse.url()], &[]);
     server.kill();
     clickhouse.sql("INSERT INTO reach.migrations (version) VALUES (99)");
-    assert_refused(&mut serve(&server.sandbox, &["--clickhouse", &clickhouse.url()]), &["version 99", "Upgrade reach"]);
+    assert_refused(
+        &mut serve(&server.sandbox, &["--clickhouse", &clickhouse.url()]),
+        &["version 99", "Upgrade reach"],
+    );
 }
 
 #[test]

@@ -15,7 +15,8 @@ pub(super) const MANIFEST: &str = "manifest.json";
 pub(super) const KEYS: &str = "keys.json";
 pub(super) const GATEWAY_STATE: &str = "router/state.db";
 /// What is copied from the data folder as it is.
-pub(super) const DATA_FILES: [&str; 3] = [reach_keys::ADMIN_KEY_FILE, "audit/signing.key", "audit/tombstones.json"];
+pub(super) const DATA_FILES: [&str; 3] =
+    [reach_keys::ADMIN_KEY_FILE, "audit/signing.key", "audit/tombstones.json"];
 /// Each table, and the column that says how far into its log a row reaches. All others are made from these.
 pub(super) const TABLES: [(&str, &str); 3] =
     [("events", "leaf + 1"), ("expired_leaves", "leaf + 1"), ("checkpoints", "size")];
@@ -73,7 +74,10 @@ impl Writer {
 }
 
 /// Shows each entry, and then reads on to the checksum at the very end.
-pub(super) fn read(path: &Path, mut visit: impl FnMut(&str, &mut dyn Read) -> io::Result<()>) -> io::Result<()> {
+pub(super) fn read(
+    path: &Path,
+    mut visit: impl FnMut(&str, &mut dyn Read) -> io::Result<()>,
+) -> io::Result<()> {
     let mut archive = tar::Archive::new(zstd::Decoder::new(File::open(path)?)?);
     for entry in archive.entries()? {
         let mut entry = entry?;

@@ -20,8 +20,8 @@ use crate::error::query_failed;
 use crate::log::Inherited;
 use crate::{Collector, files};
 use archive::{DATA_FILES, FORMAT, GATEWAY_STATE, KEYS, MANIFEST, Manifest, ROW_FORMAT, TABLES, Writer};
-pub use restore::restore;
 pub(crate) use restore::check_not_half_restored;
+pub use restore::restore;
 
 const PIECE_BYTES: usize = 8 << 20;
 const LAG_PATIENCE: Duration = Duration::from_secs(60);
@@ -35,7 +35,8 @@ impl Collector {
         self.record(vec![asked]).await?;
         let manifest = self.cut().await?;
         let folder = self.settings.backup_dir.clone().unwrap_or_else(|| self.data_dir.join("backups"));
-        let name = format!("reach-{}-{}.tar.zst", manifest.taken_at.strftime("%Y%m%dT%H%M%S%.3fZ"), self.log.id());
+        let name =
+            format!("reach-{}-{}.tar.zst", manifest.taken_at.strftime("%Y%m%dT%H%M%S%.3fZ"), self.log.id());
         let path = std::path::absolute(folder.join(name)).map_err(unwritable)?;
 
         let mut copies = Vec::from(DATA_FILES.map(|name| (name, self.data_dir.join(name))));
@@ -60,21 +61,41 @@ impl Collector {
     async fn cut(&self) -> Result<Manifest, ApiError> {
         let (taken_at, tree) = (Timestamp::now(), self.log.tree().await?);
         let stored = tokio::time::timeout(LAG_PATIENCE, self.log.wait_stored(tree.size())).await;
-        stored.map_err(|_| ApiError::unavailable("ClickHouse is too far behind for a backup; see /readyz"))?;
+        stored
+            .map_err(|_| ApiError::unavailable("ClickHouse is too far behind for a backup; see /readyz"))?;
         let logs = [self.log.inherited(), &[Inherited { id: self.log.id().into(), tree }]].concat();
-        let checkpoints = logs.iter().map(|log| self.audit.sign(&log.id, &log.tree)).collect::<Result<_, _>>()?;
-        Ok(Manifest { format: FORMAT, taken_at, logs, checkpoints, has_peers: !self.settings.peers.is_empty() })
+        let checkpoints =
+            logs.iter().map(|log| self.audit.sign(&log.id, &log.tree)).collect::<Result<_, _>>()?;
+        Ok(Manifest {
+            format: FORMAT,
+            taken_at,
+            logs,
+            checkpoints,
+            has_peers: !self.settings.peers.is_empty(),
+        })
     }
 
-    async fn copy_table(&self, (table, reach): (&str, &str), manifest: &Manifest, mut writer: Writer) -> Result<Writer, ApiError> {
-        let (ids, sizes): (Vec<_>, Vec<_>) = manifest.logs.iter().map(|log| (&log.id, log.tree.size())).unzip();
+    async fn copy_table(
+        &self,
+        (table, reach): (&str, &str),
+        manifest: &Manifest,
+        mut writer: Writer,
+    ) -> Result<Writer, ApiError> {
+        let (ids, sizes): (Vec<_>, Vec<_>) =
+            manifest.logs.iter().map(|log| (&log.id, log.tree.size())).unzip();
         // With no peers, any other log is one that this collector has left behind, and is copied whole.
         let of_others = if manifest.has_peers { 0 } else { u64::MAX };
         let sql = format!(
             "SELECT * FROM {table} WHERE {reach} <=
                 transform(toString(log), {{ids:Array(String)}}, {{sizes:Array(UInt64)}}, {{others:UInt64}})"
         );
-        let query = self.store.client().query(&sql).param("ids", ids).param("sizes", sizes).param("others", of_others);
+        let query = self
+            .store
+            .client()
+            .query(&sql)
+            .param("ids", ids)
+            .param("sizes", sizes)
+            .param("others", of_others);
         let mut rows = query.fetch_bytes(ROW_FORMAT).map_err(query_failed)?;
         let mut piece = Vec::new();
         for number in 0u64.. {
@@ -85,7 +106,9 @@ impl Collector {
             }
             let (name, content) = (format!("{table}/{number:08}"), std::mem::take(&mut piece));
             let is_last = content.len() < PIECE_BYTES;
-            writer = crate::blocking(move || writer.add(&name, &content).map(|()| writer)).await.map_err(unwritable)?;
+            writer = crate::blocking(move || writer.add(&name, &content).map(|()| writer))
+                .await
+                .map_err(unwritable)?;
             if is_last {
                 break;
             }
@@ -95,9 +118,15 @@ impl Collector {
 }
 
 fn admin_event(tool: &str) -> Event {
-    Event { kind: EventKind::Admin, time: Some(Timestamp::now()), ..Event::new(format!("admin:{}", new_id()), tool) }
+    Event {
+        kind: EventKind::Admin,
+        time: Some(Timestamp::now()),
+        ..Event::new(format!("admin:{}", new_id()), tool)
+    }
 }
 
 fn unwritable(cause: io::Error) -> ApiError {
-    ApiError::unavailable(format!("the backup cannot be written: {cause}; `backup_dir` in reach.yaml sets its folder"))
+    ApiError::unavailable(format!(
+        "the backup cannot be written: {cause}; `backup_dir` in reach.yaml sets its folder"
+    ))
 }

@@ -34,7 +34,8 @@ pub(crate) fn check_not_half_restored(data_dir: &Path) -> Result<(), StartError>
 pub async fn restore(file: &Path, data_dir: &Path, settings: &Settings) -> Result<Restored, StartError> {
     check_not_half_restored(data_dir)?;
     if data_dir.join("log").exists() {
-        let message = format!("{} is not empty; restore into a new folder with --data-dir", data_dir.display());
+        let message =
+            format!("{} is not empty; restore into a new folder with --data-dir", data_dir.display());
         return Err(StartError::Restore(message));
     }
     let checked = file.to_owned();
@@ -90,7 +91,8 @@ fn check_whole(file: &Path) -> Result<Manifest, StartError> {
 async fn check_no_overlap(store: &Store, manifest: &Manifest) -> Result<(), StartError> {
     let ids = Vec::from_iter(manifest.logs.iter().map(|log| &log.id));
     let query = store.client().query("SELECT toString(log) FROM events WHERE ? OR log IN ? LIMIT 1");
-    let held: Vec<String> = query.bind(!manifest.has_peers).bind(ids).fetch_all().await.map_err(StoreError::from)?;
+    let held: Vec<String> =
+        query.bind(!manifest.has_peers).bind(ids).fetch_all().await.map_err(StoreError::from)?;
     match held.first() {
         None => Ok(()),
         Some(log) => Err(StartError::Restore(format!(
@@ -131,7 +133,8 @@ async fn insert(store: &Store, mut pieces: mpsc::Receiver<Piece>) -> Result<(), 
     let mut next = pieces.recv().await;
     while let Some((table, _)) = next {
         let client = store.client().with_setting("max_partitions_per_insert_block", "0");
-        let mut insert: InsertFormatted = client.insert_formatted_with(format!("INSERT INTO {table} FORMAT {ROW_FORMAT}"));
+        let mut insert: InsertFormatted =
+            client.insert_formatted_with(format!("INSERT INTO {table} FORMAT {ROW_FORMAT}"));
         while let Some((_, piece)) = next.take_if(|(of, _)| *of == table) {
             insert.send(piece).await?;
             next = pieces.recv().await;

@@ -38,7 +38,10 @@ impl HttpBody for Paced {
     type Data = Bytes;
     type Error = BoxError;
 
-    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         let last = match Pin::new(&mut self.body).poll_frame(context) {
             Poll::Ready(Some(Ok(frame))) => {
                 let bytes = frame.data_ref().map_or(0, Bytes::len) as u64;
@@ -50,7 +53,9 @@ impl HttpBody for Paced {
             Poll::Ready(None) => None,
             Poll::Pending => {
                 let due = self.earned.min(Instant::now()) + LONGEST_SILENCE;
-                ready!(self.deadline.get_or_insert_with(|| Box::pin(sleep_until(due))).as_mut().poll(context));
+                ready!(
+                    self.deadline.get_or_insert_with(|| Box::pin(sleep_until(due))).as_mut().poll(context)
+                );
                 Some(Err(TooSlow.into()))
             }
         };

@@ -19,7 +19,6 @@ use reach_ledger::{DecodeError, Tree};
 use reach_schemas::Timestamp;
 use tokio::sync::watch;
 
-pub(crate) use follow::Follower;
 use resends::Window;
 pub(crate) use resends::{Entry, RESEND_WINDOW, ResendKey};
 pub(crate) use state::{Inherited, State};

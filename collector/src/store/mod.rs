@@ -14,7 +14,7 @@ use tokio::sync::watch;
 
 pub(crate) use address::Address;
 pub(crate) use follower::Inserter;
-pub(crate) use row::{BadRow, FOLD_RESENDS, LEAVES_PER_BLOCK, Row};
+pub(crate) use row::{BadRow, LEAVES_PER_BLOCK, Row};
 
 use crate::engine::Engine;
 use crate::error::{StartError, root_cause};
@@ -88,7 +88,10 @@ pub(crate) struct Store {
 
 impl Store {
     /// The ClickHouse that the settings name, or else an embedded one, which this starts.
-    pub(crate) async fn connect(settings: &Settings, data_dir: &Path) -> Result<(Self, Option<Engine>), StartError> {
+    pub(crate) async fn connect(
+        settings: &Settings,
+        data_dir: &Path,
+    ) -> Result<(Self, Option<Engine>), StartError> {
         let cluster = settings.cluster.clone();
         if let Some(url) = &settings.clickhouse {
             let password = std::env::var("REACH_CLICKHOUSE_PASSWORD").ok();
@@ -96,7 +99,9 @@ impl Store {
             return Ok((Self { address: watch::channel(address).1, cluster }, None));
         }
         if cluster.is_some() {
-            return Err(StartError::Settings("`cluster` needs `clickhouse`, the URL of one of its nodes".into()));
+            return Err(StartError::Settings(
+                "`cluster` needs `clickhouse`, the URL of one of its nodes".into(),
+            ));
         }
         let engine = Engine::start(&data_dir.join("clickhouse")).await?;
         Ok((Self { address: engine.address.clone(), cluster }, Some(engine)))

@@ -8,10 +8,6 @@ use serde::{Deserialize, Serialize};
 /// blocks, and a trace reads a granule or two of each.
 pub(crate) const LEAVES_PER_BLOCK: u64 = 1 << 18;
 
-/// What a resend has in common with its original: `ORDER BY received_at LIMIT 1 BY` this keeps the first.
-pub(crate) const FOLD_RESENDS: &str =
-    "sender, trace_id, event_id, fingerprint, if(event_id = '', (toString(log), leaf), ('', 0))";
-
 /// A row that no collector wrote.
 #[derive(Debug, thiserror::Error)]
 #[error("leaf {leaf} of log {log} has an impossible `{column}`; run `reach audit verify`")]
