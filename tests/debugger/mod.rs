@@ -2,7 +2,6 @@
 
 mod commands;
 mod on_a_terminal;
-mod terminal;
 
 use serde_json::{Value, json};
 

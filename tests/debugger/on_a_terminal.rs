@@ -3,9 +3,8 @@
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
-use super::terminal::Terminal;
 use super::{TOOLS, folder, policies, refunds};
-use crate::support::{ADMIN_KEY, Sandbox, Server, eventually};
+use crate::support::{ADMIN_KEY, Sandbox, Server, Terminal, eventually};
 
 #[test]
 fn a_file_opens_on_its_cause_and_what_if_follows_edits() {

@@ -3,11 +3,13 @@
 mod clickhouse;
 mod command;
 mod server;
+mod terminal;
 
 use std::time::{Duration, Instant};
 
 pub(crate) use command::{Run, Sandbox};
 pub(crate) use server::{ADMIN_KEY, Reply, Server};
+pub(crate) use terminal::Terminal;
 
 /// Long enough for a busy machine. A test that passes never waits it out.
 const PATIENCE: Duration = Duration::from_secs(120);

@@ -7,25 +7,23 @@ use std::time::{Duration, Instant};
 
 use portable_pty::{Child, CommandBuilder, MasterPty, PtySize, native_pty_system};
 
-use crate::support::eventually;
+use super::{PATIENCE, eventually};
 
-const PATIENCE: Duration = Duration::from_secs(60);
-
-pub(super) struct Terminal {
+pub(crate) struct Terminal {
     child: Box<dyn Child + Send + Sync>,
     master: Box<dyn MasterPty + Send>,
     keyboard: Box<dyn Write + Send>,
     output: Arc<Mutex<Output>>,
 }
 
-pub(super) struct Output {
-    pub(super) emulator: vt100::Parser,
-    pub(super) bytes: Vec<u8>,
+pub(crate) struct Output {
+    pub(crate) emulator: vt100::Parser,
+    pub(crate) bytes: Vec<u8>,
 }
 
 impl Terminal {
     /// Runs a command in a window of 100×30.
-    pub(super) fn run(command: &Command) -> Self {
+    pub(crate) fn run(command: &Command) -> Self {
         let mut builder = CommandBuilder::new(command.get_program());
         builder.args(command.get_args());
         builder.cwd(command.get_current_dir().unwrap());
@@ -53,16 +51,16 @@ impl Terminal {
         Self { child, keyboard: pty.master.take_writer().unwrap(), master: pty.master, output }
     }
 
-    pub(super) fn output(&self) -> MutexGuard<'_, Output> {
+    pub(crate) fn output(&self) -> MutexGuard<'_, Output> {
         self.output.lock().unwrap()
     }
 
-    pub(super) fn types(&mut self, keys: &str) -> &mut Self {
+    pub(crate) fn types(&mut self, keys: &str) -> &mut Self {
         self.keyboard.write_all(keys.as_bytes()).unwrap();
         self
     }
 
-    pub(super) fn resize(&mut self, cols: u16, rows: u16) -> &mut Self {
+    pub(crate) fn resize(&mut self, cols: u16, rows: u16) -> &mut Self {
         self.output().emulator.screen_mut().set_size(rows, cols);
         self.master.resize(PtySize { rows, cols, ..PtySize::default() }).unwrap();
         self
@@ -70,7 +68,7 @@ impl Terminal {
 
     /// Waits until the screen holds this text.
     #[track_caller]
-    pub(super) fn shows(&mut self, text: &str) -> &mut Self {
+    pub(crate) fn shows(&mut self, text: &str) -> &mut Self {
         let deadline = Instant::now() + PATIENCE;
         loop {
             let screen = self.output().emulator.screen().contents();
@@ -82,13 +80,13 @@ impl Terminal {
         }
     }
 
-    pub(super) fn pid(&self) -> u32 {
+    pub(crate) fn pid(&self) -> u32 {
         self.child.process_id().unwrap()
     }
 
     /// Waits for a clean exit that leaves the terminal as it was found.
     #[track_caller]
-    pub(super) fn is_given_back(&mut self) {
+    pub(crate) fn is_given_back(&mut self) {
         assert!(eventually("the debugger to end", || self.child.try_wait().unwrap()).success());
         eventually("the terminal to be restored", || {
             let output = self.output();
