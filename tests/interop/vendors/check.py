@@ -13,7 +13,9 @@ import anthropic.types as claude
 import openai.types.chat as gpt
 from anthropic.types.message_create_params import MessageCreateParamsNonStreaming
 from google.genai import types as gemini
-from openai.types.chat.completion_create_params import CompletionCreateParamsNonStreaming
+from openai.types.chat.completion_create_params import (
+    CompletionCreateParamsNonStreaming,
+)
 from pydantic import TypeAdapter
 
 PORT, REACH, CONFIG = int(sys.argv[1]), sys.argv[2], sys.argv[3]
