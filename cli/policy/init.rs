@@ -21,12 +21,18 @@ pub(crate) struct Init {
     /// Where to write; it is made if need be, and no file in it is overwritten
     #[arg(default_value = ".")]
     dir: PathBuf,
+    /// Put the servers of an MCP client's configuration behind the router. Each is started once, to list its tools
+    #[arg(long, value_name = "MCP_JSON")]
+    from: Option<PathBuf>,
     /// Print JSON
     #[arg(long)]
     json: bool,
 }
 
-pub(super) async fn run(Init { dir, json }: Init) -> anyhow::Result<Exit> {
+pub(super) async fn run(Init { dir, from, json }: Init) -> anyhow::Result<Exit> {
+    if let Some(source) = from {
+        return crate::mcp::init_from(&source, &dir, json).await;
+    }
     fs::create_dir_all(&dir).with_context(|| format!("cannot make {}", dir.display()))?;
     // The sample policies name the sample tools, and the sample cases both: beside the user's own they would not load.
     let has_own_rules = ["tools.yaml", "policies.yaml"].iter().any(|name| {

@@ -125,6 +125,7 @@ impl Server {
     pub(crate) async fn shutdown(self) {
         self.stop_listening.cancel();
         self.parts.collector.iter().for_each(|collector| collector.close_streams());
+        self.parts.gateway.iter().for_each(|gateway| gateway.close_streams());
         self.listeners.close();
         self.listeners.wait().await;
         if let Some(gateway) = &self.parts.gateway {

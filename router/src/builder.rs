@@ -16,6 +16,7 @@ use crate::connectors::{Connector, ConnectorError, Connectors, handler};
 use crate::core::Core;
 use crate::events::{FileSink, Sink, Spool};
 use crate::guards::{Throttle, Traces};
+use crate::otel::Exporter;
 use crate::registry::{Loader, Texts};
 use crate::state::{State, StateError};
 use crate::{Router, Settings, read_settings, upkeep};
@@ -151,8 +152,13 @@ impl Builder {
             texts: self.texts,
             settings: self.settings,
         });
-        let (registry, stamps) = loader.load(Arc::default()).await;
+        #[cfg(feature = "mcp")]
+        let notices = loader.connectors.mcp_servers().notices();
+        let (registry, stamps) = loader.load_first().await;
         let registry = registry?;
+        let start_exporter = |otel| Exporter::start(otel, &loader.connectors.credentials());
+        let exporter = settings.otel.as_ref().map(start_exporter).transpose();
+        let exporter = exporter.map_err(|error| ConfigError::new(error.to_string()))?;
 
         let folder = self.data_dir.map(|folder| folder.join("router"));
         let spool = open_spool(folder.as_deref(), self.destination, &settings)?;
@@ -163,7 +169,7 @@ impl Builder {
             }
             (None, _) => None,
         };
-        let tasks = TaskTracker::new();
+        let (tasks, stop) = (TaskTracker::new(), CancellationToken::new());
         let public_url = settings.public_url.as_ref().or(self.default_public_url.as_ref());
         let core = Arc::new(Core {
             registry: Default::default(),
@@ -171,6 +177,7 @@ impl Builder {
             disabled: Default::default(),
             changes: Default::default(),
             spool,
+            exporter,
             state,
             throttle: Throttle::default(),
             traces: Traces::new(settings.guards.poll_budget.0),
@@ -179,10 +186,13 @@ impl Builder {
             signing_key: Default::default(),
             outcomes: Default::default(),
             tasks,
-            stop: CancellationToken::new(),
+            closing: stop.child_token(),
+            stop,
             settings,
         });
         upkeep::install(&core, registry);
+        #[cfg(feature = "mcp")]
+        core.tasks.spawn(crate::mcp::upstream::record_notices(core.clone(), notices));
         if core.state.is_some() {
             core.refresh_disabled().await?;
             core.tasks.spawn(core.stop.clone().run_until_cancelled_owned(upkeep::follow_state(core.clone())));

@@ -19,6 +19,7 @@ use crate::Settings;
 use crate::alerts::Alerts;
 use crate::events::Spool;
 use crate::guards::{Throttle, Traces};
+use crate::otel::Exporter;
 use crate::pipeline::{Ending, Stored, unknown_outcome};
 use crate::registry::Registry;
 use crate::state::{self, CallRow, Mark, Move, Phase, State, StateError};
@@ -37,6 +38,7 @@ pub(crate) struct Core {
     pub(crate) disabled: ArcSwap<BTreeMap<String, String>>,
     pub(crate) changes: watch::Sender<u64>,
     pub(crate) spool: Spool,
+    pub(crate) exporter: Option<Exporter>,
     pub(crate) state: Option<State>,
     pub(crate) throttle: Throttle,
     pub(crate) traces: Traces,
@@ -47,6 +49,8 @@ pub(crate) struct Core {
     pub(crate) outcomes: [AtomicU64; Code::ALL.len()],
     pub(crate) tasks: TaskTracker,
     pub(crate) stop: CancellationToken,
+    /// Ends the streams on which clients wait for news. It comes before `stop`, or with it.
+    pub(crate) closing: CancellationToken,
 }
 
 impl Core {
@@ -82,6 +86,9 @@ impl Core {
     pub(crate) fn emit(&self, event: &Event) {
         // On an error the spool keeps the event and tries again.
         self.spool.append(event).ok();
+        if let Some(exporter) = &self.exporter {
+            exporter.send(event);
+        }
     }
 
     pub(crate) fn record(&self, mut event: Event) {

@@ -10,6 +10,7 @@ use reach_schemas::{Action, Code, Event, Outcome};
 use tokio_util::sync::DropGuard;
 
 use crate::core::Core;
+use crate::otel::Exporter;
 use crate::{Builder, CallOptions, Caller, ControlError, SinkError, pipeline, state};
 
 /// How long a shutdown waits for calls that are running, and then for the collector.
@@ -91,6 +92,17 @@ impl Router {
         }
         let config_refused = u64::from(self.config_error().is_some());
         for (name, help, value) in [
+            #[cfg(feature = "mcp")]
+            (
+                "reach_mcp_servers_down",
+                "MCP servers that do not answer.",
+                self.core.registry.load().upstreams.down() as u64,
+            ),
+            (
+                "reach_spans_dropped",
+                "Spans that were not exported.",
+                self.core.exporter.as_ref().map_or(0, Exporter::dropped),
+            ),
             ("reach_spool_bytes", "Events on the router's disk.", self.core.spool.bytes()),
             (
                 "reach_config_refused",
@@ -101,6 +113,11 @@ impl Router {
             writeln!(text, "# HELP {name} {help}\n# TYPE {name} gauge\n{name} {value}").ok();
         }
         text
+    }
+
+    /// Ends the streams on which MCP clients wait for news, which would hold up an HTTP server's graceful shutdown.
+    pub fn close_streams(&self) {
+        self.core.closing.cancel();
     }
 
     /// Refuses new calls, lets running ones finish, and delivers their events. What cannot be delivered stays in
@@ -115,6 +132,11 @@ impl Router {
         if !matches!(tokio::time::timeout(LAST_DELIVERY, self.flush()).await, Ok(Ok(()))) {
             tracing::warn!("some events are not delivered, and wait in the spool for the next start");
         }
+        if let Some(exporter) = &core.exporter {
+            tokio::time::timeout(LAST_DELIVERY, exporter.flush()).await.ok();
+        }
+        #[cfg(feature = "mcp")]
+        core.registry.load_full().upstreams.close().await;
         core.spool.close().await;
         if let Some(state) = &core.state {
             state.close().await;

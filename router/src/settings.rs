@@ -25,6 +25,8 @@ pub struct Settings {
     pub credentials: BTreeMap<String, CredentialConfig>,
     /// What to mask beyond the built-in rules.
     pub redaction: RedactionSettings,
+    /// Where events also go, as OpenTelemetry spans.
+    pub otel: Option<crate::otel::OtelSettings>,
     /// Who is told of what.
     pub alerts: Vec<AlertRule>,
     /// The limits that hold whatever the policies say.

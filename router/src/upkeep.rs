@@ -39,7 +39,7 @@ pub(crate) async fn follow_files(core: Arc<Core>, loader: Arc<Loader>, mut loade
         sleep(FILE_PERIOD).await;
         let before = seen;
         seen = loaded.refreshed();
-        if seen != loaded && seen == before {
+        if seen == before && (loader.connectors.take_news() || seen != loaded) {
             loaded = reload(&core, &loader).await;
         }
     }

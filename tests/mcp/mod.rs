@@ -1,1 +1,7 @@
-//! Tests.
+//! The real `reach mcp` and `/mcp`, driven message by message. The official clients are in tests/interop/mcp.
+
+mod adopting;
+mod client;
+mod gateway;
+mod serving;
+mod upstreams;

@@ -45,19 +45,45 @@ pub struct ToolSpec<'a> {
 
 /// What outlives a reload: connections, tokens and upstream servers.
 pub struct Connectors {
-    config_dir: PathBuf,
-    http: Arc<HttpClient>,
+    lasting: Arc<Lasting>,
     credentials: Mutex<Credentials>,
+}
+
+#[derive(Default)]
+pub(crate) struct Lasting {
+    pub(crate) config_dir: PathBuf,
+    pub(crate) http: Arc<HttpClient>,
+    #[cfg(any(feature = "sqlite", feature = "postgres"))]
+    pub(super) pools: super::sql::Pools,
+    #[cfg(feature = "nats")]
+    pub(super) queues: super::shared::Shared<reach_policy::connector::ServerConfig, super::nats::Server>,
+    #[cfg(feature = "mcp")]
+    pub(crate) mcp: crate::mcp::upstream::Servers,
 }
 
 impl Connectors {
     /// Relative paths in the configuration start from `config_dir`.
     pub fn new(config_dir: impl Into<PathBuf>) -> Self {
-        Self {
-            config_dir: config_dir.into(),
-            http: Arc::new(HttpClient::new()),
-            credentials: Mutex::default(),
-        }
+        let lasting = Lasting { config_dir: config_dir.into(), ..Lasting::default() };
+        Self { lasting: Arc::new(lasting), credentials: Mutex::default() }
+    }
+
+    /// The credentials of the latest configuration.
+    pub(crate) fn credentials(&self) -> Credentials {
+        self.credentials.lock().clone()
+    }
+
+    #[cfg(feature = "mcp")]
+    pub(crate) fn mcp_servers(&self) -> &crate::mcp::upstream::Servers {
+        &self.lasting.mcp
+    }
+
+    /// Whether an MCP server's tools have changed since this was last asked.
+    pub(crate) fn take_news(&self) -> bool {
+        #[cfg(feature = "mcp")]
+        return self.lasting.mcp.take_news();
+        #[cfg(not(feature = "mcp"))]
+        false
     }
 
     /// Checks one version of the configuration. Nothing is connected to until it is used.
@@ -66,23 +92,27 @@ impl Connectors {
         credentials: &BTreeMap<String, CredentialConfig>,
         connectors: &BTreeMap<String, ConnectorConfig>,
     ) -> Result<Binder, BindError> {
+        #[cfg(not(feature = "mcp"))]
+        if let Some((name, _)) =
+            connectors.iter().find(|(_, config)| matches!(config, ConnectorConfig::Mcp(_)))
+        {
+            return Err(BindError::new(
+                "connector",
+                name,
+                "this build leaves out the cargo feature `mcp`".to_owned(),
+            ));
+        }
         let mut known = self.credentials.lock();
-        *known = known.updated(credentials, &self.config_dir, &self.http)?;
-        Ok(Binder {
-            config_dir: self.config_dir.clone(),
-            http: self.http.clone(),
-            credentials: known.clone(),
-            configs: connectors.clone(),
-        })
+        *known = known.updated(credentials, &self.lasting.config_dir, &self.lasting.http)?;
+        Ok(Binder { lasting: self.lasting.clone(), credentials: known.clone(), configs: connectors.clone() })
     }
 }
 
 /// Gives each tool of one configuration its connector.
 pub struct Binder {
-    config_dir: PathBuf,
-    http: Arc<HttpClient>,
-    credentials: Credentials,
-    configs: BTreeMap<String, ConnectorConfig>,
+    pub(crate) lasting: Arc<Lasting>,
+    pub(crate) credentials: Credentials,
+    pub(crate) configs: BTreeMap<String, ConnectorConfig>,
 }
 
 impl Binder {
@@ -112,8 +142,8 @@ impl Binder {
         if ways.into_iter().filter(|given| *given).count() > 1 {
             return Err("give only one of `endpoint`, `command`, `sql` and `subject`".to_owned());
         }
-        let rest = |service| Rest::new(tool, service, &self.credentials, self.http.clone());
-        let command = |place| Command::new(tool, place, &self.credentials, &self.config_dir);
+        let rest = |service| Rest::new(tool, service, &self.credentials, self.lasting.http.clone());
+        let command = |place| Command::new(tool, place, &self.credentials, &self.lasting.config_dir);
         let Some(name) = &binding.connector else {
             return match binding {
                 Binding { endpoint: Some(_), .. } => Ok(Arc::new(rest(None)?)),
@@ -124,6 +154,17 @@ impl Binder {
         match self.configs.get(name).ok_or_else(|| format!("`connectors:` has no entry {name}"))? {
             ConnectorConfig::Rest(service) => Ok(Arc::new(rest(Some(service))?)),
             ConnectorConfig::Command(place) => Ok(Arc::new(command(place)?)),
+            ConnectorConfig::Sql(_) | ConnectorConfig::Nats(_) if binding.credentials.is_some() => {
+                Err(format!("its connection is shared, so `credentials` belongs on the connector {name}"))
+            }
+            #[cfg(any(feature = "sqlite", feature = "postgres"))]
+            ConnectorConfig::Sql(server) => super::sql::bind(tool, server, self),
+            #[cfg(feature = "nats")]
+            ConnectorConfig::Nats(server) => Ok(Arc::new(super::nats::Nats::new(tool, server, self)?)),
+            ConnectorConfig::Mcp(_) => {
+                Err(format!("{name} lists its own tools; describe them under its `tools:`"))
+            }
+            #[cfg(not(all(any(feature = "sqlite", feature = "postgres"), feature = "nats")))]
             _ => Err(format!("this build leaves out the cargo feature that the connector {name} needs")),
         }
     }

@@ -5,7 +5,7 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use percent_encoding::{CONTROLS, utf8_percent_encode};
@@ -49,6 +49,8 @@ pub struct Request<'a> {
     pub trace_context: Option<&'a TraceContext>,
     /// Where work that finishes later reports its result.
     pub callback: Option<Callback<'a>>,
+    /// When the call will be dropped, for upstreams that must be told to stop.
+    pub deadline: Option<Instant>,
     /// Who wants to hear of progress.
     pub progress: Option<&'a ProgressSink>,
 }
@@ -66,6 +68,7 @@ impl<'a> Request<'a> {
             idempotency_key: None,
             trace_context: None,
             callback: None,
+            deadline: None,
             progress: None,
         }
     }

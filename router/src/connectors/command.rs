@@ -15,7 +15,7 @@ use super::field_map::FieldMap;
 use super::output::{MAX_REPLY_BYTES, json_or_text, too_large};
 use super::process::{Launcher, Process};
 use super::template::{Template, items, plain};
-use super::{Connector, ConnectorError, Credentials, Reply, Request, ToolSpec};
+use super::{Connector, ConnectorError, Credentials, Reply, Request, Secret, ToolSpec};
 
 const MAX_STDERR_BYTES: u64 = 64 << 10;
 const SHELLS: [&str; 6] = ["sh", "bash", "dash", "zsh", "ksh", "fish"];
@@ -87,10 +87,13 @@ impl Command {
 
 fn is_in_shell_script(program: &str, words: &[Template]) -> bool {
     let is_shell = |word: &str| word.rsplit('/').next().is_some_and(|name| SHELLS.contains(&name));
-    let is_script_flag = |word: &Template| word.head().starts_with('-') && word.head().ends_with('c');
+    let is_script_flag = |word: &Template| {
+        word.head().strip_prefix('-').is_some_and(|flags| !flags.starts_with('-') && flags.contains('c'))
+    };
     let mut after_shell = words.iter().skip_while(|word| !is_shell(program) && !is_shell(word.head()));
-    after_shell.any(is_script_flag)
-        && after_shell.next().is_some_and(|script| script.names().next().is_some())
+    let has_script = after_shell.any(is_script_flag);
+    let script = after_shell.find(|word| !word.head().starts_with('-'));
+    has_script && script.is_some_and(|script| script.names().next().is_some())
 }
 
 #[async_trait]
@@ -129,8 +132,7 @@ impl Connector for Command {
         };
         let ((), status, output, complaint) = tokio::try_join!(feed, exit, output, complaint)?;
 
-        let text =
-            |bytes| secrets.iter().fold(String::from_utf8_lossy(bytes), |text, secret| secret.mask(text));
+        let text = |bytes| Secret::mask_all(&secrets, String::from_utf8_lossy(bytes));
         if status.success() {
             return Ok(Reply::Done(
                 self.map.inward(json_or_text(text(&output).trim_end_matches(['\r', '\n']))),

@@ -22,6 +22,12 @@ pub(crate) fn builder() -> reqwest::ClientBuilder {
 /// One pool of connections for each set of connectors, made on first use because it reads the system's certificates.
 pub(crate) struct HttpClient(LazyLock<reqwest::Result<reqwest::Client>>);
 
+impl Default for HttpClient {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl HttpClient {
     pub(crate) fn new() -> Self {
         Self(LazyLock::new(|| builder().build()))
@@ -68,6 +74,7 @@ pub(crate) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
 
 /// An address from the configuration.
 pub(crate) fn parse_url(text: &str) -> Result<Url, String> {
+    super::credentials::refuse_inline_password(text)?;
     let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     url.ok_or_else(|| "its address is not a URL such as https://example.com/path".to_owned())
 }

@@ -10,10 +10,16 @@ mod credentials;
 mod field_map;
 mod handler;
 pub(crate) mod http_client;
-mod output;
-mod process;
+#[cfg(feature = "nats")]
+mod nats;
+pub(crate) mod output;
+pub(crate) mod process;
 mod rest;
-mod template;
+#[cfg(any(feature = "sqlite", feature = "postgres", feature = "nats", feature = "mcp"))]
+pub(crate) mod shared;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+mod sql;
+pub(crate) mod template;
 
 pub use binder::{BindError, Binder, Connectors, ToolSpec};
 pub use call::{Callback, Connector, ConnectorError, Fault, Progress, ProgressSink, Reply, Request};

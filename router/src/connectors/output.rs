@@ -11,7 +11,7 @@ use super::ConnectorError;
 pub(super) const MAX_REPLY_BYTES: usize = MAX_VALUE_BYTES;
 
 /// Half a reply is of no use: it cannot be parsed, so its hidden fields could not be removed.
-pub(super) fn too_large() -> ConnectorError {
+pub(crate) fn too_large() -> ConnectorError {
     let limit = MAX_REPLY_BYTES >> 20;
     ConnectorError::reported(format!("the tool ran, but its reply is over {limit} MiB; ask for less"))
 }

@@ -12,25 +12,25 @@ use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout};
 use super::{ConnectorError, Credential, Credentials, Request, Secret};
 
 /// How to start one program.
-pub(super) struct Launcher {
+pub(crate) struct Launcher {
     program: PathBuf,
     cwd: PathBuf,
     env: BTreeMap<String, String>,
     secrets: Vec<(String, Arc<Credential>)>,
 }
 
-pub(super) struct Process {
-    pub(super) child: Child,
-    pub(super) group: ProcessGroup,
-    pub(super) stdin: ChildStdin,
-    pub(super) stdout: ChildStdout,
-    pub(super) stderr: ChildStderr,
+pub(crate) struct Process {
+    pub(crate) child: Child,
+    pub(crate) group: ProcessGroup,
+    pub(crate) stdin: ChildStdin,
+    pub(crate) stdout: ChildStdout,
+    pub(crate) stderr: ChildStderr,
     /// What it was given, to be masked in what it says.
-    pub(super) secrets: Vec<Secret>,
+    pub(crate) secrets: Vec<Secret>,
 }
 
 /// Kills a child and all its descendants when dropped.
-pub(super) struct ProcessGroup(Pid);
+pub(crate) struct ProcessGroup(Pid);
 
 impl Drop for ProcessGroup {
     fn drop(&mut self) {
@@ -40,7 +40,7 @@ impl Drop for ProcessGroup {
 }
 
 impl Launcher {
-    pub(super) fn new(
+    pub(crate) fn new(
         program: &str,
         place: &CommandConfig,
         credentials: &Credentials,
@@ -61,7 +61,7 @@ impl Launcher {
     }
 
     /// Starts the program, with `extra_env` beneath what was configured.
-    pub(super) async fn start(
+    pub(crate) async fn start(
         &self,
         arguments: &[String],
         extra_env: Vec<(String, String)>,
@@ -89,8 +89,13 @@ impl Launcher {
         }
     }
 
+    #[cfg(feature = "mcp")]
+    pub(crate) fn credentials(&self) -> impl Iterator<Item = &Arc<Credential>> {
+        self.secrets.iter().map(|(_, credential)| credential)
+    }
+
     /// Whether the program and its secrets are there.
-    pub(super) async fn check(&self) -> Result<(), ConnectorError> {
+    pub(crate) async fn check(&self) -> Result<(), ConnectorError> {
         for (_, credential) in &self.secrets {
             credential.stored().await?;
         }

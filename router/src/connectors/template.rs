@@ -83,7 +83,7 @@ pub(super) fn check_declared(name: &str, declared: &[&str]) -> Result<(), String
 }
 
 /// A string's characters, or any other value's JSON.
-pub(super) fn plain(value: &Value) -> Cow<'_, str> {
+pub(crate) fn plain(value: &Value) -> Cow<'_, str> {
     value.as_str().map_or_else(|| value.to_string().into(), Cow::Borrowed)
 }
 

@@ -26,6 +26,8 @@ pub fn routes(router: &Router, keys: &Keys) -> axum::Router {
     let calling = route("/v1/actions", post(actions::call)).route("/v1/actions/{id}", get(actions::outcome));
     #[cfg(feature = "models")]
     let calling = calling.route("/v1/tool-calls", post(crate::models::http::tool_calls));
+    #[cfg(feature = "mcp")]
+    let calling = calling.merge(crate::mcp::routes(router));
     let settling =
         route("/v1/actions", get(actions::unsettled)).route("/v1/actions/{id}/settle", post(actions::settle));
     let switching = route("/v1/tools/{name}/disable", post(tools::disable))
@@ -56,10 +58,10 @@ impl Host {
         let trace_context = TraceContext::from_headers(headers);
         let options = CallOptions {
             trace_context,
-            user_token: text(headers, "reach-user-token")?,
+            user_token: header_text(headers, "reach-user-token")?,
             ..CallOptions::default()
         };
-        Ok(Self { user: text(headers, "reach-user")?, options })
+        Ok(Self { user: header_text(headers, "reach-user")?, options })
     }
 }
 
@@ -71,7 +73,7 @@ impl<S: Sync> FromRequestParts<S> for Host {
     }
 }
 
-fn text(headers: &HeaderMap, name: &'static str) -> Result<Option<String>, ApiError> {
+pub(crate) fn header_text(headers: &HeaderMap, name: &'static str) -> Result<Option<String>, ApiError> {
     let mut values = headers.get_all(name).iter();
     match (values.next().map(|value| std::str::from_utf8(value.as_bytes())), values.next()) {
         (None | Some(Ok("")), None) => Ok(None),

@@ -151,6 +151,7 @@ impl Call {
         let is_read = entry.tool.risk() == Risk::Read;
         let mut began = Instant::now();
         let deadline = began + timeout;
+        let request = Request { deadline: Some(deadline.into_std()), ..request };
         let (mut attempts, mut pauses, mut may_have_run) = (Vec::new(), pauses(entry), false);
         loop {
             let calling = AssertUnwindSafe(entry.connector.call(request)).catch_unwind();

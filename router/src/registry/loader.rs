@@ -36,10 +36,29 @@ impl Loader {
         loading.await.unwrap_or_else(|error| (Err(plain(error)), Stamps::default()))
     }
 
+    /// The first load, which waits a while for MCP servers to list their tools.
+    pub(crate) async fn load_first(self: &Arc<Self>) -> (Result<Registry, ConfigError>, Stamps) {
+        match self.load(Arc::default()).await {
+            #[cfg(feature = "mcp")]
+            (Ok(registry), _) if !registry.upstreams.is_empty() => {
+                registry.upstreams.first_answers().await;
+                self.connectors.take_news();
+                self.load(Arc::new(registry)).await
+            }
+            loaded => loaded,
+        }
+    }
+
     fn build(&self, folder: &Folder<'_>, previous: &Registry) -> Result<Registry, ConfigError> {
         let settings = self.settings.clone().map_or_else(|| folder.settings(), Ok)?;
         let file = folder.tools(self.texts.tools.as_deref())?.unwrap_or_default();
-        let handled = self.handlers.iter().map(|(tool, _)| tool);
+        let binder = self.connectors.configure(&settings.credentials, &file.connectors).map_err(plain)?;
+        let mut connected = self.handlers.clone();
+        #[cfg(feature = "mcp")]
+        let upstreams = crate::mcp::upstream::Upstreams::start(&binder).map_err(plain)?;
+        #[cfg(feature = "mcp")]
+        upstreams.add_tools(&mut connected, &file.tools);
+        let handled = connected.iter().map(|(tool, _)| tool);
         let catalogue =
             Catalogue::new(handled.chain(&file.tools).cloned().collect(), file.open_namespaces())?;
         if let Some(tool) = catalogue.get(PROGRESS_TOOL) {
@@ -47,8 +66,6 @@ impl Loader {
         }
         let policies = folder.policies(self.texts.policies.as_deref(), &catalogue)?;
 
-        let binder = self.connectors.configure(&settings.credentials, &file.connectors).map_err(plain)?;
-        let mut connected = self.handlers.clone();
         for tool in file.tools.iter().filter(|tool| !tool.spec().retired) {
             connected.push((tool.clone(), bind(&binder, tool)?));
         }
@@ -67,6 +84,8 @@ impl Loader {
             policies,
             redactor,
             entries,
+            #[cfg(feature = "mcp")]
+            upstreams,
             #[cfg(feature = "models")]
             credentials: binder.credentials().clone(),
         })

@@ -37,6 +37,8 @@ pub(crate) struct Registry {
     pub(crate) redactor: Redactor,
     #[cfg(feature = "models")]
     pub(crate) credentials: crate::connectors::Credentials,
+    #[cfg(feature = "mcp")]
+    pub(crate) upstreams: crate::mcp::upstream::Upstreams,
     /// The live versions of each tool.
     entries: HashMap<String, Vec<Arc<Entry>>>,
 }

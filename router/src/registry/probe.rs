@@ -22,10 +22,20 @@ pub async fn probe(config_dir: &Path, tools: &[&Tool]) -> Result<Vec<Result<(), 
     let connectors = Connectors::new(config_dir);
     let binder = connectors.configure(&settings.credentials, &file.connectors);
     let binder = binder.map_err(|error| ConfigError::new(error.to_string()))?;
+    #[cfg(feature = "mcp")]
+    let upstreams = crate::mcp::upstream::Upstreams::start(&binder)
+        .map_err(|error| ConfigError::new(error.to_string()))?;
     let probe_one = async |tool: &&Tool| {
+        #[cfg(feature = "mcp")]
+        if let Some(answer) = upstreams.probe(tool).await {
+            return answer;
+        }
         let connector = bind(&binder, tool).map_err(|error| error.message)?;
         let answer = tokio::time::timeout(PATIENCE, connector.probe()).await;
         answer.map_err(|_| format!("no answer in {PATIENCE:?}"))?.map_err(|error| error.message)
     };
-    Ok(stream::iter(tools).map(probe_one).buffered(AT_ONCE).collect().await)
+    let answers = stream::iter(tools).map(probe_one).buffered(AT_ONCE).collect().await;
+    #[cfg(feature = "mcp")]
+    upstreams.close().await;
+    Ok(answers)
 }

@@ -81,7 +81,7 @@ impl Credentials {
         })
     }
 
-    pub(super) fn optional(&self, alias: Option<&String>) -> Result<Option<Arc<Credential>>, String> {
+    pub(crate) fn optional(&self, alias: Option<&String>) -> Result<Option<Arc<Credential>>, String> {
         alias.map(|alias| self.get(alias)).transpose()
     }
 
@@ -193,4 +193,16 @@ impl Source {
                 .map_err(|error| format!("cannot read {} as UTF-8 text: {error}", path.display())),
         }
     }
+}
+
+/// tools.yaml is shared and recorded, so it may hold no secret.
+pub(super) fn refuse_inline_password(url: &str) -> Result<(), String> {
+    let has_password =
+        |url: url::Url| url.password().is_some() || url.query_pairs().any(|(name, _)| name == "password");
+    if url.parse().is_ok_and(has_password) {
+        return Err(
+            "its address holds a password; put that in reach.yaml and name it with `credentials`".to_owned()
+        );
+    }
+    Ok(())
 }

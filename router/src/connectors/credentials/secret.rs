@@ -62,6 +62,11 @@ impl Secret {
         Ok((self.0.header.clone().unwrap_or(AUTHORIZATION), value))
     }
 
+    /// As [`mask`](Self::mask), for each of several.
+    pub(crate) fn mask_all<'a>(secrets: &[Self], text: impl Into<Cow<'a, str>>) -> Cow<'a, str> {
+        secrets.iter().fold(text.into(), |text, secret| secret.mask(text))
+    }
+
     /// Takes the secret out of what an upstream sent back. The redactor knows the secrets that were
     /// there at load, but not a token that was issued or rotated since.
     pub(crate) fn mask<'a>(&self, text: impl Into<Cow<'a, str>>) -> Cow<'a, str> {

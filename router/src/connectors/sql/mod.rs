@@ -1,0 +1,119 @@
+//! Tools that are one fixed SQL statement.
+//!
+//! Arguments are only ever bound. Each call is a transaction, so any failure before its commit has
+//! changed nothing, and the database itself refuses a write from a tool whose risk is `read`.
+
+#[cfg(feature = "postgres")]
+mod postgres;
+#[cfg(feature = "sqlite")]
+mod sqlite;
+mod statement;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use reach_policy::connector::ServerConfig;
+use reach_schemas::Json;
+use sqlx::pool::PoolOptions;
+
+use super::field_map::FieldMap;
+use super::output::{MAX_REPLY_BYTES, too_large};
+use super::shared::Shared;
+use super::{Binder, Connector, ConnectorError, Reply, ToolSpec};
+use statement::Statement;
+
+const MAX_CONNECTIONS: u32 = 8;
+const CONNECTION_WAIT: Duration = Duration::from_secs(5);
+
+/// The open pools, by their configuration.
+#[derive(Default)]
+pub(super) struct Pools {
+    /// Reads have a pool of their own, opened read-only.
+    #[cfg(feature = "sqlite")]
+    sqlite: Shared<(String, bool), sqlite::Database>,
+    #[cfg(feature = "postgres")]
+    postgres: Shared<ServerConfig, postgres::Database>,
+}
+
+pub(super) fn bind(
+    tool: ToolSpec<'_>,
+    server: &ServerConfig,
+    binder: &Binder,
+) -> Result<Arc<dyn Connector>, String> {
+    let statement = Statement::parse(tool.binding.sql.as_deref().ok_or("it needs `sql`")?, tool.arguments)?;
+    let map = FieldMap::new(&tool.binding.map)?;
+    let is_read = tool.risk == reach_schemas::Risk::Read;
+    let pools = &binder.lasting.pools;
+    match server.url.split_once(':') {
+        #[cfg(feature = "sqlite")]
+        Some(("sqlite", path)) => {
+            let file = binder.lasting.config_dir.join(path.strip_prefix("//").unwrap_or(path));
+            let open = || Ok(Arc::new(sqlite::Database::new(file, is_read)));
+            let database = pools.sqlite.get_or_make((server.url.clone(), is_read), open)?;
+            Ok(Arc::new(sqlite::Tool { database, statement, map }))
+        }
+        #[cfg(feature = "postgres")]
+        Some(("postgres" | "postgresql", _)) => {
+            let database = pools
+                .postgres
+                .get_or_make(server.clone(), || postgres::Database::new(&server.url).map(Arc::new))?;
+            let credential = binder.credentials.optional(server.credentials.as_ref())?;
+            Ok(Arc::new(postgres::Tool {
+                database,
+                credential,
+                statement,
+                map,
+                is_read,
+                plan: Default::default(),
+            }))
+        }
+        _ => Err(
+            "its connector's `url` must start with sqlite: or postgres://, and the build needs that feature"
+                .into(),
+        ),
+    }
+}
+
+fn pool_options<Database: sqlx::Database>() -> PoolOptions<Database> {
+    PoolOptions::new().max_connections(MAX_CONNECTIONS).acquire_timeout(CONNECTION_WAIT)
+}
+
+/// A result being gathered, one JSON object a row.
+#[derive(Default)]
+struct Rows(String);
+
+impl Rows {
+    fn push(&mut self, row: &str) -> Result<(), ConnectorError> {
+        if self.0.len() + row.len() > MAX_REPLY_BYTES {
+            return Err(too_large());
+        }
+        self.0.extend([if self.0.is_empty() { "" } else { "," }, row]);
+        Ok(())
+    }
+
+    fn finish(self, map: &FieldMap) -> Result<Reply, ConnectorError> {
+        let rows = Json::parse(&format!("[{}]", self.0)).map_err(ConnectorError::failed)?;
+        Ok(Reply::Done(map.inward(rows)))
+    }
+}
+
+fn rows_affected(count: u64) -> Reply {
+    Reply::Done(serde_json::json!({"rows_affected": count}).into())
+}
+
+/// An error before the commit. `blames_input` says which of the database's codes are the caller's fault.
+fn rolled_back(error: sqlx::Error, blames_input: fn(&str) -> bool) -> ConnectorError {
+    match error.as_database_error() {
+        Some(refusal) if refusal.code().is_some_and(|code| blames_input(&code)) => {
+            ConnectorError::rejected(refusal.message())
+        }
+        Some(refusal) => ConnectorError::not_sent(format!("the database says: {}", refusal.message())),
+        None => ConnectorError::not_sent(format!("cannot reach the database: {error}")),
+    }
+}
+
+/// Only a refusal that blames the data is sure to have rolled the transaction back.
+fn commit_error(error: sqlx::Error, blames_input: fn(&str) -> bool) -> ConnectorError {
+    let error = rolled_back(error, blames_input);
+    if error.fault == super::Fault::Rejected { error } else { ConnectorError::unknown(error.message) }
+}
