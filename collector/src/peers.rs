@@ -7,9 +7,12 @@ use axum::http::{HeaderValue, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use futures_util::future::join_all;
+use futures_util::{Stream, TryStreamExt};
 use reach_schemas::api::ErrorReply;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tokio_util::codec::{FramedRead, LinesCodec, LinesCodecError};
+use tokio_util::io::StreamReader;
 use url::Url;
 
 use crate::StartError;
@@ -20,6 +23,7 @@ const ASKER_HEADER: &str = "reach-peer";
 const IS_SELF: StatusCode = StatusCode::LOOP_DETECTED;
 const CONNECT_PATIENCE: Duration = Duration::from_secs(2);
 const ANSWER_PATIENCE: Duration = Duration::from_secs(60);
+const LONGEST_STREAM: Duration = Duration::from_hours(24);
 
 pub(crate) struct Peers {
     urls: Vec<String>,
@@ -69,17 +73,40 @@ impl Peers {
             .filter_map(|(url, answer)| Some((url.clone(), answer.transpose()?)))
             .collect()
     }
+
+    /// Opens an endless reply at every other collector, and returns each one's URL and lines.
+    pub(crate) async fn follow(
+        &self,
+        path: &str,
+    ) -> Vec<(String, Result<impl Stream<Item = Result<String, LinesCodecError>> + use<>, String>)> {
+        let open = async |url: &String| {
+            let request = self.http.get(format!("{url}{path}")).bearer_auth(&self.key);
+            let request = request.header(ASKER_HEADER, &self.own_log).timeout(LONGEST_STREAM);
+            let head = tokio::time::timeout(2 * CONNECT_PATIENCE, reply(request)).await;
+            let lines = head.unwrap_or_else(|late| Err(late.to_string())).transpose()?.map(|response| {
+                let bytes = StreamReader::new(response.bytes_stream().map_err(std::io::Error::other));
+                FramedRead::new(bytes, LinesCodec::new_with_max_length(64 << 10))
+            });
+            Some((url.clone(), lines))
+        };
+        join_all(Vec::from_iter(self.urls.iter().map(open))).await.into_iter().flatten().collect()
+    }
+}
+
+async fn answer<R: DeserializeOwned>(request: reqwest::RequestBuilder) -> Result<Option<R>, String> {
+    let Some(response) = reply(request).await? else { return Ok(None) };
+    response.json().await.map(Some).map_err(|error| root_cause(&error))
 }
 
 /// `None` if the peer turned out to be this collector.
-async fn answer<R: DeserializeOwned>(request: reqwest::RequestBuilder) -> Result<Option<R>, String> {
+async fn reply(request: reqwest::RequestBuilder) -> Result<Option<reqwest::Response>, String> {
     let response = request.send().await.map_err(|error| root_cause(&error))?;
     match response.status() {
         IS_SELF => Ok(None),
         StatusCode::UNAUTHORIZED => {
             Err("it refused the key; give every collector the same REACH_ADMIN_KEY".into())
         }
-        status if status.is_success() => response.json().await.map(Some).map_err(|error| root_cause(&error)),
+        status if status.is_success() => Ok(Some(response)),
         status => Err(response
             .json::<ErrorReply>()
             .await

@@ -1,5 +1,6 @@
 //! The collector's read side and its OTLP door.
 
+mod collectors;
 mod grpc;
 mod otlp;
 mod queries;

@@ -57,7 +57,7 @@ fn json_in_any_dialect_gives_the_spans_that_protobuf_does(server: &Server) {
     assert_eq!(chain(server, 0xab), from_protobuf);
     let odd = &chain(server, 0xcd)["steps"][0]["extra"];
     assert_eq!(
-        json!([odd["a"], odd["b"], odd["none"]]),
+        json!([odd["attribute.a"], odd["attribute.b"], odd["attribute.none"]]),
         json!([9007199254740993_u64, 9007199254740995_u64, []])
     );
 }
@@ -67,6 +67,15 @@ fn compressed_bodies_are_inflated_up_to_the_limit(server: &Server) {
     assert_eq!(status("gzip", gzip_in_two_members(&request(vec![span(1, 1, 0, &[])]))), 200);
     assert_eq!(status("zstd", zstd::encode_all(&request(vec![span(1, 2, 1, &[])])[..], 1).unwrap()), 200);
     assert_eq!(status("gzip", bomb()), 413);
+    let nested = |field: u8, content: &[u8]| {
+        let mut message = vec![field << 3 | 2];
+        prost::encode_length_delimiter(content.len(), &mut message).unwrap();
+        [&message, content].concat()
+    };
+    let empty_spans = nested(2, b"").repeat(2_000_000);
+    assert_eq!(status("identity", nested(1, &nested(2, &empty_spans))), 413);
+    let empty_batches = format!("{{\"resourceSpans\": [{}{{}}]}}", "{},".repeat(5_000_000));
+    assert_eq!(post(server, ADMIN_KEY, JSON, "identity", empty_batches.into()).status(), 413);
     assert_eq!(status("br", request(Vec::new())), 415);
     server.settle();
     assert_eq!(each(&chain(server, 1)["steps"], "tool"), ["span-1", "span-2"]);

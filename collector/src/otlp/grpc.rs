@@ -17,12 +17,11 @@ use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceResponse;
 use prost::Message;
-use reach_analysis::read::otlp_protobuf;
 use reach_keys::ApiError;
 use tonic::metadata::GRPC_CONTENT_TYPE;
 use tonic::{Code, Status};
 
-use super::{SENDERS, export};
+use super::{SENDERS, export, read_protobuf};
 use crate::Collector;
 
 /// Whether the message is compressed, and then its length.
@@ -56,13 +55,13 @@ async fn receive(
         return Err(malformed());
     }
     if *is_compressed == 0 {
-        let read = |framed: &[u8]| otlp_protobuf(framed.get(PREFIX_BYTES..).unwrap_or_default());
+        let read = |framed: &[u8]| read_protobuf(framed.get(PREFIX_BYTES..).unwrap_or_default());
         return export(collector, &grant, framed, read).await;
     }
     let mut compressed = Request::new(Body::from(message.to_vec()));
     compressed.headers_mut().insert(CONTENT_ENCODING, encoding.ok_or_else(malformed)?);
     drop(framed);
-    export(collector, &grant, collector.read_body(compressed).await?, otlp_protobuf).await
+    export(collector, &grant, collector.read_body(compressed).await?, read_protobuf).await
 }
 
 fn success(reply: &ExportTraceServiceResponse) -> Response {

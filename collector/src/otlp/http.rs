@@ -10,11 +10,10 @@ use axum::routing::post;
 use axum::{Json, Router};
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceResponse;
 use prost::Message;
-use reach_analysis::read::{otlp_json, otlp_protobuf};
 use reach_keys::ApiError;
 use serde_json::json;
 
-use super::{SENDERS, export, grpc};
+use super::{SENDERS, export, grpc, read_json, read_protobuf};
 use crate::Collector;
 
 const PROTOBUF: &str = "application/x-protobuf";
@@ -65,8 +64,8 @@ async fn receive(
 ) -> Result<ExportTraceServiceResponse, ApiError> {
     let grant = collector.keys.authorize(request.headers(), SENDERS)?;
     let read = match format {
-        Some(Format::Protobuf) => otlp_protobuf,
-        Some(Format::Json) => otlp_json,
+        Some(Format::Protobuf) => read_protobuf,
+        Some(Format::Json) => read_json,
         None => {
             let message =
                 format!("Content-Type must be {PROTOBUF} or application/json; gRPC has its own port");

@@ -1,5 +1,6 @@
 //! OTLP over HTTP and gRPC. Spans become events through the same code as the file readers.
 
+mod density;
 mod grpc;
 mod http;
 
@@ -8,7 +9,7 @@ use std::sync::Arc;
 use opentelemetry_proto::tonic::collector::trace::v1::{
     ExportTracePartialSuccess, ExportTraceServiceResponse,
 };
-use reach_analysis::read::{OtlpError, Spans};
+use reach_analysis::read::{Spans, otlp_json, otlp_protobuf};
 use reach_schemas::keys::{Grant, Permission};
 
 pub(crate) use grpc::routes as grpc_routes;
@@ -28,18 +29,28 @@ pub(crate) fn describe(api: &mut OpenApi) {
         .add();
 }
 
+fn read_protobuf(body: &[u8]) -> Result<Spans, ApiError> {
+    density::check_protobuf(body)?;
+    otlp_protobuf(body).map_err(ApiError::bad_request)
+}
+
+fn read_json(body: &[u8]) -> Result<Spans, ApiError> {
+    density::check_json(body)?;
+    otlp_json(body).map_err(ApiError::bad_request)
+}
+
 /// Reads a request's spans, and returns when all that could be kept are on disk.
 async fn export(
     collector: &Arc<Collector>,
     grant: &Grant,
     body: Body,
-    read: fn(&[u8]) -> Result<Spans, OtlpError>,
+    read: fn(&[u8]) -> Result<Spans, ApiError>,
 ) -> Result<ExportTraceServiceResponse, ApiError> {
     // The body is kept for its share of the memory budget, which now stands for its events.
     let (spans, _body) = collector.compute(move || (read(&body), body)).await;
     let redacted = |message: &str| collector.redactor.text(message).into_owned();
     let Spans { events, rejected, reason } =
-        spans.map_err(|error| ApiError::bad_request(redacted(&error.to_string())))?;
+        spans.map_err(|error| ApiError { message: redacted(&error.message), ..error })?;
     let reply = collector.submit(grant, events).await?;
     collector.metrics.count_unreadable(rejected);
     let rejected_spans = (rejected + reply.rejected_count()) as i64;

@@ -117,18 +117,18 @@ fn position(cursor: &str) -> Option<(i64, String)> {
 
 /// `FINAL` reads all of its range, so a quick look that ignores versions first finds how far back to go.
 async fn newest(client: &Client, conditions: &Conditions, count: usize) -> Result<Vec<Line>, StoreError> {
-    let mut depth = 4 * count;
+    let mut depth = 4 * count as u64;
     loop {
-        let look = conditions.query(
-            client,
-            "SELECT listed_at FROM traces",
-            "ORDER BY listed_at DESC LIMIT 1 OFFSET ?",
-        );
-        let floor = look.bind(depth).fetch_all::<i64>().await?.pop();
+        let before = "SELECT min(listed_at), count() FROM (SELECT listed_at FROM traces";
+        let look = conditions.query(client, before, "ORDER BY listed_at DESC LIMIT ?)").bind(depth);
+        let (floor, seen) = look.fetch_all::<(i64, u64)>().await?.pop().unwrap_or_default();
+        if seen == 0 {
+            return Ok(Vec::new());
+        }
         let order = "AND listed_at >= ? ORDER BY listed_at DESC, trace_id DESC LIMIT ?";
         let page = conditions.query(client, "SELECT ?fields FROM traces FINAL", order);
-        let lines = page.bind(floor.unwrap_or(i64::MIN)).bind(count).fetch_all().await?;
-        if floor.is_none() || lines.len() == count {
+        let lines = page.bind(floor).bind(count).fetch_all().await?;
+        if seen < depth || lines.len() == count {
             return Ok(lines);
         }
         depth *= 8;

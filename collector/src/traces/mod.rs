@@ -64,7 +64,9 @@ pub(crate) fn routes(keys: &Keys) -> Router<Arc<Collector>> {
         .route("/api/traces/{id}/events", get(open::events))
         .route("/api/overview", get(overview::overview))
         .route("/api/tail", get(tail::tail));
-    let for_peers = Router::new().route(settle::PEER_PATH, post(settle::for_peer));
+    let for_peers = Router::new()
+        .route(settle::PEER_PATH, post(settle::for_peer))
+        .route(tail::PEER_PATH, get(tail::for_peer));
     keys.protect(&[Permission::Read], for_readers).merge(keys.protect(&[Permission::Admin], for_peers))
 }
 

@@ -48,10 +48,14 @@ async fn count(
     until: i64,
     buckets: u32,
 ) -> Result<Overview, StoreError> {
+    // `FINAL` reads all of its range, so a quick look that ignores versions narrows that first.
+    let overlaps = format!("NOT hidden AND ended_at >= {since} AND started_at <= {until}");
+    let listed = client.query(&format!("SELECT min(listed_at), max(listed_at) FROM traces WHERE {overlaps}"));
+    let (oldest, newest) = listed.fetch_all::<(i64, i64)>().await?.pop().unwrap_or_default();
     let calls = format!(
         "FROM traces FINAL ARRAY JOIN call_tools AS tool, call_policies AS policy, call_outcomes AS outcome,
                                       call_times AS time, call_durations AS duration
-         WHERE NOT hidden AND time BETWEEN {since} AND {until}"
+         WHERE NOT hidden AND listed_at BETWEEN {oldest} AND {newest} AND time BETWEEN {since} AND {until}"
     );
     let extent = client.query(&format!("SELECT min(time), max(time) {calls} HAVING count() > 0"));
     let Some((first, last)) = extent.fetch_all::<(i64, i64)>().await?.pop() else {
@@ -62,7 +66,7 @@ async fn count(
     let bucket_ms = (end.abs_diff(start) + 1).div_ceil(1000 * u64::from(buckets));
     let bucket = i64::try_from(bucket_ms * 1000).unwrap_or(i64::MAX);
 
-    // Calls that arrived since the first query may lie outside its extent.
+    // Calls that have arrived meanwhile may lie outside that extent.
     let sql = format!(
         "SELECT facet.1 AS dimension, facet.2 AS key, quantiles(0.5, 0.95)(ms) AS latency, count() AS calls,
                 countIf(outcome = {ERROR}) AS errors, countIf(outcome = {DENIAL}) AS denials,
@@ -79,7 +83,8 @@ async fn count(
     let mut overview = Overview { bucket_ms, over_time, ..Overview::default() };
     for group in client.query(&sql).fetch_all::<Group>().await? {
         let Group { dimension, key, latency, calls, errors, denials, loops } = group;
-        let [p50_ms, p95_ms] = [0, 1].map(|level| latency.get(level).copied().filter(|ms| ms.is_finite()));
+        let [p50_ms, p95_ms] = [0, 1]
+            .map(|level| latency.get(level).filter(|ms| ms.is_finite()).map(|ms| (ms * 1e3).round() / 1e3));
         let tally = Tally { calls, errors, denials, loops, p50_ms, p95_ms };
         match dimension.as_str() {
             "total" => overview.total = tally,

@@ -5,19 +5,18 @@
 //! version. So a higher version was always made from at least the rows that a lower one counted.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use clickhouse::error::Result;
 use clickhouse::{Client, RowOwned, RowWrite};
 use reach_schemas::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::IDS_PER_QUERY;
 use super::read::{self, NOT_ADMIN};
 use super::summary::{Resend, Summary};
 use crate::Collector;
 use crate::store::{Row, StoreError};
 
+const TRACES_PER_QUERY: usize = 4096;
 /// How much is read and analysed at once, in the unit of [`Trace::weight`].
 const WEIGHT_PER_QUERY: u64 = 64 << 10;
 
@@ -44,8 +43,13 @@ pub(super) struct Trace {
 }
 
 impl Trace {
+    /// When its first row was received, and that row's time.
+    pub(super) fn first(&self) -> (i64, i64) {
+        self.firsts.first().copied().unwrap_or_default()
+    }
+
     fn first_received(&self) -> i64 {
-        self.firsts.first().map_or(0, |&(received, _)| received)
+        self.first().0
     }
 }
 
@@ -69,13 +73,14 @@ pub(super) async fn count_leaves(
 
 /// Summarises these traces, and returns how large each is.
 pub(super) async fn summarise(
-    collector: &Arc<Collector>,
+    collector: &Collector,
     mut trace_ids: Vec<String>,
 ) -> Result<Vec<(String, u64)>> {
-    let client = collector.store.client();
+    let client =
+        collector.store.client().with_setting("max_query_size", (TRACES_PER_QUERY * 512).to_string());
     trace_ids.sort_unstable();
     let mut traces: Vec<Trace> = Vec::new();
-    for trace_ids in trace_ids.chunks(IDS_PER_QUERY) {
+    for trace_ids in trace_ids.chunks(TRACES_PER_QUERY) {
         let sql =
             "SELECT trace_id, arraySort(groupArray((earliest.2, earliest.3))) AS firsts, sum(size) AS weight
                    FROM (SELECT trace_id, min(first) AS earliest, sum(weight) AS size FROM trace_parts
@@ -95,7 +100,9 @@ pub(super) async fn summarise(
     while let Some(first) = traces.next() {
         let (group_age, mut weight, mut group) = (age(&first), first.weight, vec![first]);
         while let Some(next) = traces.next_if(|next| {
-            group.len() < IDS_PER_QUERY && age(next) == group_age && weight + next.weight <= WEIGHT_PER_QUERY
+            group.len() < TRACES_PER_QUERY
+                && age(next) == group_age
+                && weight + next.weight <= WEIGHT_PER_QUERY
         }) {
             weight += next.weight;
             group.push(next);
@@ -115,18 +122,21 @@ fn analyse(traces: &[Trace], rows: Vec<Row>) -> (Vec<Summary>, Vec<Resend>) {
     let mut by_trace: HashMap<&str, Vec<Row>, foldhash::fast::RandomState> =
         traces.iter().map(|trace| (trace.trace_id.as_str(), Vec::new())).collect();
     for row in rows {
-        by_trace.get_mut(row.trace_id.as_str()).into_iter().zip([row]).for_each(|(rows, row)| rows.push(row));
+        if let Some(rows) = by_trace.get_mut(row.trace_id.as_str()) {
+            rows.push(row);
+        }
     }
     let (mut summaries, mut resends) = (Vec::new(), Vec::new());
-    for Trace { trace_id, firsts, weight: version } in traces {
-        let mut rows = by_trace.remove(trace_id.as_str()).unwrap_or_default();
-        let listed_at = firsts.first().map(|&(_, time)| time).filter(|_| !rows.is_empty());
-        // A collector that saw only its own log's rows may have listed the trace at that log's time.
-        let other_times = firsts.iter().map(|&(_, time)| time).filter(|&time| Some(time) != listed_at);
-        summaries.extend(other_times.map(|time| Summary::hidden(time, trace_id, *version)));
+    for trace in traces {
+        let mut rows = by_trace.remove(trace.trace_id.as_str()).unwrap_or_default();
         read::sort(&mut rows);
         resends.extend(Resend::among(&rows));
-        summaries.extend(listed_at.map(|time| Summary::of(rows, time, *version)));
+        let summary = Summary::of(trace, rows);
+        // A collector that saw only its own log's rows may have listed the trace at that log's time.
+        let other_times =
+            trace.firsts.iter().map(|&(_, time)| time).filter(|&time| time != summary.listed_at);
+        summaries.extend(other_times.map(|time| summary.hiding(time)));
+        summaries.push(summary);
     }
     (summaries, resends)
 }
@@ -143,15 +153,15 @@ async fn insert<T: RowOwned + RowWrite>(client: &Client, table: &str, rows: &[T]
 }
 
 /// Summarises traces again after their rows were blanked or deleted. The version stays, and the later row wins.
-pub(crate) async fn refresh(collector: &Arc<Collector>, trace_ids: Vec<String>) -> Result<(), StoreError> {
-    for trace_ids in trace_ids.chunks(64 * IDS_PER_QUERY) {
+pub(crate) async fn refresh(collector: &Collector, trace_ids: Vec<String>) -> Result<(), StoreError> {
+    for trace_ids in trace_ids.chunks(16 * TRACES_PER_QUERY) {
         summarise(collector, trace_ids.into()).await?;
     }
     Ok(())
 }
 
 /// Follows the deletion of the rows received before `cutoff`, of which some may have been kept by a hold.
-pub(crate) async fn expire(collector: &Arc<Collector>, cutoff: Timestamp) -> Result<(), StoreError> {
+pub(crate) async fn expire(collector: &Collector, cutoff: Timestamp) -> Result<(), StoreError> {
     let (store, cutoff) = (&collector.store, i64::try_from(cutoff.as_nanosecond()).unwrap_or_default());
     let [events, traces, parts, resends] =
         ["events", "traces", "trace_parts", "resends"].map(|name| store.local(name));

@@ -7,6 +7,7 @@ use reach_schemas::{Effect, Status, Step, StepKind, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::read::event_of;
+use super::summarise::Trace;
 use crate::store::Row;
 
 /// How a call ended, as `call_outcomes` keeps it.
@@ -18,11 +19,11 @@ pub(super) const DENIAL: u8 = 2;
 pub(super) struct Summary {
     /// The time of the first event to arrive. Late events never change it, so pages are stable.
     pub(super) listed_at: i64,
-    pub(super) trace_id: String,
+    trace_id: String,
     /// Of the rows with the same two fields above, the highest counts.
-    pub(super) version: u64,
+    version: u64,
     /// Whether the trace is listed at another time, or has no rows any more.
-    pub(super) hidden: bool,
+    hidden: bool,
     first_received: i64,
     last_received: i64,
     status: String,
@@ -47,19 +48,25 @@ pub(super) struct Summary {
 }
 
 impl Summary {
-    pub(super) fn hidden(listed_at: i64, trace_id: &str, version: u64) -> Self {
-        Self { listed_at, trace_id: trace_id.into(), version, hidden: true, ..Self::default() }
+    /// Hides the row of this trace at another time.
+    pub(super) fn hiding(&self, listed_at: i64) -> Self {
+        let Self { version, first_received, last_received, .. } = *self;
+        let trace_id = self.trace_id.clone();
+        Self { listed_at, trace_id, version, hidden: true, first_received, last_received, ..Self::default() }
     }
 
     /// `rows` are all those of one trace, in order of arrival.
-    pub(super) fn of(rows: Vec<Row>, listed_at: i64, version: u64) -> Self {
-        let received = |row: Option<&Row>| row.map_or(0, |row| row.received_at);
-        let (first_received, last_received) = (received(rows.first()), received(rows.last()));
+    pub(super) fn of(trace: &Trace, rows: Vec<Row>) -> Self {
+        let (first_received, listed_at) = trace.first();
+        let (trace_id, version) = (trace.trace_id.clone(), trace.weight);
+        let Some(last_received) = rows.last().map(|row| row.received_at) else {
+            return Self { listed_at, trace_id, version, hidden: true, first_received, ..Self::default() };
+        };
         let last_time = rows.iter().map(|row| row.time / 1000).max().unwrap_or(listed_at);
         let chain = reach_analysis::chain(rows.into_iter().map(event_of).collect());
         let line = reach_analysis::summary(&chain);
         let started_at = line.started_at.map_or(first_received / 1000, Timestamp::as_microsecond);
-        let length = (line.duration_ms.unwrap_or_default() * 1000.0) as i64;
+        let length = (line.duration_ms.unwrap_or_default().max(0.0) * 1000.0) as i64;
         let distinct = |name: fn(&Step) -> Option<String>| {
             let mut names: Vec<String> = chain.steps.iter().filter_map(name).collect();
             names.sort_unstable();
@@ -94,7 +101,7 @@ impl Summary {
             call_outcomes: calls().map(outcome).collect(),
             call_times: calls().map(|call| call.time.map_or(started_at, Timestamp::as_microsecond)).collect(),
             call_durations: calls().map(|call| call.duration_ms).collect(),
-            trace_id: line.trace_id,
+            trace_id,
         }
     }
 }

@@ -1,7 +1,11 @@
 //! `/api/tail`: events as they are accepted. A reader that falls behind is dropped; none ever misses one.
 
+use std::convert::Infallible;
+use std::future::ready;
 use std::sync::Arc;
+use std::time::Duration;
 
+use axum::body::Body;
 use axum::extract::State;
 use axum::response::IntoResponse;
 use axum::response::sse::{Event, KeepAlive, Sse};
@@ -10,6 +14,7 @@ use reach_ledger::Record;
 use reach_schemas::EventKind;
 use reach_schemas::traces::TailEvent;
 use tokio::sync::broadcast;
+use tokio::time::sleep;
 use tokio_stream::wrappers::BroadcastStream;
 
 use super::Traces;
@@ -18,6 +23,10 @@ use crate::Collector;
 /// How many batches a reader may fall behind, beyond what its connection buffers.
 const MAX_BEHIND: usize = 2048;
 const EVENTS_PER_BATCH: usize = 128;
+/// A stream that lacks a collector ends after this long, so that its reader connects again.
+const ABSENT_PEER_PATIENCE: Duration = Duration::from_secs(30);
+
+pub(super) const PEER_PATH: &str = "/api/peer/tail";
 
 pub(super) struct Tail(broadcast::Sender<Vec<TailEvent>>);
 
@@ -34,7 +43,7 @@ impl Tail {
 
     fn subscribe(&self) -> impl Stream<Item = TailEvent> + use<> {
         let batches = BroadcastStream::new(self.0.subscribe());
-        batches.scan((), |(), received| std::future::ready(received.ok())).flat_map(stream::iter)
+        batches.scan((), |(), received| ready(received.ok())).flat_map(stream::iter)
     }
 }
 
@@ -55,11 +64,30 @@ impl Traces {
     }
 }
 
+/// The events of every collector. The stream ends when one of them stops or leaves this reader behind.
 pub(super) async fn tail(State(collector): State<Arc<Collector>>) -> impl IntoResponse {
-    let events = collector.traces.tail.subscribe().map(|event| Event::default().json_data(event));
-    let hello = stream::iter([Ok(Event::default().comment("following"))]);
-    let events = hello.chain(events).take_until(collector.closing.clone().cancelled_owned());
-    Sse::new(events).keep_alive(KeepAlive::default())
+    let own = collector.traces.tail.subscribe().map(|event| Event::default().json_data(event).ok());
+    let mut sources = vec![own.boxed()];
+    for (peer, lines) in collector.peers.follow(PEER_PATH).await {
+        sources.push(match lines {
+            Ok(lines) => lines.map(|line| Some(Event::default().data(line.ok()?))).boxed(),
+            Err(_) => {
+                let notice = stream::iter([Some(Event::default().comment(format!("unanswered: {peer}")))]);
+                notice.chain(stream::once(sleep(ABSENT_PEER_PATIENCE)).map(|()| None)).boxed()
+            }
+        });
+    }
+    let sources = sources.into_iter().map(|source| source.chain(stream::iter([None])));
+    let hello = stream::iter([Event::default().comment("following")]);
+    let events = hello.chain(stream::select_all(sources).scan((), |(), event| ready(event)));
+    let events = events.take_until(collector.closing.clone().cancelled_owned());
+    Sse::new(events.map(Ok::<_, Infallible>)).keep_alive(KeepAlive::default())
+}
+
+/// This collector's own events, one a line.
+pub(super) async fn for_peer(State(collector): State<Arc<Collector>>) -> Body {
+    let events = collector.traces.tail.subscribe().take_until(collector.closing.clone().cancelled_owned());
+    Body::from_stream(events.map(|event| serde_json::to_string(&event).map(|line| line + "\n")))
 }
 
 #[cfg(test)]
