@@ -54,7 +54,11 @@ pub(super) async fn run(
     json: bool,
 ) -> anyhow::Result<()> {
     let by_name = || path.as_ref()?.extension()?.to_str()?.parse().ok();
-    let format = format.or_else(by_name).unwrap_or(ExportFormat::Csv);
+    let format = format.or_else(by_name).unwrap_or(if json && path.is_none() {
+        ExportFormat::Jsonl
+    } else {
+        ExportFormat::Csv
+    });
     let mut destination = Destination::open(path.as_deref())?;
     let file = destination.0.as_ref().map(|&(_, path)| path);
     if file.is_none() && io::stdout().is_terminal() {

@@ -39,8 +39,8 @@ pub(crate) enum Audit {
         /// The file to write, with FILE.manifest.json beside it [default: standard output]
         #[arg(long, short, value_name = "FILE")]
         output: Option<PathBuf>,
-        /// Print the manifest as JSON
-        #[arg(long, requires = "output")]
+        /// With --output, print the manifest; without, write JSON lines
+        #[arg(long)]
         json: bool,
     },
     /// Write one HTML page about a period, fit to print

@@ -79,7 +79,7 @@ impl Collector {
         backup::check_not_half_restored(&data_dir)?;
         let (folder, journal_limit) = (data_dir.clone(), settings.journal_limit());
         let log = Arc::new(crate::blocking(move || Log::open(&folder, journal_limit)).await?);
-        let audit = Audit::open(&data_dir)?;
+        let audit = Audit::open(&data_dir, &settings)?;
         let peers = Peers::new(&settings.peers, admin_key, log.id())?;
 
         let (store, engine) = Store::connect(&settings, &data_dir).await?;

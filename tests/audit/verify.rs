@@ -1,6 +1,8 @@
 //! Tampering, done directly in ClickHouse, and what `verify` says of it.
 
 use std::fs;
+use std::io::{BufRead, BufReader, Read};
+use std::net::TcpListener;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::{Value, json};
@@ -169,4 +171,25 @@ fn a_bundle_verifies_offline_until_it_is_edited() {
     assert_eq!(check(&serde_json::from_str::<Value>(&bundle).unwrap().to_string(), &key), [""; 0]);
     assert_eq!(check(&bundle.replace(r#"amount\":140"#, r#"amount\":14"#), &key), ["changed"]);
     assert_eq!(check(&bundle, &reach_ledger::Signer::generate().public_key().to_string()), ["untrusted"; 2]);
+    let mut shortened: Value = serde_json::from_str(&bundle).unwrap();
+    shortened["logs"][0]["records"].as_array_mut().unwrap().pop();
+    assert_eq!(check(&shortened.to_string(), &key), ["changed"]);
+}
+
+#[test]
+fn a_webhook_gets_checkpoints_that_verify() {
+    let (hook, sandbox) = (TcpListener::bind("127.0.0.1:0").unwrap(), Sandbox::new());
+    sandbox.write(
+        "reach.yaml",
+        format!("checkpoints: {{webhook: 'http://{}/hook'}}", hook.local_addr().unwrap()),
+    );
+    let server = Server::start_in(sandbox, &[], &[("NO_PROXY", "127.0.0.1")]);
+    hook.set_nonblocking(true).unwrap();
+    let request = eventually("the webhook to be called", || hook.accept().ok()).0;
+    request.set_nonblocking(false).unwrap();
+    let mut request = BufReader::new(request);
+    assert!(request.by_ref().lines().any(|line| line.unwrap().is_empty()));
+    let body: Value = serde_json::Deserializer::from_reader(request).into_iter().next().unwrap().unwrap();
+    server.sandbox.write("sent", body["text"].as_str().unwrap());
+    assert_eq!(findings(&server, &["--checkpoint", "sent"]), [""; 0]);
 }

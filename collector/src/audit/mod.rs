@@ -31,8 +31,8 @@ use removal::tombstones::Tombstones;
 pub(crate) use routes::routes;
 pub use settings::{CheckpointSettings, Period, RetentionSettings};
 
-use crate::Collector;
 use crate::error::StartError;
+use crate::{Collector, Settings};
 
 /// How many exports, bundles and verifications run at once, and how long another waits for its turn.
 const HEAVY_JOBS: usize = 2;
@@ -57,7 +57,12 @@ pub(crate) struct Audit {
 
 impl Audit {
     /// Needs no ClickHouse.
-    pub(crate) fn open(data_dir: &Path) -> Result<Self, StartError> {
+    pub(crate) fn open(data_dir: &Path, settings: &Settings) -> Result<Self, StartError> {
+        if let Some(CheckpointSettings { folder: None, webhook: None, .. }) = settings.checkpoints {
+            return Err(StartError::Settings(
+                "`checkpoints` needs a `folder` or a `webhook` to send them to".into(),
+            ));
+        }
         let folder = data_dir.join("audit");
         crate::files::create_private_folder(&folder).map_err(StartError::at(&folder))?;
         let (key_file, tombstone_file) = (folder.join("signing.key"), folder.join("tombstones.json"));

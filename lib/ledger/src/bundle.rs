@@ -2,23 +2,29 @@
 
 use std::collections::BTreeSet;
 
-use reach_schemas::Timestamp;
 use reach_schemas::audit::{AuditFilter, FindingKind, LogSummary, Verification};
+use reach_schemas::{Json, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use crate::checkpoint::signed_text;
 use crate::verify::findings::Findings;
-use crate::{Checkpoint, Hash, PublicKey, Record, SignedCheckpoint, is_consistent, is_included};
+use crate::{
+    Checkpoint, Hash, NoteError, PublicKey, Record, SignedCheckpoint, Signer, Tree, is_consistent,
+    is_included,
+};
 
 /// The answer to a query, with proof that each record is in a signed log.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Bundle {
-    /// What was asked. No signature covers it.
+    /// What was asked.
     pub query: AuditFilter,
-    /// When. No signature covers it.
+    /// When.
     pub made_at: Timestamp,
     /// The records, by log.
     pub logs: Vec<ProvenLog>,
+    /// The collector's signed note that this was its whole answer, so that nobody can pass on a part of it.
+    pub signature: String,
 }
 
 /// The records of a bundle that are in one log.
@@ -44,17 +50,36 @@ pub struct ProvenRecord {
 }
 
 impl Bundle {
+    /// Signs an answer.
+    pub fn new(
+        query: AuditFilter,
+        made_at: Timestamp,
+        logs: Vec<ProvenLog>,
+        signer: &Signer,
+    ) -> Result<Self, NoteError> {
+        let unsigned = Self { query, made_at, logs, signature: String::new() };
+        Ok(Self { signature: signer.note(&unsigned.statement())?, ..unsigned })
+    }
+
+    /// Its first line is not the origin of any log, so it can never pass for a checkpoint.
+    fn statement(&self) -> String {
+        let mut records = Tree::default();
+        for ProvenRecord { record, .. } in self.logs.iter().flat_map(|log| &log.records) {
+            records.push(Hash::of_leaf(
+                &[&record.hash.0, record.identity_seal.as_bytes(), record.payload_seal.as_bytes()].concat(),
+            ));
+        }
+        let query = Hash::of(&[Json::of(&self.query).get().as_bytes()]);
+        format!("agent-reach bundle\n{}\n{query}\n{}\n{}\n", self.made_at, records.size(), records.root())
+    }
+
     /// Checks every record against `keys`, and that each log extends the checkpoints saved earlier.
     pub fn verify(&self, keys: &[PublicKey], saved: &[SignedCheckpoint]) -> Verification {
         let mut findings = Findings::default();
         let logs: Vec<_> = self.logs.iter().map(|log| log.verify(keys, &mut findings)).collect();
-        if logs.iter().all(|log| log.records == 0) {
-            findings.add(
-                FindingKind::Deleted,
-                "(none)",
-                None,
-                "the bundle holds no records, so it proves nothing",
-            );
+        if findings.is_empty() && signed_text(&self.signature, keys) != Some(self.statement().into_bytes()) {
+            let what = "the bundle is not as the collector signed it: records were dropped or blanked, or the query edited";
+            findings.add(FindingKind::Changed, "(all)", None, what);
         }
         for note in saved {
             let old = note.claimed();
@@ -74,7 +99,7 @@ impl Bundle {
         }
         findings
             .notes
-            .push("A bundle proves that its records are in the log, not that the log has no others.".into());
+            .push("A bundle proves that its records are in the log. That no others match rests on the server's word.".into());
         findings.into_verification(logs)
     }
 }

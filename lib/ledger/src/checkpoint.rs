@@ -78,11 +78,16 @@ impl SignedCheckpoint {
 
     /// What it says, if one of `trusted` signed it.
     pub fn open(&self, trusted: &[PublicKey]) -> Result<&Checkpoint, NoteError> {
-        let mut keys = trusted.iter().map(|key| VerifierList::new(vec![Box::new(key.verifier.clone())]));
-        let is_signed = Note::from_bytes(self.note.as_bytes())
-            .is_ok_and(|note| keys.any(|key| note.verify(&key).is_ok()));
+        let is_signed = signed_text(&self.note, trusted).is_some();
         is_signed.then_some(&self.claimed).ok_or_else(|| NoteError::Untrusted(self.claimed.log.clone()))
     }
+}
+
+/// The text of a note, if one of `trusted` signed it.
+pub(crate) fn signed_text(note: &str, trusted: &[PublicKey]) -> Option<Vec<u8>> {
+    let note = Note::from_bytes(note.as_bytes()).ok()?;
+    let mut keys = trusted.iter().map(|key| VerifierList::new(vec![Box::new(key.verifier.clone())]));
+    keys.any(|key| note.verify(&key).is_ok()).then(|| note.text().into())
 }
 
 impl TryFrom<String> for SignedCheckpoint {
@@ -198,11 +203,14 @@ impl Signer {
 
     /// Signs a tree, all of whose leaves must be on disk. Fails if `log` is not a single line.
     pub fn sign(&self, log: &str, tree: &Tree) -> Result<SignedCheckpoint, NoteError> {
-        let body = format!("{ORIGIN_PREFIX}{log}\n{}\n{}\n", tree.size(), tree.root());
+        self.note(&format!("{ORIGIN_PREFIX}{log}\n{}\n{}\n", tree.size(), tree.root()))?.try_into()
+    }
+
+    pub(crate) fn note(&self, body: &str) -> Result<String, NoteError> {
         let signature = self.secret.sign(body.as_bytes()).to_bytes().into();
         let line = Signature::new(KEY_NAME.into(), self.public.verifier.key_id(), signature)
             .map_err(|_| NoteError::SigningKey)?
             .to_bytes();
-        format!("{body}\n{}", String::from_utf8_lossy(&line)).try_into()
+        Ok(format!("{body}\n{}", String::from_utf8_lossy(&line)))
     }
 }

@@ -40,7 +40,7 @@ def tamper():
     store = urlsplit(Path(sys.argv[1]).read_text().strip())
     login = {"X-ClickHouse-User": store.username, "X-ClickHouse-Key": store.password}
     sql = b"ALTER TABLE events UPDATE effect = 'allow' WHERE event_id = 'refund' SETTINGS mutations_sync = 2"
-    urlopen(Request(f"http://127.0.0.1:{store.port}/?database={store.path[1:]}", sql, login)).close()
+    urlopen(Request(f"http://127.0.0.1:{store.port}/?database=reach", sql, login)).close()
 
 
 def download(page, button):

@@ -35,7 +35,8 @@ pub(crate) async fn bundle(selection: &Selection, earlier: &[Checkpoint]) -> Res
             earlier.iter().filter(|old| old.log == log && old.size > 0).map(|old| old.size).collect();
         logs.push(prove(collector, checkpoint.ok_or_else(|| unprovable(&log))?, records, old_sizes).await?);
     }
-    Ok(Bundle { query: selection.filter.clone(), made_at: selection.frozen_at, logs })
+    Bundle::new(selection.filter.clone(), selection.frozen_at, logs, &collector.audit.signer)
+        .map_err(ApiError::unavailable)
 }
 
 async fn selected_records(selection: &Selection) -> Result<BTreeMap<String, Vec<Record>>, ApiError> {

@@ -1,5 +1,6 @@
 //! Sends checkpoints, on a timer, to places that the server's operator cannot rewrite.
 
+use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -36,7 +37,9 @@ async fn send(collector: &Collector, settings: &CheckpointSettings) -> Result<()
         let (path, notes) = (folder.join(name), notes.clone());
         let write = move || {
             let written = std::fs::create_dir_all(&folder)
-                .and_then(|()| reach_keys::write_private(&path, notes.as_bytes()));
+                .and_then(|()| reach_keys::write_private(&path, notes.as_bytes()))
+                // A checkpoint is no secret, and is there for others to read.
+                .and_then(|()| std::fs::set_permissions(&path, PermissionsExt::from_mode(0o644)));
             written.map_err(|cause| format!("cannot write {}: {cause}", path.display()))
         };
         written = crate::blocking(write).await;

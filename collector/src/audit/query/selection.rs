@@ -54,6 +54,11 @@ impl Selection {
                 "the filters may have {MAX_FILTER_BYTES} bytes in all"
             )));
         }
+        if [&filter.user, &filter.session].into_iter().flatten().any(String::is_empty) {
+            return Err(ApiError::bad_request(
+                "`user` or `session` is empty; name one, or leave the filter out",
+            ));
+        }
         let zone = filter.zone().map_err(ApiError::bad_request)?;
         let bound = |text: &Option<String>, edge| {
             let bound = text.as_deref().map(|text| parse_bound(text, edge, frozen_at, &zone));

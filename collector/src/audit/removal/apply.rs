@@ -91,19 +91,15 @@ pub(crate) async fn catch_up(collector: &Arc<Collector>) -> Result<(), ApiError>
     if records.is_empty() {
         return Ok(());
     }
-    let mut has_erased = false;
     for record in records {
         if let Some(removal) = Removal::from_record(&record) {
             apply(collector, &removal).await?;
-            has_erased |= removal.extent == Extent::PayloadAndIdentity;
             progress.insert(record.log, record.leaf.saturating_add(1));
         }
     }
-    if has_erased {
-        let (journal, parts) = tokio::join!(collector.log.purge(), wait_for_old_parts(collector));
-        journal?;
-        parts?;
-    }
+    let (journal, parts) = tokio::join!(collector.log.purge(), wait_for_old_parts(collector));
+    journal?;
+    parts?;
     collector.audit.save(PROGRESS_FILE, &progress).await
 }
 
