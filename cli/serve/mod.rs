@@ -126,6 +126,9 @@ async fn serve(flags: Serve) -> anyhow::Result<()> {
     let mut stop = StopSignals::listen()?;
     let announcement = local::announce(&server.url, &server.data_dir)
         .inspect_err(|error| tracing::warn!("local commands will need REACH_URL and REACH_KEY: {error}"));
+    if announcement.is_ok() {
+        tracing::info!("try `reach tui`; other programs need a key, from `reach keys add NAME --can ingest`");
+    }
     stop.next().await;
     drop(announcement);
     tracing::info!("stopping; a second signal stops at once, and loses nothing that was acknowledged");

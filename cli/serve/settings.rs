@@ -15,6 +15,8 @@ pub(super) fn load(config_dir: &Path) -> anyhow::Result<Settings> {
     if !config_dir.is_dir() {
         bail!("{} is not a folder; `reach init DIR` makes one", config_dir.display());
     }
+    // The gateway starts last, after a download perhaps, which is too late to hear of a mistake.
+    reach_router::read_settings(config_dir)?;
     let path = config_dir.join("reach.yaml");
     let source = match std::fs::read_to_string(&path) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Settings::default()),

@@ -83,7 +83,7 @@ impl Collector {
     /// They are not redacted, since an operator's pattern could spoil a list of leaves.
     pub async fn record(&self, events: Vec<Event>) -> Result<u64, ApiError> {
         self.log.check_room()?;
-        self.log.append(events.into_iter().map(|event| Draft::new(event, OWN_SENDER).into()).collect());
+        self.log.append(events.into_iter().map(|event| Draft::new(event, OWN_SENDER).into()));
         self.log.sync().await?;
         Ok(self.log.accepted())
     }
@@ -100,11 +100,7 @@ impl Collector {
                 Ok(mut event) => {
                     self.redactor.event(&mut event);
                     event.cut_to_limits();
-                    let mut entry = Entry::from(Draft::new(event, &sender.name));
-                    if self.audit.tombstones.covers(entry.draft.record()) {
-                        entry.draft.withhold();
-                    }
-                    run.push(entry);
+                    run.push(Draft::new(event, &sender.name).into());
                 }
                 Err(error) => reply.reject(line, self.redactor.text(&error).into_owned()),
             }
@@ -118,7 +114,13 @@ impl Collector {
 
     fn place(&self, entries: Vec<Entry>, reply: &mut IngestReply) {
         let offered = entries.len() as u64;
-        let accepted = self.log.append(entries);
+        // This runs under the log's lock, so an event either meets a new tombstone or precedes its erasure.
+        let accepted = self.log.append(entries.into_iter().map(|mut entry| {
+            if self.audit.tombstones.covers(entry.draft.record()) {
+                entry.draft.withhold();
+            }
+            entry
+        }));
         reply.accepted += accepted;
         reply.duplicates += offered - accepted;
     }

@@ -51,7 +51,8 @@ impl Collector {
         Stats {
             accepted: inherited + self.log.accepted(),
             stored: inherited + stored,
-            indexed: inherited + indexed,
+            // The index takes in the inherited logs before it begins on this one.
+            indexed: if indexed == 0 { 0 } else { inherited + indexed },
             unanswered: Vec::new(),
         }
     }

@@ -21,7 +21,11 @@ fn serve(sandbox: &Sandbox, args: &[&str]) -> Command {
 #[track_caller]
 fn assert_refused(command: &mut Command, words: &[&str]) -> String {
     let said = Run::of(command).exits(2).stderr;
-    assert!(said.matches("reach: ").count() == 1 && words.iter().all(|word| said.contains(word)), "{said}");
+    assert!(
+        said.lines().filter(|line| line.starts_with("reach: ")).count() == 1
+            && words.iter().all(|word| said.contains(word)),
+        "{said}"
+    );
     said
 }
 

@@ -63,7 +63,7 @@ pub async fn restore(file: &Path, data_dir: &Path, settings: &Settings) -> Resul
     let log = Log::open(data_dir, settings.journal_limit())?;
     let restored = Restored { taken_at, events, checkpoints, log: log.id().into() };
     let citation = Event { input_snapshot: Some(Json::of(&restored)), ..super::admin_event("reach.restore") };
-    log.append(vec![Draft::new(citation, OWN_SENDER).into()]);
+    log.append([Draft::new(citation, OWN_SENDER).into()]);
     log.sync().await?;
     fs::remove_file(&marker).map_err(StartError::at(&marker))?;
     Ok(restored)

@@ -142,6 +142,6 @@ impl Launcher {
     fn last_words(&self) -> String {
         let log = fs::read_to_string(self.log_path()).unwrap_or_default();
         let line = log.lines().rfind(|line| !line.trim().is_empty());
-        one_line(line.unwrap_or("it exited without a message"), 300)
+        one_line(line.map_or("it exited without a message", |line| line.trim_start_matches("reach: ")), 300)
     }
 }

@@ -150,8 +150,8 @@ impl Log {
 
     /// Gives each entry that is no resend its leaf, and returns how many those were. Then [`Self::sync`],
     /// also if all were resends: their originals may not be on disk yet.
-    pub(crate) fn append(&self, entries: Vec<Entry>) -> u64 {
-        let (mut bytes, mut ranges) = (Vec::new(), Vec::with_capacity(entries.len()));
+    pub(crate) fn append(&self, entries: impl IntoIterator<Item = Entry>) -> u64 {
+        let (mut bytes, mut ranges) = (Vec::new(), Vec::new());
         let mut head = self.head.lock();
         let received_at = head.last_receipt.max(Timestamp::now());
         head.last_receipt = received_at;

@@ -49,6 +49,8 @@ impl State {
             store_address: None,
             inherited,
         };
+        let unusable = |cause| LogError::State { path: folder.into(), cause };
+        crate::files::create_private_folder(folder).map_err(unusable)?;
         state.save(folder).map(|()| state)
     }
 

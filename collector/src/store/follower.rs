@@ -115,7 +115,8 @@ impl Inserter {
         if missing.is_empty() {
             return Ok(());
         }
-        let insert = self.store.client().insert::<Row>("events").await?;
+        // The tables' version has been checked, so the client need not check each row against them.
+        let insert = self.store.client().with_validation(false).insert::<Row>("events").await?;
         let patience = Some(INSERT_PATIENCE);
         let mut insert = insert.with_timeouts(patience, patience).with_setting("query_id", self.query_id());
         for record in missing {
