@@ -8,6 +8,7 @@ mod audit;
 mod collector;
 mod connectors;
 mod debugger;
+mod demo;
 mod gateway;
 mod mcp;
 mod models;
