@@ -175,3 +175,38 @@ async fn a_key_is_forgotten_after_its_stated_time() {
     rig.expect(Code::Ok, refund).await;
     assert_eq!(rig.runs(), 2);
 }
+
+#[tokio::test]
+async fn a_lease_that_ran_out_neither_repeats_the_write_nor_loses_its_result() {
+    let rig = Rig::plain().await;
+    let refund = write(json!({"act": "hold"}));
+    let meanwhile = async {
+        rig.until_runs(1).await;
+        // The first router shares this thread, so it stands still until the second has given it up for dead.
+        let resend = async || {
+            let twin = rig.twin().await;
+            twin.expect(Code::OutcomeUnknown, refund.clone()).await;
+            eventually(async || twin.router.unsettled().await.unwrap().pop()).await;
+        };
+        std::thread::scope(|scope| {
+            drop(scope.spawn(|| tokio::runtime::Runtime::new().unwrap().block_on(resend())))
+        });
+        rig.upstream.gate.add_permits(1);
+    };
+    tokio::join!(rig.expect(Code::Ok, refund.clone()), meanwhile);
+    rig.expect(Code::Ok, refund).await;
+    assert_eq!(rig.runs(), 1);
+}
+
+#[tokio::test]
+async fn a_write_may_run_for_longer_than_a_lease() {
+    let rig = Rig::plain().await;
+    let refund = Action { action_id: Some("a-1".into()), ..write(json!({"act": "hold"})) };
+    let meanwhile = async {
+        rig.until_runs(1).await;
+        let asked = rig.router.wait(&agent(), "a-1", std::time::Duration::from_secs(5)).await;
+        assert_eq!(asked.unwrap().unwrap().status, Status::Pending);
+        rig.upstream.gate.add_permits(1);
+    };
+    tokio::join!(rig.expect(Code::Ok, refund), meanwhile);
+}
