@@ -17,7 +17,7 @@ from itertools import groupby
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-COLUMNS, ROWS = 132, 34
+COLUMNS, ROWS = 124, 30
 CELL_WIDTH, CELL_HEIGHT, FONT_SIZE, MARGIN = 8.4, 17, 14, 12
 BACKGROUND, FOREGROUND = "#16181d", "#d7dae0"
 PALETTE = ["#3b4048", "#f2727d", "#8fcf7a", "#e5c07b", "#61afef", "#cf8ae6", "#5cc5d1", "#d7dae0"]

@@ -218,6 +218,7 @@ impl App {
         let tab = view::tab_at(at);
         let Some(screen) = self.screens.last_mut() else { return false };
         let action = match (scroll, tab) {
+            (Some(way), _) if self.help.is_some() => Some(Action::Move(Motion::Row(way))),
             (Some(way), _) => {
                 screen.point(at);
                 Some(Action::Move(Motion::Row(way)))

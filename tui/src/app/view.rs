@@ -75,7 +75,7 @@ impl App {
             return Some(draw_prompt(buffer, paint::padded(footer), prompt));
         }
         let in_help = vec![Action::Move(Motion::Row(Way::Next)), Action::Back];
-        draw_footer(buffer, footer, &if self.help.is_some() { in_help } else { screen.hints(&self.context) });
+        draw_footer(buffer, footer, &if self.help.is_some() { in_help } else { screen.hints() });
         None
     }
 

@@ -8,6 +8,7 @@ use reach_schemas::{Chain, Effect, Json, Status, Step, StepKind};
 use crate::format::{json_preview, preview};
 use crate::theme;
 
+/// Less of a value than this tells the reader nothing.
 const MIN_CHARACTERS: usize = 12;
 
 /// The step's name, its arguments and what came of it, in about `characters`. Long arguments give way to
@@ -20,11 +21,16 @@ pub(crate) fn headline(step: &Step, characters: usize) -> Vec<Span<'static>> {
         let args = recorded(&step.args).filter(|args| step.kind == StepKind::Tool && args.get() != "{}");
         args.map(|args| Span::raw(format!(" {}", json_preview(args.get(), room))))
     };
-    let share = if step.status == Status::Success { room / 4 } else { room / 2 };
+    let share = match step.status {
+        Status::Success if room < 4 * MIN_CHARACTERS => 0,
+        Status::Success => room / 4,
+        Status::Error | Status::Pending => room / 2,
+    };
     let args = args(room - outcome(step, share).map_or(0, |outcome| outcome.width().min(share)));
     let rest = room.saturating_sub(args.as_ref().map_or(0, Span::width)).max(share);
-    let outcome =
-        outcome(step, rest).map(|outcome| Span::styled(format!(" → {}", outcome.content), outcome.style));
+    let outcome = outcome(step, rest)
+        .filter(|_| share > 0 || rest >= MIN_CHARACTERS)
+        .map(|outcome| Span::styled(format!(" → {}", outcome.content), outcome.style));
     [Some(name), args, outcome].into_iter().flatten().collect()
 }
 

@@ -7,7 +7,7 @@ use std::{fs, io};
 
 use reach_policy::{Redecision, Rules};
 use reach_schemas::approval::Answer;
-use reach_schemas::{Effect, Step};
+use reach_schemas::{Effect, Status, Step};
 
 use crate::request::{Comparison, Reply, Request};
 use crate::source::{Source, export, off_thread};
@@ -51,12 +51,17 @@ impl Worker {
             Request::Approvals => Reply::Approvals(server()?.approvals().await?.approvals),
             Request::Decide { action_id, decision } => {
                 let outcome = server()?.decide_approval(&action_id, &decision).await?;
-                Reply::Done(match decision.decision {
-                    Answer::Approve => format!(
-                        "Approved. The call's outcome is {} ({}): {}",
-                        outcome.status, outcome.code, outcome.message
-                    ),
-                    Answer::Reject => "Rejected. The call will not run.".into(),
+                Reply::Done(match (decision.decision, outcome.status) {
+                    (Answer::Reject, _) => "Rejected. The call will not run.".into(),
+                    (Answer::Approve, Status::Success) => "Approved, and the call succeeded.".into(),
+                    (Answer::Approve, Status::Pending) => format!("Approved. {}", outcome.message),
+                    (Answer::Approve, Status::Error) => {
+                        return Err(format!(
+                            "Approved, but the call failed ({}): {}",
+                            outcome.code, outcome.message
+                        )
+                        .into());
+                    }
                 })
             }
             Request::WhatIf(chain, rules) => {

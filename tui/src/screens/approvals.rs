@@ -111,7 +111,7 @@ impl Screen for Approvals {
         Place::Approvals
     }
 
-    fn hints(&self, _: &Context) -> Vec<Action> {
+    fn hints(&self) -> Vec<Action> {
         use Action::*;
         vec![Approve, Reject, ApproveLike, Open, Pane(Way::Next), Search, Zoom, Back]
     }

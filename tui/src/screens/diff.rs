@@ -93,7 +93,7 @@ impl Screen for Diff {
         Place::Diff
     }
 
-    fn hints(&self, _: &Context) -> Vec<Action> {
+    fn hints(&self) -> Vec<Action> {
         use Action::*;
         match self.comparison {
             Some(_) => vec![Jump(Target::Change, Way::Next), Open, Pane(Way::Next), Zoom, Back, CopyCommand],

@@ -25,7 +25,7 @@ pub(crate) trait Screen: Send {
     fn place(&self) -> Place;
 
     /// What the footer offers, most useful first.
-    fn hints(&self, context: &Context) -> Vec<Action>;
+    fn hints(&self) -> Vec<Action>;
 
     fn act(&mut self, action: Action, context: &mut Context);
 

@@ -96,7 +96,7 @@ impl Screen for Overview {
         Place::Overview
     }
 
-    fn hints(&self, _: &Context) -> Vec<Action> {
+    fn hints(&self) -> Vec<Action> {
         use Action::*;
         vec![Open, Pane(Way::Next), TimeRange, Search, Zoom, Back]
     }

@@ -87,7 +87,7 @@ pub(super) fn draw(overview: &Overview, buffer: &mut Buffer, area: Rect, context
             overview.needle.iter().map(|needle| Span::styled(format!(" /{}", needle.text), theme::WARN)),
         );
         paint::border(buffer, area, title, &cursor.out_of_sight(), is_focused);
-        let numbers = [("CALLS", 0), ("ERRORS", 0), ("DENIALS", 40), ("LOOPS", 50), ("P50", 70), ("P95", 60)];
+        let numbers = [("CALLS", 0), ("ERRORS", 0), ("DENIALS", 40), ("LOOPS", 50), ("P50", 60), ("P95", 55)];
         let [calls, errors, denials, loops, p50, p95] =
             numbers.map(|(title, needs)| Column::number(title, needs));
         let columns = [Column::text(heading, 10, 0), calls, errors, denials, loops, p50, p95];

@@ -83,15 +83,15 @@ pub(super) fn write_why(document: &mut Document<'_>, tree: &Tree, step: &Step, r
 fn write_what_if(document: &mut Document<'_>, step: &Step, rules: &Rules) {
     let title = Span::styled("What if ⇒ ", theme::ACCENT.bold());
     match rules.redecide(step) {
-        Redecision::NotACall => return,
         Redecision::CannotTell(why) => {
             document.line(vec![title, Span::styled(format!("Cannot tell: {why}"), WARN)])
         }
         Redecision::Decided(now)
             if (now.effect, &now.policy) == (step.decision.effect, &step.decision.policy) =>
         {
-            document.line(vec![title, Span::raw("The local policies decide the same.")]);
+            return;
         }
+        Redecision::NotACall => return,
         Redecision::Decided(now) => {
             let mut lines = describe::decision::explanation(&now, None);
             lines.iter_mut().take(1).for_each(|verdict| verdict.spans.insert(0, title.clone()));

@@ -165,12 +165,12 @@ impl Screen for Replay {
         Place::Replay
     }
 
-    fn hints(&self, context: &Context) -> Vec<Action> {
+    fn hints(&self) -> Vec<Action> {
         use Action::*;
         let next = |target| Jump(target, Way::Next);
         let pane = Pane(Way::Next);
         let mut hints: Vec<Action> = self.needle.iter().map(|_| next(Target::Match)).collect();
-        hints.extend(context.rules.iter().map(|_| next(Target::Change)));
+        hints.extend(self.what_if.changes.first_key_value().map(|_| next(Target::Change)));
         hints.extend(match self.panes.focus {
             _ if self.landing.is_some() => return vec![Back, Refresh],
             _ if self.playback.is_playing() => vec![Speed(Way::Next), Speed(Way::Previous), Back],

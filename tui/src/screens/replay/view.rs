@@ -35,28 +35,37 @@ pub(super) fn layout(replay: &mut Replay, area: Rect, context: &Context) {
     });
 }
 
+/// The tree gets a tall column only if it can fill one, and Why more room where it has more to say.
 fn pane_areas(replay: &Replay, body: Rect, context: &Context) -> [Rect; 3] {
+    let tree = &replay.tree;
     let was_refused = replay.step().is_some_and(|step| {
         step.decision.effect == Effect::Deny || replay.what_if.changes.contains_key(&step.index)
     });
-    let is_wide = body.width >= SIDE_BY_SIDE_WIDTH;
-    let (tree, details) = match is_wide {
-        true => paint::split_right(body, (u32::from(body.width) * 9 / 20) as u16),
-        false => {
-            paint::split_top(body, (replay.tree.rows.len() + 2).min(usize::from(body.height) * 9 / 20) as u16)
-        }
-    };
-    if is_wide || body.height >= THREE_PANES_HEIGHT {
-        let why_height = match (was_refused, replay.tree.has_decisions || context.rules.is_some()) {
+    let has_reasons = tree.has_decisions || context.rules.is_some();
+    let one_above_other = |details: Rect| {
+        let why_height = match (was_refused, has_reasons) {
             (true, _) => details.height - details.height / 5 * 2,
             (false, true) => details.height / 3,
             (false, false) => EMPTY_WHY_HEIGHT,
         };
-        let (step, why) = paint::split_top(details, details.height.saturating_sub(why_height));
+        paint::split_top(details, details.height.saturating_sub(why_height))
+    };
+    let top_height = usize::from(body.height) * 9 / 20;
+    let is_wide = body.width >= SIDE_BY_SIDE_WIDTH;
+    if is_wide && tree.chain.steps.len() + tree.chain.loops.len() + 2 > top_height {
+        let (tree, details) = paint::split_right(body, body.width / 20 * 9);
+        let (step, why) = one_above_other(details);
         return [tree, step, why];
     }
-    let shows_why = replay.panes.focus == WHY || (replay.panes.focus == TREE && was_refused);
-    if shows_why { [tree, Rect::ZERO, details] } else { [tree, details, Rect::ZERO] }
+    let (top, details) = paint::split_top(body, (tree.rows.len() + 2).min(top_height) as u16);
+    let (step, why) = match replay.panes.focus {
+        _ if is_wide => paint::split_right(details, details.width / if has_reasons { 2 } else { 4 }),
+        _ if body.height >= THREE_PANES_HEIGHT => one_above_other(details),
+        WHY => (Rect::ZERO, details),
+        TREE if was_refused => (Rect::ZERO, details),
+        _ => (details, Rect::ZERO),
+    };
+    [top, step, why]
 }
 
 /// The facts of the trace, its cause, and what local policies would change.

@@ -92,7 +92,7 @@ impl Screen for Traces {
         Place::Traces
     }
 
-    fn hints(&self, _: &Context) -> Vec<Action> {
+    fn hints(&self) -> Vec<Action> {
         use Action::*;
         match self.words.is_empty() {
             true => vec![Open, Search, Filter, Status, TimeRange, Compare, Pause, Mark, Export, CopyId],
