@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Makes docs/replay.svg, the README's picture, from the real screen of `reach demo`. Needs tmux.
+"""Makes docs/images/replay.svg, the README's picture, from the real screen of `reach demo`. Needs tmux.
 
 Usage: scripts/picture.py [PATH_TO_REACH]    (default: target/release/reach)
 """
@@ -138,4 +138,4 @@ def svg(screen: str) -> str:
 
 if __name__ == "__main__":
     binary = Path(sys.argv[1]) if len(sys.argv) > 1 else ROOT / "target/release/reach"
-    (ROOT / "docs/replay.svg").write_text(svg(capture(binary.resolve(strict=True))), encoding="utf-8")
+    (ROOT / "docs/images/replay.svg").write_text(svg(capture(binary.resolve(strict=True))), encoding="utf-8")

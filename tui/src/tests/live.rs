@@ -155,6 +155,17 @@ fn payloads_of_a_large_trace_load_for_the_selected_step_only() {
 }
 
 #[test]
+fn a_search_of_a_large_trace_waits_for_its_payloads() {
+    let mut live = Live::new();
+    live.press("enter");
+    live.answer(running(50, true));
+    live.app.context.requests.clear();
+    live.press("/ _ 4 2 enter");
+    assert!(matches!(live.answer(running(50, false)), Request::Trace { whole: true, .. }));
+    assert!(live.screen().contains("Step 42: tool_42"), "{}", live.screen());
+}
+
+#[test]
 fn an_answer_goes_to_the_call_that_was_on_the_screen() {
     let mut live = with_approvals();
     live.wait(1000);

@@ -60,6 +60,8 @@ pub(crate) struct Replay {
     needle: Option<Needle>,
     /// The steps that hold the needle, in order.
     matches: Vec<usize>,
+    /// Whether to go to the first match once the payloads have come.
+    awaits_match: bool,
     playback: Playback,
     what_if: WhatIf,
     session_feed: Feed,
@@ -216,7 +218,8 @@ impl Screen for Replay {
         self.described = None;
         self.find_matches();
         if self.needle.is_some() && self.lacks_payloads() {
-            context.say("Fetching every payload of this large trace. Press n for the next match.");
+            context.say("Fetching every payload of this large trace, to search them…");
+            self.awaits_match = true;
             self.load(context);
         } else if self.needle.is_some()
             && !matches!(self.tree.row(), Some(Row::Step(step)) if self.matches.contains(&step))
@@ -230,6 +233,10 @@ impl Screen for Replay {
     fn receive(&mut self, ticket: Ticket, answer: &Answer, context: &mut Context) {
         if let Some(Reply::Trace(chain)) = self.feed.take(ticket, answer, context) {
             self.show(chain, context);
+            if std::mem::take(&mut self.awaits_match) && self.needle.is_some() {
+                context.notice = None;
+                self.jump(Target::Match, Way::Next, context);
+            }
         }
         if let Some(Reply::Step(step)) = self.step_feed.take(ticket, answer, context) {
             self.whole_step = Some(step.clone());
