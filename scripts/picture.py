@@ -125,9 +125,9 @@ def draw(run: list[Cell]) -> str:
 def svg(screen: str) -> str:
     width, height = round(COLUMNS * CELL_WIDTH) + 2 * MARGIN, ROWS * CELL_HEIGHT + 2 * MARGIN
     runs = (draw(list(run)) for _, run in groupby(cells(screen), lambda cell: (cell.row, cell.style)))
+    font = f'font-family="{FONTS}" font-size="{FONT_SIZE}"'
     lines = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" width="{width}"'
-        f' font-family="{FONTS}" font-size="{FONT_SIZE}">',
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" width="{width}" {font}>',
         "<title>The debugger, open on the cause of a failed run</title>",
         f'<rect width="{width}" height="{height}" rx="8" fill="{BACKGROUND}"/>',
         *filter(None, runs),
