@@ -130,7 +130,7 @@ fn paging_neither_skips_nor_repeats_while_events_arrive() {
     server.ingest(&(0..25).map(|number| action(number, "pending")).collect::<Vec<_>>());
     let (mut seen, mut cursor) = (Vec::new(), String::new());
     for round in 0.. {
-        let page = server.get(&format!("/api/audit?limit=7{cursor}"));
+        let page = server.get(&format!("/api/audit?limit=2{cursor}"));
         assert_eq!(page["total"], 25);
         let actions =
             page["records"].as_array().unwrap().iter().map(|record| record["action_id"].as_str().unwrap());

@@ -76,11 +76,11 @@ pub(super) fn any_of(conditions: impl IntoIterator<Item = String>) -> String {
 /// Holds for the rows that have this user or session, and for those of their traces that have none: a span
 /// often leaves that to its root.
 pub(super) fn belongs_to(column: &str, value: &str) -> String {
-    format!(
-        "(trace_id GLOBAL IN (SELECT trace_id FROM events WHERE {column} = {value})
-            AND ({column} = {value} OR {}))",
-        names_no(column)
-    )
+    format!("({} AND ({column} = {value} OR {}))", in_traces_of(column, value), names_no(column))
+}
+
+pub(super) fn in_traces_of(column: &str, value: &str) -> String {
+    format!("trace_id GLOBAL IN (SELECT trace_id FROM events WHERE {column} = {value})")
 }
 
 /// Holds for the rows that never had a user or session, unlike those that lost theirs to an erasure.

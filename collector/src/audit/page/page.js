@@ -7,6 +7,7 @@ const EFFECTS = {
   deny: ["bad", "✕ denied"],
   unchecked: ["quiet", "– unchecked"],
 };
+const ANSWERS = new Map([["approved", ["good", "✓ approved"]], ["rejected", ["bad", "✕ rejected"]]]);
 const STATUSES = { success: ["good", "✓"], pending: ["wait", "◐"], error: ["bad", "✕"] };
 
 const byId = (id) => document.getElementById(id);
@@ -64,7 +65,8 @@ function showTime(time) {
 }
 
 function decisionOf(record) {
-  const [colour, words] = EFFECTS[record.effect];
+  const answer = record.effect === "approve" && ANSWERS.get(record.approval?.state);
+  const [colour, words] = answer || EFFECTS[record.effect];
   return element("span", "", element("span", colour, words), " ", record.reach_policy ?? "");
 }
 

@@ -56,7 +56,7 @@ fn local_time(selection: &mut Selection, format: &str) -> String {
 
 /// The selected rows. If `columns` needs them, each has the user and session of its trace too.
 pub(crate) fn with_owners(selection: &Selection, columns: &str) -> String {
-    let rows = format!("(SELECT * FROM events WHERE {}) AS selected", selection.predicate);
+    let rows = format!("(SELECT * FROM events WHERE {}) AS selected", selection.predicate());
     if !columns.contains("owner_") {
         return rows;
     }

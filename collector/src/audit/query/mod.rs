@@ -6,5 +6,5 @@ mod records;
 mod selection;
 
 pub(super) use counts::{counts, field, with_owners};
-pub(super) use records::{Records, page, recorded_policy_set};
+pub(super) use records::{Records, newest, page, recorded_policy_set};
 pub(super) use selection::Selection;

@@ -27,20 +27,21 @@ const BATCH_ROWS: usize = 8192;
 const IDS_PER_QUERY: usize = 128;
 const MAX_CACHED_POLICY_SETS: usize = 64;
 
-/// Where the page before ended, and what it was frozen at.
+/// What the first page was frozen at and counted, and the last record of the page before.
 #[derive(Serialize, Deserialize)]
-struct Cursor(Timestamp, Timestamp, String, u64);
+struct Cursor(Timestamp, u64, (Timestamp, String, u64));
 
 impl Cursor {
     fn parse(text: &str) -> Result<Self, ApiError> {
         let cursor =
             BASE64_URL_SAFE_NO_PAD.decode(text).ok().and_then(|json| serde_json::from_slice(&json).ok());
-        cursor.ok_or_else(|| ApiError::bad_request("`cursor` is not the `next` of an audit page"))
+        cursor.ok_or_else(crate::traces::bad_cursor)
     }
 
-    fn after(event: &Event, frozen_at: Timestamp) -> Option<String> {
+    fn after(event: &Event, frozen_at: Timestamp, total: u64) -> Option<String> {
         let receipt = event.receipt.clone()?;
-        let cursor = Self(frozen_at, event.time.unwrap_or(receipt.received_at), receipt.log, receipt.leaf);
+        let cursor =
+            Self(frozen_at, total, (event.time.unwrap_or(receipt.received_at), receipt.log, receipt.leaf));
         Some(BASE64_URL_SAFE_NO_PAD.encode(Json::of(&cursor).get()))
     }
 }
@@ -48,27 +49,42 @@ impl Cursor {
 /// One page, newest first.
 pub(crate) async fn page(collector: &Arc<Collector>, filter: AuditFilter) -> Result<AuditPage, ApiError> {
     let limit = filter.limit.unwrap_or(DEFAULT_PAGE).min(MAX_PAGE) as usize;
-    let (whole, rest) = match filter.cursor.as_deref().map(Cursor::parse).transpose()? {
-        Some(Cursor(frozen_at, time, log, leaf)) => {
+    let (selection, known_total) = match filter.cursor.as_deref().map(Cursor::parse).transpose()? {
+        Some(Cursor(frozen_at, total, (time, log, leaf))) => {
             let mut whole = Selection::frozen_at(collector, filter, frozen_at).await?;
             let (time, log) = (sql::instant(time), whole.params.text(log));
-            let rest = whole.and(&format!("(time, toString(log), leaf) < ({time}, {log}, {leaf})"));
-            (whole, rest)
+            let is_older =
+                format!("time <= {time} AND (time, toString(log), leaf) < ({time}, {log}, {leaf})");
+            (whole.and_envelope(is_older), Some(total))
         }
-        None => {
-            let whole = Selection::new(collector, filter).await?;
-            (whole.clone(), whole)
-        }
+        None => (Selection::new(collector, filter).await?, None),
     };
-    let mut records = Records::newest(&rest, limit + 1)?;
+    let (records, has_more) = newest(&selection, limit).await?;
+    let total = match known_total {
+        Some(total) => total,
+        None if has_more => selection.count().await?,
+        None => records.len() as u64,
+    };
+    let next =
+        records.last().filter(|_| has_more).and_then(|last| Cursor::after(last, selection.frozen_at, total));
+    Ok(AuditPage { total, records, next })
+}
+
+/// Up to `limit` records, newest first, and whether there are more.
+pub(crate) async fn newest(selection: &Selection, limit: usize) -> Result<(Vec<Event>, bool), ApiError> {
+    if let Some(stretch) = selection.newest_stretch(limit).await?
+        && let full_page @ (_, true) = newest_of_all(&stretch, limit).await?
+    {
+        return Ok(full_page);
+    }
+    newest_of_all(selection, limit).await
+}
+
+async fn newest_of_all(selection: &Selection, limit: usize) -> Result<(Vec<Event>, bool), ApiError> {
+    let mut records =
+        Records::ordered(selection, &format!("time DESC, log DESC, leaf DESC LIMIT {}", limit + 1))?;
     let events = records.take(limit, MAX_PAGE_BYTES).await?;
-    let has_more = records.rows.next().await.map_err(query_failed)?.is_some();
-    let is_whole = !has_more && whole.filter.cursor.is_none();
-    Ok(AuditPage {
-        total: if is_whole { events.len() as u64 } else { whole.count().await? },
-        next: events.last().filter(|_| has_more).and_then(|last| Cursor::after(last, whole.frozen_at)),
-        records: events,
-    })
+    Ok((events, records.rows.next().await.map_err(query_failed)?.is_some()))
 }
 
 /// A stream of records.
@@ -79,16 +95,12 @@ pub(crate) struct Records<'a> {
 }
 
 impl<'a> Records<'a> {
-    pub(crate) fn newest(selection: &'a Selection, limit: usize) -> Result<Self, ApiError> {
-        Self::ordered(selection, &format!("time DESC, log DESC, leaf DESC LIMIT {limit}"))
-    }
-
     pub(crate) fn oldest_first(selection: &'a Selection) -> Result<Self, ApiError> {
         Self::ordered(selection, "time, log, leaf")
     }
 
     fn ordered(selection: &'a Selection, order: &str) -> Result<Self, ApiError> {
-        let sql = format!("SELECT ?fields FROM events WHERE {} ORDER BY {order}", selection.predicate);
+        let sql = format!("SELECT ?fields FROM events WHERE {} ORDER BY {order}", selection.predicate());
         Ok(Self {
             selection,
             rows: selection.query(&sql).fetch().map_err(query_failed)?,

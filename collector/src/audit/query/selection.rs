@@ -28,8 +28,13 @@ pub(crate) struct Selection {
     pub(crate) collector: Arc<Collector>,
     pub(crate) filter: AuditFilter,
     pub(crate) params: Params,
-    /// Holds for exactly the selected rows of `events`.
-    pub(crate) predicate: String,
+    /// Holds for the rows of the right kind that were there when it was frozen.
+    existing: String,
+    /// Conditions that are cheap to test, and those that are not.
+    on_envelope: Vec<String>,
+    on_payload: Vec<String>,
+    /// Holds for the traces of the user, session or trace that the filter names.
+    few_traces: Option<String>,
     pub(crate) zone: TimeZone,
     pub(crate) since: Option<Timestamp>,
     pub(crate) until: Option<Timestamp>,
@@ -65,22 +70,63 @@ impl Selection {
             bound.transpose().map_err(ApiError::bad_request)
         };
         let (since, until) = (bound(&filter.since, Edge::Since)?, bound(&filter.until, Edge::Until)?);
-        let (collector, params, predicate) = (collector.clone(), Params::default(), String::new());
-        let mut selection = Self { collector, filter, params, predicate, zone, since, until, frozen_at };
-
-        let existing = format!("received_at <= {} AND {}", sql::instant(frozen_at), selection.kinds()?);
-        let on_envelope = selection.envelope_conditions();
-        let mut conditions = vec![existing.clone()];
-        // An action's events share a trace, so only traces with a matching row need folding.
-        let candidates = match on_envelope.join(" AND ").as_str() {
-            "" => existing,
-            all => format!("{existing} AND trace_id GLOBAL IN (SELECT trace_id FROM events WHERE {all})"),
+        let mut selection = Self {
+            collector: collector.clone(),
+            existing: format!(
+                "received_at <= {} AND {}",
+                sql::instant(frozen_at),
+                is_of_kind(filter.kind.as_deref())?
+            ),
+            params: Params::default(),
+            on_envelope: Vec::new(),
+            on_payload: Vec::new(),
+            few_traces: None,
+            filter,
+            zone,
+            since,
+            until,
+            frozen_at,
         };
-        conditions.extend(on_envelope);
-        conditions.push(format!("(log, leaf) GLOBAL NOT IN ({})", selection.superseded(&candidates)));
-        conditions.extend(selection.payload_conditions().await?);
-        selection.predicate = conditions.join(" AND ");
+        selection.on_envelope = selection.envelope_conditions();
+        selection.on_payload = selection.payload_conditions().await?;
         Ok(selection)
+    }
+
+    /// Holds for exactly the selected rows of `events`.
+    pub(crate) fn predicate(&self) -> String {
+        let (existing, roughly) = (&self.existing, self.roughly());
+        // An action's events share a trace, so only traces with a matching row need folding.
+        let candidates = match &self.few_traces {
+            Some(traces) => format!("{existing} AND {traces}"),
+            None if self.on_envelope.is_empty() => existing.clone(),
+            None => {
+                format!("{existing} AND trace_id GLOBAL IN (SELECT trace_id FROM events WHERE {roughly})")
+            }
+        };
+        let on_payload: String =
+            self.on_payload.iter().map(|condition| format!(" AND ({condition})")).collect();
+        format!("{roughly} AND (log, leaf) GLOBAL NOT IN ({}){on_payload}", self.superseded(&candidates))
+    }
+
+    /// Holds for the selected rows and some more, and is cheap to test.
+    fn roughly(&self) -> String {
+        self.on_envelope.iter().fold(self.existing.clone(), |all, condition| format!("{all} AND {condition}"))
+    }
+
+    /// A recent stretch that probably has the newest `records`, so that a page need not fold the whole log.
+    /// `None` if the selection is small anyway.
+    pub(super) async fn newest_stretch(&self, records: usize) -> Result<Option<Self>, ApiError> {
+        if self.few_traces.is_some() || !self.on_payload.is_empty() {
+            return Ok(None);
+        }
+        let sql = format!(
+            "SELECT time FROM events WHERE {} ORDER BY time DESC LIMIT 1 OFFSET {}",
+            self.roughly(),
+            8 * records
+        );
+        let start = self.query(&sql).fetch_all::<i64>().await.map_err(query_failed)?.pop();
+        let start = start.and_then(|nanos| Timestamp::from_nanosecond(nanos.into()).ok());
+        Ok(start.map(|start| self.and_envelope(format!("time >= {}", sql::instant(start)))))
     }
 
     /// Whether there is one record for each action, rather than for each event.
@@ -97,8 +143,16 @@ impl Selection {
         if self.is_by_action() { "if(kind = 'started', 'outcome_unknown', code)" } else { "code" }
     }
 
-    pub(crate) fn and(&self, condition: &str) -> Self {
-        Self { predicate: format!("{} AND ({condition})", self.predicate), ..self.clone() }
+    pub(crate) fn and_envelope(&self, condition: String) -> Self {
+        let mut narrower = self.clone();
+        narrower.on_envelope.push(condition);
+        narrower
+    }
+
+    pub(crate) fn and_payload(&self, condition: String) -> Self {
+        let mut narrower = self.clone();
+        narrower.on_payload.push(condition);
+        narrower
     }
 
     pub(crate) fn query(&self, sql: &str) -> Query {
@@ -106,29 +160,17 @@ impl Selection {
     }
 
     pub(crate) async fn count(&self) -> Result<u64, ApiError> {
-        let counted = self.query(&format!("SELECT count() FROM events WHERE {}", self.predicate));
+        let counted = self.query(&format!("SELECT count() FROM events WHERE {}", self.predicate()));
         Ok(counted.fetch_all::<u64>().await.map_err(query_failed)?.into_iter().sum())
-    }
-
-    fn kinds(&self) -> Result<String, ApiError> {
-        match self.filter.kind.as_deref() {
-            None => Ok("kind IN ('call', 'started', 'approval')".into()),
-            Some("all") => Ok("1".into()),
-            Some(kind) => match kind.parse::<EventKind>() {
-                Ok(kind) => Ok(format!("kind = '{kind}'")),
-                Err(unknown) => Err(ApiError::bad_request(format!("`kind`: {unknown}, or all"))),
-            },
-        }
     }
 
     fn envelope_conditions(&mut self) -> Vec<String> {
         let status = self.status();
-        let Self { filter, params, .. } = self;
+        let Self { filter, params, few_traces, .. } = self;
         let equal = [
             ("agent_id", filter.agent.as_deref()),
             ("tool", filter.tool.as_deref()),
             ("policy", filter.policy.as_deref()),
-            ("trace_id", filter.trace.as_deref()),
             ("sender", filter.sender.as_deref()),
             ("effect", filter.effect.map(|effect| effect.as_str())),
             (status, filter.status.map(|status| status.as_str())),
@@ -137,8 +179,14 @@ impl Selection {
             .into_iter()
             .filter_map(|(column, value)| Some(format!("{column} = {}", params.text(value?))));
         let mut conditions: Vec<_> = equal.collect();
-        for (column, value) in [("user_id", &filter.user), ("session_id", &filter.session)] {
-            conditions.extend(value.as_ref().map(|value| sql::belongs_to(column, &params.text(value))));
+        for (column, value) in [("session_id", &filter.session), ("user_id", &filter.user)] {
+            if let Some(value) = value.as_ref().map(|value| params.text(value)) {
+                conditions.push(sql::belongs_to(column, &value));
+                *few_traces = Some(sql::in_traces_of(column, &value));
+            }
+        }
+        if let Some(trace) = &filter.trace {
+            conditions.push(few_traces.insert(format!("trace_id = {}", params.text(trace))).clone());
         }
         // Scenes compare as they do in policies.
         let plain = |scene: &str| format!("lowerUTF8(replaceRegexpAll({scene}, '[-_]', ''))");
@@ -179,6 +227,8 @@ impl Selection {
         let action = if self.is_by_action() { "action_id" } else { "''" };
         let (as_event, as_action) = ("trace_id, sender, event_id, fingerprint", "trace_id, action_id");
         let key = format!("if({action} = '', sipHash128({as_event}), sipHash128({as_action}))");
+        // Most rows stand alone. A cheaper key finds the others, and a few more.
+        let rough_key = format!("cityHash64(trace_id, if({action} = '', event_id, action_id))");
         let is_candidate = format!("{candidates} AND ({action} != '' OR event_id != '')");
         format!(
             "SELECT arrayJoin(arrayMap(e -> (e.2, e.3), arrayFilter(
@@ -201,9 +251,18 @@ impl Selection {
                      arraySort(e -> (NOT e.6, NOT e.7, e.1, e.3), originals)[1] AS lead,
                      arraySort(e -> (e.6, e.7, e.7 AND e.4 = lead.4, e.8, e.10, e.1, e.3), originals)[-1] AS latest
                  FROM events
-                 WHERE {is_candidate} AND {key} GLOBAL IN (
-                     SELECT {key} AS shared FROM events WHERE {is_candidate} GROUP BY shared HAVING count() > 1)
+                 WHERE {is_candidate} AND {rough_key} GLOBAL IN (
+                     SELECT {rough_key} AS shared FROM events WHERE {is_candidate} GROUP BY shared HAVING count() > 1)
                  GROUP BY {key})"
         )
+    }
+}
+
+fn is_of_kind(kind: Option<&str>) -> Result<String, ApiError> {
+    match kind.map(|kind| (kind, kind.parse::<EventKind>())) {
+        None => Ok("kind IN ('call', 'started', 'approval')".into()),
+        Some(("all", _)) => Ok("1".into()),
+        Some((_, Ok(kind))) => Ok(format!("kind = '{kind}'")),
+        Some((_, Err(unknown))) => Err(ApiError::bad_request(format!("`kind`: {unknown}, or all"))),
     }
 }

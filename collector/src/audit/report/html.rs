@@ -142,7 +142,8 @@ fn listing<const COLUMNS: usize>(
         @for record in &listing.records {
             tr {
                 @for cell in [time(record)].into_iter().chain(cells(record)) {
-                    td { (one_line(&cell.unwrap_or_default(), MAX_CELL_CHARS)) }
+                    @let cell = one_line(&cell.unwrap_or_default(), MAX_CELL_CHARS);
+                    td.short[cell.len() <= 18] { (cell) }
                 }
             }
         }

@@ -8,7 +8,7 @@ use reach_schemas::audit::{AuditFilter, Verification};
 use serde::Deserialize;
 
 use super::proof::{checkpoints, evidence};
-use super::query::{Records, Selection, field, recorded_policy_set};
+use super::query::{Selection, field, newest, recorded_policy_set};
 use super::reads::READ_PREFIX;
 use super::sql::{self, Params};
 use crate::error::query_failed;
@@ -81,16 +81,15 @@ pub(super) async fn report(selection: &Selection) -> Result<(String, u64), ApiEr
         by_agent: tallies(selection, "agent", BUSIEST).await?,
         by_tool: tallies(selection, "tool", BUSIEST).await?,
         by_policy: tallies(selection, "policy", BUSIEST).await?,
-        denials: listing(&selection.and("effect = 'deny'")).await?,
-        dangerous: listing(
-            &risky
-                .and(&format!("effect = 'approve' OR {risk} IN ('dangerous', 'system') OR {approver} != ''")),
-        )
+        denials: listing(&selection.and_envelope("effect = 'deny'".into())).await?,
+        dangerous: listing(&risky.and_payload(format!(
+            "effect = 'approve' OR {risk} IN ('dangerous', 'system') OR {approver} != ''"
+        )))
         .await?,
-        changes: listing(&admin.and(&format!("NOT startsWith(tool, '{READ_PREFIX}')"))).await?,
+        changes: listing(&admin.and_envelope(format!("NOT startsWith(tool, '{READ_PREFIX}')"))).await?,
         unused_grants: unused_grants(&Selection::frozen_at(collector, period, selection.frozen_at).await?)
             .await?,
-        loops: tallies(&selection.and(is_looping), "trace", BUSIEST).await?,
+        loops: tallies(&selection.and_envelope(is_looping.into()), "trace", BUSIEST).await?,
         verification: evidence::verify(collector).await.map_err(|error| error.message),
         checkpoint: checkpoints::heads(collector).await?.notes(),
     };
@@ -113,16 +112,13 @@ async fn tally(selection: &Selection, column: &str, order: &str) -> Result<Vec<T
             countIf(fate = 'pending') AS waiting, countIf(fate = 'success') AS succeeded
          FROM events WHERE {} GROUP BY name ORDER BY {order} LIMIT {MAX_ROWS}",
         selection.status(),
-        selection.predicate
+        selection.predicate()
     );
     selection.query(&sql).fetch_all().await.map_err(query_failed)
 }
 
 async fn listing(selection: &Selection) -> Result<Listing, ApiError> {
-    Ok(Listing {
-        records: Records::newest(selection, MAX_ROWS)?.next_batch().await?,
-        total: selection.count().await?,
-    })
+    Ok(Listing { records: newest(selection, MAX_ROWS).await?.0, total: selection.count().await? })
 }
 
 /// The grants of the last policy set of the period that decided nothing in it.
@@ -135,7 +131,7 @@ async fn unused_grants(period: &Selection) -> Result<Option<Vec<reach_policy::Un
     let sql = format!(
         "SELECT toString(policy), toString(tool), count() FROM events
          WHERE {} AND effect IN ('allow', 'approve') GROUP BY policy, tool",
-        period.predicate
+        period.predicate()
     );
     let mut usage = reach_policy::Usage::default();
     for (policy, tool, calls) in
