@@ -76,7 +76,8 @@ impl Call {
 
     /// Shows the finished call to the loop detector, which may have a warning for the caller.
     pub(super) fn observe_loops(&mut self) -> Option<String> {
-        let (trace_key, fingerprint) = (self.trace_key?, self.fingerprint());
+        let (trace_key, was_checked) = (self.trace_key?, self.fingerprint.is_some());
+        let fingerprint = if was_checked { self.fingerprint() } else { self.fingerprint().turned_away() };
         let text = self.event.output_snapshot.as_ref().map(Json::get).or(self.event.error.as_deref());
         let reply = loops::Reply::new(text, self.event.error.is_some());
         let record =

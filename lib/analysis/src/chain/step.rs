@@ -52,15 +52,46 @@ fn stage(event: &Event) -> Stage {
     }
 }
 
+/// Whether a limit kept the tool from running.
+fn was_refused(event: &Event) -> bool {
+    let code = event.code.as_deref().and_then(|code| code.parse().ok());
+    matches!(
+        code,
+        Some(
+            Code::RateLimited
+                | Code::BudgetExceeded
+                | Code::CircuitOpen
+                | Code::LoopDetected
+                | Code::Unavailable
+        )
+    )
+}
+
 pub(super) fn draft(Group { mut events, mut conflicts, time_at_arrival }: Group) -> Draft {
+    let mut draft = Draft::default();
     if events.len() > 1 {
         events.sort_by_cached_key(|event| {
-            (stage(event), event.time, event.seq, event.time.and(event.event_id.clone()))
+            let is_routers = !event.extra.contains_key(SPAN_NAME);
+            (stage(event), is_routers, event.time, event.seq, event.time.and(event.event_id.clone()))
         });
+        // A call that was refused may be sent again under its id.
+        let latest_start = events.iter().filter_map(|event| event.time).max();
+        let is_earlier_try = |event: &mut Event| was_refused(event) && event.time < latest_start;
+        let has_later_try = events.iter().any(|event| {
+            event.time == latest_start
+                && stage(event) >= Stage::Started
+                && !event.extra.contains_key(SPAN_NAME)
+        });
+        if has_later_try {
+            let codes: Vec<_> =
+                events.extract_if(.., is_earlier_try).filter_map(|event| event.code).collect();
+            if let Some(code) = codes.last() {
+                draft.step.warnings.push(format!("An earlier try with this id was refused: {code}."));
+            }
+        }
         let rivals = events.iter().rev().skip(1).filter(|event| stage(event) == Stage::Finished);
         conflicts.extend(rivals.take(SHOWN_CONFLICTS).cloned());
     }
-    let mut draft = Draft::default();
     let mut furthest = Stage::Finished;
     for event in events {
         furthest = stage(&event);

@@ -62,6 +62,12 @@ impl Call {
         Self { id: Some(hash(id)), parent: parent_id.map(hash), ..self }
     }
 
+    /// Marks a call that was turned away before it could run. Once it is allowed, it counts as a new call.
+    #[must_use]
+    pub fn turned_away(self) -> Self {
+        Self { args: self.args.map(|args| mix(args, 0)), ..self }
+    }
+
     pub(super) fn key(&self) -> Option<u64> {
         Some(mix(mix(self.tool, self.agent), self.args?))
     }

@@ -29,7 +29,7 @@ const PROGRESS_PER_PATIENCE: u64 = 8;
 /// ...up to this many more.
 const MAX_EARNED_PATIENCE: u64 = 2;
 /// And this many more while the replies invite a retry.
-const RETRY_PATIENCE: u32 = 3;
+const RETRY_PATIENCE: u32 = 4;
 
 /// The last time that a call was made.
 #[derive(Debug, Clone, Copy)]

@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 use reach_schemas::text::one_line;
-use reach_schemas::{Code, Json, Loop, LoopKind, Status, Step, StepKind};
+use reach_schemas::{Code, Effect, Json, Loop, LoopKind, Status, Step, StepKind};
 
 use super::circles::{Circles, Standing};
 use super::repeats::Repeats;
@@ -62,7 +62,13 @@ fn is_guarded(step: &Step, steps: &[Step]) -> bool {
     let is_second_record = step.parent.map(|parent| &steps[parent]).is_some_and(|parent| {
         parent.kind == StepKind::Tool && parent.tool == step.tool && parent.args == step.args
     });
+    // The router's own "try again later" asks for the same call again.
+    let was_put_off = step.decision.effect != Effect::Unchecked
+        && [Code::RateLimited, Code::CircuitOpen, Code::Unavailable]
+            .into_iter()
+            .any(|code| has_code(step, code));
     step.kind == StepKind::Tool
+        && !was_put_off
         && step.replay_of.is_none()
         && !has_code(step, Code::ApprovalRequired)
         && !is_second_record
@@ -73,6 +79,9 @@ fn play(calls: &[&Step]) -> Vec<Played> {
     let play_one = |step: &&Step| {
         let call = Call::new(&step.tool, step.args.as_ref().map(Json::get));
         let call = step.agent_id.as_ref().map_or(call, |agent| call.by(agent));
+        let was_turned_away = step.decision.effect == Effect::Deny
+            || [Code::InvalidArguments, Code::ToolNotFound].into_iter().any(|code| has_code(step, code));
+        let call = if was_turned_away { call.turned_away() } else { call };
         let (refusal, stall_before) = (repeats.check(&call, step.time), repeats.stall());
         let reply = (!has_code(step, Code::LoopDetected)).then(|| {
             let text = step.result.as_ref().map(Json::get).or(step.error.as_deref());

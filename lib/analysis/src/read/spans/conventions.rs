@@ -105,6 +105,10 @@ impl Unread {
 
     fn payload(&mut self, names: &[&str]) -> Option<Json> {
         self.take(names).map(|value| match value {
+            // Some conventions encode a plain string as JSON too.
+            Attribute::Text(text) if text.starts_with('"') => {
+                Json::parse(&text).unwrap_or_else(|_| Json::of(&text))
+            }
             Attribute::Text(text) => json_or_text(&text),
             Attribute::Other(json) => json,
         })

@@ -1,0 +1,91 @@
+use serde_json::{Value, json};
+
+use crate::{chain_of, failed, ok, with};
+
+fn cause(events: impl IntoIterator<Item = Value>) -> Option<usize> {
+    chain_of(events).cause.map(|cause| cause.step)
+}
+
+fn sentence(events: impl IntoIterator<Item = Value>) -> String {
+    chain_of(events).cause.unwrap().summary
+}
+
+#[test]
+fn it_is_the_first_fault_that_no_retry_mended() {
+    let run = [
+        failed("search", json!({"q": "a"}), "timed out"),
+        ok("search", json!({"q": "a"}), "found"),
+        failed("refund", json!({}), "no balance"),
+        ok("log", json!({}), "ok"),
+        failed("notify", json!({}), "nothing to tell"),
+    ];
+    assert_eq!(cause(run.clone()), Some(2));
+    assert_eq!(cause(run.into_iter().take(2)), None);
+}
+
+#[test]
+fn a_corrected_call_mends_but_one_about_something_else_does_not() {
+    let refund = |order: &str, amount: u32| json!({"order_id": order, "amount": amount});
+    let too_much = || failed("refund", refund("SO-7", 900), "over the limit");
+    assert_eq!(cause([too_much(), ok("refund", refund("SO-7", 400), "ok")]), None);
+    assert_eq!(cause([too_much(), ok("refund", refund("SO-8", 400), "ok")]), Some(0));
+
+    let (typo, found) =
+        (failed("get", json!({"id": "SO7"}), "not found"), |id| ok("get", json!({"id": id}), id));
+    assert_eq!(cause([typo.clone(), found("SO-7")]), None);
+    assert_eq!(cause([found("SO-6"), typo, found("SO-8")]), Some(1), "one item of a batch");
+}
+
+#[test]
+fn only_the_same_call_settles_an_unknown_outcome() {
+    let unknown =
+        || with(failed("pay", json!({"amount": 5}), "no reply"), json!({"code": "outcome_unknown"}));
+    assert_eq!(
+        sentence([unknown(), ok("pay", json!({"amount": 6}), "ok")]),
+        "pay may or may not have happened: no reply."
+    );
+    assert_eq!(cause([unknown(), ok("pay", json!({"amount": 5}), "ok")]), None);
+}
+
+#[test]
+fn a_failed_parent_is_blamed_only_when_nothing_beneath_it_is() {
+    let agent = json!({"tool": "agent", "kind": "span", "event_id": "p", "error": "gave up"});
+    let child = |event| with(event, json!({"parent_id": "p"}));
+    assert_eq!(cause([agent.clone(), child(failed("get", json!({}), "broken"))]), Some(1));
+    assert_eq!(
+        cause([agent, child(failed("get", json!({}), "busy")), child(ok("get", json!({}), 1))]),
+        Some(0)
+    );
+}
+
+#[test]
+fn a_fault_inside_a_call_that_succeeded_is_none() {
+    let request = json!({"tool": "GET /cache", "kind": "span", "parent_id": "p", "error": "404"});
+    assert_eq!(cause([with(ok("get", json!({}), 1), json!({"event_id": "p"})), request]), None);
+}
+
+#[test]
+fn a_loop_is_the_cause_unless_it_paid_off() {
+    let check = |stock: u32| ok("stock.check", json!({}), stock);
+    assert_eq!(sentence([0; 5].map(check)), "The agent went round in circles: stock.check, 5 times.");
+    assert_eq!(cause([0, 0, 0, 0, 9].map(check)), None);
+    assert_eq!(cause([0, 0, 0, 9].map(check)), None);
+    let refused = with(failed("stock.check", json!({}), "Loop"), json!({"code": "loop_detected"}));
+    assert_eq!(cause([check(0), check(0), check(0), refused]), Some(0));
+}
+
+#[test]
+fn a_denial_names_the_nearest_policy_and_what_it_wanted() {
+    let check = json!({"condition": "amount_lte", "wanted": 500, "seen": 900});
+    let decision = json!({"effect": "deny", "considered": [{"policy": "small_refunds", "effect": "allow", "checks": [check]}]});
+    assert_eq!(
+        sentence([json!({"tool": "order.refund", "decision": decision})]),
+        "order.refund was denied: the nearest policy, small_refunds, wants amount_lte 500 and saw 900."
+    );
+}
+
+#[test]
+fn the_sentence_is_one_safe_line_from_wherever_the_error_is() {
+    let result = json!({"isError": true, "content": [{"type": "text", "text": "disk\n\u{1b}[2Jfull"}]});
+    assert_eq!(sentence([ok("write", json!({}), result)]), "write failed: disk ␛[2Jfull.");
+}
