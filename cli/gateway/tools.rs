@@ -17,6 +17,9 @@ pub(crate) enum Command {
         after_help = "Example:\n  reach tools import openapi.yaml --only getOrder,refundOrder --namespace order"
     )]
     Import(crate::policy::ImportTools),
+    /// Replay sample requests in words, and report how often they find the right tool
+    #[command(after_help = "Example:\n  reach tools eval requests.jsonl --tools tools.yaml")]
+    Eval(crate::intent::Eval),
     /// Stop a tool at once
     #[command(after_help = "Example:\n  reach tools disable order.refund")]
     Disable(Switch),
@@ -66,6 +69,7 @@ pub(super) async fn run(command: Command) -> anyhow::Result<Exit> {
     match command {
         Command::List(arguments) => list(arguments).await,
         Command::Import(arguments) => crate::policy::import_tools(arguments),
+        Command::Eval(arguments) => crate::intent::eval(arguments).await,
         Command::Disable(arguments) => switch(arguments, true).await,
         Command::Enable(arguments) => switch(arguments, false).await,
     }

@@ -17,7 +17,7 @@ const fn seconds(count: u64) -> Window {
     Window(Duration::from_secs(count))
 }
 
-/// The router's keys of `reach.yaml`. `credentials` and `redaction` are reloaded; the rest is read at the start.
+/// The router's keys of `reach.yaml`. `credentials`, `redaction` and `intent` are reloaded; the rest is read at the start.
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Settings {
@@ -31,6 +31,8 @@ pub struct Settings {
     pub alerts: Vec<AlertRule>,
     /// The limits that hold whatever the policies say.
     pub guards: GuardSettings,
+    /// How a request in words finds its tool.
+    pub intent: crate::intent::IntentSettings,
     /// Shows and runs only tools that change nothing.
     pub read_only: bool,
     /// A `postgres://` address, for state that several gateways share. By default, SQLite in the data folder.

@@ -1,1 +1,4 @@
-//! Tests.
+//! `reach import`, routing by intent, and `reach tools eval`.
+
+mod import;
+mod intent;

@@ -79,6 +79,14 @@ pub(crate) fn parse_url(text: &str) -> Result<Url, String> {
     url.ok_or_else(|| "its address is not a URL such as https://example.com/path".to_owned())
 }
 
+/// The address of one route of a model's API, given that of the API, its host, or the route itself.
+pub(crate) fn api_url(text: &str, route: &str) -> Result<Url, String> {
+    let mut url = parse_url(text)?;
+    let base = url.path().trim_end_matches('/').trim_end_matches(route);
+    url.set_path(&format!("{}{route}", if base.is_empty() { "/v1" } else { base }));
+    Ok(url)
+}
+
 pub(crate) fn parse_header_name(name: &str) -> Result<HeaderName, String> {
     name.parse().map_err(|_| format!("{name:?} cannot be the name of a header"))
 }

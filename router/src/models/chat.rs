@@ -85,11 +85,9 @@ pub struct Chat {
 impl Chat {
     /// Checks the settings. Nothing is sent yet.
     pub fn new(settings: &ModelSettings, credentials: &Credentials) -> Result<Self, ChatError> {
-        let mut endpoint =
-            http_client::parse_url(&settings.url).map_err(|problem| format!("the model: {problem}"))?;
-        let last = if settings.api == Api::OpenAi { "/chat/completions" } else { "/messages" };
-        let base = endpoint.path().trim_end_matches('/').trim_end_matches(last);
-        endpoint.set_path(&format!("{}{last}", if base.is_empty() { "/v1" } else { base }));
+        let route = if settings.api == Api::OpenAi { "/chat/completions" } else { "/messages" };
+        let endpoint =
+            http_client::api_url(&settings.url, route).map_err(|problem| format!("the model: {problem}"))?;
         let credential = settings.credentials.as_deref().map(|alias| credentials.get(alias)).transpose()?;
         Ok(Self {
             settings: settings.clone(),

@@ -11,6 +11,7 @@ mod guard;
 mod identify;
 mod pending;
 mod resolve;
+mod route;
 mod stored;
 
 use std::pin::Pin;

@@ -30,9 +30,13 @@ impl Call {
     pub(super) async fn resolve<'r>(
         &mut self,
         registry: &'r Registry,
-        _caller: &Caller,
+        caller: &Caller,
         action: &mut Action,
     ) -> Result<&'r Arc<Entry>, Ending> {
+        if let Some(words) = action.intent.clone().filter(|_| action.tool.is_none()) {
+            let routed = Box::pin(self.route(registry, caller, action, words.trim())).await;
+            routed.inspect_err(|_| self.note_payload(action))?;
+        }
         let entry = self.find_tool(registry, action).inspect_err(|_| self.note_payload(action))?;
         entry.tool.name().clone_into(&mut self.event.tool);
         self.event.connector = Some(entry.connector.kind().into());

@@ -11,6 +11,7 @@ use super::files::Folder;
 use super::{Entry, Registry, Stamps, Texts};
 use crate::Settings;
 use crate::connectors::{Binder, Connector, Connectors, ToolSpec};
+use crate::intent::{Resolver, lies_in};
 use crate::pipeline::PROGRESS_TOOL;
 
 pub(crate) struct Loader {
@@ -79,7 +80,17 @@ impl Loader {
             entries.entry(entry.tool.name().into()).or_default().push(Arc::new(entry));
         }
         let redactor = Redactor::new(&settings.redaction).map_err(plain)?.with_secrets(binder.secrets());
+        let mut intent = settings.intent;
+        // An upstream that is away must not stop the other tools from loading.
+        let open = file.open_namespaces();
+        let is_away =
+            |tool: &str| catalogue.get(tool).is_none() && open.iter().any(|space| lies_in(tool, Some(space)));
+        intent.rules.retain(|rule| !is_away(&rule.tool));
+        let intents = Resolver::new(&intent, catalogue.tools().cloned().collect(), binder.credentials());
         Ok(Registry {
+            intents: intents
+                .map_err(|problem| plain(format!("reach.yaml: {problem}")))?
+                .inherit(&previous.intents),
             catalogue,
             policies,
             redactor,

@@ -35,6 +35,7 @@ pub(crate) struct Registry {
     pub(crate) catalogue: Catalogue,
     pub(crate) policies: PolicySet,
     pub(crate) redactor: Redactor,
+    pub(crate) intents: crate::intent::Resolver,
     #[cfg(feature = "models")]
     pub(crate) credentials: crate::connectors::Credentials,
     #[cfg(feature = "mcp")]

@@ -135,7 +135,7 @@ struct Run {
 impl Run {
     fn add(&mut self, message: Message) {
         let id = word(message.tool_call_id);
-        match message.role.as_deref() {
+        match message.role.map(|role| role.to_lowercase()).as_deref() {
             Some("assistant") => {
                 let blocks = blocks(message.content);
                 let words = Some(text_of(&blocks)).filter(|words| !words.is_empty());
