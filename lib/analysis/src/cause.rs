@@ -34,9 +34,9 @@ static WRONG_REQUEST: LazyLock<Option<Regex>> = LazyLock::new(|| {
 pub(crate) fn find(steps: &[Step], loops: &[Loop]) -> Option<Cause> {
     let unmended = unmended_faults(steps);
     let failures = steps.iter().filter(|step| unmended[step.index]);
-    let stuck = loops.iter().filter(|found| is_fault(found, steps, &unmended));
+    let stuck = loops.iter().find(|found| is_fault(found, steps, &unmended));
     let mut faults: Vec<&Step> =
-        failures.chain(stuck.filter_map(|found| steps.get(*found.steps.first()?))).collect();
+        failures.chain(stuck.and_then(|found| steps.get(*found.steps.first()?))).collect();
     faults.sort_by_key(|step| step.index);
     // Siblings are in order already. Across branches, which may have run side by side, the clock decides.
     let step = faults.into_iter().reduce(|first, other| {

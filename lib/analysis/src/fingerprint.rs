@@ -111,12 +111,14 @@ impl Part {
         let Some(noise) = noise else { return hash(text) };
         let bytes = text.as_bytes();
         let add = |state, piece: &[u8]| xxh3_64_with_seed(piece, state);
+        if bytes.len() <= 4 * MASKED_BYTES {
+            return noise.split(bytes).fold(0, add);
+        }
         // Cutting at line ends keeps the pieces the same when a masked value changes length.
-        let line_end = |from| Some(from + memchr::memchr(b'\n', bytes.get(from..)?)?);
-        let head_end = line_end(MASKED_BYTES).unwrap_or(bytes.len());
-        let (head, rest) = bytes.split_at(head_end);
-        let before_tail = rest.get(..rest.len().saturating_sub(MASKED_BYTES)).unwrap_or_default();
-        let (middle, tail) = rest.split_at(memchr::memrchr(b'\n', before_tail).unwrap_or(0));
+        let head_end = memchr::memrchr(b'\n', &bytes[..MASKED_BYTES]).unwrap_or(MASKED_BYTES);
+        let near_end = bytes.len() - MASKED_BYTES;
+        let tail_start = near_end + memchr::memchr(b'\n', &bytes[near_end..]).unwrap_or(0);
+        let (head, middle, tail) = (&bytes[..head_end], &bytes[head_end..tail_start], &bytes[tail_start..]);
         noise.split(tail).fold(add(noise.split(head).fold(0, add), middle), add)
     }
 
@@ -205,6 +207,14 @@ mod tests {
         }
         let (left, right) = ("see 0af7651916cd43dd8448", "see 1bf7651916cd43dd8449");
         assert!(same(left, right, Part::Error) && !same(left, right, Part::Result));
+    }
+
+    #[test]
+    fn a_long_text_is_masked_at_its_ends_and_compared_whole() {
+        let log =
+            |took: &str, middle: &str| format!("{0}{middle}{0}done in {took}\n", "a line\n".repeat(2000));
+        assert!(same(&log("1.5s", "x"), &log("10.25s", "x"), Part::Result));
+        assert!(!same(&log("1.5s", "x"), &log("1.5s", "y"), Part::Result));
     }
 
     #[test]

@@ -24,6 +24,8 @@ const VAGUE_WORDS: &str = "able access allow app ask assist assistance available
     provide regarding related relevant request require see show specific take tell thing think tool try use \
     user using various want way well wonder";
 const VAGUE_WEIGHT: f32 = 0.15;
+/// These make one word with the verb before them: "look up" is "lookup".
+const PARTICLES: [&str; 3] = ["up", "out", "off"];
 /// Verbs that no read can satisfy.
 const CHANGES: &str = "cancel delete remove erase drop destroy purge refund pay revoke 取消 删除 移除 撤销";
 /// How a term's weight grows with its count.
@@ -55,8 +57,13 @@ impl Words {
 
     /// Adds a text whose words each count `count` times.
     pub(super) fn and(mut self, text: &str, count: f32) -> Self {
-        let meaningful =
-            split(text).into_iter().map(str::to_lowercase).filter(|word| !EMPTY.contains(word.as_str()));
+        let mut words: Vec<String> = split(text).into_iter().map(str::to_lowercase).collect();
+        for place in 1..words.len() {
+            if PARTICLES.contains(&words[place].as_str()) && !EMPTY.contains(words[place - 1].as_str()) {
+                words[place] = format!("{}{}", words[place - 1], words[place]);
+            }
+        }
+        let meaningful = words.into_iter().filter(|word| !EMPTY.contains(word.as_str()));
         self.0.extend(meaningful.map(|text| {
             let stem = STEMMER.stem(&text).into_owned();
             Word { count: if VAGUE.contains(&stem) { count * VAGUE_WEIGHT } else { count }, text, stem }

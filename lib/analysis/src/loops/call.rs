@@ -94,7 +94,7 @@ impl Reply {
             hash: mix(fingerprint(text, part), failed.into()),
             failed,
             has_text: !text.is_empty(),
-            invites_retry: invitation.as_ref().is_some_and(|words| words.is_match(gist)),
+            invites_retry: !gist.is_empty() && invitation.as_ref().is_some_and(|words| words.is_match(gist)),
         }
     }
 }

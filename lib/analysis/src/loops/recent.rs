@@ -2,8 +2,8 @@
 
 use foldhash::HashMap;
 
-/// So a cycle of up to this many calls is seen.
-const CAPACITY: usize = 200;
+/// So a cycle of up to this many calls is seen. It just fills a table of 128 places.
+const CAPACITY: usize = 110;
 
 #[derive(Debug)]
 pub(super) struct Recent<V> {

@@ -74,18 +74,29 @@ fn is_guarded(step: &Step, steps: &[Step]) -> bool {
         && !is_second_record
 }
 
-fn play(calls: &[&Step]) -> Vec<Played> {
+fn as_call(step: &Step) -> Call {
+    let call = Call::new(&step.tool, step.args.as_ref().map(Json::get));
+    let call = step.agent_id.as_ref().map_or(call, |agent| call.by(agent));
+    let was_turned_away = step.decision.effect == Effect::Deny
+        || [Code::InvalidArguments, Code::ToolNotFound].into_iter().any(|code| has_code(step, code));
+    if was_turned_away { call.turned_away() } else { call }
+}
+
+fn play(steps: &[&Step]) -> Vec<Played> {
+    let calls: Vec<Call> = steps.iter().map(|step| as_call(step)).collect();
+    let mut recurs: HashMap<u64, bool> = HashMap::default();
+    for key in calls.iter().filter_map(Call::key) {
+        recurs.entry(key).and_modify(|recurs| *recurs = true).or_default();
+    }
     let mut repeats = Repeats::default();
-    let play_one = |step: &&Step| {
-        let call = Call::new(&step.tool, step.args.as_ref().map(Json::get));
-        let call = step.agent_id.as_ref().map_or(call, |agent| call.by(agent));
-        let was_turned_away = step.decision.effect == Effect::Deny
-            || [Code::InvalidArguments, Code::ToolNotFound].into_iter().any(|code| has_code(step, code));
-        let call = if was_turned_away { call.turned_away() } else { call };
+    let play_one = |(step, call): (&&Step, Call)| {
         let (refusal, stall_before) = (repeats.check(&call, step.time), repeats.stall());
         let reply = (!has_code(step, Code::LoopDetected)).then(|| {
+            let failed = step.status == Status::Error;
+            // The result of a call that is made once is compared with nothing, so it need not be read.
+            let is_compared = failed || call.key().is_some_and(|key| recurs[&key]);
             let text = step.result.as_ref().map(Json::get).or(step.error.as_deref());
-            let reply = Reply::new(text, step.status == Status::Error);
+            let reply = Reply::new(text.filter(|_| is_compared), failed);
             Reply { invites_retry: reply.invites_retry || step.status == Status::Pending, ..reply }
         });
         let warning = reply.and_then(|reply| repeats.record(&call, reply, ended(step)));
@@ -101,7 +112,7 @@ fn play(calls: &[&Step]) -> Vec<Played> {
             refused,
         })
     };
-    calls.iter().filter_map(play_one).collect()
+    steps.iter().zip(calls).filter_map(play_one).collect()
 }
 
 /// The loop in a stall: the calls that recur in it, with their first round, which may lie before it.

@@ -202,6 +202,18 @@ fn an_attribute_cannot_pass_for_a_field_of_the_event() {
 }
 
 #[test]
+fn links_and_the_resource_are_kept_within_a_limit() {
+    let link = json!({"traceId": TRACE, "spanId": "01", "attributes": [{"key": "why", "value": {"stringValue": "batch"}}]});
+    let mut body = request([with(tool(2, json!({})), json!({"links": [link]}))]);
+    let resource = span(0, json!({"host.name": "till-4", "cores": 8, "dump": "x".repeat(9000)}));
+    body["resourceSpans"][0]["resource"] = resource;
+    let [call] = read_clean(body.to_string()).try_into().unwrap();
+    assert_eq!(call.extra["span.links"].to_value()[0]["attributes"]["why"], "batch");
+    let kept = json!({"cores": 8, "host.name": "till-4", "…": format!("{CUT_MARKER}1 more attributes]")});
+    assert_eq!(call.extra["span.resource"].to_value(), kept);
+}
+
+#[test]
 fn the_routers_span_and_its_event_are_one_step() {
     let traced = events([tool(1, json!({"reach.action_id": "a", "reach.effect": "deny"}))]);
     assert_eq!(chain(traced.clone()).status, Status::Error);

@@ -8,7 +8,9 @@ use reach_schemas::limits::MAX_TRACE_ID_BYTES;
 use reach_schemas::{Effect, Encoded, Event, EventKind, Json, Status, Timestamp};
 use serde::Serialize;
 
-use super::{AGENT_OPERATION, Attribute, Attributes, SERVICE_NAME, SPAN_NAME, Span, SpanEvent, to_fields};
+use super::{
+    AGENT_OPERATION, Attribute, Attributes, Resource, SERVICE_NAME, SPAN_NAME, Span, SpanEvent, to_fields,
+};
 use crate::fingerprint::json_or_text;
 
 /// The attributes that may hold one meaning, in order of preference.
@@ -49,8 +51,12 @@ const OUTPUT: Names = &[
     "gen_ai.output.messages",
     "ai.response.toolCalls",
 ];
-const WORDS: Names =
-    &["ai.response.text", "llm.output_messages.0.message.content", "gen_ai.completion.0.content"];
+const WORDS: Names = &[
+    "reach.model_output",
+    "ai.response.text",
+    "llm.output_messages.0.message.content",
+    "gen_ai.completion.0.content",
+];
 const TOKENS_READ: Names = &[
     "gen_ai.usage.input_tokens",
     "gen_ai.usage.prompt_tokens",
@@ -169,8 +175,8 @@ impl Unread {
     }
 }
 
-pub(super) fn to_event(mut span: Span, resource: &Attributes) -> Event {
-    for (name, value) in resource {
+pub(super) fn to_event(mut span: Span, resource: &Resource) -> Event {
+    for (name, value) in &resource.inherited {
         span.attributes.entry(name.clone()).or_insert_with(|| value.clone());
     }
     let mut unread = Unread(span.attributes);
@@ -230,6 +236,8 @@ pub(super) fn to_event(mut span: Span, resource: &Attributes) -> Event {
         event.error = message.or_else(|| exception(&span.events)).or(error_type);
     }
     event.extra = leftovers(unread.0, span.name, span.events);
+    event.extra.extend(resource.rest.clone().map(|rest| ("span.resource".into(), rest)));
+    event.extra.extend((!span.links.is_empty()).then(|| ("span.links".into(), Json::of(&span.links))));
     event
 }
 

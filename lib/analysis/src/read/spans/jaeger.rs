@@ -8,8 +8,8 @@ use serde_json::value::RawValue;
 
 use super::json::{Scalar, count, is_failure, text};
 use super::{
-    Attribute, Attributes, OtlpError, SERVICE_NAME, SPAN_ID_BYTES, Span, SpanEvent, Spans, TRACE_ID_BYTES,
-    id_from_text, kept_of_resource, required,
+    Attribute, Attributes, Gatherer, Link, OtlpError, Resource, SERVICE_NAME, SPAN_ID_BYTES, Span, SpanEvent,
+    Spans, TRACE_ID_BYTES, id_from_text, required,
 };
 use crate::read::without_position;
 
@@ -78,25 +78,25 @@ pub(in crate::read) fn jaeger(text: &str) -> Result<Spans, OtlpError> {
     let not_jaeger = |cause: &str| OtlpError(format!("neither an event nor Jaeger JSON: {cause}"));
     let mut document: Document<'_> =
         serde_json::from_str(text).map_err(|error| not_jaeger(&without_position(&error)))?;
-    let mut spans = Spans::default();
+    let mut gatherer = Gatherer::default();
     for trace in document.data.take().unwrap_or_else(|| vec![document]) {
         let processes = trace.processes.into_iter().flatten();
-        let resources: BTreeMap<String, Attributes> =
+        let resources: BTreeMap<String, Resource> =
             processes.map(|(id, process)| (id, resource(process))).collect();
         for sent in trace.spans.ok_or_else(|| not_jaeger("a trace has no `spans`"))? {
             let sent =
                 serde_json::from_str::<SentSpan<'_>>(sent.get()).map_err(|error| without_position(&error));
             let resource = sent.as_ref().ok().and_then(|sent| resources.get(&self::text(sent.process_id)));
-            spans.add(sent.and_then(span), resource.unwrap_or(&Attributes::new()));
+            gatherer.add(sent.and_then(span), resource.unwrap_or(&Resource::default()));
         }
     }
-    Ok(spans)
+    Ok(gatherer.spans)
 }
 
-fn resource(process: Process) -> Attributes {
+fn resource(process: Process) -> Resource {
     let mut resource = attributes(process.tags);
     resource.extend(process.service_name.map(|name| (SERVICE_NAME.into(), Attribute::Text(name))));
-    kept_of_resource(resource)
+    Resource::new(resource)
 }
 
 fn span(sent: SentSpan<'_>) -> Result<Span, String> {
@@ -115,6 +115,13 @@ fn span(sent: SentSpan<'_>) -> Result<Span, String> {
         let name = attributes.remove("event").map(Attribute::into_text).unwrap_or_default();
         SpanEvent { name, nanos: nanos(log.timestamp).unwrap_or(0), attributes }
     };
+    let link = |other: &Reference<'_>| Link {
+        trace_id: id_from_text(&text(other.trace_id), TRACE_ID_BYTES).ok().flatten(),
+        span_id: id_from_text(&text(other.span_id), SPAN_ID_BYTES).ok().flatten(),
+        attributes: BTreeMap::new(),
+    };
+    let others =
+        references.iter().filter(|other| parent.is_none_or(|parent| text(parent) != text(other.span_id)));
     Ok(Span {
         trace_id: required(id_from_text(&text(sent.trace_id), TRACE_ID_BYTES)?, "trace")?,
         id: required(id_from_text(&text(sent.span_id), SPAN_ID_BYTES)?, "span")?,
@@ -126,6 +133,7 @@ fn span(sent: SentSpan<'_>) -> Result<Span, String> {
         status_message,
         attributes: tags,
         events: sent.logs.into_iter().flatten().map(event).collect(),
+        links: others.map(link).collect(),
     })
 }
 

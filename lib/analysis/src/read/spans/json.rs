@@ -7,8 +7,8 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::{
-    Attribute, Attributes, OtlpError, SPAN_ID_BYTES, Span, SpanEvent, Spans, TRACE_ID_BYTES, id_from_text,
-    kept_of_resource, required,
+    Attribute, Attributes, Gatherer, Link, OtlpError, Resource, SPAN_ID_BYTES, Span, SpanEvent, Spans,
+    TRACE_ID_BYTES, id_from_text, required, to_fields,
 };
 use crate::read::without_position;
 
@@ -20,16 +20,16 @@ pub fn otlp_json(body: &[u8]) -> Result<Spans, OtlpError> {
         return Err(OtlpError("not OTLP JSON: expected an object with `resourceSpans`".into()));
     }
     let request: Request<'_> = serde_json::from_str(text).map_err(not_otlp)?;
-    let mut spans = Spans::default();
+    let mut gatherer = Gatherer::default();
     for batch in request.resource_spans.into_iter().flatten() {
-        let resource = kept_of_resource(attributes(batch.resource.and_then(|resource| resource.attributes)));
+        let resource = Resource::new(attributes(batch.resource.and_then(|resource| resource.attributes)));
         let scopes = batch.scope_spans.into_iter().chain(batch.instrumentation_library_spans).flatten();
         for sent in scopes.flat_map(|scope| scope.spans.into_iter().flatten()) {
             let sent = serde_json::from_str(sent.get()).map_err(|error| without_position(&error));
-            spans.add(sent.and_then(span), &resource);
+            gatherer.add(sent.and_then(span), &resource);
         }
     }
-    Ok(spans)
+    Ok(gatherer.spans)
 }
 
 /// Reads a request inside the reply of Jaeger's or Tempo's query API.
@@ -64,7 +64,7 @@ struct Request<'a> {
 #[serde(rename_all = "camelCase")]
 struct Batch<'a> {
     #[serde(borrow)]
-    resource: Option<Resource<'a>>,
+    resource: Option<SentResource<'a>>,
     #[serde(alias = "scope_spans")]
     scope_spans: List<Scope<'a>>,
     #[serde(alias = "instrumentation_library_spans")]
@@ -72,7 +72,7 @@ struct Batch<'a> {
 }
 
 #[derive(Deserialize)]
-struct Resource<'a> {
+struct SentResource<'a> {
     #[serde(borrow)]
     attributes: List<KeyValue<'a>>,
 }
@@ -100,7 +100,18 @@ struct SentSpan<'a> {
     end_time_unix_nano: Scalar<'a>,
     attributes: List<KeyValue<'a>>,
     events: List<SentEvent<'a>>,
+    links: List<SentLink<'a>>,
     status: Option<SentStatus<'a>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct SentLink<'a> {
+    #[serde(borrow, alias = "trace_id")]
+    trace_id: Scalar<'a>,
+    #[serde(alias = "span_id")]
+    span_id: Scalar<'a>,
+    attributes: List<KeyValue<'a>>,
 }
 
 #[derive(Deserialize)]
@@ -176,6 +187,11 @@ fn span(sent: SentSpan<'_>) -> Result<Span, String> {
         nanos: count(event.time_unix_nano).unwrap_or(0),
         attributes: attributes(event.attributes),
     };
+    let link = |link: SentLink<'_>| Link {
+        trace_id: id_from_text(&text(link.trace_id), TRACE_ID_BYTES).ok().flatten(),
+        span_id: id_from_text(&text(link.span_id), SPAN_ID_BYTES).ok().flatten(),
+        attributes: to_fields(attributes(link.attributes)),
+    };
     Ok(Span {
         trace_id: required(id_from_text(&text(sent.trace_id), TRACE_ID_BYTES)?, "trace")?,
         id: required(id_from_text(&text(sent.span_id), SPAN_ID_BYTES)?, "span")?,
@@ -187,6 +203,7 @@ fn span(sent: SentSpan<'_>) -> Result<Span, String> {
         status_message: text(status.message),
         attributes: attributes(sent.attributes),
         events: sent.events.into_iter().flatten().map(event).collect(),
+        links: sent.links.into_iter().flatten().map(link).collect(),
     })
 }
 

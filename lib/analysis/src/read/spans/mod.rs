@@ -9,8 +9,10 @@ use std::collections::BTreeMap;
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
-use reach_schemas::text::one_line;
+use reach_schemas::limits::MAX_NAME_BYTES;
+use reach_schemas::text::{CUT_MARKER, cut, one_line};
 use reach_schemas::{Event, Json};
+use serde::Serialize;
 
 pub(super) use jaeger::jaeger;
 pub use json::otlp_json;
@@ -27,17 +29,11 @@ const TRACE_ID_BYTES: usize = 16;
 const SPAN_ID_BYTES: usize = 8;
 /// Each span becomes an event many times its smallest size on the wire.
 const MAX_SPANS: usize = 500_000;
-/// The attributes of a resource that each of its spans carries.
-const RESOURCE_ATTRIBUTES: [&str; 7] = [
-    SERVICE_NAME,
-    "service.version",
-    "deployment.environment.name",
-    "deployment.environment",
-    "session.id",
-    "user.id",
-    "enduser.id",
-];
-const MAX_RESOURCE_VALUE_BYTES: usize = 256;
+/// The attributes of a resource that its spans take as their own.
+const INHERITED: [&str; 4] = [SERVICE_NAME, "session.id", "user.id", "enduser.id"];
+/// A resource is sent once and kept with each of its spans, so each copy and all together have a limit.
+const MAX_RESOURCE_BYTES: usize = 8 << 10;
+const MAX_COPIED_BYTES: usize = 512 << 20;
 
 /// The spans of one request.
 #[derive(Debug, Default)]
@@ -110,6 +106,14 @@ struct Span {
     status_message: String,
     attributes: Attributes,
     events: Vec<SpanEvent>,
+    links: Vec<Link>,
+}
+
+#[derive(Serialize)]
+struct Link {
+    trace_id: Option<String>,
+    span_id: Option<String>,
+    attributes: BTreeMap<String, Json>,
 }
 
 struct SpanEvent {
@@ -118,26 +122,66 @@ struct SpanEvent {
     attributes: Attributes,
 }
 
-impl Spans {
-    fn add(&mut self, span: Result<Span, String>, resource: &Attributes) {
-        let error = match span {
-            Ok(_) if self.events.len() >= MAX_SPANS => {
-                format!("more than {MAX_SPANS} spans; send fewer at a time")
-            }
-            Ok(span) => return self.events.push(conventions::to_event(span, resource)),
-            Err(error) => error,
+/// What made a group of spans.
+#[derive(Default)]
+struct Resource {
+    inherited: Attributes,
+    /// Its other attributes, as one object.
+    rest: Option<Json>,
+    bytes: usize,
+}
+
+impl Resource {
+    fn new(mut attributes: Attributes) -> Self {
+        let take = |name: &str| {
+            let text = attributes.remove(name)?.into_text();
+            Some((name.to_owned(), cut(&text, MAX_NAME_BYTES).unwrap_or(text)))
         };
-        self.rejected += 1;
-        self.reason.get_or_insert(error);
+        let inherited: Vec<(String, String)> = INHERITED.into_iter().filter_map(take).collect();
+        // Whole values go, never parts of them: half a secret would get past redaction.
+        let mut bytes = 0;
+        let count = attributes.len();
+        let mut fields = to_fields(attributes);
+        fields.retain(|name, value| {
+            let length = name.len() + value.get().len();
+            let fits = bytes + length <= MAX_RESOURCE_BYTES;
+            bytes += if fits { length } else { 0 };
+            fits
+        });
+        if fields.len() < count {
+            fields.insert(
+                "…".into(),
+                Json::of(&format!("{CUT_MARKER}{} more attributes]", count - fields.len())),
+            );
+        }
+        Self {
+            bytes: bytes + inherited.iter().map(|(_, text)| text.len()).sum::<usize>(),
+            inherited: inherited.into_iter().map(|(name, text)| (name, Attribute::Text(text))).collect(),
+            rest: (count > 0).then(|| Json::of(&fields)),
+        }
     }
 }
 
-fn kept_of_resource(mut attributes: Attributes) -> Attributes {
-    attributes.retain(|name, value| {
-        let is_short = matches!(value, Attribute::Text(text) if text.len() <= MAX_RESOURCE_VALUE_BYTES);
-        is_short && RESOURCE_ATTRIBUTES.contains(&name.as_str())
-    });
-    attributes
+/// Gathers the spans of one request, within its limits.
+#[derive(Default)]
+struct Gatherer {
+    spans: Spans,
+    copied_bytes: usize,
+}
+
+impl Gatherer {
+    fn add(&mut self, span: Result<Span, String>, resource: &Resource) {
+        self.copied_bytes = self.copied_bytes.saturating_add(resource.bytes);
+        let error = match span {
+            Ok(_) if self.spans.events.len() >= MAX_SPANS || self.copied_bytes > MAX_COPIED_BYTES => {
+                format!("only the first {} spans fit; send fewer at a time", self.spans.events.len())
+            }
+            Ok(span) => return self.spans.events.push(conventions::to_event(span, resource)),
+            Err(error) => error,
+        };
+        self.spans.rejected += 1;
+        self.spans.reason.get_or_insert(error);
+    }
 }
 
 /// An id in lower-case hex; `None` if it is empty or all zeros, which both mean that there is none.

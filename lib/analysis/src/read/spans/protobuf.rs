@@ -10,8 +10,8 @@ use prost::Message;
 use reach_schemas::Json;
 
 use super::{
-    Attribute, Attributes, OtlpError, SPAN_ID_BYTES, Span, SpanEvent, Spans, TRACE_ID_BYTES, id_from_bytes,
-    kept_of_resource, required,
+    Attribute, Attributes, Gatherer, Link, OtlpError, Resource, SPAN_ID_BYTES, Span, SpanEvent, Spans,
+    TRACE_ID_BYTES, id_from_bytes, required, to_fields,
 };
 
 /// Reads the bytes of an `ExportTraceServiceRequest`.
@@ -23,14 +23,14 @@ pub fn otlp_protobuf(body: &[u8]) -> Result<Spans, OtlpError> {
 
 /// Reads the content of a request that has already been decoded.
 pub fn otlp_request(resource_spans: Vec<wire::ResourceSpans>) -> Spans {
-    let mut spans = Spans::default();
+    let mut gatherer = Gatherer::default();
     for batch in resource_spans {
-        let resource = kept_of_resource(attributes(batch.resource.unwrap_or_default().attributes));
+        let resource = Resource::new(attributes(batch.resource.unwrap_or_default().attributes));
         for sent in batch.scope_spans.into_iter().flat_map(|scope| scope.spans) {
-            spans.add(span(sent), &resource);
+            gatherer.add(span(sent), &resource);
         }
     }
-    spans
+    gatherer.spans
 }
 
 fn span(sent: wire::Span) -> Result<Span, String> {
@@ -39,6 +39,11 @@ fn span(sent: wire::Span) -> Result<Span, String> {
         name: event.name,
         nanos: event.time_unix_nano,
         attributes: attributes(event.attributes),
+    };
+    let link = |link: wire::span::Link| Link {
+        trace_id: id_from_bytes(&link.trace_id, TRACE_ID_BYTES).ok().flatten(),
+        span_id: id_from_bytes(&link.span_id, SPAN_ID_BYTES).ok().flatten(),
+        attributes: to_fields(attributes(link.attributes)),
     };
     Ok(Span {
         trace_id: required(id_from_bytes(&sent.trace_id, TRACE_ID_BYTES)?, "trace")?,
@@ -54,6 +59,7 @@ fn span(sent: wire::Span) -> Result<Span, String> {
         status_message: status.message,
         attributes: attributes(sent.attributes),
         events: sent.events.into_iter().map(event).collect(),
+        links: sent.links.into_iter().map(link).collect(),
     })
 }
 
