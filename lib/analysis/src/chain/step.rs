@@ -27,6 +27,8 @@ pub(super) struct Draft {
 /// How far an action had got when an event was written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Stage {
+    /// A span that only goes with a call, such as that of its approval, never says how the call ended.
+    Aside,
     AwaitsApproval,
     Answered,
     Started,
@@ -41,6 +43,7 @@ fn stage(event: &Event) -> Stage {
     let has_code = |code: Code| event.code.as_deref() == Some(code.as_str());
     let is_pending = event.status == Some(Status::Pending);
     match event.kind {
+        EventKind::Span => Stage::Aside,
         EventKind::Approval => Stage::Answered,
         EventKind::Started => Stage::Started,
         _ if has_code(Code::ApprovalRequired) => Stage::AwaitsApproval,

@@ -224,6 +224,13 @@ fn the_routers_span_and_its_event_are_one_step() {
 }
 
 #[test]
+fn the_span_of_an_approval_does_not_end_its_call() {
+    let waiting = tool(1, json!({"reach.action_id": "a", "reach.status": "pending"}));
+    let [step] = chain(events([waiting, span(2, json!({"reach.action_id": "a"}))])).steps.try_into().unwrap();
+    assert_eq!((step.kind, step.status), (StepKind::Tool, Status::Pending));
+}
+
+#[test]
 fn a_jaeger_download_is_read() {
     let tags = json!([{"key": "gen_ai.tool.name", "type": "string", "value": "get"}, {"key": "error", "type": "bool", "value": true}]);
     let log = json!({"timestamp": 1, "fields": [{"key": "event", "value": "exception"}, {"key": "exception.message", "value": "boom"}]});
