@@ -88,6 +88,9 @@ pub(super) async fn run(check: Check) -> anyhow::Result<Exit> {
             "note: the router would first read `{name}` with {tool}; give it with --facts '{{\"{name}\": ...}}'"
         )?;
     }
+    for state in rules.catalogue.get(&question.tool).iter().flat_map(|tool| &tool.spec().requires) {
+        writeln!(io::stderr(), "note: the conversation must also have been granted `{}`", visible(state))?;
+    }
     Ok((answer.decision.effect == Effect::Allow).into())
 }
 

@@ -2,9 +2,10 @@
 
 use std::fs;
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
+use schemars::JsonSchema;
 use serde_json::json;
 
 use crate::shared::{Exit, output};
@@ -15,6 +16,20 @@ const STARTER: [(&str, &str); 4] = [
     ("policies.yaml", include_str!("starter/policies.yaml")),
     ("policy-tests.yaml", include_str!("starter/policy-tests.yaml")),
 ];
+
+/// The JSON Schemas that the first line of each file points editors to.
+const SCHEMA_FOLDER: &str = ".schemas";
+
+/// Settings of `reach serve`.
+#[derive(JsonSchema)]
+#[schemars(title = "reach.yaml", deny_unknown_fields)]
+#[expect(dead_code, reason = "only its schema is wanted")]
+struct ReachYaml {
+    #[schemars(flatten)]
+    collector: reach_collector::Settings,
+    #[schemars(flatten)]
+    router: reach_router::Settings,
+}
 
 #[derive(clap::Args)]
 pub(crate) struct Init {
@@ -43,12 +58,9 @@ pub(super) async fn run(Init { dir, from, json }: Init) -> anyhow::Result<Exit> 
     for (name, text) in STARTER {
         let path = dir.join(name);
         let text = if has_own_rules { commented_out(text) } else { text.into() };
-        match fs::File::create_new(&path).and_then(|mut file| file.write_all(text.as_bytes())) {
-            Ok(()) => written.push(path),
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => kept.push(path),
-            Err(error) => return Err(error).context(format!("cannot write {}", path.display())),
-        }
+        if write_new(&path, &text)? { written.push(path) } else { kept.push(path) }
     }
+    write_schemas(&dir.join(SCHEMA_FOLDER))?;
     if json {
         output::json(&json!({"written": written, "kept": kept}))?;
         return Ok(Exit::Yes);
@@ -57,6 +69,25 @@ pub(super) async fn run(Init { dir, from, json }: Init) -> anyhow::Result<Exit> 
     kept.iter().try_for_each(|path| outln!("kept  {}, which was there already", path.display()))?;
     writeln!(io::stderr(), "\nNext, in that folder:\n  reach policy test\n  reach serve")?;
     Ok(Exit::Yes)
+}
+
+fn write_schemas(folder: &Path) -> anyhow::Result<()> {
+    fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
+    for (name, schema) in
+        reach_policy::file_schemas().into_iter().chain([("reach", schemars::schema_for!(ReachYaml))])
+    {
+        write_new(&folder.join(format!("{name}.json")), &format!("{:#}\n", schema.as_value()))?;
+    }
+    Ok(())
+}
+
+/// False if the file was there already.
+fn write_new(path: &Path, text: &str) -> anyhow::Result<bool> {
+    match fs::File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes())) {
+        Ok(()) => Ok(true),
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
+        Err(error) => Err(error).context(format!("cannot write {}", path.display())),
+    }
 }
 
 fn commented_out(text: &str) -> String {

@@ -101,7 +101,7 @@ fn read_source(path: &Path) -> anyhow::Result<Source> {
 }
 
 /// "1 policy", "2 policies".
-fn counted(count: impl TryInto<u64>, one: &str, many: &str) -> String {
+pub(crate) fn counted(count: impl TryInto<u64>, one: &str, many: &str) -> String {
     let count = count.try_into().unwrap_or(u64::MAX);
     format!("{count} {}", if count == 1 { one } else { many })
 }

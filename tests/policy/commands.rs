@@ -17,6 +17,13 @@ fn init_writes_rules_that_pass_their_own_checks_and_overwrites_nothing() {
     sandbox.reach(&["policy", "lint"]).exits(0);
     assert!(sandbox.reach(&["policy", "test"]).exits(0).stdout.ends_with("4 passed, 0 failed.\n"));
 
+    for name in ["reach", "tools", "policies", "policy-tests"] {
+        let text = fs::read_to_string(sandbox.path().join(format!("{name}.yaml"))).unwrap();
+        let (_, link) = text.lines().next().unwrap().split_once("$schema=").unwrap();
+        let schema = fs::read_to_string(sandbox.path().join(link)).unwrap();
+        assert!(schema.contains(&format!(r#""title": "{name}.yaml""#)), "{link}");
+    }
+
     let own = sandbox.write("mine/tools.yaml", "tools: [{name: own}]");
     let report = sandbox.reach(&["init", "mine", "--json"]).exits(0).json();
     assert_eq!(report["kept"], json!(["mine/tools.yaml"]));
@@ -49,7 +56,7 @@ fn check_explains_a_call_and_exits_by_its_answer() {
     edit(&sandbox, "policies.yaml", "amount_gt:", "amout_gt:");
     let refused = check_refund(&sandbox, "{}", &[]).exits(2).stderr;
     assert!(
-        refused.contains("policies.yaml:40:7") && refused.contains("did you mean `amount_gt`?"),
+        refused.contains("policies.yaml:41:7") && refused.contains("did you mean `amount_gt`?"),
         "{refused}"
     );
 }
@@ -98,7 +105,7 @@ fn lint_and_test_fail_with_the_line() {
     let findings = sandbox.reach(&["policy", "lint", "--json"]).exits(1).json()["findings"].clone();
     assert_eq!(
         [&findings[0]["kind"], &findings[0]["policy"], &findings[0]["line"]],
-        [&json!("shadowed"), &json!("small_refunds"), &json!(23)]
+        [&json!("shadowed"), &json!("small_refunds"), &json!(24)]
     );
     let failed = sandbox.reach(&["policy", "test"]).exits(1).stdout;
     assert!(failed.contains("policy-tests.yaml:9:5: expected allow, got approve"), "{failed}");

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=.schemas/policies.json
 # Who may call what. A call that no policy matches is denied.
 # Their order never matters: deny beats approve, and approve beats allow. Ask about a call with
 #   reach check --role support --scene order_refund --tool order.refund --payload '{"order_id": "SO-7", "amount": 800}'

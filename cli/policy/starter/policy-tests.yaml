@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=.schemas/policy-tests.json
 # Calls, each with the decision that it must get: allow, approve, deny or invalid.
 # `reach policy test` runs them offline, and exits 1 if any fails.
 tests:

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=.schemas/reach.json
 # Settings of `reach serve`. All are optional, and each of its flags is a key here too.
 
 # listen: 127.0.0.1:4318

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=.schemas/tools.json
 # What agents can call. Listing a tool grants nothing: policies.yaml says who may call it.
 # These are samples for a shop on port 9000. `reach tools import openapi.yaml` writes entries for your own service.
 # Edits take effect within a second.

@@ -6,10 +6,11 @@ use reach_schemas::decision::PolicySetRecord;
 use reach_schemas::{Effect, Risk};
 use serde::Serialize;
 
+use crate::config::Names;
 use crate::config::Origin;
 use crate::policies::condition::Kind;
 use crate::policies::policy::Policy;
-use crate::policies::spec::{Names, PolicySpec};
+use crate::policies::spec::PolicySpec;
 use crate::policies::target::Target;
 use crate::{PolicySet, Source, Tool};
 

@@ -43,12 +43,14 @@ fn repair(text: &str) -> Result<(Object, bool), String> {
     let fenced = text.strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
     let bare =
         fenced.map_or(text, |inner| inner.trim_start_matches(|letter: char| letter.is_ascii_alphanumeric()));
-    jsonc_parser::parse_to_serde_value(bare, &SLIPS).map(|args| (args, true)).map_err(|error| {
-        let problem = one_line(&error.kind().to_string(), 80);
-        format!(
-            "The arguments are not one whole JSON object ({problem}), so nothing ran. Send the call again."
-        )
-    })
+    let problem = match jsonc_parser::parse_to_serde_value(bare, &SLIPS) {
+        Ok(Some(args)) => return Ok((args, true)),
+        Ok(None) => "there is none".into(),
+        Err(error) => one_line(&error.kind().to_string(), 80),
+    };
+    Err(format!(
+        "The arguments are not one whole JSON object ({problem}), so nothing ran. Send the call again."
+    ))
 }
 
 #[cfg(test)]

@@ -1,17 +1,19 @@
 //! The one reader of YAML configuration.
 
 mod error;
+mod lists;
 mod outline;
 mod write;
 
 use std::sync::{Arc, OnceLock};
 
-use serde::de::{Deserialize, DeserializeOwned, Deserializer};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_saphyr::{Error, Location, MessageFormatter, UserMessageFormatter};
 
 use crate::names::choices;
 pub use error::{ConfigError, Place};
+pub(crate) use lists::{Names, one_or_many, or_empty};
 use outline::Outline;
 pub(crate) use write::{append_items, to_yaml};
 
@@ -120,21 +122,15 @@ impl Source {
                 at("expected a list here".into()).with_help("write it as [a, b], or with one `- item` a line")
             }
             Error::Unexpected { expected: "mapping start", .. } => {
-                at("expected `key: value` pairs here".into())
-                    .with_help("check the indent, and that a plain space follows each colon")
+                at("expected `key: value` pairs here".into()).with_help(
+                    "write it as {key: value}; check the indent, and that a plain space follows each colon",
+                )
             }
             Error::UnknownAnchor { .. } => at("a value that begins with * is read as a YAML alias".into())
                 .with_help("put it in quotes, as in \"*\""),
             other => at(UserMessageFormatter.format_message(other).into_owned()),
         }
     }
-}
-
-/// For a list or map whose entries may all be commented out, which YAML reads as null.
-pub(crate) fn or_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
-    from: D,
-) -> Result<T, D::Error> {
-    Option::deserialize(from).map(Option::unwrap_or_default)
 }
 
 /// Where a tool or a policy was written: an item of a top-level list, or in code.

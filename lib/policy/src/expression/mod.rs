@@ -1,5 +1,6 @@
 //! CEL expressions. Their names are checked when they load, because CEL itself would wait until they run.
 
+mod arithmetic;
 mod shortcut;
 mod strict;
 
@@ -22,7 +23,7 @@ const MAX_ITERATIONS: u64 = 100_000;
 static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut environment = Env::stdlib();
     environment.set_options(RuntimeOptions::default().with_max_iterations(MAX_ITERATIONS));
-    for extension in [extensions::strings, extensions::lists, strict::extension] {
+    for extension in [extensions::strings, extensions::lists, strict::extension, arithmetic::extension] {
         let added = environment.add_extension(extension);
         debug_assert!(added.is_ok(), "the extensions are made for the standard library");
     }
@@ -58,7 +59,7 @@ impl Expression {
         }
     }
 
-    /// Makes comparing values of different types an error, as a policy's condition needs.
+    /// Makes comparing values of different types an error, and all numbers one type, as a policy's condition needs.
     pub(crate) fn strict(mut self) -> Self {
         strict::apply(&mut self.tree);
         self

@@ -49,7 +49,13 @@ pub(super) fn apply(expression: &mut IdedExpr) {
                 operators::EQUALS if !is_about_null => call.func_name = EQUAL.into(),
                 operators::NOT_EQUALS if !is_about_null => call.func_name = UNEQUAL.into(),
                 operators::IN if !is_about_null => call.func_name = AMONG.into(),
-                _ => {}
+                // CEL appends to the list that a macro builds in place, if it finds its own `+` there.
+                _ if call.args.iter().any(|side| matches!(side.expr, Expr::List(_))) => {}
+                other => {
+                    if let Some(name) = super::arithmetic::replacement(other) {
+                        call.func_name = name.into();
+                    }
+                }
             }
             call.target.as_deref_mut().into_iter().chain(&mut call.args).for_each(apply);
         }

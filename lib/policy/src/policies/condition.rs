@@ -138,7 +138,7 @@ impl Condition {
     }
 
     /// How far a failed condition was from holding, from 0 to 1.
-    pub(super) fn distance(&self, input: &Input<'_>) -> f32 {
+    pub(super) fn distance(&self, input: &Input<'_>, effect: Effect) -> f32 {
         let spelling = |names: &NameSet, seen: &str| {
             names.0.iter().map(|name| unlikeness(name.as_bytes(), seen.as_bytes())).fold(1.0, f32::min)
         };
@@ -151,7 +151,10 @@ impl Condition {
                 let gap =
                     |(seen, wanted): (f64, f64)| (seen - wanted).abs() / (seen.abs() + wanted.abs() + 1.0);
                 // Halved: the right scene with the wrong amount is nearer than the reverse.
-                seen.zip(comparison.wanted.as_f64()).map_or(0.5, |pair| gap(pair) as f32 / 2.0)
+                let gap = seen.zip(comparison.wanted.as_f64()).map_or(0.5, |pair| gap(pair) as f32 / 2.0);
+                // A call too small to need approval did not nearly get it, and asking for more is no way out.
+                let is_threshold = effect == Effect::Approve && comparison.operator.is_lower_bound();
+                if is_threshold { 0.5 + gap } else { gap }
             }
             _ => 0.5,
         }

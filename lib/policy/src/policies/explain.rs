@@ -164,6 +164,12 @@ impl Ruling<'_> {
 
     fn no_policy_message(&self, input: &Input<'_>) -> String {
         let Call { tool, caller, .. } = self.call;
+        if caller.role.is_empty() {
+            return format!(
+                "No policy lets a caller with no role call {}. Its key needs a `--role`.",
+                tool.name()
+            );
+        }
         let opening =
             format!("No policy lets role `{}` make this call to {}.", one_line(caller.role, 60), tool.name());
         let is_own = |policy: &&Policy| {

@@ -59,7 +59,7 @@ impl Policy {
             }
             let fit = condition.fit(&condition.test(input), self.effect);
             if fit <= Fit::Partly {
-                trial.distance += PER_FAILURE + condition.distance(input);
+                trial.distance += PER_FAILURE + condition.distance(input, self.effect);
             }
             trial.fit = trial.fit.min(fit);
         }

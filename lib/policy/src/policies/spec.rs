@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::ResourceLimits;
+use crate::config::{Names, one_or_many};
 
 /// Who may call what. Their order never matters.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -51,10 +52,12 @@ pub(crate) struct PolicySpec {
     #[serde(default)]
     pub(crate) resource_limits: ResourceLimits,
     /// The less specific policies that it sets aside when both match.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "one_or_many")]
+    #[schemars(with = "Names")]
     pub(crate) overrides: Vec<String>,
     /// The roles that may approve, or `user`; by default any key that can approve.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "one_or_many")]
+    #[schemars(with = "Names")]
     pub(crate) approvers: Vec<String>,
     /// Why it exists.
     pub(crate) reason: Option<String>,
@@ -63,28 +66,6 @@ pub(crate) struct PolicySpec {
 /// A `scene:` left empty is a mistake, not every scene.
 fn even_if_null<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Value>, D::Error> {
     Value::deserialize(from).map(Some)
-}
-
-/// One name, or a list of them.
-#[derive(Deserialize, JsonSchema)]
-#[serde(untagged)]
-pub(crate) enum Names {
-    One(String),
-    Many(Vec<String>),
-}
-
-impl Names {
-    pub(crate) fn read(value: &Value) -> Result<Vec<String>, String> {
-        let names = match Self::deserialize(value) {
-            Ok(Self::One(name)) => vec![name],
-            Ok(Self::Many(names)) => names,
-            Err(_) => return Err("expected a name or a list of names; put a number in quotes".into()),
-        };
-        if names.is_empty() || names.iter().any(|name| name.trim().is_empty()) {
-            return Err("this is empty, so the policy can never match".into());
-        }
-        Ok(names)
-    }
 }
 
 /// What a policy does.
@@ -116,5 +97,7 @@ pub(crate) struct DataRules {
     /// Arguments that the router sets: to the caller's `user_id`, `agent_id`, `role` or `scene`, or to a value.
     pub(crate) scope: BTreeMap<String, Value>,
     /// Fields removed from the result.
+    #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "Names")]
     pub(crate) hide: Vec<String>,
 }

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::spec::{Names, PolicySpec};
+use super::spec::PolicySpec;
+use crate::config::Names;
 use crate::config::Origin;
 use crate::names::{choices, is_within, namespaces_of};
 use crate::{Catalogue, ConfigError, Tool};

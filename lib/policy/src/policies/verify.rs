@@ -150,7 +150,13 @@ fn verify_obligations(policy: &Policy) -> Result<(), ConfigError> {
             source != *field
                 && word.is_some_and(|word| strsim::osa_distance(&word, &fold_name(field)) <= field.len() / 6)
         };
-        let misspelt = Caller::FIELDS.into_iter().find(is_near);
+        // `customer_id: user` is a slip; `kind: user` is a fixed value.
+        let lacks_id = |field: &&str| {
+            fold_name(argument).ends_with("id")
+                && field.strip_suffix("_id") == source.as_str()
+                && source.is_string()
+        };
+        let misspelt = Caller::FIELDS.into_iter().find(|field| is_near(field) || lacks_id(field));
         let problem =
             misspelt.map(|field| format!("{source} would be sent as it is; did you mean `{field}`?"));
         let problem = problem.or_else(|| source.is_null().then(|| "this scope has no value".into()));

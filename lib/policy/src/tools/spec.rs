@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Summary;
+use crate::config::{Names, one_or_many};
 use crate::connector::{Binding, BodyFormat};
 
 /// One entry of `tools:`.
@@ -64,22 +65,36 @@ pub struct ToolSpec {
     /// What it gives back.
     pub returns: Option<Returns>,
     /// The arguments that are file paths.
+    #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "Names")]
     pub paths: Vec<String>,
     /// Fields that are masked in events.
+    #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "Names")]
     pub sensitive: Vec<String>,
     /// Ways of using it that policies can tell apart. The first is the default.
+    #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "Names")]
     pub operations: Vec<String>,
     /// Tags that policies can name.
+    #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "Names")]
     pub permission_tags: Vec<String>,
     /// Reads that the router makes before it decides.
     pub facts: BTreeMap<String, FactSpec>,
     /// States that the conversation must have reached.
+    #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "Names")]
     pub requires: Vec<String>,
     /// States that a successful call confers.
+    #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "Names")]
     pub grants: Vec<String>,
     /// Requests that should route here.
     pub examples: Vec<String>,
     /// Words that must not route here.
+    #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "Names")]
     pub never_for: Vec<String>,
 
     /// How long it may take.

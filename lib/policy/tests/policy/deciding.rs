@@ -319,3 +319,37 @@ fn a_caller_is_shown_what_it_could_reach() {
     assert_eq!(reach("support", None), ["order.refund"]);
     assert!(reach("guest", Some("help")).is_empty());
 }
+
+#[test]
+fn a_call_too_small_for_approval_is_not_told_to_ask_for_more() {
+    let rules = rules(
+        "name: own, effect: allow, tool: order.refund, conditions: {role: support, amount_lte: 500, when: facts.order.customer == user_id}
+         name: large, effect: approve, tool: order.refund, conditions: {role: support, amount_gt: 500}",
+    );
+    for amount in [1, 500] {
+        let question = Question { facts: object(json!({"order": {"customer": "bob"}})), ..refund(amount) };
+        assert_eq!(ask(&rules, &question).decision.considered[0].policy, "own");
+    }
+}
+
+#[test]
+fn arithmetic_gives_one_answer_however_a_number_is_spelt() {
+    for (when, expected) in [
+        ("args.amount * 0.5 == 2.5", Allow),
+        ("args.amount * 2 == 10", Allow),
+        ("args.amount / 2 > 2", Allow),
+        ("args.amount + 0.5 - 1 == 4.5", Allow),
+        ("[1, 2].map(n, n * args.amount)[4 / 2 - 1] == 10", Allow),
+        ("[5, 6].exists_one(n, n == args.amount)", Allow),
+        ("args.order_id + '!' == 'SO-7!' && now - duration('1h') < now", Allow),
+        ("args.amount / 0 > 1", Deny),
+        ("args.amount + args.order_id != 1", Deny),
+    ] {
+        let rules = rules(&format!(
+            "name: sum, effect: allow, tool: order.refund, conditions: {{role: support, when: \"{when}\"}}"
+        ));
+        for amount in [json!(5), json!(5.0)] {
+            assert_eq!(effect(&rules, &refund(amount.clone())), expected, "{when} with {amount}");
+        }
+    }
+}

@@ -208,3 +208,28 @@ fn the_schema_files_are_current() {
         assert!(is_current, "{name}.schema.json is stale; run `REACH_UPDATE=1 cargo test -p reach-policy`");
     }
 }
+
+#[test]
+fn one_name_needs_no_brackets_and_slips_that_would_leak_are_refused() {
+    let with = |keys: &str| {
+        policies_yaml(&format!(
+            "name: a, effect: approve, tool: order.refund, conditions: {{role: r}}, {keys}"
+        ))
+    };
+    let tools = TOOLS.replace("[pin]", "pin");
+    let rules = Rules::from_yaml(&tools, &with("approvers: boss, data: {hide: phone}")).unwrap();
+    assert_eq!(rules.catalogue.get("order.refund").unwrap().spec().sensitive, ["pin"]);
+    let question =
+        reach_policy::Question { role: "r".into(), ..crate::call("order.refund", serde_json::json!({})) };
+    let answer = crate::ask(&rules, &question);
+    assert_eq!([answer.approvers, answer.hidden], [["boss"], ["phone"]]);
+
+    for (keys, says) in [
+        ("data: {hide: 'phone, email'}", "write a list in brackets"),
+        ("approvers: ", "a list such as [a, b]"),
+        ("data: {scope: {customer_id: user}}", "did you mean `user_id`?"),
+    ] {
+        let message = refusal(TOOLS, &with(keys));
+        assert!(message.starts_with("policies.yaml:2:") && message.contains(says), "{message}");
+    }
+}
