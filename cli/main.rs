@@ -6,6 +6,10 @@ mod shared;
 mod audit;
 mod debug;
 mod demo;
+#[cfg(test)]
+#[path = "../tests/docs/mod.rs"]
+mod docs;
+mod doctor;
 mod gateway;
 mod import;
 mod intent;
@@ -38,6 +42,10 @@ enum Command {
     Demo(demo::Args),
     #[command(flatten)]
     Serve(serve::Command),
+    /// Check the configuration, the engine, the ports and the disk, and say how to mend each
+    #[command(after_help = "It takes the flags of `reach serve`, and exits 1 if that would not start.\n\n\
+        Example:\n  reach doctor --config-dir config")]
+    Doctor(doctor::Args),
     #[command(flatten)]
     Debug(debug::Command),
     #[command(flatten)]
@@ -78,6 +86,7 @@ async fn run(command: Command) -> anyhow::Result<Exit> {
     match command {
         Command::Demo(args) => demo::run(args).await,
         Command::Serve(command) => serve::run(command).await,
+        Command::Doctor(args) => doctor::run(args).await,
         Command::Debug(command) => debug::run(command).await,
         Command::Import(command) => import::run(command).await,
         Command::Policy(command) => policy::run(command).await,

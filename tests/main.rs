@@ -9,6 +9,7 @@ mod collector;
 mod connectors;
 mod debugger;
 mod demo;
+mod doctor;
 mod gateway;
 mod mcp;
 mod models;

@@ -4,7 +4,7 @@ mod backup;
 mod destination;
 mod operation;
 mod server;
-mod settings;
+pub(crate) mod settings;
 
 use std::path::PathBuf;
 
@@ -16,7 +16,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::shared::logging::{self, LogFormat};
 use crate::shared::{Exit, StopSignals, local, output};
-pub(crate) use server::Server;
+pub(crate) use server::{Server, bind_ports, is_served};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -47,7 +47,7 @@ pub(crate) enum Command {
 pub(crate) struct Serve {
     /// The folder of reach.yaml, tools.yaml and policies.yaml, none of which need exist
     #[arg(long, value_name = "DIR", default_value = ".")]
-    config_dir: PathBuf,
+    pub(crate) config_dir: PathBuf,
     /// Where to keep data [default: `reach` in your user's data folder]
     #[arg(long, value_name = "DIR")]
     data_dir: Option<PathBuf>,
@@ -70,6 +70,22 @@ pub(crate) struct Serve {
     /// How to write logs; REACH_LOG sets their level
     #[arg(long, value_enum, default_value_t, env = "REACH_LOG_FORMAT")]
     log_format: LogFormat,
+}
+
+impl Serve {
+    /// The keys of `reach.yaml`, with these flags over them.
+    pub(crate) fn settings(&self) -> anyhow::Result<Settings> {
+        let file = settings::load(&self.config_dir)?;
+        Ok(Settings {
+            data_dir: self.data_dir.clone().or(file.data_dir),
+            listen: self.listen.clone().or(file.listen),
+            grpc_listen: self.grpc_listen.clone().or(file.grpc_listen),
+            clickhouse: self.clickhouse.clone().or(file.clickhouse),
+            only: self.only.or(file.only),
+            collector: self.collector.clone().or(file.collector),
+            ..file
+        })
+    }
 }
 
 #[derive(clap::Subcommand)]
@@ -107,16 +123,7 @@ pub(crate) async fn run(command: Command) -> anyhow::Result<Exit> {
 
 async fn serve(flags: Serve) -> anyhow::Result<()> {
     logging::start("warn,reach=info", flags.log_format);
-    let file = settings::load(&flags.config_dir)?;
-    let settings = Settings {
-        data_dir: flags.data_dir.or(file.data_dir),
-        listen: flags.listen.or(file.listen),
-        grpc_listen: flags.grpc_listen.or(file.grpc_listen),
-        clickhouse: flags.clickhouse.or(file.clickhouse),
-        only: flags.only.or(file.only),
-        collector: flags.collector.or(file.collector),
-        ..file
-    };
+    let settings = flags.settings()?;
     // With a handler, a write past `ulimit -f` fails as on a full disk, and does not kill the server.
     let _file_too_large = signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?;
     // The usual soft limit of 1,024 would let connections take the descriptors that the journal needs.

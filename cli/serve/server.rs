@@ -23,6 +23,7 @@ use crate::shared::local;
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:4318";
 const DEFAULT_GRPC_LISTEN: &str = "127.0.0.1:4317";
+const LOCK_FILE: &str = "serve.lock";
 
 /// A server that is ready and listening.
 pub(crate) struct Server {
@@ -43,12 +44,7 @@ impl Server {
         if has_collector && settings.collector.is_some() {
             bail!("`--collector` is for a gateway that runs alone; add `--only gateway`, or leave it out");
         }
-        let tls = settings.tls.as_ref().map(Tls::load).transpose()?;
-        let http = bind(settings.listen.as_deref().unwrap_or(DEFAULT_LISTEN), "--listen", &tls).await?;
-        let grpc = match settings.grpc_listen.as_deref().unwrap_or(DEFAULT_GRPC_LISTEN) {
-            address if address == "off" || !has_collector => None,
-            address => Some(bind(address, "--grpc-listen (or turn it `off`)", &tls).await?),
-        };
+        let (http, grpc) = bind_ports(&settings).await?;
         let admin_key =
             local::variable("REACH_ADMIN_KEY").map_or_else(|| reach_keys::admin_key_in(&data_dir), Ok);
         let admin_key = admin_key.context("cannot keep the admin key in the data folder")?;
@@ -142,7 +138,7 @@ pub(super) fn lock_data_dir(data_dir: &Path) -> anyhow::Result<File> {
     let unusable =
         || format!("cannot use the data folder {}; name another with --data-dir", data_dir.display());
     DirBuilder::new().recursive(true).mode(0o700).create(data_dir).with_context(unusable)?;
-    let lock = File::create(data_dir.join("serve.lock")).with_context(unusable)?;
+    let lock = File::create(data_dir.join(LOCK_FILE)).with_context(unusable)?;
     match lock.try_lock() {
         Ok(()) => Ok(lock),
         Err(TryLockError::WouldBlock) => bail!(
@@ -152,6 +148,23 @@ pub(super) fn lock_data_dir(data_dir: &Path) -> anyhow::Result<File> {
         ),
         Err(TryLockError::Error(error)) => Err(error).with_context(unusable),
     }
+}
+
+/// Whether a server runs on this data folder.
+pub(crate) fn is_served(data_dir: &Path) -> bool {
+    let lock = File::open(data_dir.join(LOCK_FILE));
+    lock.is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
+}
+
+/// The HTTP port, and the gRPC port if there is to be one.
+pub(crate) async fn bind_ports(settings: &Settings) -> anyhow::Result<(Listener, Option<Listener>)> {
+    let tls = settings.tls.as_ref().map(Tls::load).transpose()?;
+    let http = bind(settings.listen.as_deref().unwrap_or(DEFAULT_LISTEN), "--listen", &tls).await?;
+    let grpc = match settings.grpc_listen.as_deref().unwrap_or(DEFAULT_GRPC_LISTEN) {
+        address if address == "off" || settings.only == Some(Part::Gateway) => None,
+        address => Some(bind(address, "--grpc-listen (or turn it `off`)", &tls).await?),
+    };
+    Ok((http, grpc))
 }
 
 async fn bind(address: &str, flag: &str, tls: &Option<Tls>) -> anyhow::Result<Listener> {

@@ -11,7 +11,7 @@ use schemars::schema_for;
 use serde::de::IgnoredAny;
 
 /// The settings of a config folder, with paths taken from that folder. No file means the defaults.
-pub(super) fn load(config_dir: &Path) -> anyhow::Result<Settings> {
+pub(crate) fn load(config_dir: &Path) -> anyhow::Result<Settings> {
     if !config_dir.is_dir() {
         bail!("{} is not a folder; `reach init DIR` makes one", config_dir.display());
     }

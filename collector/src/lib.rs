@@ -32,7 +32,7 @@ pub use http::{Listener, Tls};
 pub use log::LogError;
 pub use metrics::Metrics;
 pub use settings::{ClusterSettings, Part, Settings, TlsSettings};
-pub use store::StoreError;
+pub use store::{StoreError, try_clickhouse};
 
 /// Runs work that blocks off the async runtime. A panic in it goes on in the caller.
 pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {

@@ -28,23 +28,32 @@ type Failure = Box<dyn Error + Send + Sync>;
 
 /// The path of the engine's library: `REACH_ENGINE`, or else the user's cache, after a download if need be.
 pub async fn library() -> Result<PathBuf, EngineError> {
-    if let Some(path) = std::env::var_os("REACH_ENGINE").filter(|path| !path.is_empty()).map(PathBuf::from) {
-        return if path.is_file() { Ok(path) } else { Err(EngineError::Missing(path)) };
+    match installed()? {
+        Some(library) => Ok(library),
+        None => download(&cache_folder()?).await.map_err(|error| EngineError::Fetch(error.to_string())),
     }
-    cached().await.map_err(|error| EngineError::Fetch(error.to_string()))
 }
 
-async fn cached() -> Result<PathBuf, Failure> {
+/// The same path, or `None` if the library has yet to be downloaded.
+pub fn installed() -> Result<Option<PathBuf>, EngineError> {
+    if let Some(path) = std::env::var_os("REACH_ENGINE").filter(|path| !path.is_empty()).map(PathBuf::from) {
+        return if path.is_file() { Ok(Some(path)) } else { Err(EngineError::Missing(path)) };
+    }
+    Ok(Some(cache_folder()?.join(FILE_NAME)).filter(|library| library.is_file()))
+}
+
+fn cache_folder() -> Result<PathBuf, EngineError> {
     if (OS, ARCH) != ("linux", "x86_64") {
-        return Err(format!("no checked build is known for {OS} on {ARCH}").into());
+        return Err(EngineError::Fetch(format!("no checked build is known for {OS} on {ARCH}")));
     }
-    let cache = dirs::cache_dir().ok_or("this user has no cache folder")?;
-    let folder = cache.join("agent-reach").join(format!("engine-{VERSION}"));
+    let cache =
+        dirs::cache_dir().ok_or_else(|| EngineError::Fetch("this user has no cache folder".into()))?;
+    Ok(cache.join("agent-reach").join(format!("engine-{VERSION}")))
+}
+
+async fn download(folder: &Path) -> Result<PathBuf, Failure> {
     let library = folder.join(FILE_NAME);
-    if library.is_file() {
-        return Ok(library);
-    }
-    let lock = fs::create_dir_all(&folder).and_then(|()| File::create(folder.join("lock")));
+    let lock = fs::create_dir_all(folder).and_then(|()| File::create(folder.join("lock")));
     let lock = lock.map_err(|cause| format!("{}: {cause}", folder.display()))?;
     let _held = tokio::task::spawn_blocking(move || lock.lock().map(|()| lock)).await??;
     if !library.is_file() {

@@ -11,7 +11,7 @@ mod supervisor;
 use std::path::PathBuf;
 
 pub use child::run;
-pub use fetch::library;
+pub use fetch::{installed, library};
 pub(crate) use supervisor::Engine;
 
 /// Why the embedded ClickHouse is not running.

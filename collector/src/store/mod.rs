@@ -155,6 +155,17 @@ impl Store {
     }
 }
 
+/// Asks the ClickHouse of these settings one query, and returns its address. An embedded one runs for that
+/// long, in `scratch`.
+pub async fn try_clickhouse(settings: &Settings, scratch: &Path) -> Result<String, StartError> {
+    let (store, engine) = Store::connect(settings, scratch).await?;
+    let answer = store.ping().await.map(|()| store.describe());
+    if let Some(engine) = engine {
+        engine.stop().await;
+    }
+    Ok(answer?)
+}
+
 async fn ping(client: &Client, address: String) -> Result<(), StoreError> {
     use clickhouse::error::Error::Network;
     // The collector's own database may not exist yet.
