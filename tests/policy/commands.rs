@@ -108,7 +108,7 @@ fn lint_and_test_fail_with_the_line() {
         [&json!("shadowed"), &json!("small_refunds"), &json!(24)]
     );
     let failed = sandbox.reach(&["policy", "test"]).exits(1).stdout;
-    assert!(failed.contains("policy-tests.yaml:9:5: expected allow, got approve"), "{failed}");
+    assert!(failed.contains("policy-tests.yaml:10:5: expected allow, got approve"), "{failed}");
 }
 
 #[test]

@@ -64,7 +64,7 @@ fn a_policy_that_can_never_match_or_bind_is_refused() {
         ("conditions: {role: []}", "can never match"),
         ("conditions: {role: 'a, b'}", "write a list"),
         ("conditions: {role: a}, scene: ", "expected a name"),
-        ("conditions: {role: a}, overrides: q", "expected a list"),
+        ("conditions: {role: a}, overrides: q", "unknown policy `q`"),
         ("conditions: {role: a, amount_lte: '500'}", "plain number"),
         ("conditions: {role: a, order_id: 7}", "of type string"),
         ("conditions: {role: a, operation: bach}", "did you mean `batch`?"),
