@@ -37,6 +37,8 @@ pub async fn library() -> Result<PathBuf, EngineError> {
 /// The same path, or `None` if the library has yet to be downloaded.
 pub fn installed() -> Result<Option<PathBuf>, EngineError> {
     if let Some(path) = std::env::var_os("REACH_ENGINE").filter(|path| !path.is_empty()).map(PathBuf::from) {
+        // The loader would look for a bare file name among the system's libraries.
+        let path = std::path::absolute(&path).unwrap_or(path);
         return if path.is_file() { Ok(Some(path)) } else { Err(EngineError::Missing(path)) };
     }
     Ok(Some(cache_folder()?.join(FILE_NAME)).filter(|library| library.is_file()))
