@@ -62,9 +62,19 @@ impl Peers {
         path: &str,
         question: &Q,
     ) -> Vec<(String, Result<R, String>)> {
+        self.ask_within(ANSWER_PATIENCE, path, question).await
+    }
+
+    /// The same, giving each only so long.
+    pub(crate) async fn ask_within<Q: Serialize, R: DeserializeOwned>(
+        &self,
+        patience: Duration,
+        path: &str,
+        question: &Q,
+    ) -> Vec<(String, Result<R, String>)> {
         let requests = self.urls.iter().map(|url| {
             let request = self.http.post(format!("{url}{path}")).bearer_auth(&self.key);
-            answer(request.header(ASKER_HEADER, &self.own_log).json(question))
+            answer(request.header(ASKER_HEADER, &self.own_log).timeout(patience).json(question))
         });
         let answers = join_all(Vec::from_iter(requests)).await;
         self.urls

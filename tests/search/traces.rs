@@ -141,3 +141,36 @@ fn a_trace_of_45000_steps_opens_with_its_payloads_deferred() {
         (server.get("/api/traces?status=error")["traces"][0]["steps"] == 45_000).then_some(())
     });
 }
+
+#[test]
+fn any_id_and_any_time_pass_through_every_query() {
+    let server = Server::start();
+    let ids = [
+        "..",
+        "nul\0\r\n\ttab",
+        r"back\slash\' OR 1 --",
+        "?fields {x:String} `退款` 🦀",
+        "Code: 60. DB::Exception: no table. (UNKNOWN_TABLE) (version 26.7 (official build))\n",
+    ];
+    let times = ["1970-01-01T00:00:00Z", "2200-01-01T00:00:00Z"].into_iter().cycle();
+    let event = |(id, time)| json!({"trace_id": id, "tool": id, "user_id": id, "time": time, "duration_ms": 1e300, "error": "sloe"});
+    server.ingest(&ids.into_iter().zip(times).map(event).collect::<Vec<_>>());
+
+    let (mut paged, mut cursor) = (Vec::new(), Some(String::new()));
+    while let Some(from) = cursor {
+        let page = ask(&server, "/api/traces", &[("limit", "1"), ("cursor", &from)]).expect(200);
+        paged.extend(each(&page["traces"], "trace_id").into_iter().map(String::from));
+        cursor = page["next"].as_str().map(String::from);
+    }
+    assert_eq!(paged, [1, 3, 2, 4, 0].map(|number| ids[number]));
+    assert_eq!(each(&super::search(&server, "sloe")["hits"], "snippet"), ["sloe"; 5]);
+    assert_eq!(server.get("/api/overview")["total"]["errors"], 5);
+
+    let client = reach_client::Client::new(&server.url, Some(ADMIN_KEY)).unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    for id in ids {
+        assert_eq!(listed(&server, &[("user", id), ("tool", id)]), [id]);
+        assert_eq!(runtime.block_on(client.trace(id)).unwrap().trace_id, id);
+        assert_eq!(runtime.block_on(client.trace_events(id)).unwrap()[0].tool, id);
+    }
+}

@@ -29,6 +29,7 @@ const MAX_QUERY_BYTES: usize = 16 << 10;
 const MAX_INHERITED_TRACES: usize = 1_000_000;
 /// How long a hit that is indexed may take to be readable in ClickHouse.
 const STORE_PATIENCE: Duration = Duration::from_secs(10);
+const INDEX_PATIENCE: Duration = Duration::from_secs(30);
 
 /// Orders the hits of all collectors: the time in microseconds, the log and the leaf.
 pub(super) type Position = (i64, String, u64);
@@ -60,7 +61,7 @@ pub(super) type Leaves = Option<Vec<(String, Vec<u64>)>>;
 
 pub(super) async fn page(collector: &Arc<Collector>, question: &PageQuestion) -> Result<Page, ApiError> {
     let expression = parse(&question.words)?;
-    settle_here(collector).await;
+    tokio::join!(settle_here(collector), settle_index(collector));
     let resent = resent_places(collector).await?;
     let logs = &collector.search.logs;
     let below = question.below.as_ref().map(|(time, log, leaf)| match logs.binary_search(log) {
@@ -80,6 +81,13 @@ pub(super) async fn leaves(
     question: &LeavesQuestion,
 ) -> Result<Leaves, ApiError> {
     let limit = question.limit;
+    // An audit or an erasure must not miss what was acknowledged before it, however busy ingest is.
+    let late = |_| {
+        super::unavailable(
+            "the search index is behind; try again when /api/stats shows that it has caught up",
+        )
+    };
+    tokio::time::timeout(INDEX_PATIENCE, indexed(collector, collector.log.accepted())).await.map_err(late)?;
     let expression = parse(&question.words)?;
     let places =
         run(collector, &expression, move |searcher, query| collect::every(searcher, query, limit)).await?;
@@ -88,6 +96,15 @@ pub(super) async fn leaves(
         Some((log.into(), places.iter().map(|place| place.leaf()).collect()))
     };
     Ok(places.map(|places| places.chunk_by(|a, b| a.log() == b.log()).filter_map(of_one_log).collect()))
+}
+
+async fn settle_index(collector: &Collector) {
+    let accepted = collector.log.accepted();
+    patiently(collector, accepted, indexed(collector, accepted)).await;
+}
+
+async fn indexed(collector: &Collector, leaves: u64) {
+    drop(collector.log.indexed().wait_for(|&count| count >= leaves).await);
 }
 
 fn parse(words: &str) -> Result<Expression, ApiError> {
@@ -105,8 +122,6 @@ async fn run<T: Send + 'static>(
     expression: &Expression,
     collect: impl FnOnce(&Searcher, &dyn Query) -> tantivy::Result<T> + Send + 'static,
 ) -> Result<T, ApiError> {
-    let (accepted, mut indexed) = (collector.log.accepted(), collector.log.indexed());
-    patiently(collector, accepted, async { drop(indexed.wait_for(|&count| count >= accepted).await) }).await;
     let searcher = collector.search.searcher().await?;
     let query = compile(expression, &inherited(collector, expression).await?);
     // tantivy trusts its files, and can panic on damaged ones.

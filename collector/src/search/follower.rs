@@ -127,7 +127,6 @@ impl Follower {
             let records = journal.next(BATCH_BYTES, IDLE)?;
             let commit_after = if records.is_empty() { COMMIT_WHEN_IDLE } else { COMMIT_WHEN_BUSY };
             uncommitted_bytes += records.iter().map(|record| record.payload.len()).sum::<usize>();
-            self.collector.traces.announce(&records);
             writer.add(records.into_iter().filter_map(|record| indexed(record, self.own_log)).collect())?;
             writer.set_leaves(self.own_log, journal.leaf());
             let is_due = last_commit.elapsed() >= commit_after || uncommitted_bytes >= COMMIT_BYTES;

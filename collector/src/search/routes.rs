@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::State;
 use axum::routing::{get, post};
@@ -18,6 +19,8 @@ use reach_keys::ApiError;
 
 const PEER_PAGE: &str = "/api/peer/search";
 const PEER_LEAVES: &str = "/api/peer/search/leaves";
+/// Someone is waiting, and would rather have the other collectors' hits than none.
+const PAGE_PATIENCE: Duration = Duration::from_secs(15);
 
 pub(crate) fn routes(keys: &Keys) -> Router<Arc<Collector>> {
     let for_peers = Router::new().route(PEER_PAGE, post(own_page)).route(PEER_LEAVES, post(own_leaves));
@@ -40,12 +43,18 @@ async fn search(
     let limit = page_size(query.limit);
     let question = PageQuestion {
         times: microseconds(query.since.as_deref(), query.until.as_deref())?,
-        below: query.cursor.map(|cursor| position(&cursor).ok_or_else(bad_cursor)).transpose()?,
+        below: query
+            .cursor
+            .filter(|cursor| !cursor.is_empty())
+            .map(|cursor| position(&cursor).ok_or_else(bad_cursor))
+            .transpose()?,
         words: query.q,
         limit: limit + 1,
     };
-    let (own, others) =
-        tokio::join!(answer::page(&collector, &question), collector.peers.ask(PEER_PAGE, &question));
+    let (own, others) = tokio::join!(
+        answer::page(&collector, &question),
+        collector.peers.ask_within(PAGE_PATIENCE, PEER_PAGE, &question)
+    );
 
     let mut reply = SearchReply::default();
     let mut pages: Vec<Page> = vec![own?];

@@ -78,8 +78,12 @@ impl Conditions {
     fn of(filter: &TraceFilter) -> Result<Self, ApiError> {
         let text = |text: &Option<String>| text.clone().filter(|text| !text.is_empty()).map(Value::from);
         let times = microseconds(filter.since.as_deref(), filter.until.as_deref())?;
-        let cursor =
-            filter.cursor.as_deref().map(|cursor| position(cursor).ok_or_else(bad_cursor)).transpose()?;
+        let cursor = filter
+            .cursor
+            .as_deref()
+            .filter(|cursor| !cursor.is_empty())
+            .map(|cursor| position(cursor).ok_or_else(bad_cursor))
+            .transpose()?;
         let scene = filter.scene.as_deref().map(|scene| fold_name(scene).into());
         let conditions = [
             ("status = ?", filter.status.map(|status| status.as_str().into())),

@@ -47,7 +47,6 @@ pub(crate) struct Traces {
     /// The highest such count that a reader has waited for.
     wanted: watch::Sender<u64>,
     opened: open::Opened,
-    tail: tail::Tail,
 }
 
 impl Traces {

@@ -11,9 +11,10 @@ use axum::response::{IntoResponse, Response};
 use clickhouse::Client;
 use futures_util::stream::try_unfold;
 use parking_lot::Mutex;
-use reach_keys::ApiPath;
+use reach_keys::{ApiPath, ApiQuery};
 use reach_schemas::text::one_line;
 use reach_schemas::{Chain, Event};
+use serde::Deserialize;
 use tokio::sync::Semaphore;
 
 use super::defer::{is_large, outline};
@@ -49,6 +50,12 @@ struct Loaded {
     state: (u64, u64),
 }
 
+/// A URL's path cannot hold the ids `.` and `..`, so `?id=` takes the place of the one in the path.
+#[derive(Deserialize)]
+pub(super) struct InQuery {
+    id: Option<String>,
+}
+
 /// The trace with this id or unique prefix. The payloads of a large one are deferred.
 pub(crate) async fn chain(collector: &Arc<Collector>, id: &str) -> Result<Chain, ApiError> {
     let loaded = load(collector, id).await?;
@@ -61,16 +68,18 @@ pub(crate) async fn chain(collector: &Arc<Collector>, id: &str) -> Result<Chain,
 pub(super) async fn get_chain(
     State(collector): State<Arc<Collector>>,
     ApiPath(id): ApiPath<String>,
+    ApiQuery(query): ApiQuery<InQuery>,
 ) -> Result<Response, ApiError> {
-    let chain = chain(&collector, &id).await?;
+    let chain = chain(&collector, &query.id.unwrap_or(id)).await?;
     Ok(crate::blocking(move || axum::Json(chain).into_response()).await)
 }
 
 pub(super) async fn step(
     State(collector): State<Arc<Collector>>,
     ApiPath((id, index)): ApiPath<(String, usize)>,
+    ApiQuery(query): ApiQuery<InQuery>,
 ) -> Result<Response, ApiError> {
-    let loaded = load(&collector, &id).await?;
+    let loaded = load(&collector, &query.id.unwrap_or(id)).await?;
     let steps = &loaded.chain.steps;
     let missing = || ApiError::not_found(format!("the trace has {} steps, numbered from 0", steps.len()));
     Ok(axum::Json(steps.get(index).ok_or_else(missing)?).into_response())
@@ -80,7 +89,9 @@ pub(super) async fn step(
 pub(super) async fn events(
     State(collector): State<Arc<Collector>>,
     ApiPath(id): ApiPath<String>,
+    ApiQuery(query): ApiQuery<InQuery>,
 ) -> Result<Response, ApiError> {
+    let id = query.id.unwrap_or(id);
     settle_rows(&collector).await;
     let client = collector.store.client();
     let sql = format!(

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::extract::State;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use crate::Collector;
 
@@ -45,10 +45,7 @@ pub(crate) async fn settle_here(collector: &Collector) {
 
 /// Waits for the summaries of what every collector has accepted.
 pub(crate) async fn settle(collector: &Collector) {
-    let _ = tokio::join!(
-        settle_here(collector),
-        timeout(PATIENCE, collector.peers.ask::<(), ()>(PEER_PATH, &()))
-    );
+    tokio::join!(settle_here(collector), collector.peers.ask_within::<(), ()>(PATIENCE, PEER_PATH, &()));
 }
 
 pub(super) async fn for_peer(State(collector): State<Arc<Collector>>) -> Json<()> {

@@ -1,4 +1,6 @@
 //! `/api/tail`: events as they are accepted. A reader that falls behind is dropped; none ever misses one.
+//!
+//! Each reader follows the journal by itself, so nothing is queued for it and nothing waits for it.
 
 use std::convert::Infallible;
 use std::future::ready;
@@ -13,60 +15,42 @@ use futures_util::{Stream, StreamExt, stream};
 use reach_ledger::Record;
 use reach_schemas::EventKind;
 use reach_schemas::traces::TailEvent;
-use tokio::sync::broadcast;
 use tokio::time::sleep;
-use tokio_stream::wrappers::BroadcastStream;
 
-use super::Traces;
 use crate::Collector;
+use crate::log::Log;
 
-/// How many batches a reader may fall behind, beyond what its connection buffers.
-const MAX_BEHIND: usize = 2048;
-const EVENTS_PER_BATCH: usize = 128;
+/// How many events a reader may fall behind, if the journal keeps them that long.
+const MAX_BEHIND: u64 = 250_000;
+const BATCH_BYTES: usize = 256 << 10;
 /// A stream that lacks a collector ends after this long, so that its reader connects again.
 const ABSENT_PEER_PATIENCE: Duration = Duration::from_secs(30);
 
 pub(super) const PEER_PATH: &str = "/api/peer/tail";
 
-pub(super) struct Tail(broadcast::Sender<Vec<TailEvent>>);
-
-impl Default for Tail {
-    fn default() -> Self {
-        Self(broadcast::Sender::new(MAX_BEHIND))
-    }
+/// The events that the log accepts from now on.
+fn follow(log: &Arc<Log>, max_behind: u64) -> impl Stream<Item = TailEvent> + use<> {
+    let batches =
+        stream::unfold((log.clone(), log.follow(log.accepted())), move |(log, journal)| async move {
+            log.wait_for(journal.leaf()).await;
+            if log.accepted() - journal.leaf() > max_behind {
+                return None;
+            }
+            let (journal, records) = journal.next_async(BATCH_BYTES).await.ok()?;
+            let visible = records.into_iter().filter(|record| record.kind != EventKind::Admin);
+            Some((visible.map(brief).collect::<Vec<_>>(), (log, journal)))
+        });
+    batches.flat_map(stream::iter)
 }
 
-impl Tail {
-    fn send(&self, batch: Vec<TailEvent>) {
-        let _ = self.0.send(batch);
-    }
-
-    fn subscribe(&self) -> impl Stream<Item = TailEvent> + use<> {
-        let batches = BroadcastStream::new(self.0.subscribe());
-        batches.scan((), |(), received| ready(received.ok())).flat_map(stream::iter)
-    }
-}
-
-impl Traces {
-    /// Tells the tail's readers of records that are on disk.
-    pub(crate) fn announce(&self, records: &[Record]) {
-        if self.tail.0.receiver_count() == 0 {
-            return;
-        }
-        let brief = |record: &Record| {
-            let (trace_id, tool) = (record.trace_id.clone(), record.tool.clone());
-            TailEvent { trace_id, event_id: record.shown_id(), tool, status: record.status }
-        };
-        for batch in records.chunks(EVENTS_PER_BATCH) {
-            self.tail
-                .send(batch.iter().filter(|record| record.kind != EventKind::Admin).map(brief).collect());
-        }
-    }
+fn brief(record: Record) -> TailEvent {
+    let event_id = record.shown_id();
+    TailEvent { trace_id: record.trace_id, event_id, tool: record.tool, status: record.status }
 }
 
 /// The events of every collector. The stream ends when one of them stops or leaves this reader behind.
 pub(super) async fn tail(State(collector): State<Arc<Collector>>) -> impl IntoResponse {
-    let own = collector.traces.tail.subscribe().map(|event| Event::default().json_data(event).ok());
+    let own = follow(&collector.log, MAX_BEHIND).map(|event| Event::default().json_data(event).ok());
     let mut sources = vec![own.boxed()];
     for (peer, lines) in collector.peers.follow(PEER_PATH).await {
         sources.push(match lines {
@@ -86,21 +70,27 @@ pub(super) async fn tail(State(collector): State<Arc<Collector>>) -> impl IntoRe
 
 /// This collector's own events, one a line.
 pub(super) async fn for_peer(State(collector): State<Arc<Collector>>) -> Body {
-    let events = collector.traces.tail.subscribe().take_until(collector.closing.clone().cancelled_owned());
+    let events = follow(&collector.log, MAX_BEHIND).take_until(collector.closing.clone().cancelled_owned());
     Body::from_stream(events.map(|event| serde_json::to_string(&event).map(|line| line + "\n")))
 }
 
 #[cfg(test)]
 mod tests {
+    use std::pin::pin;
+
+    use reach_ledger::Draft;
+
     use super::*;
 
     #[tokio::test]
     async fn a_slow_reader_is_dropped_and_a_quick_one_misses_nothing() {
-        let tail = Tail::default();
-        let (mut quick, mut slow) = (tail.subscribe(), tail.subscribe());
-        for number in 0..=MAX_BEHIND {
-            tail.send(vec![TailEvent { event_id: number.to_string(), ..TailEvent::default() }]);
-            assert_eq!(quick.next().await.unwrap().event_id, number.to_string());
+        let folder = tempfile::tempdir().unwrap();
+        let log = Arc::new(Log::open(folder.path(), 1 << 30).unwrap());
+        let (mut quick, mut slow) = (pin!(follow(&log, 3)), pin!(follow(&log, 3)));
+        for trace_id in ["a", "b", "c", "d"] {
+            log.append(vec![Draft::new(reach_schemas::Event::new(trace_id, "tool"), "sender").into()]);
+            log.sync().await.unwrap();
+            assert_eq!(quick.next().await.unwrap().trace_id, trace_id);
         }
         assert_eq!(slow.next().await, None);
     }

@@ -6,7 +6,7 @@ use reach_schemas::traces::{
     Overview, OverviewQuery, SearchQuery, SearchReply, TailEvent, TraceFilter, TracePage,
 };
 use reach_schemas::{Chain, Event, Step};
-use reqwest::Method;
+use reqwest::{Method, RequestBuilder};
 
 use crate::{Client, ClientError};
 
@@ -20,18 +20,25 @@ impl Client {
     ///
     /// An unknown id is refused with 404, and an ambiguous prefix with 409, naming the candidates.
     pub async fn trace(&self, id: &str) -> Result<Chain, ClientError> {
-        self.get(&["api", "traces", id], &()).await
+        self.json(self.trace_request(id, &[])).await
     }
 
     /// One step of a trace, with its payloads.
     pub async fn step(&self, id: &str, index: usize) -> Result<Step, ClientError> {
-        self.get(&["api", "traces", id, "steps", &index.to_string()], &()).await
+        self.json(self.trace_request(id, &["steps", &index.to_string()])).await
     }
 
     /// Every event of a trace, whole and in order of arrival, with the policy sets that it cites.
     pub async fn trace_events(&self, id: &str) -> Result<Vec<Event>, ClientError> {
-        let lines = self.lines(self.request(Method::GET, &["api", "traces", id, "events"])).await?;
+        let lines = self.lines(self.trace_request(id, &["events"])).await?;
         lines.map(|line| self.decode(line?.as_bytes())).try_collect().await
+    }
+
+    fn trace_request(&self, id: &str, rest: &[&str]) -> RequestBuilder {
+        // URL parsers drop these segments, and these characters, from a path.
+        let fits_in_path = !matches!(id, "." | "..") && !id.contains(['\t', '\n', '\r']);
+        let path = [&["api", "traces", if fits_in_path { id } else { "-" }], rest].concat();
+        self.request(Method::GET, &path).query(&[("id", (!fits_in_path).then_some(id))])
     }
 
     /// One page of the events that match, newest first.
