@@ -6,7 +6,7 @@ use reach_schemas::Json;
 use reach_schemas::gateway::{Finding, Settlement, UnsettledCall};
 use reach_schemas::text::one_line;
 
-use super::call::print_outcome;
+use super::call::{print_outcome, unless_refused};
 use crate::shared::{Exit, client, output};
 
 #[derive(clap::Subcommand)]
@@ -20,7 +20,7 @@ pub(crate) enum Command {
     },
     /// Record what became of such a call
     #[command(
-        after_help = "Example:\n  reach actions settle 9f2c41d0 succeeded --reason 'Refund R-9 is in the ledger'"
+        after_help = "Example:\n  reach actions settle ACTION_ID succeeded --reason 'Refund R-9 is in the ledger'"
     )]
     Settle {
         /// The call, from `reach actions list`
@@ -51,10 +51,9 @@ pub(super) async fn run(command: Command) -> anyhow::Result<Exit> {
             )?,
         },
         Command::Settle { action_id, finding, reason, result, json } => {
-            print_outcome(
-                &client.settle(&action_id, &Settlement { finding, reason, data: result }).await?,
-                json,
-            )?;
+            let settled = client.settle(&action_id, &Settlement { finding, reason, data: result }).await;
+            let Some(outcome) = unless_refused(settled)? else { return Ok(Exit::No) };
+            print_outcome(&outcome, json)?;
         }
     }
     Ok(Exit::Yes)

@@ -6,7 +6,7 @@ use reach_schemas::Status;
 use reach_schemas::approval::{Answer, ApprovalDecision, ApprovalRequest};
 use reach_schemas::text::{one_line, visible};
 
-use super::call::print_outcome;
+use super::call::{print_outcome, unless_refused};
 use crate::shared::{Exit, client, output};
 
 #[derive(clap::Subcommand)]
@@ -20,7 +20,7 @@ pub(crate) enum Command {
     },
     /// Let a call run, and print what it came to
     #[command(
-        after_help = "Example:\n  reach approvals approve 9f2c41d0 --reason 'Checked with the customer'"
+        after_help = "Example:\n  reach approvals approve ACTION_ID --reason 'Checked with the customer'"
     )]
     Approve {
         #[command(flatten)]
@@ -30,7 +30,9 @@ pub(crate) enum Command {
         extend: bool,
     },
     /// Refuse a call
-    #[command(after_help = "Example:\n  reach approvals reject 9f2c41d0 --reason 'The order was never paid'")]
+    #[command(
+        after_help = "Example:\n  reach approvals reject ACTION_ID --reason 'The order was never paid'"
+    )]
     Reject(Arguments),
 }
 
@@ -66,9 +68,10 @@ pub(super) async fn run(command: Command) -> anyhow::Result<Exit> {
     };
     let body = ApprovalDecision { decision, reason: answer.reason, extend };
     let outcome = match &answer.user {
-        Some(user) => client.decide_approval_as_user(&answer.action_id, user, &body).await?,
-        None => client.decide_approval(&answer.action_id, &body).await?,
+        Some(user) => client.decide_approval_as_user(&answer.action_id, user, &body).await,
+        None => client.decide_approval(&answer.action_id, &body).await,
     };
+    let Some(outcome) = unless_refused(outcome)? else { return Ok(Exit::No) };
     print_outcome(&outcome, answer.json)?;
     Ok((decision == Answer::Reject || outcome.status != Status::Error).into())
 }

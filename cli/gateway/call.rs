@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use anyhow::Context;
+use reach_client::ClientError;
 use reach_schemas::text::visible;
 use reach_schemas::{Action, Outcome, Status};
 
@@ -93,6 +94,17 @@ pub(super) async fn run(arguments: Arguments) -> anyhow::Result<Exit> {
     }
     print_outcome(&outcome, arguments.json)?;
     Ok((outcome.status != Status::Error).into())
+}
+
+/// That it is too late, or not this person's to say, is a true "no" and no failure to run. It is printed here.
+pub(super) fn unless_refused(answer: Result<Outcome, ClientError>) -> anyhow::Result<Option<Outcome>> {
+    match answer {
+        Err(error) if matches!(error.status(), Some(403 | 409)) => {
+            writeln!(io::stderr(), "reach: {}", visible(&error.to_string()))?;
+            Ok(None)
+        }
+        answer => Ok(Some(answer?)),
+    }
 }
 
 /// The result alone goes to standard output, so that it can be piped.

@@ -180,6 +180,8 @@ impl Builder {
             exporter,
             state,
             throttle: Throttle::default(),
+            #[cfg(feature = "gateway")]
+            answered: Default::default(),
             traces: Traces::new(settings.guards.poll_budget.0),
             alerts: Alerts::new(settings.alerts.clone(), tasks.clone()),
             callback_url: public_url.map(|url| format!("{}/v1/callbacks", url.trim_end_matches('/'))),

@@ -45,6 +45,11 @@ impl Caller {
         })
     }
 
+    /// Whether it may see a call that was made for this user, or with the empty name for none.
+    pub(crate) fn covers(&self, user: &str) -> bool {
+        self.users.is_empty() || self.users.iter().any(|pin| pin == user)
+    }
+
     pub(crate) fn scene<'a>(&'a self, wanted: Option<&'a str>) -> Result<Option<&'a str>, String> {
         pinned(&self.scenes, wanted, reach_policy::same_name)
             .ok_or_else(|| format!("This caller may act only in these scenes: {}.", self.scenes.join(", ")))

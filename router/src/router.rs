@@ -58,6 +58,8 @@ impl Router {
     /// Removes what these users and traces did from the state store and the spool, on disk, and returns the number
     /// of calls. Their idempotency keys stay used, and their requests for approval are void.
     pub async fn erase(&self, users: &[String], traces: &[String]) -> Result<u64, ControlError> {
+        #[cfg(feature = "gateway")]
+        self.core.answered.forget_all();
         let keep_keys_until = state::after(self.core.settings.guards.keep_keys.0);
         let erased = match &self.core.state {
             Some(state) => state.erase(users, traces, keep_keys_until).await?,

@@ -1,7 +1,7 @@
 //! What an agent asks for, and what it gets back.
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use crate::Json;
@@ -21,13 +21,13 @@ pub struct Action {
     #[serde(skip_serializing_if = "Value::is_null")]
     pub payload: Value,
     /// The run that this call belongs to. A new one is made if it is missing.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "id")]
     pub trace_id: Option<String>,
     /// The situation that the agent is working in, such as `order_refund`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scene: Option<String>,
     /// Required for anything but a read. The same key never runs twice.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "id")]
     pub idempotency_key: Option<String>,
     /// Who is calling, and for whom.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -36,13 +36,13 @@ pub struct Action {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout_ms: Option<u64>,
     /// The id of this call. A new one is made if it is missing.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "id")]
     pub action_id: Option<String>,
     /// The action that delegated this one.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "id")]
     pub parent_id: Option<String>,
     /// The conversation that the trace belongs to.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "id")]
     pub session_id: Option<String>,
     /// The namespace to look for the tool in.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -54,7 +54,7 @@ pub struct Action {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub role: Option<String>,
     /// The version of the tool.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "id")]
     pub version: Option<String>,
     /// The time that the caller has left. A tool that usually takes longer is refused.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -104,6 +104,16 @@ impl Action {
     }
 }
 
+/// An id is text, and a number stands for its digits.
+fn id<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    match Value::deserialize(deserializer)? {
+        Value::Null => Ok(None),
+        Value::String(text) => Ok(Some(text)),
+        Value::Number(number) => Ok(Some(number.to_string())),
+        _ => Err(serde::de::Error::custom("an id, a key or a version must be a string or a number")),
+    }
+}
+
 /// Who is calling, and for whom.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -112,10 +122,10 @@ pub struct Actor {
     #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
     pub kind: Option<String>,
     /// The agent. It must agree with the key.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "id")]
     pub id: Option<String>,
     /// The user that the agent acts for.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "id")]
     pub delegated_by: Option<String>,
 }
 

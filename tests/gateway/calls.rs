@@ -44,6 +44,19 @@ fn each_outcome_has_its_status_and_the_key_alone_says_who_calls() {
     Reply::of(server.request(Method::GET, &path, &guest)).expect(404);
     assert_eq!(Reply::of(server.request(Method::GET, &path, &shop.key)).expect(200)["data"], done["data"]);
 
+    let numbered =
+        json!({"type": "order.get", "payload": {"id": "1"}, "trace_id": 77, "actor": {"delegated_by": 204}});
+    let looked = shop.call(numbered).expect(200);
+    let again = |key| {
+        server.request(Method::GET, &format!("/v1/actions/{}", looked["action_id"].as_str().unwrap()), key)
+    };
+    assert_eq!(Reply::of(again(&shop.key).header("Reach-User", "204")).expect(200), looked);
+    Reply::of(again(&shop.key).header("Reach-User", "205")).expect(404);
+    Reply::of(again(&guest)).expect(404);
+    let misspelt = shop.call(json!({"type": "order.get", "trace_id": 77, "sceen": "chat"})).expect(422);
+    assert!(misspelt["message"].as_str().unwrap().contains("sceen"));
+    assert_eq!(shop.chain("77", "invalid_arguments")["steps"][0]["user_id"], "204");
+
     let trace = "5c1d0e77a9b34f0c8e21d4a6b7f90311";
     let traced =
         request(&shop.key).header("traceparent", format!("00-{trace}-9a0b44c2e1d87f65-01")).json(&look);

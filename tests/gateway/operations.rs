@@ -26,6 +26,7 @@ fn only_the_named_approver_decides_and_only_once() {
     assert!(approvals(&["list"]).exits(0).stdout.contains(r#""amount":900"#));
     approvals(&["approve", &id, "--reason", "customer called"]).exits(0);
     server.post(&path, &supervisor, &json!({"decision": "reject"})).expect(409);
+    approvals(&["reject", &id]).exits(1);
     assert_eq!(shop.requests("/refunds/big").len(), 1);
     assert_eq!(shop.chain("big", "ok")["steps"][0]["approval"]["approver"], "sam");
 

@@ -27,7 +27,7 @@ pub enum ControlError {
 impl ControlError {
     pub(crate) fn no_call(action_id: &str) -> Self {
         let action_id = reach_schemas::text::one_line(action_id, 100);
-        Self::NotFound(format!("No write or pending call has the id {action_id}."))
+        Self::NotFound(format!("No call with the id {action_id} is kept here. Give the whole id."))
     }
 }
 

@@ -6,16 +6,17 @@ use axum::extract::State;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
+use bytes::Bytes;
 use reach_keys::{ApiError, ApiJson, ApiPath, ApiQuery, Authorized};
 use reach_schemas::gateway::{CallbackReport, Settlement, UnsettledList};
-use reach_schemas::json::{TokenKind, tokens};
-use reach_schemas::text::one_line;
-use reach_schemas::{Action, Code, Outcome, Redactor};
+use reach_schemas::{Code, Outcome};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use super::body::read_action;
 use super::{Host, status_of};
+use crate::pipeline::{self, Ending};
 use crate::{Caller, ControlError, Router};
 
 const MAX_WAIT_MS: u64 = 60_000;
@@ -39,40 +40,27 @@ pub(super) async fn call(
     host: Host,
     ApiJson(body): ApiJson<Box<RawValue>>,
 ) -> Result<Response, ApiError> {
-    let mut action = read_action(body.get())?;
+    let (caller, (mut action, problem)) = (Caller::from(&*grant), read_action(body.get()));
+    let mut refusal = problem.map(|problem| Ending::refused(Code::InvalidArguments, problem));
     if let Some(user) = host.user {
         if action.user_id().is_some_and(|named| named != user) {
-            return Err(ApiError::forbidden(
-                "Reach-User and actor.delegated_by name different users; send one",
-            ));
+            let message = "Reach-User and actor.delegated_by name different users. Send one.";
+            refusal = Some(Ending::refused(Code::PolicyDenied, message));
         }
         action = action.for_user(user);
     }
-    Ok(reply(router.call_with(&Caller::from(&*grant), action, host.options).await))
-}
-
-/// A whole number beyond 64 bits would reach the tool rounded, as another id or amount.
-fn read_action(text: &str) -> Result<Action, ApiError> {
-    let invalid = |why: String| ApiError::new(StatusCode::UNPROCESSABLE_ENTITY, "invalid_arguments", why);
-    let is_rounded = |number: &&str| {
-        number.len() > 18
-            && !number.contains(['.', 'e', 'E'])
-            && number.parse::<i64>().is_err()
-            && number.parse::<u64>().is_err()
+    let user = caller.user(action.user_id()).unwrap_or(action.user_id()).unwrap_or_default().to_owned();
+    let outcome = match refusal {
+        Some(refusal) => {
+            Box::pin(pipeline::turn_away(&router.core, &caller, action, host.options, refusal)).await
+        }
+        None => router.call_with(&caller, action, host.options).await,
     };
-    let mut scalars = tokens(text).filter(|token| token.kind == TokenKind::Scalar).map(|token| token.text);
-    if let Some(number) = scalars.find(is_rounded) {
-        return Err(invalid(format!(
-            "{} is too large to pass on exactly; send it as a string",
-            one_line(number, 40)
-        )));
-    }
-    serde_json::from_str(text).map_err(|error| {
-        invalid(format!(
-            "this is not an action: {}",
-            Redactor::default().text(&one_line(&error.to_string(), 500))
-        ))
-    })
+    let body = encode(&outcome)?;
+    router.core.answered.keep(&caller.agent, user, &outcome.action_id, status_of(&outcome), &body);
+    let mut response = reply(status_of(&outcome), body);
+    response.headers_mut().extend(retry_after(&outcome).map(|seconds| (header::RETRY_AFTER, seconds.into())));
+    Ok(response)
 }
 
 pub(super) async fn outcome(
@@ -88,21 +76,24 @@ pub(super) async fn outcome(
         caller.users = vec![user];
     }
     let outcome = router.wait(&caller, &id, Duration::from_millis(wait_ms.min(MAX_WAIT_MS))).await?;
-    Ok(reply(outcome.ok_or_else(|| ControlError::no_call(&id))?))
+    let (status, body) = match outcome {
+        Some(outcome) => (status_of(&outcome), encode(&outcome)?),
+        None => router.core.answered.find(&caller, &id).ok_or_else(|| ControlError::no_call(&id))?,
+    };
+    Ok(reply(status, body))
 }
 
-fn reply(outcome: Outcome) -> Response {
-    #[derive(Deserialize)]
-    struct Pause {
-        retry_after_s: u64,
-    }
+fn encode(outcome: &Outcome) -> Result<Bytes, ApiError> {
+    serde_json::to_vec(outcome).map(Bytes::from).map_err(ApiError::unavailable)
+}
+
+fn reply(status: StatusCode, outcome: Bytes) -> Response {
+    (status, [(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))], outcome).into_response()
+}
+
+fn retry_after(outcome: &Outcome) -> Option<u64> {
     let is_pause = matches!(outcome.code, Code::RateLimited | Code::CircuitOpen);
-    let pause = outcome.data.as_ref().filter(|_| is_pause).and_then(|data| data.decode::<Pause>().ok());
-    let mut response = (status_of(&outcome), Json(outcome)).into_response();
-    response
-        .headers_mut()
-        .extend(pause.map(|pause| (header::RETRY_AFTER, HeaderValue::from(pause.retry_after_s))));
-    response
+    outcome.data.as_ref().filter(|_| is_pause)?.to_value().get("retry_after_s")?.as_u64()
 }
 
 pub(super) async fn unsettled(State(router): State<Router>) -> Result<Json<UnsettledList>, ApiError> {

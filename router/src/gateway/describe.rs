@@ -19,7 +19,7 @@ pub fn describe(api: &mut OpenApi) {
     with_outcomes(calling).add();
     #[cfg(feature = "models")]
     crate::models::http::describe(api);
-    let asking = api.route("GET", "/v1/actions/{id}", "Where a write or a pending call stands").needs("call");
+    let asking = api.route("GET", "/v1/actions/{id}", "Where a call stands").needs("call");
     with_outcomes(asking.query::<Wait>().header("Reach-User", USER)).add();
     api.route("GET", "/v1/actions", "Calls whose outcome is unknown, or whose result has not come")
         .needs("approve or admin")

@@ -1,7 +1,9 @@
 //! The router over HTTP. For an action, the agent and its roles come from the key and from nowhere else.
 
 mod actions;
+mod answered;
 mod approvals;
+mod body;
 mod describe;
 mod tools;
 
@@ -12,6 +14,7 @@ use axum::routing::{get, post};
 use reach_keys::{ApiError, Keys};
 use reach_schemas::keys::Permission::{Admin, Approve, Call};
 
+pub(crate) use answered::Answered;
 pub use describe::describe;
 
 use crate::otel::TraceContext;

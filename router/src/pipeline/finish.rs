@@ -116,6 +116,8 @@ impl Call {
                     .warnings
                     .push("This is the outcome of an earlier, identical call. Nothing ran again.".into());
                 self.event.output_snapshot.clone_from(&first.data);
+                // It was the first call that an approver let through.
+                self.event.allowed = self.event.allowed.or((first.code == Code::Ok).then_some(true));
             }
         }
         if let Some(result) = result {

@@ -66,6 +66,21 @@ pub(crate) fn start(core: &Arc<Core>, caller: &Caller, mut action: Action, optio
     Running { hang_up: call.hang_up.clone(), rest: Some(run(call, caller.clone(), action).boxed()) }
 }
 
+/// Ends, with an event like any other, a call that its transport found fault with.
+#[cfg(feature = "gateway")]
+pub(crate) async fn turn_away(
+    core: &Arc<Core>,
+    caller: &Caller,
+    mut action: Action,
+    options: CallOptions,
+    refusal: Ending,
+) -> Outcome {
+    let mut call = Call::begin(core, caller, &mut action, options);
+    let ending = call.identify(caller, &action).await.err().unwrap_or(refusal);
+    call.note_payload(&action);
+    call.end(ending).await
+}
+
 /// A call in progress. If its caller hangs up, the rest goes on in the background, where a read is cancelled,
 /// a write finishes, and both are recorded. Until then it costs no task.
 pub(crate) struct Running {

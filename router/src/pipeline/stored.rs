@@ -49,8 +49,7 @@ impl Stored {
     }
 
     pub(crate) fn is_owned_by(&self, caller: &Caller) -> bool {
-        let is_user = |pin: &String| *pin == self.user.as_deref().unwrap_or_default();
-        self.agent == caller.agent && (caller.users.is_empty() || caller.users.iter().any(is_user))
+        self.agent == caller.agent && caller.covers(self.user.as_deref().unwrap_or_default())
     }
 
     /// The little that a finished call keeps.
