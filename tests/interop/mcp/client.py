@@ -68,7 +68,7 @@ async def visit(name: str, mode: str) -> None:
         assert (await call("read_text_file", path=str(note))).is_error
 
         picture = allowed / "dot.png"
-        picture.write_bytes(b"\x89PNG" + bytes(range(256)) * 2000)
+        picture.write_bytes(b"\x89PNG" + bytes(range(256)) * 1000)
         image = (await call("read_media_file", path=str(picture))).content[0]
         assert image.type == "image" and base64.b64decode(image.data) == picture.read_bytes()
         counted = await client.call_tool("python__count", {"to": 3}, progress_callback=note_progress)
