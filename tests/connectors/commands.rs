@@ -18,7 +18,7 @@ async fn an_argument_is_one_word_and_never_an_option() {
         json!({"id": "a\0"}),
         json!({"name": "x"}),
     ] {
-        assert_eq!(tool.call(args.clone()).await.unwrap_err().fault, Fault::Rejected, "{args}");
+        assert_eq!(tool.call(args.clone()).await.unwrap_err().fault, Fault::Invalid, "{args}");
     }
     let after_dashes = rig.tool("command: [printf, '<%s>', '--', '{id}']");
     assert_eq!(after_dashes.call(json!({"id": "-v"})).await.unwrap(), "<--><-v>");

@@ -142,6 +142,6 @@ async fn an_exchanged_token_serves_one_agent_and_one_user() {
         ("bot", None, Some("anns")),
         ("bot", Some("ann"), Some("stale")),
     ] {
-        assert_eq!(token_of(agent, user, token).await, Err(Fault::Rejected), "{agent} {user:?} {token:?}");
+        assert_eq!(token_of(agent, user, token).await, Err(Fault::Invalid), "{agent} {user:?} {token:?}");
     }
 }

@@ -34,7 +34,7 @@ async fn each_argument_goes_only_where_the_tool_puts_it() {
         (&get, json!({"id": 1, "tenant": 8})),
         (&post, json!({"name": "Ann\r\nX-Admin: 1"})),
     ] {
-        assert_eq!(tool.call(args.clone()).await.unwrap_err().fault, Fault::Rejected, "{args}");
+        assert_eq!(tool.call(args.clone()).await.unwrap_err().fault, Fault::Invalid, "{args}");
     }
     assert_eq!(shop.seen().len(), 2);
 }
@@ -48,7 +48,7 @@ async fn a_map_renames_both_ways_and_the_upstreams_name_is_no_way_round() {
         json!({"list": [{"name": "fullName", "n": 1}]})
     );
     assert_eq!(shop.last().text(), r#"{"fullName":"Ann"}"#);
-    assert_eq!(tool.call(json!({"name": "Ann", "fullName": "Bo"})).await.unwrap_err().fault, Fault::Rejected);
+    assert_eq!(tool.call(json!({"name": "Ann", "fullName": "Bo"})).await.unwrap_err().fault, Fault::Invalid);
 }
 
 #[tokio::test]

@@ -112,7 +112,7 @@ fn the_bridge_carries_both_revisions_and_a_task_follows_an_approval() {
     let unwanted = json!({"taskId": client.call("order__refund", json!({"amount": 900}))["taskId"]});
     client.ask("tasks/cancel", unwanted.clone());
     assert_eq!((waiting(), runs(&server.sandbox)), (json!([]), 2));
-    assert_eq!(client.ask("tasks/get", unwanted)["result"]["isError"], true);
+    assert_eq!(client.ask("tasks/get", unwanted)["status"], "cancelled");
 
     server.reach(&["tools", "disable", "order.get"]).exits(0);
     for mut client in [earlier, client] {

@@ -3,7 +3,7 @@ use std::process::Stdio;
 
 use serde_json::{Value, json};
 
-use super::client::{CURRENT, Client, EARLIER, POLICIES, envelope, event, runs, shop, text};
+use super::client::{CURRENT, Client, EARLIER, POLICIES, envelope, event, file, runs, shop, text};
 use crate::support::eventually;
 
 fn refund(amount: u32) -> Value {
@@ -177,4 +177,27 @@ fn it_says_what_it_lacks() {
     assert!(sandbox.reach(&["mcp"]).exits(2).stderr.contains("--agent and --role"));
     let elsewhere = sandbox.reach(&["mcp", "--agent", "a", "--role", "r", "--config-dir", "state"]);
     assert!(elsewhere.exits(2).stderr.contains("reach init"));
+}
+
+#[test]
+fn a_result_that_came_through_the_progress_tool_counts_as_delivered() {
+    let sandbox = shop();
+    let tools = format!(
+        "{}\n  - {{name: later, namespace: order, command: [cat], callback: true}}",
+        file(&sandbox, "tools.yaml")
+    );
+    sandbox.write("tools.yaml", tools);
+    let mut client = Client::start(&sandbox, EARLIER);
+    let hold = sandbox.write("hold", "");
+    let given_up = client.send("tools/call", refund(1));
+    let action_id = event(&sandbox, |event| event["kind"] == "started")["action_id"].clone();
+    client.cancel(given_up);
+    client.ask("ping", json!({}));
+    std::fs::remove_file(hold).unwrap();
+    event(&sandbox, |event| event["kind"] == "call");
+    assert_eq!(
+        client.call("reach__progress", json!({"action_id": action_id}))["structuredContent"]["data"],
+        "1"
+    );
+    assert_eq!(text(&client.ask("tools/call", refund(1))), "2");
 }

@@ -1,7 +1,7 @@
 //! What the pipeline and a connector say to each other.
 //!
 //! The pipeline retries and frees idempotency keys on the strength of [`Fault`], so a connector reports
-//! [`Fault::NotSent`] or [`Fault::Rejected`] only when it is sure that nothing changed upstream.
+//! [`Fault::NotSent`], [`Fault::Invalid`] or [`Fault::Rejected`] only when it is sure that nothing changed.
 
 use std::fmt;
 use std::sync::Arc;
@@ -131,6 +131,8 @@ pub enum Reply {
 pub enum Fault {
     /// The request surely never ran: no connection, no credential, or an upstream too busy to take it.
     NotSent,
+    /// The arguments cannot be made into a request, so none was sent.
+    Invalid,
     /// The caller's input was refused, and nothing changed. It says nothing of the upstream's health.
     Rejected,
     /// The tool ran and reported a failure of its own, such as an exit code. The upstream is healthy.
@@ -163,6 +165,11 @@ impl ConnectorError {
     /// See [`Fault::NotSent`].
     pub fn not_sent(message: impl fmt::Display) -> Self {
         Self::new(Fault::NotSent, true, message)
+    }
+
+    /// See [`Fault::Invalid`].
+    pub fn invalid(message: impl fmt::Display) -> Self {
+        Self::new(Fault::Invalid, false, message)
     }
 
     /// See [`Fault::Rejected`].

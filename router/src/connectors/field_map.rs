@@ -30,7 +30,7 @@ impl FieldMap {
         match (self.theirs_by_ours.get(name), self.ours_by_theirs.get(name)) {
             (Some(theirs), _) => Ok(theirs),
             // Policy judged the field under our name; under theirs it would reach the upstream unchecked.
-            (None, Some(ours)) => Err(ConnectorError::rejected(format!("write `{ours}`, not `{name}`"))),
+            (None, Some(ours)) => Err(ConnectorError::invalid(format!("write `{ours}`, not `{name}`"))),
             (None, None) => Ok(name),
         }
     }

@@ -124,7 +124,7 @@ fn write_subject_token(subject: &mut String, value: &str) -> Result<(), &'static
 fn publish_error(error: &PublishError, subject: &str) -> ConnectorError {
     let stream_refused = error.source().is_some_and(|cause| cause.is::<jetstream::Error>());
     match error.kind() {
-        PublishErrorKind::MaxPayloadExceeded => ConnectorError::rejected(error),
+        PublishErrorKind::MaxPayloadExceeded => ConnectorError::invalid(error),
         PublishErrorKind::StreamNotFound => {
             ConnectorError::not_sent(format!("no JetStream stream takes {subject}"))
         }

@@ -77,7 +77,7 @@ impl Launcher {
         }
         command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = command.spawn().map_err(|error| match error.kind() {
-            std::io::ErrorKind::ArgumentListTooLong => ConnectorError::rejected("the arguments are too long"),
+            std::io::ErrorKind::ArgumentListTooLong => ConnectorError::invalid("the arguments are too long"),
             _ => self.cannot_start(&error),
         })?;
         let group = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)).map(ProcessGroup);

@@ -68,7 +68,7 @@ impl Template {
             let value = args.get(name).filter(|value| !value.is_null()).ok_or("is required");
             value
                 .and_then(|value| write(&mut text, &plain(value)))
-                .map_err(|problem| ConnectorError::rejected(format!("the argument `{name}` {problem}")))?;
+                .map_err(|problem| ConnectorError::invalid(format!("the argument `{name}` {problem}")))?;
         }
         Ok(text + &self.tail)
     }

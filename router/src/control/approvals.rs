@@ -11,6 +11,8 @@ use crate::pipeline::{self, Call, Claim, Ending, Failure, LEASE, Stored, extensi
 use crate::state::{self, Mark, Move, Phase, StateError};
 use crate::{Approver, Caller, Router};
 
+pub(crate) const WITHDRAWN: &str = "The caller withdrew this call. It did not run.";
+
 impl Router {
     /// The calls that wait for an approver, oldest first, with the exact arguments that their tools will get.
     pub async fn approvals(&self) -> Result<Vec<ApprovalRequest>, ControlError> {
@@ -38,8 +40,7 @@ impl Router {
         }
         let mut call = Call::revive(&self.core, &row)?.ok_or_else(too_late)?;
         (call.event.approval, call.event.allowed) = (None, Some(false));
-        let ending =
-            Ending::refused(Code::ApprovalRejected, "The caller withdrew this call. It did not run.");
+        let ending = Ending::refused(Code::ApprovalRejected, WITHDRAWN);
         call.conclude(ending, &[Phase::Awaiting]).await?.map(drop).ok_or_else(too_late)
     }
 

@@ -1,6 +1,6 @@
 //! What people and workers do to calls that are waiting: approve them, report on them, settle them.
 
-mod approvals;
+pub(crate) mod approvals;
 mod outcomes;
 mod tools;
 

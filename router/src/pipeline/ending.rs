@@ -42,6 +42,9 @@ impl Failure {
         if fault == Fault::Unknown && !is_read {
             return Self::unknown(message);
         }
+        if fault == Fault::Invalid {
+            return Ending::invalid(message);
+        }
         // Once a write has been sent, its key can only bring this outcome back.
         let retryable = retryable && (is_read || fault == Fault::NotSent);
         Ending::Failed(Self { code: Code::UpstreamError, message, result: None, retryable, fault })

@@ -194,7 +194,8 @@ impl Call {
             match pause.filter(|pause| *pause < deadline.saturating_duration_since(Instant::now())) {
                 Some(pause) if !(is_read && self.hang_up.is_cancelled()) => tokio::time::sleep(pause).await,
                 _ => {
-                    let is_healthy = matches!(error.fault, Fault::Rejected | Fault::Reported);
+                    let is_healthy =
+                        matches!(error.fault, Fault::Invalid | Fault::Rejected | Fault::Reported);
                     let sign = if is_healthy { Sign::Answered } else { Sign::Failed };
                     let fault = if may_have_run { Fault::Unknown } else { error.fault };
                     return Run {

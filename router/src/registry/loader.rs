@@ -39,15 +39,14 @@ impl Loader {
 
     /// The first load, which waits a while for MCP servers to list their tools.
     pub(crate) async fn load_first(self: &Arc<Self>) -> (Result<Registry, ConfigError>, Stamps) {
-        match self.load(Arc::default()).await {
-            #[cfg(feature = "mcp")]
-            (Ok(registry), _) if !registry.upstreams.is_empty() => {
-                registry.upstreams.first_answers().await;
-                self.connectors.take_news();
-                self.load(Arc::new(registry)).await
-            }
-            loaded => loaded,
+        let (registry, stamps) = self.load(Arc::default()).await;
+        #[cfg(feature = "mcp")]
+        if let Some(first) = registry.as_ref().ok().filter(|first| !first.upstreams.is_empty()) {
+            first.upstreams.first_answers().await;
+            self.connectors.take_news();
+            return self.load(Arc::default()).await;
         }
+        (registry, stamps)
     }
 
     fn build(&self, folder: &Folder<'_>, previous: &Registry) -> Result<Registry, ConfigError> {

@@ -43,3 +43,9 @@ tools:
       then: {required: [phone]}
       else: {required: [email]}
       additionalProperties: false
+  - <<: *tool
+    name: test_custom_headers
+    schema: {type: object, properties: {region: {type: string, x-mcp-header: Region}}}
+  - {<<: *tool, name: greet, command: [sh, -c, 'echo "Hello, $1!"', sh, "{name}"], parameters: {name: {type: string}}}
+  # Nobody approves it, so it stays a task.
+  - {<<: *tool, name: slow_compute, risk: dangerous, schema: {type: object}}

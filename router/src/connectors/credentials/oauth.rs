@@ -133,7 +133,7 @@ impl OAuth {
         }
         if exchanges && user_token.is_none() {
             let way_out = "it acts as the user, so the host must send that user's token in Reach-User-Token";
-            return Err(ConnectorError::rejected(way_out));
+            return Err(ConnectorError::invalid(way_out));
         }
         let issued = self.fetch(client_secret, user_token).await?;
         let seconds = issued.expires_in.and_then(|seconds| seconds.to_text().parse().ok());
@@ -155,7 +155,7 @@ impl OAuth {
             (Grant::ClientCredentials, _) => None,
             (Grant::TokenExchange, Some(user)) => Some((request.agent_id.to_owned(), user.to_owned())),
             (Grant::TokenExchange, None) => {
-                return Err(ConnectorError::rejected("it acts as the user, and this call names none"));
+                return Err(ConnectorError::invalid("it acts as the user, and this call names none"));
             }
         };
         let mut slots = self.slots.lock();
@@ -196,7 +196,7 @@ impl OAuth {
             }
         } else if user_token.is_some() && refusal.error != "invalid_client" {
             // One user's stale token must not open the breaker for all.
-            ConnectorError::rejected(message)
+            ConnectorError::invalid(message)
         } else {
             ConnectorError::not_sent(message).lasting()
         })

@@ -36,19 +36,19 @@ pub(super) fn write(
         BodyFormat::Json => {
             let mut body = Vec::new();
             let written = serde_json::Serializer::new(&mut body).collect_map(fields.iter().copied());
-            written.map(|()| ("application/json", body)).map_err(ConnectorError::rejected)
+            written.map(|()| ("application/json", body)).map_err(ConnectorError::invalid)
         }
         BodyFormat::Form => {
             let form = form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs(fields)).finish();
             Ok((FORM, form.into()))
         }
         BodyFormat::Xml => {
-            let document = xml::write(xml_root, fields).map_err(ConnectorError::rejected)?;
+            let document = xml::write(xml_root, fields).map_err(ConnectorError::invalid)?;
             Ok(("application/xml; charset=utf-8", document.into()))
         }
         BodyFormat::Text => match fields {
             [(_, value)] => Ok(("text/plain; charset=utf-8", plain(value).into_owned().into())),
-            _ => Err(ConnectorError::rejected("this tool takes exactly one argument as its text")),
+            _ => Err(ConnectorError::invalid("this tool takes exactly one argument as its text")),
         },
     }
 }

@@ -92,12 +92,12 @@ impl Route {
         map: &FieldMap,
     ) -> Result<reqwest::Request, ConnectorError> {
         let url = self.url.render(call.args, write_url_part)?;
-        let mut url = Url::parse(&url).map_err(ConnectorError::rejected)?;
+        let mut url = Url::parse(&url).map_err(ConnectorError::invalid)?;
         let (mut in_query, mut in_body) = (Vec::new(), Vec::new());
         for (name, value) in call.args.iter().filter(|(name, _)| !self.placed.contains(name)) {
             let sent_as = map.outward(name)?;
             if url.query_pairs().any(|(fixed, _)| fixed == sent_as) {
-                return Err(ConnectorError::rejected(format!("`{name}` is set by the tool; leave it out")));
+                return Err(ConnectorError::invalid(format!("`{name}` is set by the tool; leave it out")));
             }
             let goes_in_body = self.body.is_some() && !self.query.contains(name);
             if goes_in_body { &mut in_body } else { &mut in_query }.push((sent_as, value));
@@ -122,12 +122,12 @@ impl Route {
                 text.push_str(value);
                 if value.contains(char::is_control) { Err("must be one line of text") } else { Ok(()) }
             })?;
-            headers.insert(name, HeaderValue::try_from(value).map_err(ConnectorError::rejected)?);
+            headers.insert(name, HeaderValue::try_from(value).map_err(ConnectorError::invalid)?);
         }
         headers.entry(ACCEPT).or_insert(HeaderValue::from_static("application/json, */*;q=0.8"));
         for (name, value) in call.onward_headers() {
-            let name = HeaderName::try_from(name).map_err(ConnectorError::rejected)?;
-            headers.insert(name, HeaderValue::try_from(value).map_err(ConnectorError::rejected)?);
+            let name = HeaderName::try_from(name).map_err(ConnectorError::invalid)?;
+            headers.insert(name, HeaderValue::try_from(value).map_err(ConnectorError::invalid)?);
         }
         Ok(headers)
     }

@@ -17,7 +17,7 @@ use reach_schemas::Json;
 use sqlx::pool::PoolOptions;
 
 use super::field_map::FieldMap;
-use super::output::{MAX_REPLY_BYTES, too_large};
+use super::output::MAX_REPLY_BYTES;
 use super::shared::Shared;
 use super::{Binder, Connector, ConnectorError, Reply, ToolSpec};
 use statement::Statement;
@@ -85,7 +85,8 @@ struct Rows(String);
 impl Rows {
     fn push(&mut self, row: &str) -> Result<(), ConnectorError> {
         if self.0.len() + row.len() > MAX_REPLY_BYTES {
-            return Err(too_large());
+            let limit = MAX_REPLY_BYTES >> 20;
+            return Err(ConnectorError::rejected(format!("the rows are over {limit} MiB; ask for fewer")));
         }
         self.0.extend([if self.0.is_empty() { "" } else { "," }, row]);
         Ok(())

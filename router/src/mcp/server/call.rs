@@ -14,6 +14,7 @@ use super::{InferredTraces, Visit, protocol_error};
 use crate::CallOptions;
 use crate::connectors::Progress;
 use crate::mcp::content::to_result;
+use crate::pipeline::PROGRESS_TOOL;
 
 /// Progress beyond this, waiting for a slow client, is skipped.
 const MAX_WAITING_PROGRESS: usize = 64;
@@ -42,6 +43,9 @@ impl Visit<'_> {
             traces.next(&[&[Some(client.caller.agent.as_str())], marks.as_slice()].concat())
         });
         let tool = self.router.tool_by_vendor_name(&request.name);
+        let asks_after = tool.as_ref().filter(|tool| tool.name() == PROGRESS_TOOL);
+        let asks_after =
+            asks_after.and_then(|_| Some(request.arguments.as_ref()?.get("action_id")?.as_str()?.to_owned()));
         let action = Action {
             trace_id: Some(trace_id),
             session_id: situation.session_id,
@@ -55,6 +59,9 @@ impl Visit<'_> {
             )
         };
         let outcome = self.run(action, options).await;
+        if let Some(action_id) = asks_after.filter(|_| tells_of_an_end(&outcome)) {
+            self.deliver(&self.own_outcome(&action_id).await?).await?;
+        }
         match outcome.status {
             Status::Pending => self.follow(outcome).await,
             // A plain read is not kept, so there is nothing to mark.
@@ -101,4 +108,14 @@ impl Visit<'_> {
         }
         Ok(to_result(outcome))
     }
+}
+
+/// Whether the progress tool has answered with a finished outcome, which is then as good as a reply.
+fn tells_of_an_end(progress: &Outcome) -> bool {
+    #[derive(serde::Deserialize)]
+    struct Told {
+        status: Status,
+    }
+    let told = progress.data.as_ref().and_then(|data| data.decode::<Told>().ok());
+    told.is_some_and(|told| told.status != Status::Pending)
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use axum::Extension;
 use axum::body::Body;
 use axum::extract::{Request, State};
-use axum::http::Method;
+use axum::http::{Method, StatusCode};
 use axum::response::Response;
 use axum::routing::any;
 use foldhash::HashMap;
@@ -102,9 +102,13 @@ async fn handle(
     // Within a session rmcp goes on with a request whose connection has dropped, and does not say so.
     let connected = client.gone.clone().drop_guard();
     request.extensions.insert(Arc::new(client));
-    let is_endless = request.method == Method::GET;
-    let response = door.service.handle(Request::from_parts(request, body)).await;
-    if is_endless {
+    let method = request.method.clone();
+    let mut response = door.service.handle(Request::from_parts(request, body)).await;
+    // The session has ended by now, and the Python client takes rmcp's 202 for a failure.
+    if method == Method::DELETE && response.status().is_success() {
+        *response.status_mut() = StatusCode::NO_CONTENT;
+    }
+    if method == Method::GET {
         let closing = doors.router.core.closing.clone().cancelled_owned();
         return Ok(response.map(|body| Body::from_stream(body.into_data_stream().take_until(closing))));
     }

@@ -26,7 +26,7 @@ impl Visit<'_> {
 }
 
 /// There is no output schema: a result with hidden fields, or one that was cut, would fail it in the client.
-fn describe(tool: &Tool) -> rmcp::model::Tool {
+pub(super) fn describe(tool: &Tool) -> rmcp::model::Tool {
     let schema = tool.schema().as_object().cloned().unwrap_or_default();
     let hints =
         ToolAnnotations::new().read_only(tool.risk() == Risk::Read).destructive(tool.risk() > Risk::Write);

@@ -76,6 +76,13 @@ impl ServerHandler for Server {
         self.visit(&context)?.list().await
     }
 
+    /// rmcp asks at each call, to check that the headers which mirror arguments agree with them. Few tools have any.
+    fn get_tool(&self, name: &str) -> Option<rmcp::model::Tool> {
+        let tool = self.router.tool_by_vendor_name(name)?;
+        let mut arguments = tool.schema().get("properties")?.as_object()?.values();
+        arguments.any(|argument| argument.get("x-mcp-header").is_some()).then(|| list::describe(&tool))
+    }
+
     async fn call_tool(
         &self,
         request: CallToolRequestParams,

@@ -17,6 +17,7 @@ use rmcp::model::{
 use serde::Deserialize;
 
 use super::{Visit, protocol_error};
+use crate::control::approvals::WITHDRAWN;
 use crate::{Approver, ControlError};
 
 /// How long a client without tasks is kept waiting before it is told that the call is pending.
@@ -110,6 +111,7 @@ impl Visit<'_> {
         let outcome = self.task_outcome(task_id).await?;
         let payload = match outcome.status {
             Status::Pending => TaskPayload::Working,
+            Status::Error if outcome.message.starts_with(WITHDRAWN) => TaskPayload::Cancelled,
             _ => TaskPayload::Completed {
                 result: Json::of(&self.deliver(&outcome).await?).decode().unwrap_or_default(),
             },
@@ -130,7 +132,7 @@ impl Visit<'_> {
         self.own_outcome(task_id.rsplit_once('@').map_or(task_id, |(action_id, _)| action_id)).await
     }
 
-    async fn own_outcome(&self, action_id: &str) -> Result<Outcome, ErrorData> {
+    pub(super) async fn own_outcome(&self, action_id: &str) -> Result<Outcome, ErrorData> {
         let mut caller = self.client.caller.clone();
         // A key that serves many users sees only the calls of the one that this request is for.
         if let Ok(Some(user)) = self.client.caller.user(self.client.situation.user.as_deref()) {

@@ -162,14 +162,13 @@ impl Session {
         ConnectorError { message: Secret::mask_all(&self.secrets, error.message).into_owned(), ..error }
     }
 
-    /// Resolves when the program has ended, even if a child of its own keeps its pipes open.
+    /// Resolves when the program has ended, and ends any child of its own, which would keep its pipes open.
     pub(super) async fn exited(&self) -> String {
-        match self.process.lock().await.as_mut() {
-            Some((child, _)) => {
-                child.wait().await.map_or_else(|error| error.to_string(), |status| status.to_string())
-            }
-            None => std::future::pending().await,
-        }
+        let mut process = self.process.lock().await;
+        let Some((child, _)) = process.as_mut() else { return std::future::pending().await };
+        let status = child.wait().await;
+        *process = None;
+        status.map_or_else(|error| error.to_string(), |status| status.to_string())
     }
 
     /// Closes the connection, and ends the program if that does not.

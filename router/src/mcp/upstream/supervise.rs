@@ -40,11 +40,12 @@ impl Supervisor {
             match self.start().await {
                 Ok(session) => {
                     let began = Instant::now();
-                    // When only a secret has changed, the session serves on until the next is ready.
-                    let Err(why) = self.watch_over(&session).await else { continue };
-                    self.set(Link::Starting);
-                    self.report(why);
-                    session.close().await;
+                    // When only a secret has changed, the session serves on until the next is ready. Even one that
+                    // failed is only let go, so that calls which are still running on it can finish.
+                    if let Err(why) = self.watch_over(&session).await {
+                        self.set(Link::Starting);
+                        self.report(why);
+                    }
                     if began.elapsed() > LONGEST_PAUSE {
                         pause = FIRST_PAUSE;
                     }
