@@ -88,8 +88,9 @@ impl Log {
         self.store_trouble.lock().clone()
     }
 
-    /// Returns whether that is news.
+    /// Returns whether trouble has just begun or ended.
     pub(crate) fn set_store_trouble(&self, trouble: Option<String>) -> bool {
-        std::mem::replace(&mut *self.store_trouble.lock(), trouble.clone()) != trouble
+        let is_trouble = trouble.is_some();
+        std::mem::replace(&mut *self.store_trouble.lock(), trouble).is_some() != is_trouble
     }
 }

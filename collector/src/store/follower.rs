@@ -19,6 +19,7 @@ const BATCH_BYTES: usize = 24 << 20;
 /// Each insert makes a part, so a trickle of events is gathered for this long.
 const BATCH_PERIOD: Duration = Duration::from_millis(250);
 const INSERT_PATIENCE: Duration = Duration::from_secs(120);
+const COMPLAINT_PERIOD: Duration = Duration::from_secs(60);
 const FIRST_RETRY_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_RETRY_PAUSE: Duration = Duration::from_secs(4);
 
@@ -59,11 +60,13 @@ impl Inserter {
 
     /// Follows the journal until told to stop, trying again for as long as ClickHouse is away.
     pub(crate) async fn run(mut self, stop: CancellationToken) {
-        let mut pause = FIRST_RETRY_PAUSE;
+        let (mut pause, mut last_complaint) = (FIRST_RETRY_PAUSE, Instant::now());
         loop {
             let stored_before = *self.log.stored().borrow();
             let Some(Err(error)) = stop.run_until_cancelled(self.follow()).await else { return };
-            if self.log.set_store_trouble(Some(error.to_string())) {
+            let is_new = self.log.set_store_trouble(Some(error.to_string()));
+            if is_new || last_complaint.elapsed() >= COMPLAINT_PERIOD {
+                last_complaint = Instant::now();
                 tracing::error!("{error}. Events wait in the journal");
             }
             let has_advanced = *self.log.stored().borrow() > stored_before;
