@@ -75,6 +75,22 @@ fn a_resend_changes_nothing_even_after_a_crash_and_a_conflict_is_kept() {
 }
 
 #[test]
+fn an_import_can_be_replayed_and_searched_after_a_kill() {
+    let mut server = Server::start();
+    let mut events = calls(0..30);
+    events[12]["output_snapshot"] = "请帮我申请退款".into();
+    server.sandbox.write("run.jsonl", events.iter().map(|event| format!("{event}\n")).collect::<String>());
+    server.reach(&["import", "run.jsonl"]).exits(0);
+    server.restart();
+    assert_eq!(server.settle(), 30);
+    let chain = server.reach(&["replay", "tr_1", "--json"]).json();
+    assert_eq!(chain["steps"].as_array().unwrap().len(), 10);
+    for (word, total) in [("退款", 1), ("shipped", 29)] {
+        assert_eq!(server.reach(&["search", word, "--json"]).exits(0).json()["total"], total, "{word}");
+    }
+}
+
+#[test]
 fn a_secret_never_reaches_the_journal() {
     let server = Server::start();
     let arguments = json!({"password": "correct-horse", "note": format!("use {ADMIN_KEY}"), "order": "SO-7"});

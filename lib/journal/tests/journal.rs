@@ -53,6 +53,16 @@ fn two_groups(folder: &Path) -> (PathBuf, Vec<u8>, usize) {
 
 const EMPTY_FRAME_BYTES: usize = 36;
 
+/// The fixture was made from the documented layout by another program. It must open in every release.
+#[test]
+fn format_1_is_read_and_written_as_documented() {
+    let (folder, fixture) = (tempfile::tempdir().unwrap(), include_bytes!("format-1.journal"));
+    let (path, written, _) = two_groups(folder.path());
+    assert_eq!(written, fixture);
+    fs::write(path, fixture).unwrap();
+    assert_eq!(read_from(&open(folder.path()).unwrap(), 0).unwrap(), ["one", "two", "three"]);
+}
+
 #[test]
 fn a_tail_torn_at_any_byte_is_mended() {
     let folder = tempfile::tempdir().unwrap();
