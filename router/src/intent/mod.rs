@@ -62,6 +62,7 @@ pub(crate) struct Request<'a> {
     /// The same with secrets masked, which is all that an endpoint is sent.
     pub(crate) masked: &'a str,
     /// The arguments that the caller gave with it.
+    #[cfg_attr(not(feature = "models"), expect(dead_code, reason = "only the picking model reads them"))]
     pub(crate) args: &'a Object,
     /// The namespace that it is confined to.
     pub(crate) namespace: Option<&'a str>,
