@@ -130,6 +130,9 @@ struct ZipkinSpan {
 struct ZipkinEndpoint {
     #[prost(string, tag = "1")]
     service_name: String,
+    /// Jaeger fails on an endpoint that has none.
+    #[prost(bytes, tag = "2")]
+    ipv4: Vec<u8>,
 }
 
 fn zipkin_span(call: Call) -> ZipkinSpan {
@@ -139,7 +142,7 @@ fn zipkin_span(call: Call) -> ZipkinSpan {
         name: format!("execute_tool {}", call.tool),
         timestamp: call.time.as_microsecond() as u64,
         duration: call.micros,
-        local_endpoint: Some(ZipkinEndpoint { service_name: call.agent.clone() }),
+        local_endpoint: Some(ZipkinEndpoint { service_name: call.agent.clone(), ipv4: vec![127, 0, 0, 1] }),
         tags: call
             .failed
             .then(|| ("error".into(), "true".into()))
