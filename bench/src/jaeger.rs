@@ -53,8 +53,8 @@ impl Jaeger {
                 let lines = metrics.lines().filter(|line| line.starts_with(name) && line.contains(label));
                 lines.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum()
             };
-            let saved = "jaeger_collector_spans_saved_by_svc_total";
-            let lost = sum("jaeger_collector_spans_dropped_total", "") + sum(saved, r#"result="err""#);
+            let saved = "jaeger_spans_saved_by_svc_total";
+            let lost = sum("jaeger_spans_dropped_total", "") + sum(saved, r#"result="err""#);
             ensure!(lost == 0.0, "Jaeger lost {lost} spans");
             Ok(sum(saved, r#"result="ok""#) >= spans as f64)
         })
