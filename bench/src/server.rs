@@ -1,7 +1,7 @@
 //! `reach serve`, with default settings, on an empty data folder.
 
 use std::process::Command;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use reach_schemas::api::Stats;
 use reqwest::blocking::Client;
@@ -72,5 +72,6 @@ impl Server {
 }
 
 pub(crate) fn http_client() -> anyhow::Result<Client> {
-    Ok(Client::builder().no_proxy().timeout(None).build()?)
+    // Sooner than the server closes an idle connection, or a request could cross its closing.
+    Ok(Client::builder().no_proxy().timeout(None).pool_idle_timeout(Duration::from_secs(10)).build()?)
 }

@@ -8,6 +8,7 @@ mod ingest;
 mod limits;
 mod operation;
 mod outages;
+mod released;
 mod starting;
 
 use std::fs;

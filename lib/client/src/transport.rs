@@ -19,6 +19,8 @@ use crate::error::root_cause;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a server may say nothing. An erasure or a slow tool can take minutes.
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(15 * 60);
+/// Sooner than the server closes an idle connection, or a request could cross its closing and be lost.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 /// An event of the largest size, with room for escapes.
 const MAX_LINE_BYTES: usize = 4 * reach_schemas::limits::MAX_REQUEST_BYTES;
 
@@ -48,7 +50,8 @@ impl Client {
         if base.scheme() == "http" {
             builder = builder.tls_certs_only([]);
         }
-        let http = builder.connect_timeout(CONNECT_TIMEOUT).read_timeout(SILENCE_TIMEOUT).build();
+        let http = builder.connect_timeout(CONNECT_TIMEOUT).read_timeout(SILENCE_TIMEOUT);
+        let http = http.pool_idle_timeout(IDLE_TIMEOUT).build();
         let http = http.map_err(|error| ClientError::Setup(root_cause(&error)))?;
         Ok(Self { http, base, authorization: key.map(bearer).transpose()? })
     }
