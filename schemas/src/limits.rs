@@ -4,6 +4,8 @@
 pub const MAX_REQUEST_BYTES: usize = 64 << 20;
 /// The largest single value of an event. A longer one is cut, with its length and hash.
 pub const MAX_VALUE_BYTES: usize = 16 << 20;
+/// The largest file that is read whole: configuration, a document to import, routing cases.
+pub const MAX_FILE_BYTES: usize = 64 << 20;
 /// The longest trace id.
 pub const MAX_TRACE_ID_BYTES: usize = 128;
 /// The longest name or id of any other kind: a tool, an agent, a user, an event.

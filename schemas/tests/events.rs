@@ -16,6 +16,8 @@ fn loose_spellings_give_the_same_event() {
     let loose =
         with(r#""user_id": 204, "time": 1801387800000, "status": "OK", "duration_ms": "18", "scene": null"#);
     assert_eq!(loose.unwrap(), clean.unwrap());
+    assert_eq!(with(r#""user_id": 204.0"#), with(r#""user_id": "204""#));
+    assert_eq!(with(r#""user_id": "2.0""#).unwrap().user_id.unwrap(), "2.0");
 }
 
 #[test]

@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 
 use super::Event;
 use crate::limits::MAX_TRACE_ID_BYTES;
-use crate::text::one_line;
+use crate::text::{one_line, without_position};
 use crate::{Json, Status, time};
 
 /// Why a text is not an event.
@@ -22,10 +22,7 @@ impl Event {
     /// Reads one event from JSON text.
     pub fn parse(text: &str) -> Result<Self, EventError> {
         serde_json::from_str(text).map_err(|error| {
-            // The caller knows which line of its input this is; serde's own count would mislead.
-            let message = error.to_string();
-            let cause = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
-            let cause = one_line(cause, 300);
+            let cause = without_position(&error);
             EventError(if error.is_data() {
                 cause
             } else {
@@ -82,6 +79,9 @@ impl Event {
 
 /// A name or an id, sent as a string or a number. Null and the empty string mean that there is none.
 fn word(raw: &RawValue) -> Result<Option<String>, String> {
+    if raw.get().ends_with(|last: char| last.is_ascii_digit()) {
+        return Ok(Some(Json::from_raw(raw.to_owned()).to_name().into()));
+    }
     read_with(raw, |text| Ok::<_, String>(text.into()))
 }
 

@@ -64,6 +64,11 @@ impl Json {
         self.as_str().unwrap_or(Cow::Borrowed(self.get()))
     }
 
+    /// As [`to_text`](Self::to_text), for a name or an id: a data frame writes the id 204 as `204.0`.
+    pub fn to_name(&self) -> Cow<'_, str> {
+        self.get().strip_suffix(".0").map_or_else(|| self.to_text(), Cow::Borrowed)
+    }
+
     /// Parses into a type.
     pub fn decode<'a, T: Deserialize<'a>>(&'a self) -> Result<T, serde_json::Error> {
         serde_json::from_str(self.get())
