@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use axum::http::StatusCode;
 use reach_keys::ApiError;
+pub(crate) use reach_schemas::root_cause;
 
 use crate::engine::EngineError;
 use crate::log::LogError;
@@ -42,11 +43,6 @@ impl StartError {
     pub(crate) fn at(path: &Path) -> impl Fn(io::Error) -> Self {
         move |cause| Self::File { path: path.into(), cause }
     }
-}
-
-/// The deepest cause of an error, which for a network failure is the only part worth reading.
-pub(crate) fn root_cause(error: &dyn std::error::Error) -> String {
-    error.source().map_or_else(|| error.to_string(), root_cause)
 }
 
 impl From<StoreError> for ApiError {

@@ -1,7 +1,5 @@
 //! Why a request failed, in words that give the way out.
 
-use std::error::Error;
-
 /// Why a request failed.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 pub enum ClientError {
@@ -49,14 +47,4 @@ impl ClientError {
     pub fn is_not_found(&self) -> bool {
         self.status() == Some(404)
     }
-
-    /// Whether the same request may work later.
-    pub fn is_passing(&self) -> bool {
-        matches!(self, Self::Unreachable { .. }) || matches!(self.status(), Some(408 | 429 | 502..=504))
-    }
-}
-
-/// The innermost cause: the outer ones only repeat the address.
-pub(crate) fn root_cause(error: &(dyn Error + 'static)) -> String {
-    std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use futures_util::{Stream, TryStreamExt};
+use reach_schemas::root_cause;
 use reach_schemas::api::ErrorReply;
 use reach_schemas::text::one_line;
 use reqwest::header::{AUTHORIZATION, HeaderValue};
@@ -14,7 +15,6 @@ use tokio_util::io::StreamReader;
 use url::{Host, Url};
 
 use crate::ClientError;
-use crate::error::root_cause;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a server may say nothing. An erasure or a slow tool can take minutes.

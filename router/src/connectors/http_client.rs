@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
-use reach_schemas::Timestamp;
+use reach_schemas::{Timestamp, root_cause};
 use url::Url;
 
 use super::ConnectorError;
@@ -44,9 +44,7 @@ pub(crate) fn transport_error(error: reqwest::Error) -> ConnectorError {
     let origin = origin.unwrap_or_else(|| "the upstream".to_owned());
     let error = error.without_url();
     if error.is_connect() || error.is_builder() {
-        let cause = std::iter::successors(Some(&error as &dyn std::error::Error), |error| (*error).source());
-        let cause = cause.last().map(ToString::to_string).unwrap_or_default();
-        return ConnectorError::not_sent(format!("cannot reach {origin}: {cause}"));
+        return ConnectorError::not_sent(format!("cannot reach {origin}: {}", root_cause(&error)));
     }
     ConnectorError::unknown(format!("no whole answer from {origin}: {}", with_causes(&error)))
 }
