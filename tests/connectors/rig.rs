@@ -6,7 +6,7 @@ use axum::body::Bytes;
 use axum::http::{HeaderMap, Method, Uri};
 use axum::response::{IntoResponse, Response};
 use reach_policy::{Source, ToolsFile};
-use reach_router::connectors::{Connector, ConnectorError, Connectors, Reply, Request, ToolSpec};
+use reach_router::connectors::{Connector, ConnectorError, Connectors, Reply, Request};
 use serde_json::Value;
 
 use crate::support::Sandbox;
@@ -42,15 +42,7 @@ impl Rig {
         let credentials = serde_saphyr::from_str(&self.credentials).unwrap();
         let binder =
             self.connectors.configure(&credentials, &file.connectors).map_err(|error| error.to_string())?;
-        let tool = &file.tools[0];
-        let spec = ToolSpec {
-            name: tool.name(),
-            binding: tool.binding(),
-            risk: tool.risk(),
-            arguments: &tool.argument_names(),
-            finishes_later: tool.spec().callback,
-        };
-        binder.bind(spec).map(Tool).map_err(|error| error.to_string())
+        binder.bind(&file.tools[0]).map(Tool).map_err(|error| error.to_string())
     }
 
     #[track_caller]

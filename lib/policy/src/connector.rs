@@ -1,4 +1,4 @@
-//! How tools are reached: the `connectors:` section of tools.yaml, and the keys of a tool that go with it.
+//! How tools are reached: the `connectors:` section of tools.yaml.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -136,32 +136,4 @@ pub enum BodyFormat {
     Xml,
     /// The one remaining argument, as plain text.
     Text,
-}
-
-/// The keys of a tool that say how it is reached.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Binding {
-    /// An entry of `connectors:`.
-    pub connector: Option<String>,
-    /// An alias from reach.yaml.
-    pub credentials: Option<String>,
-    /// Our name for a field, and the upstream's. Arguments are renamed on the way out, results on the way back.
-    pub map: BTreeMap<String, String>,
-    /// REST: the URL, or a path beneath the connector's. `{name}` stands for an argument.
-    pub endpoint: Option<String>,
-    /// REST: the HTTP method.
-    pub method: Option<String>,
-    /// REST: headers. `{name}` stands for an argument.
-    pub headers: BTreeMap<String, String>,
-    /// REST: arguments that go in the query whatever the method.
-    pub query: Vec<String>,
-    /// REST: how the body is written.
-    pub body: BodyFormat,
-    /// Command: the program and its arguments. `{name}` stands for an argument.
-    pub command: Vec<String>,
-    /// SQL: one statement. `:name` stands for an argument.
-    pub sql: Option<String>,
-    /// NATS: the subject. `{name}` stands for an argument.
-    pub subject: Option<String>,
 }

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use reach_policy::connector::{Binding, CommandConfig, ConnectorConfig};
-use reach_schemas::Risk;
+use reach_policy::Tool;
+use reach_policy::connector::{CommandConfig, ConnectorConfig};
 
 use super::command::Command;
 use super::http_client::HttpClient;
@@ -26,21 +26,6 @@ impl BindError {
     pub(crate) fn new(kind: &'static str, name: &str, problem: String) -> Self {
         Self { kind, name: name.to_owned(), problem }
     }
-}
-
-/// What a connector needs to know of its tool.
-#[derive(Debug, Clone, Copy)]
-pub struct ToolSpec<'a> {
-    /// Its full name.
-    pub name: &'a str,
-    /// How it is reached.
-    pub binding: &'a Binding,
-    /// Its risk. A read gets a connection that cannot write, where the upstream has such a thing.
-    pub risk: Risk,
-    /// The names of its parameters.
-    pub arguments: &'a [&'a str],
-    /// Whether HTTP 202 means that a callback or a poll will give the result.
-    pub finishes_later: bool,
 }
 
 /// What outlives a reload: connections, tokens and upstream servers.
@@ -127,34 +112,34 @@ impl Binder {
     }
 
     /// Checks a tool's keys and makes its connector.
-    pub fn bind(&self, tool: ToolSpec<'_>) -> Result<Arc<dyn Connector>, BindError> {
-        self.connector_of(tool).map_err(|problem| BindError::new("tool", tool.name, problem))
+    pub fn bind(&self, tool: &Tool) -> Result<Arc<dyn Connector>, BindError> {
+        self.connector_of(tool).map_err(|problem| BindError::new("tool", tool.name(), problem))
     }
 
-    fn connector_of(&self, tool: ToolSpec<'_>) -> Result<Arc<dyn Connector>, String> {
-        let binding = tool.binding;
+    fn connector_of(&self, tool: &Tool) -> Result<Arc<dyn Connector>, String> {
+        let spec = tool.spec();
         let ways = [
-            binding.endpoint.is_some(),
-            !binding.command.is_empty(),
-            binding.sql.is_some(),
-            binding.subject.is_some(),
+            spec.endpoint.is_some(),
+            !spec.command.is_empty(),
+            spec.sql.is_some(),
+            spec.subject.is_some(),
         ];
         if ways.into_iter().filter(|given| *given).count() > 1 {
             return Err("give only one of `endpoint`, `command`, `sql` and `subject`".to_owned());
         }
         let rest = |service| Rest::new(tool, service, &self.credentials, self.lasting.http.clone());
         let command = |place| Command::new(tool, place, &self.credentials, &self.lasting.config_dir);
-        let Some(name) = &binding.connector else {
-            return match binding {
-                Binding { endpoint: Some(_), .. } => Ok(Arc::new(rest(None)?)),
-                _ if !binding.command.is_empty() => Ok(Arc::new(command(&CommandConfig::default())?)),
-                _ => Err("it needs an `endpoint`, a `command` or a `connector`".to_owned()),
+        let Some(name) = &spec.connector else {
+            return match &spec.endpoint {
+                Some(_) => Ok(Arc::new(rest(None)?)),
+                None if !spec.command.is_empty() => Ok(Arc::new(command(&CommandConfig::default())?)),
+                None => Err("it needs an `endpoint`, a `command` or a `connector`".to_owned()),
             };
         };
         match self.configs.get(name).ok_or_else(|| format!("`connectors:` has no entry {name}"))? {
             ConnectorConfig::Rest(service) => Ok(Arc::new(rest(Some(service))?)),
             ConnectorConfig::Command(place) => Ok(Arc::new(command(place)?)),
-            ConnectorConfig::Sql(_) | ConnectorConfig::Nats(_) if binding.credentials.is_some() => {
+            ConnectorConfig::Sql(_) | ConnectorConfig::Nats(_) if spec.credentials.is_some() => {
                 Err(format!("its connection is shared, so `credentials` belongs on the connector {name}"))
             }
             #[cfg(any(feature = "sqlite", feature = "postgres"))]

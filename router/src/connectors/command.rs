@@ -6,6 +6,7 @@
 use std::path::Path;
 
 use async_trait::async_trait;
+use reach_policy::Tool;
 use reach_policy::connector::CommandConfig;
 use reach_schemas::Object;
 use serde_json::Value;
@@ -15,7 +16,7 @@ use super::field_map::FieldMap;
 use super::output::{MAX_REPLY_BYTES, json_or_text, too_large};
 use super::process::{Launcher, Process};
 use super::template::{Template, items, plain};
-use super::{Connector, ConnectorError, Credentials, Reply, Request, Secret, ToolSpec};
+use super::{Connector, ConnectorError, Credentials, Reply, Request, Secret};
 
 const MAX_STDERR_BYTES: u64 = 64 << 10;
 const SHELLS: [&str; 6] = ["sh", "bash", "dash", "zsh", "ksh", "fish"];
@@ -28,16 +29,16 @@ pub(super) struct Command {
 
 impl Command {
     pub(super) fn new(
-        tool: ToolSpec<'_>,
+        tool: &Tool,
         place: &CommandConfig,
         credentials: &Credentials,
         config_dir: &Path,
     ) -> Result<Self, String> {
-        let (program, words) = tool.binding.command.split_first().ok_or("it needs a `command`")?;
-        if Template::parse(program, tool.arguments)?.names().next().is_some() {
+        let (program, words) = tool.spec().command.split_first().ok_or("it needs a `command`")?;
+        if Template::parse(program, &tool.argument_names())?.names().next().is_some() {
             return Err("an argument cannot choose the program in `command`".to_owned());
         }
-        let words = words.iter().map(|word| Template::parse(word, tool.arguments));
+        let words = words.iter().map(|word| Template::parse(word, &tool.argument_names()));
         let words = words.collect::<Result<Vec<_>, _>>()?;
         if is_in_shell_script(program, &words) {
             let way_out = r#"pass it after the script, as in [sh, -c, 'wc -l "$1"', sh, "{file}"]"#;
@@ -46,9 +47,9 @@ impl Command {
         let mut place = place.clone();
         place
             .secrets
-            .extend(tool.binding.credentials.clone().map(|alias| ("REACH_CREDENTIAL".into(), alias)));
+            .extend(tool.spec().credentials.clone().map(|alias| ("REACH_CREDENTIAL".into(), alias)));
         let launcher = Launcher::new(program, &place, credentials, config_dir)?;
-        Ok(Self { launcher, words, map: FieldMap::new(&tool.binding.map)? })
+        Ok(Self { launcher, words, map: FieldMap::new(&tool.spec().map)? })
     }
 
     fn arguments(&self, args: &Object) -> Result<Vec<String>, ConnectorError> {

@@ -21,7 +21,7 @@ pub(crate) mod shared;
 mod sql;
 pub(crate) mod template;
 
-pub use binder::{BindError, Binder, Connectors, ToolSpec};
+pub use binder::{BindError, Binder, Connectors};
 pub use call::{Callback, Connector, ConnectorError, Fault, Progress, ProgressSink, Reply, Request};
 pub use credentials::{ClientAuth, Credential, CredentialConfig, Credentials, Grant, OAuthConfig, Secret};
 pub use handler::handler;

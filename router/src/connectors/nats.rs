@@ -8,13 +8,14 @@ use async_nats::jetstream::context::{PublishError, PublishErrorKind};
 use async_nats::jetstream::message::PublishMessage;
 use async_nats::{Client, ConnectOptions, ServerAddr, jetstream};
 use async_trait::async_trait;
+use reach_policy::Tool;
 use reach_policy::connector::ServerConfig;
 use serde_json::json;
 
 use super::credentials::refuse_inline_password;
 use super::field_map::FieldMap;
 use super::template::Template;
-use super::{Binder, Connector, ConnectorError, Credential, Reply, Request, ToolSpec};
+use super::{Binder, Connector, ConnectorError, Credential, Reply, Request};
 
 /// One connection, which the tools of a connector share.
 pub(super) struct Server {
@@ -31,7 +32,7 @@ pub(super) struct Nats {
 }
 
 impl Nats {
-    pub(super) fn new(tool: ToolSpec<'_>, config: &ServerConfig, binder: &Binder) -> Result<Self, String> {
+    pub(super) fn new(tool: &Tool, config: &ServerConfig, binder: &Binder) -> Result<Self, String> {
         let address = |url: &str| {
             refuse_inline_password(url)?;
             url.trim().parse().map_err(|error| format!("its connector's `url`: {error}"))
@@ -40,13 +41,13 @@ impl Nats {
             let addresses = config.url.split(',').map(address).collect::<Result<_, _>>()?;
             Ok(Arc::new(Server { addresses, connection: Default::default() }))
         })?;
-        let subject = tool.binding.subject.as_deref().ok_or("it needs a `subject`")?;
+        let subject = tool.spec().subject.as_deref().ok_or("it needs a `subject`")?;
         Ok(Self {
             server,
             credential: binder.credentials.optional(config.credentials.as_ref())?,
-            tool: tool.name.to_owned(),
-            subject: Template::parse(subject, tool.arguments)?,
-            map: FieldMap::new(&tool.binding.map)?,
+            tool: tool.name().to_owned(),
+            subject: Template::parse(subject, &tool.argument_names())?,
+            map: FieldMap::new(&tool.spec().map)?,
         })
     }
 

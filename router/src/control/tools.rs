@@ -43,7 +43,7 @@ impl Core {
             let granted = self.grants(scope).await.unwrap_or_default();
             tools.retain(|tool| tool.spec().requires.iter().all(|required| granted.contains_key(required)));
         }
-        if tools.iter().any(|tool| registry.entry_of(tool).is_some_and(|entry| entry.finishes_later)) {
+        if tools.iter().any(|tool| tool.finishes_later()) {
             tools.extend(PROGRESS.clone());
         }
         tools

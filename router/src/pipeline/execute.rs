@@ -40,7 +40,7 @@ impl Call {
         places: Places,
     ) -> Result<Ending, Ending> {
         let passage = self.enter(entry)?;
-        let token = match entry.finishes_later {
+        let token = match entry.tool.finishes_later() {
             true => Some(Box::pin(self.core.callback_token(self.action_id())).await?),
             false => None,
         };
@@ -233,7 +233,7 @@ fn judge(entry: &Entry, reply: Reply) -> Ending {
         return Failure::reported(result.clone());
     }
     match reply {
-        Reply::Pending(receipt) if entry.finishes_later => Ending::Accepted(receipt),
+        Reply::Pending(receipt) if entry.tool.finishes_later() => Ending::Accepted(receipt),
         Reply::Done(result) | Reply::Pending(result) => Ending::Done(result),
     }
 }

@@ -10,7 +10,7 @@ use reach_schemas::Redactor;
 use super::files::Folder;
 use super::{Entry, Registry, Stamps, Texts};
 use crate::Settings;
-use crate::connectors::{Binder, Connector, Connectors, ToolSpec};
+use crate::connectors::{Binder, Connector, Connectors};
 use crate::intent::{Resolver, lies_in};
 use crate::pipeline::PROGRESS_TOOL;
 
@@ -75,7 +75,7 @@ impl Loader {
             let sensitive =
                 fact_tools.chain([&tool]).flat_map(|tool| &tool.spec().sensitive).cloned().collect();
             let health = previous.entry_of(&tool).map(|entry| entry.health.clone()).unwrap_or_default();
-            let entry = Entry { finishes_later: finishes_later(&tool), tool, connector, health, sensitive };
+            let entry = Entry { tool, connector, health, sensitive };
             entries.entry(entry.tool.name().into()).or_default().push(Arc::new(entry));
         }
         let redactor = Redactor::new(&settings.redaction).map_err(plain)?.with_secrets(binder.secrets());
@@ -102,19 +102,8 @@ impl Loader {
     }
 }
 
-fn finishes_later(tool: &Tool) -> bool {
-    tool.poll().is_some() || tool.spec().callback || tool.spec().subject.is_some()
-}
-
 pub(super) fn bind(binder: &Binder, tool: &Tool) -> Result<Arc<dyn Connector>, ConfigError> {
-    let spec = ToolSpec {
-        name: tool.name(),
-        binding: tool.binding(),
-        risk: tool.risk(),
-        arguments: &tool.argument_names(),
-        finishes_later: finishes_later(tool),
-    };
-    binder.bind(spec).map_err(|error| tool.error_at(&["name"], error.to_string()))
+    binder.bind(tool).map_err(|error| tool.error_at(&["name"], error.to_string()))
 }
 
 fn plain(error: impl ToString) -> ConfigError {

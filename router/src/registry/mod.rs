@@ -26,8 +26,6 @@ pub(crate) struct Entry {
     pub(crate) health: Arc<Health>,
     /// Its own sensitive fields and those of its facts, which its events hold too.
     pub(crate) sensitive: Vec<String>,
-    /// Its result may come by a callback or a poll.
-    pub(crate) finishes_later: bool,
 }
 
 #[derive(Default)]

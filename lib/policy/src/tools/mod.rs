@@ -15,7 +15,6 @@ use serde_json::{Value, json};
 
 use crate::ConfigError;
 use crate::config::Origin;
-use crate::connector::Binding;
 use crate::expression::Expression;
 use crate::names::choices;
 pub use arguments::InvalidArguments;
@@ -35,7 +34,6 @@ pub struct Tool {
     name: String,
     vendor_name: String,
     spec: ToolSpec,
-    binding: Binding,
     risk: Risk,
     schema: Value,
     validator: jsonschema::Validator,
@@ -75,7 +73,6 @@ impl Tool {
         let error_when = spec.error_when.as_deref().map(|text| Expression::compile(text, &["result"]));
         let tool = Self {
             vendor_name: vendor::vendor_name(&name),
-            binding: spec.binding(),
             risk: spec.risk.unwrap_or_else(|| risk_of_method(spec.method.as_deref())),
             arguments: Shape::of(&schema).fields().map(|(name, _)| name.into()).collect(),
             takes_anything: Shape::of(&schema).is_unspecified(),
@@ -116,9 +113,9 @@ impl Tool {
         &self.spec
     }
 
-    /// How it is reached.
-    pub fn binding(&self) -> &Binding {
-        &self.binding
+    /// Whether it may accept work and give the result later, by a poll or a callback.
+    pub fn finishes_later(&self) -> bool {
+        self.poll.is_some() || self.spec.callback || self.spec.subject.is_some()
     }
 
     /// How much harm it can do.

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::Summary;
 use crate::config::{Names, one_or_many};
-use crate::connector::{Binding, BodyFormat};
+use crate::connector::BodyFormat;
 
 /// One entry of `tools:`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -133,22 +133,6 @@ impl ToolSpec {
     /// The name that it is called by.
     pub fn full_name(&self) -> String {
         self.namespace.as_ref().map_or_else(|| self.name.clone(), |space| format!("{space}.{}", self.name))
-    }
-
-    pub(super) fn binding(&self) -> Binding {
-        Binding {
-            connector: self.connector.clone(),
-            credentials: self.credentials.clone(),
-            map: self.map.clone(),
-            endpoint: self.endpoint.clone(),
-            method: self.method.clone(),
-            headers: self.headers.clone(),
-            query: self.query.clone(),
-            body: self.body,
-            command: self.command.clone(),
-            sql: self.sql.clone(),
-            subject: self.subject.clone(),
-        }
     }
 }
 

@@ -9,13 +9,14 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use http::StatusCode;
 use http::header::{CONTENT_TYPE, LOCATION};
+use reach_policy::Tool;
 use reach_policy::connector::RestConfig;
 use reach_schemas::Json;
 use url::Url;
 
 use super::field_map::FieldMap;
 use super::http_client::{HttpClient, read_body, retry_after, transport_error};
-use super::{Connector, ConnectorError, Credential, Credentials, Reply, Request, Secret, ToolSpec};
+use super::{Connector, ConnectorError, Credential, Credentials, Reply, Request, Secret};
 use route::Route;
 
 const MAX_REDIRECTS: usize = 5;
@@ -30,18 +31,18 @@ pub(super) struct Rest {
 
 impl Rest {
     pub(super) fn new(
-        tool: ToolSpec<'_>,
+        tool: &Tool,
         service: Option<&RestConfig>,
         credentials: &Credentials,
         http: Arc<HttpClient>,
     ) -> Result<Self, String> {
-        let alias = tool.binding.credentials.as_ref().or_else(|| service?.credentials.as_ref());
+        let alias = tool.spec().credentials.as_ref().or_else(|| service?.credentials.as_ref());
         Ok(Self {
             route: Route::new(tool, service)?,
-            map: FieldMap::new(&tool.binding.map)?,
+            map: FieldMap::new(&tool.spec().map)?,
             credential: credentials.optional(alias)?,
             http,
-            finishes_later: tool.finishes_later,
+            finishes_later: tool.finishes_later(),
         })
     }
 

@@ -6,6 +6,7 @@
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use reach_policy::Tool;
 use reach_policy::connector::{BodyFormat, RestConfig};
 use reach_schemas::Risk;
 use url::Url;
@@ -14,7 +15,7 @@ use super::body;
 use crate::connectors::field_map::FieldMap;
 use crate::connectors::http_client::{parse_header_name, parse_headers, parse_url};
 use crate::connectors::template::{Template, check_declared};
-use crate::connectors::{ConnectorError, Request, ToolSpec};
+use crate::connectors::{ConnectorError, Request};
 
 /// All but the unreserved characters of RFC 3986.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
@@ -34,9 +35,9 @@ pub(super) struct Route {
 }
 
 impl Route {
-    pub(super) fn new(tool: ToolSpec<'_>, service: Option<&RestConfig>) -> Result<Self, String> {
-        let binding = tool.binding;
-        let endpoint = binding.endpoint.as_deref().ok_or("it needs an `endpoint`")?;
+    pub(super) fn new(tool: &Tool, service: Option<&RestConfig>) -> Result<Self, String> {
+        let (spec, arguments) = (tool.spec(), tool.argument_names());
+        let endpoint = spec.endpoint.as_deref().ok_or("it needs an `endpoint`")?;
         let address = match service {
             Some(_) if Url::parse(endpoint).is_ok() => {
                 return Err("with a `connector`, `endpoint` is a path such as /orders".to_owned());
@@ -46,32 +47,32 @@ impl Route {
             }
             None => endpoint.to_owned(),
         };
-        let url = Template::parse(&address, tool.arguments)?;
+        let url = Template::parse(&address, &arguments)?;
         let host_is_whole = url.head().split_once("://").is_some_and(|(_, rest)| rest.contains(['/', '?']));
         if url.names().next().is_some() && !host_is_whole {
             return Err(
                 "an argument may stand in the path or the query of `endpoint`, not its host".to_owned()
             );
         }
-        let method = match &binding.method {
+        let method = match &spec.method {
             Some(name) => parse_method(name)?,
-            None if tool.risk == Risk::Read => Method::GET,
+            None if tool.risk() == Risk::Read => Method::GET,
             None => Method::POST,
         };
-        let headers = binding
+        let headers = spec
             .headers
             .iter()
-            .map(|(name, value)| Ok((parse_header_name(name)?, Template::parse(value, tool.arguments)?)))
+            .map(|(name, value)| Ok((parse_header_name(name)?, Template::parse(value, &arguments)?)))
             .collect::<Result<Vec<_>, String>>()?;
-        binding.query.iter().try_for_each(|name| check_declared(name, tool.arguments))?;
+        spec.query.iter().try_for_each(|name| check_declared(name, &arguments))?;
         let placed = url.names().chain(headers.iter().flat_map(|(_, value)| value.names()));
         Ok(Self {
             origin: parse_url(url.head())?.origin().ascii_serialization(),
             fixed_headers: parse_headers(service.iter().flat_map(|service| &service.headers))?,
             placed: placed.map(str::to_owned).collect(),
-            query: binding.query.clone(),
-            body: (!method.is_safe() && method != Method::DELETE).then_some(binding.body),
-            xml_root: tool.name.rsplit('.').next().unwrap_or(tool.name).to_owned(),
+            query: spec.query.clone(),
+            body: (!method.is_safe() && method != Method::DELETE).then_some(spec.body),
+            xml_root: tool.name().rsplit('.').next().unwrap_or(tool.name()).to_owned(),
             method,
             url,
             headers,

@@ -12,6 +12,7 @@ mod statement;
 use std::sync::Arc;
 use std::time::Duration;
 
+use reach_policy::Tool;
 use reach_policy::connector::ServerConfig;
 use reach_schemas::Json;
 use sqlx::pool::PoolOptions;
@@ -19,7 +20,7 @@ use sqlx::pool::PoolOptions;
 use super::field_map::FieldMap;
 use super::output::MAX_REPLY_BYTES;
 use super::shared::Shared;
-use super::{Binder, Connector, ConnectorError, Reply, ToolSpec};
+use super::{Binder, Connector, ConnectorError, Reply};
 use statement::Statement;
 
 const MAX_CONNECTIONS: u32 = 8;
@@ -36,13 +37,13 @@ pub(super) struct Pools {
 }
 
 pub(super) fn bind(
-    tool: ToolSpec<'_>,
+    tool: &Tool,
     server: &ServerConfig,
     binder: &Binder,
 ) -> Result<Arc<dyn Connector>, String> {
-    let statement = Statement::parse(tool.binding.sql.as_deref().ok_or("it needs `sql`")?, tool.arguments)?;
-    let map = FieldMap::new(&tool.binding.map)?;
-    let is_read = tool.risk == reach_schemas::Risk::Read;
+    let statement = Statement::parse(tool.spec().sql.as_deref().ok_or("it needs `sql`")?, &tool.argument_names())?;
+    let map = FieldMap::new(&tool.spec().map)?;
+    let is_read = tool.risk() == reach_schemas::Risk::Read;
     let pools = &binder.lasting.pools;
     match server.url.split_once(':') {
         #[cfg(feature = "sqlite")]

@@ -145,7 +145,7 @@ impl Upstreams {
 
     /// Whether a server is up and lists a tool that tools.yaml rates. `None` for a tool of any other kind.
     pub(crate) async fn probe(&self, tool: &Tool) -> Option<Result<(), String>> {
-        let connector = tool.binding().connector.as_ref()?;
+        let connector = tool.spec().connector.as_ref()?;
         let (upstream, config) = self.0.iter().find(|(upstream, _)| upstream.name == *connector)?;
         let is_it =
             |listed: &rmcp::model::Tool| config.tool_spec(connector, &listed.name).full_name() == tool.name();
