@@ -4,6 +4,9 @@ use compact_str::CompactString;
 
 /// A role, scene or argument name without case, `_`, `-` or spaces.
 pub fn fold_name(name: &str) -> CompactString {
+    if name.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit()) {
+        return name.into();
+    }
     let mut folded = CompactString::default();
     for character in
         name.chars().filter(|character| !matches!(character, '_' | '-') && !character.is_whitespace())

@@ -98,7 +98,7 @@ impl Ruling<'_> {
         let is_granted = |matches: &[Match]| {
             matches.iter().any(|found| found.fit > Fit::Partly && found.set_aside_by.is_none())
         };
-        set.index.visit(self.call.tool, Some(&input.role), |id| {
+        set.index.visit_in_scene(self.call.tool, Some(&input.role), input.scene.as_deref(), |id| {
             let policy = set.get(id);
             let trial = policy.try_on(&input);
             match trial.fit {

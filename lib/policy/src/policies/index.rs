@@ -1,4 +1,4 @@
-//! Finds the policies on a tool for a role, in a time that does not grow with the rest of the set.
+//! Finds the policies on a tool for a role and a scene, in a time that does not grow with the rest of the set.
 
 use compact_str::CompactString;
 use foldhash::HashMap;
@@ -7,6 +7,11 @@ use super::policy::{Policy, PolicyId};
 use super::target::Target;
 use crate::Tool;
 use crate::names::namespaces_of;
+
+/// With more policies than this on one target for one role, a call is not tried on those of every other scene...
+const CROWD: usize = 32;
+/// ...but only on this many to each side of its own, in the order of the scenes' names.
+const NEIGHBOURS: usize = 8;
 
 #[derive(Debug, Default)]
 pub(super) struct Index {
@@ -21,24 +26,72 @@ pub(super) struct Index {
 /// The policies on one target.
 #[derive(Debug, Default)]
 struct Shelf {
-    by_role: HashMap<CompactString, Vec<PolicyId>>,
-    for_any_role: Vec<PolicyId>,
-    all: Vec<PolicyId>,
+    by_role: HashMap<CompactString, Row>,
+    for_any_role: Row,
+    all: Row,
+}
+
+/// The policies on one target for one role.
+#[derive(Debug, Default)]
+struct Row {
+    ids: Vec<PolicyId>,
+    crowd: Option<Box<Crowd>>,
+}
+
+/// The policies of a long row, by scene.
+#[derive(Debug)]
+struct Crowd {
+    for_any_scene: Vec<PolicyId>,
+    /// Sorted. A policy is here once for each of its scenes.
+    by_scene: Vec<(CompactString, PolicyId)>,
 }
 
 impl Shelf {
     fn add(&mut self, id: PolicyId, policy: &Policy) {
-        self.all.push(id);
-        self.for_any_role.extend(policy.roles.is_any().then_some(id));
-        policy.roles.0.iter().for_each(|role| self.by_role.entry(role.clone()).or_default().push(id));
+        self.all.ids.push(id);
+        self.for_any_role.ids.extend(policy.roles.is_any().then_some(id));
+        policy.roles.0.iter().for_each(|role| self.by_role.entry(role.clone()).or_default().ids.push(id));
     }
 
-    fn visit(&self, role: Option<&str>, visit: &mut impl FnMut(PolicyId)) {
-        let (own, shared): (&[_], &[_]) = match role {
-            Some(role) => (self.by_role.get(role).map_or(&[], Vec::as_slice), &self.for_any_role),
-            None => (&self.all, &[]),
+    fn sort_crowds(&mut self, policies: &[Policy]) {
+        for row in self.by_role.values_mut().chain([&mut self.for_any_role]) {
+            row.crowd = (row.ids.len() > CROWD).then(|| Box::new(Crowd::of(&row.ids, policies)));
+        }
+    }
+
+    fn visit(&self, role: Option<&str>, scene: Option<&str>, visit: &mut impl FnMut(PolicyId)) {
+        let rows = match role {
+            Some(role) => [self.by_role.get(role), Some(&self.for_any_role)],
+            None => [Some(&self.all), None],
         };
-        own.iter().chain(shared).copied().for_each(visit);
+        for row in rows.into_iter().flatten() {
+            match row.crowd.as_ref().zip(scene) {
+                Some((crowd, scene)) => crowd.around(scene).into_iter().for_each(&mut *visit),
+                None => row.ids.iter().copied().for_each(&mut *visit),
+            }
+        }
+    }
+}
+
+impl Crowd {
+    fn of(ids: &[PolicyId], policies: &[Policy]) -> Self {
+        let scenes = |id: PolicyId| policies[id].scenes.0.iter().map(move |scene| (scene.clone(), id));
+        let mut by_scene: Vec<_> = ids.iter().copied().flat_map(scenes).collect();
+        by_scene.sort_unstable();
+        let for_any_scene = ids.iter().copied().filter(|id| policies[*id].scenes.is_any()).collect();
+        Self { for_any_scene, by_scene }
+    }
+
+    /// Every policy that could match in `scene`, and a few that would be near misses.
+    fn around(&self, scene: &str) -> Vec<PolicyId> {
+        let start = self.by_scene.partition_point(|(name, _)| name.as_str() < scene);
+        let end = self.by_scene.partition_point(|(name, _)| name.as_str() <= scene);
+        let near = self.by_scene.iter().take(end + NEIGHBOURS).skip(start.saturating_sub(NEIGHBOURS));
+        let mut ids: Vec<_> = near.map(|(_, id)| *id).collect();
+        ids.sort_unstable();
+        ids.dedup();
+        ids.extend(&self.for_any_scene);
+        ids
     }
 }
 
@@ -56,11 +109,25 @@ impl Index {
                 Target::Everything => index.everything.get_or_insert_default().add(id, policy),
             }
         }
+        let named = [&mut index.tools, &mut index.namespaces, &mut index.tags];
+        let shelves = named.into_iter().flat_map(HashMap::values_mut).chain(&mut index.everything);
+        shelves.for_each(|shelf| shelf.sort_crowds(policies));
         index
     }
 
     /// Visits each policy on `tool` once, in no set order: those of a folded role, or those of all roles.
-    pub(super) fn visit(&self, tool: &Tool, role: Option<&str>, mut visit: impl FnMut(PolicyId)) {
+    pub(super) fn visit(&self, tool: &Tool, role: Option<&str>, visit: impl FnMut(PolicyId)) {
+        self.visit_in_scene(tool, role, None, visit);
+    }
+
+    /// As [`visit`](Self::visit), but it may pass over policies that cannot match in a folded scene.
+    pub(super) fn visit_in_scene(
+        &self,
+        tool: &Tool,
+        role: Option<&str>,
+        scene: Option<&str>,
+        mut visit: impl FnMut(PolicyId),
+    ) {
         let tags = &tool.spec().permission_tags;
         let distinct_tags =
             tags.iter().enumerate().filter(|(at, tag)| !tags.iter().take(*at).any(|t| t == *tag));
@@ -68,11 +135,11 @@ impl Index {
             .chain(namespaces_of(tool.name()).filter_map(|namespace| self.namespaces.get(namespace)))
             .chain(distinct_tags.filter_map(|(_, tag)| self.tags.get(tag.as_str())))
             .chain(&self.everything)
-            .for_each(|shelf| shelf.visit(role, &mut visit));
+            .for_each(|shelf| shelf.visit(role, scene, &mut visit));
     }
 
     /// Visits each policy of a folded role, whatever its target.
     pub(super) fn visit_role(&self, role: &str, mut visit: impl FnMut(PolicyId)) {
-        self.all.visit(Some(role), &mut visit);
+        self.all.visit(Some(role), None, &mut visit);
     }
 }
