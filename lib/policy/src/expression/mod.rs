@@ -48,6 +48,9 @@ impl Expression {
         }
         let program = ENVIRONMENT.compile(text).map_err(|errors| {
             let first = errors.errors.first().map_or("", |error| &error.msg);
+            if first.contains("Recursion limit") {
+                return "the expression nests deeper than 96 levels".into();
+            }
             format!("this is not a CEL expression: {}", one_line(first, 160))
         })?;
         let (tree, mut survey) = (program.expression().clone(), Survey::default());
