@@ -1,5 +1,6 @@
 //! `reach init`, `reach check`, `reach policy` and `reach tools import`.
 
+mod by_trace;
 mod check;
 mod import;
 mod init;

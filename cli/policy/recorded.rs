@@ -11,8 +11,9 @@ use reach_policy::{GrantedTools, Impact, ShiftGroup, Usage};
 use reach_schemas::audit::AuditFilter;
 use reach_schemas::text::visible;
 use reach_schemas::time::{Edge, parse_bound};
-use reach_schemas::{Step, StepKind, Timestamp};
+use reach_schemas::{Event, Step, StepKind, Timestamp};
 
+use super::by_trace::ByTrace;
 use super::{Common, counted};
 use crate::shared::local::has_server;
 use crate::shared::{Exit, client, output};
@@ -76,12 +77,13 @@ impl Recorded {
             step.time.is_none_or(|time| period.contains(&time))
                 && (self.agent.is_none() || self.agent == step.agent_id)
         };
-        let mut events = Vec::new();
+        let mut events = ByTrace::default();
         for path in &self.files {
             let cannot_read = || format!("cannot read {}", path.display());
             for event in read::events(File::open(path).with_context(cannot_read)?) {
                 match event {
-                    Ok(event) => events.push(event),
+                    // No policy sees a result, or what a model wrote.
+                    Ok(event) => events.push(Event { output_snapshot: None, model_output: None, ..event })?,
                     Err(error @ ReadError::Record { .. }) => {
                         writeln!(io::stderr(), "{}: {}", path.display(), visible(&error.to_string()))?;
                     }
@@ -89,10 +91,11 @@ impl Recorded {
                 }
             }
         }
-        for chain in reach_analysis::chains(events) {
-            chain.steps.into_iter().filter(is_wanted).for_each(|step| visit(&chain.trace_id, step));
-        }
-        Ok(())
+        events.finish(&mut |events| {
+            for chain in reach_analysis::chains(events) {
+                chain.steps.into_iter().filter(is_wanted).for_each(|step| visit(&chain.trace_id, step));
+            }
+        })
     }
 }
 

@@ -27,12 +27,12 @@ impl Change {
 
 /// The steps that would go otherwise under `rules`. An unchecked call ran, so allowing it is no change.
 pub fn changes(chain: &Chain, rules: &Rules) -> BTreeMap<usize, Change> {
-    let changed = chain.steps.iter().filter_map(|step| match rules.redecide(step) {
-        Redecision::Decided(now) if now.effect != step.decision.effect.max(Effect::Allow) => {
-            Some((step.index, Change::Decision(now)))
+    let changed = chain.steps.iter().filter_map(|step| {
+        match rules.redecide_unless(step, Some(step.decision.effect.max(Effect::Allow)))? {
+            Redecision::Decided(now) => Some((step.index, Change::Decision(now))),
+            Redecision::CannotTell(why) => Some((step.index, Change::CannotTell(why))),
+            Redecision::NotACall => None,
         }
-        Redecision::CannotTell(why) => Some((step.index, Change::CannotTell(why))),
-        Redecision::Decided(_) | Redecision::NotACall => None,
     });
     changed.collect()
 }

@@ -36,16 +36,24 @@ pub(crate) enum Again<T> {
 impl Rules {
     /// Decides a recorded step again. No tool is called: facts and paths are those recorded.
     pub fn redecide(&self, step: &Step) -> Redecision {
-        match self.rule_again(step, |ruling| ruling.decision()) {
-            Again::Ruled(decision) => Redecision::Decided(Box::new(decision)),
-            Again::NoSuchTool => Redecision::Decided(Box::new(Decision {
-                effect: Effect::Deny,
-                reason: Some(format!("tools.yaml has no tool {}", step.tool)),
-                ..Decision::default()
-            })),
-            Again::CannotTell(why) => Redecision::CannotTell(why),
-            Again::NotACall => Redecision::NotACall,
-        }
+        self.redecide_unless(step, None).unwrap_or(Redecision::NotACall)
+    }
+
+    /// The same, or `None` if the effect would be `expected`, which saves putting it into words.
+    pub fn redecide_unless(&self, step: &Step, expected: Option<Effect>) -> Option<Redecision> {
+        let is_news = |effect| Some(effect) != expected;
+        let decision =
+            match self.rule_again(step, |ruling| is_news(ruling.effect()).then(|| ruling.decision())) {
+                Again::Ruled(decision) => decision,
+                Again::NoSuchTool => is_news(Effect::Deny).then(|| Decision {
+                    effect: Effect::Deny,
+                    reason: Some(format!("tools.yaml has no tool {}", step.tool)),
+                    ..Decision::default()
+                }),
+                Again::CannotTell(why) => return Some(Redecision::CannotTell(why)),
+                Again::NotACall => return Some(Redecision::NotACall),
+            };
+        Some(Redecision::Decided(Box::new(decision?)))
     }
 
     pub(crate) fn rule_again<T>(&self, step: &Step, read: impl FnOnce(&Ruling<'_>) -> T) -> Again<T> {
