@@ -1,9 +1,11 @@
-//! Removes the fields that a policy hides: at any depth, in any spelling, and from errors too.
+//! Removes the fields that a policy hides: at any depth, in any spelling, and from plain text and errors too.
 
 use std::collections::BTreeSet;
 
 use reach_policy::fold_name;
 use reach_schemas::Json;
+use reach_schemas::json::{TokenKind, tokens};
+use reach_schemas::text::prefix;
 
 use super::tree::Node;
 
@@ -26,6 +28,15 @@ impl<'a> Hidden<'a> {
 
     fn walk(&self, node: &mut Node, path: &mut Vec<String>, found: &mut Vec<&'a str>) {
         match node {
+            // Text that is the whole result, or a block of MCP's content, may be a record in any layout.
+            Node::Leaf(leaf) if path.is_empty() || path[..] == ["content", "text"] => {
+                let text = tokens(leaf).next().filter(|token| token.kind == TokenKind::String);
+                let text = text.map(|token| token.unquoted()).unwrap_or_default();
+                if let Some((field, kept)) = self.up_to_a_name(&text) {
+                    found.push(field);
+                    *node = Node::text(&kept);
+                }
+            }
             Node::Leaf(_) => {}
             Node::List(items) => items.iter_mut().for_each(|item| self.walk(item, path, found)),
             Node::Embedded(inner, _) => {
@@ -58,14 +69,24 @@ impl<'a> Hidden<'a> {
             body.to_text().into_owned()
         });
         let prose = if body.is_some() { head } else { text };
-        let names_a_field = |word: &&str| {
-            let word = fold_name(word);
-            self.0.iter().filter_map(|(_, parts)| parts.last()).any(|name| word.contains(name.as_str()))
-        };
-        let words = prose
-            .split_inclusive(|character: char| !character.is_alphanumeric() && !"_-".contains(character));
-        let kept: String = words.take_while(|word| !names_a_field(word)).collect();
-        if kept.len() < prose.len() { kept + "[hidden]" } else { kept + &body.unwrap_or_default() }
+        self.up_to_a_name(prose)
+            .map_or_else(|| prose.to_owned() + &body.unwrap_or_default(), |(_, kept)| kept)
+    }
+
+    /// The first hidden field that a text names, and the text before that.
+    fn up_to_a_name(&self, text: &str) -> Option<(&'a str, String)> {
+        let mut kept = 0;
+        for word in
+            text.split_inclusive(|character: char| !character.is_alphanumeric() && !"_-".contains(character))
+        {
+            let folded = fold_name(word);
+            let is_named = |parts: &[String]| parts.last().is_some_and(|name| folded.contains(name.as_str()));
+            if let Some((field, _)) = self.0.iter().find(|(_, parts)| is_named(parts)) {
+                return Some((field, format!("{}[hidden]", prefix(text, kept))));
+            }
+            kept += word.len();
+        }
+        None
     }
 }
 

@@ -100,6 +100,19 @@ mod tests {
     }
 
     #[test]
+    fn plain_text_stops_where_it_names_a_hidden_field() {
+        let shown = |result: Value| hiding(&["phone"]).apply(&result.into(), None, 1000).data.to_value();
+        assert_eq!(shown(json!("name,Phone\nann,555")), json!("name,[hidden]"));
+        assert_eq!(
+            shown(json!({"content": [{"type": "text", "text": "ann, phone 555"}]})),
+            json!({"content": [{"type": "text", "text": "ann, [hidden]"}]})
+        );
+        for harmless in [json!("ann is in"), json!({"note": "phone her"})] {
+            assert_eq!(shown(harmless.clone()), harmless);
+        }
+    }
+
+    #[test]
     fn an_error_carries_no_hidden_field() {
         let shape = hiding(&["phone"]);
         assert_eq!(
