@@ -80,9 +80,14 @@ impl Call {
         let fingerprint = if was_checked { self.fingerprint() } else { self.fingerprint().turned_away() };
         let text = self.event.output_snapshot.as_ref().map(Json::get).or(self.event.error.as_deref());
         let reply = loops::Reply::new(text, self.event.error.is_some());
-        let record =
-            |detector: &mut loops::Detector| detector.record(&fingerprint, reply, Some(Timestamp::now()));
-        self.core.traces.with(trace_key, |trace| record(&mut trace.detector)).map(|finding| finding.hint)
+        let (finding, polled_for) = self.core.traces.with(trace_key, |trace| {
+            (trace.detector.record(&fingerprint, reply, Some(Timestamp::now())), trace.detector.polled_for())
+        });
+        if let Some(used) = polled_for {
+            let max = self.core.settings.guards.poll_budget.0;
+            self.note_limit(loops::POLL_BUDGET, None, used.as_secs_f64().ceil(), max.as_secs_f64(), false);
+        }
+        finding.map(|finding| finding.hint)
     }
 
     fn check_time(&mut self, entry: &Entry, action: &Action) -> Result<(), Ending> {

@@ -30,6 +30,9 @@ use circles::{Circles, Standing};
 use repeats::Repeats;
 pub(crate) use replay::find;
 
+/// The limit under which an event records paced polling, in seconds, so that a replay has the guard's own budget.
+pub const POLL_BUDGET: &str = "poll_budget_s";
+
 /// A loop that the agent is in.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Finding {
@@ -73,6 +76,11 @@ impl Detector {
     /// A detector that lets paced polling go on for this long, in place of an hour.
     pub fn with_poll_budget(budget: Duration) -> Self {
         Self { repeats: Repeats::new(budget), circles: Circles::default() }
+    }
+
+    /// How long paced polling has gone on, if that is what the trace is doing.
+    pub fn polled_for(&self) -> Option<Duration> {
+        self.repeats.polled_for()
     }
 
     /// Before a call: the loop for which it should be refused, if there is one.

@@ -62,6 +62,8 @@ struct Stall {
     alarm: Option<LoopKind>,
     polls: u32,
     polling_since: Option<Timestamp>,
+    /// How long paced polling had gone on at the last poll.
+    polled_for: Option<Duration>,
     is_overdue: bool,
 }
 
@@ -100,6 +102,10 @@ impl Repeats {
     /// The number of the present stall.
     pub(super) fn stall(&self) -> u64 {
         self.progress
+    }
+
+    pub(super) fn polled_for(&self) -> Option<Duration> {
+        self.stall.polled_for
     }
 
     pub(super) fn check(&mut self, call: &Call, now: Option<Timestamp>) -> Option<LoopKind> {
@@ -174,7 +180,8 @@ impl Repeats {
         let is_overdue =
             polls >= POLLS_BEFORE_BUDGET && waited.is_some_and(|waited: Duration| waited > self.poll_budget);
         let alarm = is_overdue.then_some(LoopKind::Polling);
-        self.stall = Stall { polls, polling_since, is_overdue, alarm, ..Stall::default() };
+        self.stall =
+            Stall { polls, polling_since, polled_for: waited, is_overdue, alarm, ..Stall::default() };
         alarm
     }
 

@@ -1,12 +1,14 @@
 //! A chain's loops: its steps played through the guard's own rules, and each alarm traced back to its steps.
 
+use std::time::Duration;
+
 use foldhash::{HashMap, HashSet};
 use reach_schemas::text::one_line;
 use reach_schemas::{Code, Effect, Json, Loop, LoopKind, Status, Step, StepKind};
 
 use super::circles::{Circles, Standing};
 use super::repeats::Repeats;
-use super::{Call, Reply};
+use super::{Call, POLL_BUDGET, Reply};
 use crate::chain::{ended, has_code};
 use crate::fingerprint::mix;
 
@@ -88,7 +90,10 @@ fn play(steps: &[&Step]) -> Vec<Played> {
     for key in calls.iter().filter_map(Call::key) {
         recurs.entry(key).and_modify(|recurs| *recurs = true).or_default();
     }
-    let mut repeats = Repeats::default();
+    let mut limits = steps.iter().flat_map(|step| &step.handling).flat_map(|handling| &handling.limits);
+    let budget =
+        limits.find(|limit| limit.limit == POLL_BUDGET).map(|limit| Duration::try_from_secs_f64(limit.max));
+    let mut repeats = budget.and_then(Result::ok).map_or_else(Repeats::default, Repeats::new);
     let play_one = |(step, call): (&&Step, Call)| {
         let (refusal, stall_before) = (repeats.check(&call, step.time), repeats.stall());
         let reply = (!has_code(step, Code::LoopDetected)).then(|| {

@@ -85,6 +85,16 @@ fn paced_polling_goes_on_within_its_budget() {
 }
 
 #[test]
+fn a_replay_has_the_poll_budget_that_the_router_recorded() {
+    let under = |seconds: u64| {
+        let limits = json!({"handling": {"limits": [{"limit": "poll_budget_s", "max": seconds}]}});
+        polls(20, 300, "running").map(move |poll| with(poll, limits.clone()))
+    };
+    assert_no_loop(under(7200));
+    assert_eq!(the_loop(under(1800)).stop_at, Some(8));
+}
+
+#[test]
 fn a_tool_that_sleeps_between_polls_is_no_loop() {
     let sleep = |n: i64| {
         with(
@@ -115,6 +125,7 @@ fn a_refused_poller_may_go_on_once_it_pauses_until_its_own_budget_ends() {
     assert_eq!((0..30).filter(|at| runs(*at)).count(), 7);
     assert!(runs(40) && runs(50) && runs(95));
     assert!(!runs(120));
+    assert_eq!(detector.polled_for(), Some(Duration::from_secs(66)));
 }
 
 #[test]
