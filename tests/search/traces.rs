@@ -113,7 +113,7 @@ fn a_trace_opens_by_prefix_with_the_policies_that_decided_it() {
     assert_eq!(chain["policy_sets"]["abc"]["cap"], "name: cap");
     let saved = Reply::of(server.request(Method::GET, "/api/traces/run%2F1/events", ADMIN_KEY)).expect(200);
     let events = saved.as_str().unwrap().lines().map(|line| reach_schemas::Event::parse(line).unwrap());
-    assert_eq!(json!(reach_analysis::chains(events.collect())), json!([chain]));
+    assert_eq!(json!(reach_analysis::chains(events)), json!([chain]));
 }
 
 #[test]

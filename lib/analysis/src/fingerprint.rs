@@ -79,10 +79,10 @@ impl Part {
                 TokenKind::Close => break,
                 TokenKind::Separator => {}
                 TokenKind::Key => key = Some(token.unquoted()),
+                _ if token.kind != TokenKind::Open && key.take_if(|key| self.ignores(key)).is_some() => {}
                 _ => {
                     let value = self.value(token, rest, depth);
                     state = match key.take() {
-                        Some(key) if token.kind != TokenKind::Open && self.ignores(&key) => state,
                         // A sum does not depend on the order of the fields.
                         Some(key) => state.wrapping_add(xxh3_64_with_seed(key.as_bytes(), value)),
                         None => mix(state, value),
@@ -95,9 +95,9 @@ impl Part {
 
     fn string(self, text: &str, depth: usize) -> u64 {
         let mut rest = tokens(text);
-        match rest.next() {
-            Some(first) if holds_json(text) => self.value(first, &mut rest, depth + 1),
-            _ => self.text(text),
+        match holds_json(text).then(|| rest.next()).flatten() {
+            Some(first) => self.value(first, &mut rest, depth + 1),
+            None => self.text(text),
         }
     }
 

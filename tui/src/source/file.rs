@@ -1,6 +1,6 @@
 //! A file of traces: an export, or anything that the readers of `reach-analysis` take.
 
-use std::io::{self, BufReader};
+use std::io::{BufReader, Read};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -8,6 +8,7 @@ use flate2::read::MultiGzDecoder;
 use reach_analysis::read::{self, ReadError};
 use reach_client::ClientError;
 use reach_schemas::Chain;
+use reach_schemas::text::read_text;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::de::{IoRead, SliceRead};
@@ -16,6 +17,7 @@ use super::{not_found, refusal};
 use crate::format::count;
 
 const MAX_NAMED: usize = 5;
+const MAX_UNPACKED_BYTES: usize = 512 << 20;
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 
 /// The traces of one file.
@@ -66,9 +68,10 @@ impl TraceFile {
 
     /// The same, for a file's content.
     pub fn read(name: String, bytes: &[u8]) -> Result<Self, FileError> {
-        if bytes.starts_with(GZIP_MAGIC) && is_export(IoRead::new(BufReader::new(MultiGzDecoder::new(bytes))))
-        {
-            return match io::read_to_string(MultiGzDecoder::new(bytes)) {
+        let unpacked = || MultiGzDecoder::new(bytes);
+        let start = || IoRead::new(BufReader::new(unpacked().take(MAX_UNPACKED_BYTES as u64)));
+        if bytes.starts_with(GZIP_MAGIC) && is_export(start()) {
+            return match read_text(unpacked(), MAX_UNPACKED_BYTES) {
                 Ok(text) => Self::read(name, text.as_bytes()),
                 Err(error) => Err(FileError { name, cause: error.to_string() }),
             };
@@ -83,7 +86,7 @@ impl TraceFile {
                 .map(renumbered)
                 .collect()
         } else {
-            reach_analysis::chains(read::events(bytes).filter_map(|event| faults.keep(event)).collect())
+            reach_analysis::chains(read::events(bytes).filter_map(|event| faults.keep(event)))
         };
         if chains.is_empty() {
             let cause = faults.first.into_iter().next().unwrap_or_else(|| "it holds no traces".into());

@@ -1,13 +1,12 @@
 //! Sorts events into steps: resends are dropped, conflicts are set aside, and the events of an action unite.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashMapExt};
 use reach_schemas::{Event, Timestamp};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::step::{self, Draft};
 
 /// The events of one step.
-#[derive(Default)]
 pub(super) struct Group {
     pub(super) events: Vec<Event>,
     /// Later events that had the id of one of those, and other content.
@@ -24,35 +23,49 @@ enum Fate {
     ConflictsIn(usize),
 }
 
+impl Fate {
+    fn group(&self) -> Option<usize> {
+        match *self {
+            Self::Resend => None,
+            Self::Joins(group) | Self::ConflictsIn(group) => Some(group),
+        }
+    }
+}
+
 /// One draft a step, in order of first arrival.
+///
+/// A group is drafted as soon as it is whole. Events are large, so holding every group would double the memory.
 pub(super) fn drafts(mut events: Vec<Event>) -> Vec<Draft> {
     // A receipt is not content, and all that is needed of it is the sender.
     let senders: Vec<_> = events.iter_mut().map(|event| Some(event.receipt.take()?.sender)).collect();
     let fates = fates(&events, &senders);
-    let mut groups: Vec<Group> = Vec::with_capacity(events.len());
+    // For each group, how many of its events are still to come.
+    let mut to_come = vec![0_usize; fates.iter().filter_map(Fate::group).max().map_or(0, |last| last + 1)];
+    fates.iter().filter_map(Fate::group).for_each(|group| to_come[group] += 1);
+    let mut drafts: Vec<Draft> = to_come.iter().map(|_| Draft::default()).collect();
+    let mut unfinished: HashMap<usize, Group> = HashMap::default();
     let mut time_at_arrival = None;
     for (event, fate) in events.into_iter().zip(fates) {
-        match fate {
-            Fate::Resend => {}
-            Fate::ConflictsIn(group) => groups[group].conflicts.push(event),
-            Fate::Joins(group) => {
-                time_at_arrival = event.time.or(time_at_arrival);
-                match groups.get_mut(group) {
-                    Some(group) => group.events.push(event),
-                    None => {
-                        groups.push(Group { events: vec![event], conflicts: Vec::new(), time_at_arrival })
-                    }
-                }
-            }
+        let Some(number) = fate.group() else { continue };
+        let joins = matches!(fate, Fate::Joins(_));
+        time_at_arrival = event.time.filter(|_| joins).or(time_at_arrival);
+        let new =
+            || Group { events: Vec::with_capacity(to_come[number]), conflicts: Vec::new(), time_at_arrival };
+        let mut group = unfinished.remove(&number).unwrap_or_else(new);
+        if joins { &mut group.events } else { &mut group.conflicts }.push(event);
+        to_come[number] -= 1;
+        match to_come[number] {
+            0 => drafts[number] = step::draft(group),
+            _ => drop(unfinished.insert(number, group)),
         }
     }
-    groups.into_iter().map(step::draft).collect()
+    drafts
 }
 
 fn fates(events: &[Event], senders: &[Option<String>]) -> Vec<Fate> {
-    let mut first_with_id: HashMap<&str, &Event> = HashMap::default();
+    let mut first_with_id: HashMap<&str, &Event> = HashMap::with_capacity(events.len());
     let mut other_contents: foldhash::HashSet<u64> = foldhash::HashSet::default();
-    let mut group_of_event: HashMap<(Option<&str>, &str), usize> = HashMap::default();
+    let mut group_of_event: HashMap<(Option<&str>, &str), usize> = HashMap::with_capacity(events.len());
     let mut group_of_action: HashMap<&str, usize> = HashMap::default();
     let mut group_count = 0;
     let mut fates = Vec::with_capacity(events.len());

@@ -20,15 +20,14 @@ use crate::{cause, loops};
 /// Folds the events of one trace, given in order of arrival.
 ///
 /// Admin events are not steps, but those that record a policy set supply the text of the policies.
-pub fn chain(events: Vec<Event>) -> Chain {
-    let (admin, events): (Vec<_>, Vec<_>) =
-        events.into_iter().partition(|event| event.kind == EventKind::Admin);
+pub fn chain(mut events: Vec<Event>) -> Chain {
+    let admin: Vec<_> = events.extract_if(.., |event| event.kind == EventKind::Admin).collect();
     let trace_id = events.first().or(admin.first()).map(|event| event.trace_id.clone()).unwrap_or_default();
     build(trace_id, events, &policy_sets(&admin))
 }
 
 /// Folds a mixed list of events into one chain a trace, in the order that the traces first appear.
-pub fn chains(events: Vec<Event>) -> Vec<Chain> {
+pub fn chains(events: impl IntoIterator<Item = Event>) -> Vec<Chain> {
     let mut admin = Vec::new();
     let mut traces: Vec<(String, Vec<Event>)> = Vec::new();
     let mut places: HashMap<String, usize> = HashMap::default();

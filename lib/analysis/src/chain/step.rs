@@ -132,6 +132,8 @@ impl Draft {
     fn add(&mut self, mut event: Event) {
         let step = &mut self.step;
         let decision = event.full_decision();
+        // So that the decision is not parsed again to find the status.
+        (event.decision, event.allowed) = (None, Some(decision.effect != Effect::Deny));
         let detail = |decision: &reach_schemas::Decision| {
             (decision.effect != Effect::Unchecked, decision.policy_set.is_some(), decision.policy.is_some())
         };

@@ -21,14 +21,19 @@ pub(super) fn arrange(mut drafts: Vec<Draft>) -> (Vec<Step>, Option<String>) {
             None => waiting.push((draft, None)),
         }
     }
-    let mut steps = Vec::with_capacity(drafts.len());
-    let mut session_id = None;
-    while let Some((draft, parent)) = waiting.pop() {
-        let index = steps.len();
-        waiting.extend(children[draft].iter().map(|child| (*child, Some(index))));
-        session_id = session_id.or(drafts[draft].session_id.take());
-        steps.push(Step { index, parent, ..std::mem::take(&mut drafts[draft].step) });
+    let (mut index, mut session_id) = (0, None);
+    while let Some((number, parent)) = waiting.pop() {
+        waiting.extend(children[number].iter().map(|child| (*child, Some(index))));
+        let draft = &mut drafts[number];
+        session_id = session_id.or(draft.session_id.take());
+        (draft.step.index, draft.step.parent) = (index, parent);
+        index += 1;
     }
+    // Steps are large and mostly in order already, so they are sorted and collected where they lie.
+    if !drafts.is_sorted_by_key(|draft| draft.step.index) {
+        drafts.sort_by_cached_key(|draft| draft.step.index);
+    }
+    let mut steps: Vec<Step> = drafts.into_iter().map(|draft| draft.step).collect();
     inherit(&mut steps);
     mark_parallel(&mut steps);
     (steps, session_id)
