@@ -101,3 +101,44 @@ impl Debugger {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use portable_pty::{CommandBuilder, PtySize, native_pty_system};
+
+    use super::*;
+
+    const IS_CHILD: &str = "REACH_TEST_PANICS";
+
+    /// The test runs itself again in a pseudo-terminal, and that copy panics in the middle of a session.
+    #[test]
+    fn a_panic_gives_the_terminal_back_and_leaves_its_message() {
+        if std::env::var_os(IS_CHILD).is_some() {
+            let mut session = Session::start().unwrap();
+            session.0.draw(|frame| frame.render_widget("a frame", frame.area())).unwrap();
+            panic!("the planted fault");
+        }
+        let mut command = CommandBuilder::new(std::env::current_exe().unwrap());
+        command.args(["--nocapture", "a_panic_gives_the_terminal_back"]);
+        command.env(IS_CHILD, "1");
+        command.env("RUST_BACKTRACE", "0");
+        let terminal = native_pty_system().openpty(PtySize { rows: 50, ..PtySize::default() }).unwrap();
+        let modes = terminal.master.get_termios().unwrap();
+        let mut child = terminal.slave.spawn_command(command).unwrap();
+        drop(terminal.slave);
+        let mut printed = Vec::new();
+        terminal.master.try_clone_reader().unwrap().read_to_end(&mut printed).unwrap();
+        assert!(!child.wait().unwrap().success());
+        assert!(String::from_utf8_lossy(&printed).contains("frame"));
+
+        let mut emulator = vt100::Parser::new(50, 80, 0);
+        emulator.process(&printed);
+        let screen = emulator.screen();
+        assert!(!(screen.alternate_screen() || screen.hide_cursor() || screen.bracketed_paste()));
+        assert_eq!(screen.mouse_protocol_mode(), vt100::MouseProtocolMode::None);
+        assert_eq!(terminal.master.get_termios().unwrap().local_flags, modes.local_flags);
+        assert!(screen.contents().contains("the planted fault"), "{}", screen.contents());
+    }
+}
