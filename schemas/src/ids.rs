@@ -2,8 +2,13 @@
 
 /// 128 random bits in lower-case hex, which is also a valid W3C trace id.
 pub fn new_id() -> String {
-    let mut digits = [b'0'; 32];
-    // It cannot fail, as the lengths agree. `hex::encode` takes several times as long.
-    hex::encode_to_slice(rand::random::<u128>().to_le_bytes(), &mut digits).ok();
-    str::from_utf8(&digits).unwrap_or_default().into()
+    to_hex(&rand::random::<u128>().to_le_bytes())
+}
+
+/// Lower-case hex, in a fraction of the time that `hex::encode` takes.
+pub fn to_hex(bytes: &[u8]) -> String {
+    let mut digits = vec![0; bytes.len() * 2];
+    // Neither can fail: the lengths agree, and digits are ASCII.
+    hex::encode_to_slice(bytes, &mut digits).ok();
+    String::from_utf8(digits).unwrap_or_default()
 }

@@ -104,7 +104,12 @@ fn string_length(quoted: &[u8]) -> Option<usize> {
 
 pub(super) fn nests_deeper_than(text: &str, max_depth: usize) -> bool {
     let is_container = text.starts_with(['{', '[']);
-    if !is_container || memchr::memchr2_iter(b'{', b'[', text.as_bytes()).nth(max_depth).is_none() {
+    // Each level takes two brackets.
+    let is_long_enough = text.len() > 2 * max_depth;
+    if !is_container
+        || !is_long_enough
+        || memchr::memchr2_iter(b'{', b'[', text.as_bytes()).nth(max_depth).is_none()
+    {
         return false;
     }
     let mut depth = 0_usize;

@@ -114,7 +114,9 @@ impl Redactor {
         let mut content = event.content();
         // The operator's patterns pass over ids, which audit and erasure need to find a person's records.
         for name in content.names.iter_mut().flatten() {
-            if let Some(masked) = mask(name, self.find(name, &[])) {
+            if (!self.secrets.is_empty() || shapes::may_hold_secret(name))
+                && let Some(masked) = mask(name, self.find(name, &[]))
+            {
                 **name = masked;
             }
         }

@@ -34,9 +34,10 @@ const HARMLESS_ENDINGS: &[&str] = &[
 ];
 
 pub(super) fn classify(name: &str) -> Option<SecretKind> {
-    let ends_with_any = |endings: &[&str]| {
-        endings.iter().any(|ending| letters(name).rev().take(ending.len()).eq(ending.bytes().rev()))
-    };
+    // The end of the name is folded once. No ending is as long as this.
+    let mut end = [0; 24];
+    end.iter_mut().rev().zip(letters(name).rev()).for_each(|(slot, letter)| *slot = letter);
+    let ends_with_any = |endings: &[&str]| endings.iter().any(|ending| end.ends_with(ending.as_bytes()));
     // `Pwd` is a connection string's password; `PWD` and `pwd` are a shell's folder.
     if name == "Pwd" || ends_with_any(PASSWORD_ENDINGS) {
         return Some(SecretKind::Password);

@@ -110,9 +110,19 @@ const RESCAN_BYTES: usize = 128;
 /// A JSON escape that can hide a trigger's letters.
 const ESCAPED_LETTERS: [&str; 4] = [r"\u004", r"\u005", r"\u006", r"\u007"];
 
+/// In a text shorter than this, the vectorised search costs more to start than it saves.
+const SHORT_BYTES: usize = 64;
+
 struct Triggers {
-    search: Option<AhoCorasick>,
+    in_short: Option<AhoCorasick>,
+    in_long: Option<AhoCorasick>,
     rule_of_trigger: Vec<usize>,
+}
+
+impl Triggers {
+    fn search_for(&self, text: &str) -> Option<&AhoCorasick> {
+        if text.len() < SHORT_BYTES { &self.in_short } else { &self.in_long }.as_ref()
+    }
 }
 
 static TRIGGERS: LazyLock<Triggers> = LazyLock::new(|| {
@@ -122,10 +132,14 @@ static TRIGGERS: LazyLock<Triggers> = LazyLock::new(|| {
         .flat_map(|(index, rule)| rule.triggers.iter().map(move |&text| (text, index)));
     let (texts, rule_of_trigger): (Vec<_>, Vec<_>) =
         of_rules.chain(ESCAPED_LETTERS.map(|text| (text, RULES.len()))).unzip();
-    Triggers {
-        search: AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(texts).ok(),
-        rule_of_trigger,
-    }
+    let search = |is_vectorised| {
+        AhoCorasick::builder()
+            .match_kind(MatchKind::LeftmostFirst)
+            .prefilter(is_vectorised)
+            .build(&texts)
+            .ok()
+    };
+    Triggers { in_short: search(false), in_long: search(true), rule_of_trigger }
 });
 
 /// Compiled on first use, so that a short command pays only for the rules that it meets.
@@ -133,13 +147,13 @@ static COMPILED: [OnceLock<Option<Regex>>; RULES.len()] = [const { OnceLock::new
 
 /// False only if `text`, plain or as JSON, surely holds no secret and no field named like one.
 pub(super) fn may_hold_secret(text: &str) -> bool {
-    TRIGGERS.search.as_ref().is_none_or(|search| search.is_match(text))
+    TRIGGERS.search_for(text).is_none_or(|search| search.is_match(text))
 }
 
 /// Where the secrets in `text` are.
 pub(super) fn find(text: &str) -> Vec<Range<usize>> {
     let mut triggered = 0_u32;
-    for hit in TRIGGERS.search.iter().flat_map(|search| search.find_iter(text)) {
+    for hit in TRIGGERS.search_for(text).into_iter().flat_map(|search| search.find_iter(text)) {
         triggered |= TRIGGERS.rule_of_trigger.get(hit.pattern().as_usize()).map_or(0, |rule| 1 << rule);
     }
     if triggered & (1 << HEADER_RULE) != 0 {
