@@ -201,11 +201,16 @@ pub(super) async fn insert(database: Database, calls: Vec<NewCall>) -> Result<Ve
 }
 
 pub(super) async fn update(database: Database, moves: Vec<Move>) -> Result<Vec<bool>, StateError> {
+    // Naming the key at all makes SQLite rewrite its index, which is a page more to sync for each row.
+    let freeing = if moves.iter().any(|change| change.to == Phase::Freed) {
+        "key_hash = CASE WHEN moves.phase = 'freed' THEN 'freed:' || moves.id ELSE reach_calls.key_hash END,"
+    } else {
+        ""
+    };
     let sql = |rows| {
         format!(
             "WITH moves (id, phases, phase, due_at, call, outcome) AS (VALUES {}) \
-             UPDATE reach_calls SET phase = moves.phase, due_at = moves.due_at, \
-             key_hash = CASE WHEN moves.phase = 'freed' THEN 'freed:' || moves.id ELSE reach_calls.key_hash END, \
+             UPDATE reach_calls SET phase = moves.phase, due_at = moves.due_at, {freeing} \
              call = CASE WHEN moves.call = '' THEN reach_calls.call ELSE moves.call END, \
              outcome = CASE WHEN moves.outcome = '' THEN reach_calls.outcome ELSE moves.outcome END \
              FROM moves WHERE reach_calls.action_id = moves.id AND reach_calls.call <> '' \

@@ -10,10 +10,12 @@ mod marks;
 #[cfg_attr(not(any(feature = "sqlite", feature = "postgres")), path = "no_sql.rs")]
 mod sql;
 
+use std::fmt::Write;
 use std::path::Path;
 use std::time::Duration;
 
 use reach_schemas::Timestamp;
+use reach_schemas::ids::to_hex;
 use sha2::{Digest, Sha256};
 
 use batcher::Batcher;
@@ -156,7 +158,7 @@ pub(crate) fn digest(parts: &[&str]) -> String {
         hasher.update((part.len() as u64).to_le_bytes());
         hasher.update(part);
     }
-    hex::encode(hasher.finalize().iter().take(20).copied().collect::<Vec<_>>())
+    to_hex(&hasher.finalize()[..20])
 }
 
 pub(crate) fn now_ms() -> i64 {
@@ -174,9 +176,14 @@ pub(crate) fn after(delay: Duration) -> i64 {
 
 /// `($1, $2), ($3, $4)`, for two rows of two columns.
 fn placeholders(rows: usize, columns: usize) -> String {
-    let row = |row: usize| {
-        let numbers: Vec<_> = (1..=columns).map(|column| format!("${}", row * columns + column)).collect();
-        format!("({})", numbers.join(", "))
-    };
-    (0..rows).map(row).collect::<Vec<_>>().join(", ")
+    let mut text = String::with_capacity(rows * columns * 6);
+    for place in 0..rows * columns {
+        let before = match place {
+            0 => "(",
+            _ if place % columns == 0 => "), (",
+            _ => ", ",
+        };
+        write!(text, "{before}${}", place + 1).ok();
+    }
+    text + ")"
 }

@@ -11,8 +11,10 @@ use sqlx::{AnyPool, AssertSqlSafe, ConnectOptions, Executor, Row as _};
 use super::{Param, StateError};
 
 /// `secure_delete` zeroes freed pages, so that erased and expired rows leave no bytes behind.
+/// Keys fall all over their indexes, so a larger cache and fewer checkpoints (16 MB each) save reads and writes.
 const SQLITE_SETUP: &str = "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL; \
-    PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;";
+    PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON; \
+    PRAGMA cache_size = -16000; PRAGMA wal_autocheckpoint = 4000;";
 const POSTGRES_SETUP: &str = "SET statement_timeout = '30s'; SET client_min_messages = warning;";
 const POSTGRES_CONNECTIONS: u32 = 8;
 
