@@ -7,14 +7,16 @@ use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
 use bytes::Bytes;
-use reach_journal::{Error, Journal, Options};
+use reach_journal::{Error, Journal, Options, Reader};
 use reach_schemas::{Event, EventKind, Status};
 use tokio::sync::Mutex;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep_until, timeout};
 
 use super::{Sink, SinkError};
 
 const BATCH_BYTES: usize = 4 << 20;
+/// The least time from one round to the next. Each costs an fsync at the collector, however few its events.
+const PACE: Duration = Duration::from_millis(50);
 /// After this long with nothing to send, what was delivered is deleted from the disk.
 const IDLE: Duration = Duration::from_millis(500);
 /// How often to look for what other processes have left.
@@ -26,13 +28,14 @@ pub(super) struct Delivery {
     journal: Arc<Journal>,
     root: PathBuf,
     sink: Arc<dyn Sink>,
-    /// Keeps the background task and a flush from sending the same records.
-    turn: Mutex<()>,
+    /// Keeps the background task and a flush from sending the same records. It holds the last round's reader,
+    /// since a new one must find its place from the start of the segment.
+    turn: Mutex<Option<Reader>>,
 }
 
 impl Delivery {
     pub(super) fn new(journal: Arc<Journal>, root: PathBuf, sink: Arc<dyn Sink>) -> Self {
-        Self { journal, root, sink, turn: Mutex::new(()) }
+        Self { journal, root, sink, turn: Mutex::new(None) }
     }
 
     pub(super) async fn run(&self) {
@@ -44,6 +47,7 @@ impl Delivery {
         let mut next_adoption = Instant::now();
         loop {
             let is_idle = timeout(IDLE, self.journal.wait_for(self.journal.start())).await.is_err();
+            let next_round = Instant::now() + PACE;
             let adopts = next_adoption <= Instant::now();
             let mut has_failed = false;
             let warn_once = |error: &SinkError, _| {
@@ -58,6 +62,7 @@ impl Delivery {
             if adopts {
                 next_adoption = Instant::now() + ADOPTION_PERIOD;
             }
+            sleep_until(next_round).await;
         }
     }
 
@@ -66,15 +71,15 @@ impl Delivery {
     }
 
     async fn round(&self, deletes: bool, adopts: bool) -> Result<(), SinkError> {
-        let _turn = self.turn.lock().await;
-        self.drain(&self.journal, deletes).await?;
+        let mut turn = self.turn.lock().await;
+        *turn = Some(self.drain(&self.journal, turn.take(), deletes).await?);
         if adopts {
             let root = self.root.clone();
             for folder in blocking(move || Ok(journals_with_records(&root))).await? {
                 // One at a time, so that a process that looks for a free journal finds few locked.
                 let Some(orphan) = blocking(move || Ok(adopt(&folder))).await? else { continue };
-                match self.drain(&orphan, true).await {
-                    Ok(()) => {}
+                match self.drain(&orphan, None, true).await {
+                    Ok(_) => {}
                     // It stays for the next round, and must not hold up this process's own events.
                     Err(error) => tracing::warn!("another process's events still wait: {error}"),
                 }
@@ -84,12 +89,17 @@ impl Delivery {
     }
 
     /// Sends what the journal holds now. With `deletes`, none of that stays on the disk.
-    async fn drain(&self, journal: &Arc<Journal>, deletes: bool) -> Result<(), SinkError> {
+    async fn drain(
+        &self,
+        journal: &Arc<Journal>,
+        reader: Option<Reader>,
+        deletes: bool,
+    ) -> Result<Reader, SinkError> {
         if deletes && journal.oldest_on_disk() < journal.end() {
             journal.roll().await?;
         }
         let end = journal.durable_end();
-        let mut reader = journal.reader(journal.start());
+        let mut reader = reader.unwrap_or_else(|| journal.reader(journal.start()));
         while reader.offset() < end {
             let lines;
             (reader, lines) = blocking(move || {
@@ -104,7 +114,10 @@ impl Delivery {
             self.send(lines.into()).await?;
             release(journal, reader.offset()).await?;
         }
-        if deletes { release(journal, end).await } else { Ok(()) }
+        if deletes {
+            release(journal, end).await?;
+        }
+        Ok(reader)
     }
 
     async fn send(&self, lines: Bytes) -> Result<(), SinkError> {

@@ -10,7 +10,6 @@
 mod delivery;
 mod sink;
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,7 +25,8 @@ use delivery::Delivery;
 pub(crate) use sink::FileSink;
 pub use sink::{Sink, SinkError};
 
-const TYPICAL_EVENT_BYTES: usize = 2048;
+/// Without its result.
+const TYPICAL_EVENT_BYTES: usize = 1000;
 const WAIT_FOR_ROOM: Duration = Duration::from_millis(200);
 const HAND_OVER_PERIOD: Duration = Duration::from_secs(1);
 
@@ -71,18 +71,21 @@ impl Spool {
     ///
     /// Syncing the journal that it returns puts the event on disk. On an error it is appended once there is room.
     pub(crate) fn append(&self, event: &Event) -> Result<Arc<Journal>, Error> {
-        let mut line = Vec::with_capacity(TYPICAL_EVENT_BYTES);
+        let result_bytes = event.output_snapshot.as_ref().map_or(0, |result| result.get().len());
+        let mut line = Vec::with_capacity(TYPICAL_EVENT_BYTES + result_bytes);
         // Neither can fail: an event's keys are strings, and a vector takes any write.
         serde_json::to_writer(&mut line, event).ok();
         line.pop();
 
         // The number is given under the lock, so the journal holds events in the order of their numbers.
         let mut head = self.head.lock();
-        let (source, seq) = (&self.source_id, head.next_seq);
+        let mut digits = itoa::Buffer::new();
+        let (source, seq) = (self.source_id.as_str(), digits.format(head.next_seq));
+        let mut write = |parts: [&str; 5]| parts.iter().for_each(|part| line.extend(part.as_bytes()));
         if event.event_id.is_none() {
-            write!(line, r#","event_id":"{source}-{seq}""#).ok();
+            write([r#","event_id":""#, source, "-", seq, "\""]);
         }
-        write!(line, r#","source_id":"{source}","seq":{seq}}}"#).ok();
+        write([r#","source_id":""#, source, r#"","seq":"#, seq, "}"]);
         head.next_seq += 1;
         let appended = head.journal.append(&line).map(|_| head.journal.clone());
         drop(head);
