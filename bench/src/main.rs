@@ -29,7 +29,7 @@ struct Options {
     /// How often each measurement is taken
     #[arg(long, default_value_t = 3, default_value_if("short", "true", "1"))]
     rounds: usize,
-    /// Events in a burst, and in an import
+    /// Events in a burst and in an import, and calls that are decided again
     #[arg(long, default_value_t = 1_000_000, default_value_if("short", "true", "2000"))]
     events: usize,
     /// Events in the store that queries run on
@@ -63,6 +63,7 @@ enum Suite {
     Queries,
     Bulk,
     Debugger,
+    Recorded,
 }
 
 fn main() -> anyhow::Result<()> {
@@ -77,6 +78,7 @@ fn main() -> anyhow::Result<()> {
             Suite::Queries => suites::queries::run(&options),
             Suite::Bulk => suites::bulk::run(&options),
             Suite::Debugger => suites::debugger::run(&options),
+            Suite::Recorded => suites::recorded::run(&options),
         }?;
     }
     Ok(())

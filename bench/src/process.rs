@@ -80,9 +80,7 @@ impl Process {
     }
 
     fn megabytes(&self, field: &str) -> f64 {
-        let kibibytes =
-            |status: String| status.split_once(field)?.1.split_whitespace().next()?.parse::<f64>().ok();
-        self.read_each("status").filter_map(kibibytes).sum::<f64>() * 1024.0 / 1e6
+        self.read_each("status").filter_map(|status| megabytes_in(&status, field)).sum()
     }
 
     fn read_each(&self, file: &str) -> impl Iterator<Item = String> {
@@ -95,6 +93,12 @@ impl Drop for Process {
     fn drop(&mut self) {
         self.stop();
     }
+}
+
+/// A field of /proc/PID/status.
+pub(crate) fn megabytes_in(status: &str, field: &str) -> Option<f64> {
+    let kibibytes: f64 = status.split_once(field)?.1.split_whitespace().next()?.parse().ok()?;
+    Some(kibibytes * 1024.0 / 1e6)
 }
 
 /// A process and all below it.

@@ -8,7 +8,7 @@ use portable_pty::{CommandBuilder, PtySize, native_pty_system};
 use tempfile::NamedTempFile;
 
 use crate::Options;
-use crate::payloads::{Call, Calls};
+use crate::payloads::{Call, Calls, USUAL_TEXT_BYTES};
 use crate::report::{Unit, alone, quantile, rounds};
 use crate::wire::event_line;
 
@@ -16,8 +16,13 @@ const PATIENCE: Duration = Duration::from_secs(120);
 const KEY_PRESSES: usize = 40;
 
 pub(crate) fn run(options: &Options) -> anyhow::Result<()> {
-    for steps in [10_000, 100_000].map(|steps| options.scaled(steps)) {
-        let calls = Calls::new(options.seed, steps);
+    for (name, steps, text_bytes) in [
+        ("10,000 steps", options.scaled(10_000), USUAL_TEXT_BYTES),
+        ("100,000 steps", options.scaled(100_000), USUAL_TEXT_BYTES),
+        ("50 results of 1 MB", 50, options.scaled(1_000_000)),
+    ] {
+        let mut calls = Calls::new(options.seed, steps);
+        calls.text_bytes = text_bytes;
         let mut file = NamedTempFile::new()?;
         for number in 0..steps {
             let call =
@@ -25,8 +30,8 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<()> {
             file.write_all(event_line(&call).as_bytes())?;
         }
         let [first, next] = rounds(options.rounds, || replay(&file))?;
-        alone(&format!("`replay --file`, {steps} steps: start to first frame"), Unit::Millis, &first)?;
-        alone(&format!("`replay --file`, {steps} steps: key to frame, p95"), Unit::Millis, &next)?;
+        alone(&format!("`replay --file`, {name}: start to first frame"), Unit::Millis, &first)?;
+        alone(&format!("`replay --file`, {name}: key to frame, p95"), Unit::Millis, &next)?;
     }
     Ok(())
 }

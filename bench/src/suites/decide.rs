@@ -16,7 +16,7 @@ use tempfile::TempDir;
 
 use crate::Options;
 use crate::process::timed;
-use crate::report::{Unit, alone, beside, rounds};
+use crate::report::{Unit, beside, rounds};
 
 const NAMESPACES: usize = 20;
 
@@ -63,7 +63,8 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<()> {
             "OPA",
             &opa(options, &workload, folder.path())?,
         )?;
-        alone(&format!("Decide among {name}, and write the explanation as JSON"), Unit::Micros, &written)?;
+        let work = format!("Decide among {name}, and write the explanation as JSON");
+        beside(&work, Unit::Micros, &written, "Cedar", &cedar)?;
     }
     Ok(())
 }

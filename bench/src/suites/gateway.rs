@@ -1,112 +1,221 @@
-//! Read calls through the gateway to a no-op upstream, beside a bare proxy and an MCP proxy.
+//! Read calls through the gateway to an upstream that answers at once, beside a bare proxy and an MCP proxy.
 
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use tempfile::TempDir;
 
+use super::embedded::results;
 use crate::Options;
 use crate::load::{Load, Sent};
-use crate::payloads::CALLS_PER_TRACE;
+use crate::payloads::{CALLS_PER_TRACE, Calls};
 use crate::process::{Process, free_port, timed};
 use crate::report::{Unit, alone, beside, quantile, rounds};
 use crate::server::Server;
 
 const CONNECTIONS: usize = 64;
+const FEW_TOOLS: usize = 10;
 const POLICIES: &str = "policies: [{name: all, effect: allow, namespace: shop, conditions: {role: clerk}}]";
-const ANSWER: &str = r#"return 200 '{"served":"$request_uri"}';"#;
-const PROXY: &str = r#"proxy_pass http://shop; proxy_http_version 1.1; proxy_set_header Connection "";"#;
+/// About 100 bytes, and never the same twice.
+const SMALL_ANSWER: &str = r#"return 200 '{"receipt":"$connection-$connection_requests-$msec","served":"$request_uri","at":"$time_iso8601"}';"#;
+/// One of sixteen files, picked at random. The detour through an error lets a POST have one too.
+const LARGE_ANSWER: &str = "error_page 418 =200 /large/$request_id; return 418; \
+                            location ~ ^/large/(.) { root .; try_files /$1.json =404; }";
+const PROXY: &str = r#"proxy_pass http://shop; proxy_http_version 1.1; proxy_set_header Connection "";
+                       proxy_buffers 8 32k;"#;
+const MCP_META: &str = r#""io.modelcontextprotocol/protocolVersion":"2026-07-28",
+    "io.modelcontextprotocol/clientCapabilities":{},"io.modelcontextprotocol/clientInfo":{"name":"bench","version":"1"}"#;
 
+/// What each request asks for.
 #[derive(Clone, Copy)]
-enum Protocol {
+enum Ask<'a> {
     Http,
     Mcp,
+    McpList,
+    /// A call over HTTP that gives words in place of a tool's name.
+    Intent(&'a Calls),
+}
+
+/// The load on one server.
+struct Client {
+    port: u16,
+    key: String,
+    period: Duration,
 }
 
 pub(crate) fn run(options: &Options) -> anyhow::Result<()> {
+    let words = Calls::new(options.seed, 1);
+    small_results(options, &words)?;
+    large_results(options, &words)?;
+    finding_tools(options, &words)
+}
+
+fn small_results(options: &Options, words: &Calls) -> anyhow::Result<()> {
     let (upstream_port, proxy_port, fastmcp_port) = (free_port()?, free_port()?, free_port()?);
-    let _upstream = nginx(options, upstream_port, upstream_port, "1", ANSWER)?;
+    let _upstream = nginx(options, upstream_port, upstream_port, "1", SMALL_ANSWER)?;
     let _proxy = nginx(options, proxy_port, upstream_port, "auto", PROXY)?;
     let mut fastmcp = Command::new("python");
     fastmcp.arg(options.peers.join("mcp_proxy.py")).arg(fastmcp_port.to_string());
     let _fastmcp = Process::listening(&mut fastmcp, TempDir::new()?, fastmcp_port)?;
 
-    let period = options.period(5000);
-    let through_reach = |tools, protocol, rate| {
-        let server =
-            Server::start(&[("tools.yaml", &tools_yaml(tools, upstream_port)), ("policies.yaml", POLICIES)])?;
-        let (key, _) =
-            timed(&mut server.command(&["keys", "add", "bench", "--can", "call", "--role", "clerk"]))?;
-        let sent = call(server.port, protocol, &key, rate, period)?;
+    let peer = |port, ask, rate| Client::of(options, port).flood(ask, rate, "served");
+    let through_reach = |tools, ask, rate| {
+        let (server, client) = gateway(options, &tools_yaml(words, tools, upstream_port))?;
+        let at_start = server.process.cpu_seconds();
+        let sent = client.flood(ask, rate, "served")?;
         server.wait_for(sent.latencies_ms.len())?;
-        anyhow::Ok(sent)
+        let micros = (server.process.cpu_seconds() - at_start) * 1e6 / sent.latencies_ms.len() as f64;
+        anyhow::Ok((sent.per_second(), micros, sent))
     };
     let p99 = |sent: Sent| quantile(&sent.latencies_ms, 0.99);
-    let [nginx, http, many_tools, added, fastmcp, mcp] = rounds(options.rounds, || {
-        let nginx = call(proxy_port, Protocol::Http, "", None, period)?.per_second();
-        let http = through_reach(10, Protocol::Http, None)?.per_second();
-        let many_tools = through_reach(options.scaled(5000), Protocol::Http, None)?.per_second();
-        let direct = p99(call(upstream_port, Protocol::Http, "", Some(http / 2.0), period)?);
-        let added = p99(through_reach(10, Protocol::Http, Some(http / 2.0))?) - direct;
-        let fastmcp = call(fastmcp_port, Protocol::Mcp, "", None, period)?.per_second();
-        Ok([nginx, http, many_tools, added, fastmcp, through_reach(10, Protocol::Mcp, None)?.per_second()])
+    let [nginx, http, cpu, many_tools, added, fastmcp, mcp] = rounds(options.rounds, || {
+        let nginx = peer(proxy_port, Ask::Http, None)?.per_second();
+        let (http, cpu, _) = through_reach(FEW_TOOLS, Ask::Http, None)?;
+        let (many_tools, ..) = through_reach(options.scaled(5000), Ask::Http, None)?;
+        let direct = p99(peer(upstream_port, Ask::Http, Some(http / 2.0))?);
+        let added = p99(through_reach(FEW_TOOLS, Ask::Http, Some(http / 2.0))?.2) - direct;
+        let fastmcp = peer(fastmcp_port, Ask::Mcp, None)?.per_second();
+        Ok([nginx, http, cpu, many_tools, added, fastmcp, through_reach(FEW_TOOLS, Ask::Mcp, None)?.0])
     })?;
     beside("Gateway, HTTP", Unit::PerSecond, &http, "nginx", &nginx)?;
+    alone("Gateway, HTTP: CPU a call, until it is stored and searchable", Unit::Micros, &cpu)?;
     beside("Gateway, HTTP, 5,000 tools", Unit::PerSecond, &many_tools, "nginx", &nginx)?;
     alone("Gateway, HTTP: p99 added at half load", Unit::Millis, &added)?;
     beside("Gateway, MCP", Unit::PerSecond, &mcp, "nginx", &nginx)?;
     Ok(beside("Gateway, MCP", Unit::PerSecond, &mcp, "FastMCP", &fastmcp)?)
 }
 
-fn call(
-    port: u16,
-    protocol: Protocol,
-    key: &str,
-    rate: Option<f64>,
-    period: Duration,
-) -> anyhow::Result<Sent> {
-    let authorization = format!("Bearer {key}");
-    let headers = [
-        ("content-type", "application/json"),
-        ("authorization", authorization.trim()),
-        ("accept", "application/json, text/event-stream"),
-        ("mcp-protocol-version", "2026-07-28"),
-        ("mcp-method", "tools/call"),
-        ("mcp-name", "shop__get"),
-    ];
-    let (path, headers) = match protocol {
-        Protocol::Http => ("/v1/actions", &headers[..2]),
-        Protocol::Mcp => ("/mcp", &headers[..]),
+fn large_results(options: &Options, words: &Calls) -> anyhow::Result<()> {
+    let (upstream_port, proxy_port) = (free_port()?, free_port()?);
+    let upstream = nginx(options, upstream_port, upstream_port, "1", LARGE_ANSWER)?;
+    let _proxy = nginx(options, proxy_port, upstream_port, "auto", PROXY)?;
+    // Its worker may run as another user.
+    fs::set_permissions(upstream.folder(), Permissions::from_mode(0o755))?;
+    for (digit, result) in results(options, 16, 100_000)?.iter().enumerate() {
+        fs::write(upstream.folder().join(format!("{digit:x}.json")), result.get())?;
+    }
+    // Shorter, as each second of calls leaves the collector many seconds of words to index.
+    let period = options.period(1000);
+    let per_second = |client, ask| Client { period, ..client }.flood(ask, None, "receipt");
+    let through_reach = |ask| {
+        let (server, client) = gateway(options, &tools_yaml(words, FEW_TOOLS, upstream_port))?;
+        let sent = per_second(client, ask)?;
+        server.wait_for(sent.latencies_ms.len())?;
+        anyhow::Ok(sent.per_second())
     };
-    let started = Instant::now();
-    let bodies = (1..)
-        .take_while(|&number| number == 1 || started.elapsed() < period)
-        .map(|number| body(protocol, number));
-    Load { port, path, headers, connections: CONNECTIONS, rate, expect: "served" }.post(bodies)
+    let [nginx, http, mcp] = rounds(options.rounds, || {
+        let nginx = per_second(Client::of(options, proxy_port), Ask::Http)?.per_second();
+        Ok([nginx, through_reach(Ask::Http)?, through_reach(Ask::Mcp)?])
+    })?;
+    beside("Gateway, HTTP, 100 KB results", Unit::PerSecond, &http, "nginx", &nginx)?;
+    Ok(beside("Gateway, MCP, 100 KB results", Unit::PerSecond, &mcp, "nginx", &nginx)?)
 }
 
-fn body(protocol: Protocol, number: usize) -> Bytes {
+fn finding_tools(options: &Options, words: &Calls) -> anyhow::Result<()> {
+    let upstream_port = free_port()?;
+    let _upstream = nginx(options, upstream_port, upstream_port, "1", SMALL_ANSWER)?;
+    for (name, count) in [("10 tools", FEW_TOOLS), ("5,000 tools", options.scaled(5000))] {
+        let (_server, client) = gateway(options, &tools_yaml(words, count, upstream_port))?;
+        let client = Client { period: options.period(1000), ..client };
+        let median =
+            |ask, expect| anyhow::Ok(quantile(&client.send(ask, 1, None, expect)?.latencies_ms, 0.5));
+        let last_tool = format!("shop__other_{}", count - 1);
+        let [list, intent] = rounds(options.rounds, || {
+            Ok([median(Ask::McpList, &last_tool)?, median(Ask::Intent(words), "/items/")?])
+        })?;
+        alone(&format!("MCP `tools/list`, {name}"), Unit::Millis, &list)?;
+        alone(&format!("A call by intent, {name}"), Unit::Millis, &intent)?;
+    }
+    Ok(())
+}
+
+fn gateway(options: &Options, tools: &str) -> anyhow::Result<(Server, Client)> {
+    let server = Server::start(&[("tools.yaml", tools), ("policies.yaml", POLICIES)])?;
+    let (key, _) = timed(&mut server.command(&["keys", "add", "bench", "--can", "call", "--role", "clerk"]))?;
+    let client = Client { key, ..Client::of(options, server.port) };
+    Ok((server, client))
+}
+
+impl Client {
+    fn of(options: &Options, port: u16) -> Self {
+        Self { port, key: String::new(), period: options.period(5000) }
+    }
+
+    fn flood(&self, ask: Ask<'_>, rate: Option<f64>, expect: &str) -> anyhow::Result<Sent> {
+        self.send(ask, CONNECTIONS, rate, expect)
+    }
+
+    fn send(
+        &self,
+        ask: Ask<'_>,
+        connections: usize,
+        rate: Option<f64>,
+        expect: &str,
+    ) -> anyhow::Result<Sent> {
+        let authorization = format!("Bearer {}", self.key);
+        let headers = [
+            ("content-type", "application/json"),
+            ("authorization", authorization.trim()),
+            ("accept", "application/json, text/event-stream"),
+            ("mcp-protocol-version", "2026-07-28"),
+            ("mcp-method", if matches!(ask, Ask::McpList) { "tools/list" } else { "tools/call" }),
+            ("mcp-name", "shop__get"),
+        ];
+        let (path, headers) = match ask {
+            Ask::Http | Ask::Intent(_) => ("/v1/actions", &headers[..2]),
+            Ask::McpList => ("/mcp", &headers[..5]),
+            Ask::Mcp => ("/mcp", &headers[..]),
+        };
+        let started = Instant::now();
+        let bodies = (1..)
+            .take_while(|&number| number == 1 || started.elapsed() < self.period)
+            .map(|number| body(ask, number));
+        Load { port: self.port, path, headers, connections, rate, expect }.post(bodies)
+    }
+}
+
+fn body(ask: Ask<'_>, number: usize) -> Bytes {
     let trace = number / CALLS_PER_TRACE + 1;
-    Bytes::from(match protocol {
-        Protocol::Http => {
+    Bytes::from(match ask {
+        Ask::Http => {
             format!(r#"{{"type":"shop.get","payload":{{"id":{number}}},"trace_id":"{trace:032x}"}}"#)
         }
-        Protocol::Mcp => format!(
+        Ask::Intent(words) => {
+            format!(
+                r#"{{"intent":"show me {}","payload":{{"id":{number}}}}}"#,
+                subject(words, number % FEW_TOOLS)
+            )
+        }
+        Ask::McpList => {
+            format!(
+                r#"{{"jsonrpc":"2.0","id":{number},"method":"tools/list","params":{{"_meta":{{{MCP_META}}}}}}}"#
+            )
+        }
+        Ask::Mcp => format!(
             r#"{{"jsonrpc":"2.0","id":{number},"method":"tools/call","params":{{"name":"shop__get",
-            "arguments":{{"id":{number}}},"_meta":{{"traceparent":"00-{trace:032x}-{number:016x}-01",
-            "io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{{}},
-            "io.modelcontextprotocol/clientInfo":{{"name":"bench","version":"1"}}}}}}}}"#
+            "arguments":{{"id":{number}}},"_meta":{{"traceparent":"00-{trace:032x}-{number:016x}-01",{MCP_META}}}}}}}"#
         ),
     })
 }
 
-fn tools_yaml(count: usize, port: u16) -> String {
-    let names = std::iter::once("get".into()).chain((1..count).map(|number| format!("other_{number}")));
-    let tools = names.map(|name| {
+/// What a tool reads: two rare words, and one that it shares with a fiftieth of the others.
+fn subject(words: &Calls, tool: usize) -> String {
+    let [first, second, shared] =
+        [50_000 + tool, 100_000 + tool, 1000 + tool % 50].map(|rank| words.word(rank));
+    format!("the {first} {second} of a {shared}")
+}
+
+/// Only the first ten are ever asked for, and only they lead to `/items/`.
+fn tools_yaml(words: &Calls, count: usize, port: u16) -> String {
+    let tools = (0..count).map(|number| {
+        let name = if number == 0 { "get".into() } else { format!("other_{number}") };
+        let (subject, path) = (subject(words, number), if number < FEW_TOOLS { "items" } else { "wrong" });
         format!(
-            "  - {{name: {name}, namespace: shop, description: Reads an item., method: GET, \
-             endpoint: 'http://127.0.0.1:{port}/items/{{id}}', parameters: {{id: {{type: integer, required: true}}}}}}\n"
+            "  - {{name: {name}, namespace: shop, description: Reads {subject}., method: GET, \
+             endpoint: 'http://127.0.0.1:{port}/{path}/{{id}}', parameters: {{id: {{type: integer, required: true}}}}}}\n"
         )
     });
     format!("tools:\n{}", tools.collect::<String>())
@@ -120,12 +229,12 @@ fn nginx(
     answer: &str,
 ) -> anyhow::Result<Process> {
     let folder = TempDir::new()?;
-    let config = std::fs::read_to_string(options.peers.join("nginx.conf"))?
+    let config = fs::read_to_string(options.peers.join("nginx.conf"))?
         .replace("$PORT", &port.to_string())
         .replace("$UPSTREAM", &upstream_port.to_string())
         .replace("$WORKERS", workers)
         .replace("$ANSWER", answer);
-    std::fs::write(folder.path().join("nginx.conf"), config)?;
+    fs::write(folder.path().join("nginx.conf"), config)?;
     Process::listening(
         Command::new("nginx").args(["-p", ".", "-e", "stderr", "-c", "nginx.conf"]),
         folder,

@@ -7,3 +7,4 @@ pub(crate) mod embedded;
 pub(crate) mod gateway;
 pub(crate) mod ingest;
 pub(crate) mod queries;
+pub(crate) mod recorded;
