@@ -37,7 +37,7 @@ impl Router {
 
     /// Makes one call. Dropping the future cancels a read, never a write that has begun; both are recorded.
     pub async fn call(&self, caller: &Caller, action: Action) -> Outcome {
-        self.call_with(caller, action, CallOptions::default()).await
+        pipeline::start(&self.core, caller, action, CallOptions::default()).await
     }
 
     /// As [`call`](Self::call), with what a transport knows besides.

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use futures_util::{Stream, TryStreamExt};
-use reach_schemas::root_cause;
 use reach_schemas::api::ErrorReply;
+use reach_schemas::root_cause;
 use reach_schemas::text::one_line;
 use reqwest::header::{AUTHORIZATION, HeaderValue};
 use reqwest::{Method, RequestBuilder, Response, redirect};

@@ -118,12 +118,8 @@ impl Binder {
 
     fn connector_of(&self, tool: &Tool) -> Result<Arc<dyn Connector>, String> {
         let spec = tool.spec();
-        let ways = [
-            spec.endpoint.is_some(),
-            !spec.command.is_empty(),
-            spec.sql.is_some(),
-            spec.subject.is_some(),
-        ];
+        let ways =
+            [spec.endpoint.is_some(), !spec.command.is_empty(), spec.sql.is_some(), spec.subject.is_some()];
         if ways.into_iter().filter(|given| *given).count() > 1 {
             return Err("give only one of `endpoint`, `command`, `sql` and `subject`".to_owned());
         }

@@ -45,9 +45,7 @@ impl Command {
             return Err(format!("an argument inside a shell script would be run as code; {way_out}"));
         }
         let mut place = place.clone();
-        place
-            .secrets
-            .extend(tool.spec().credentials.clone().map(|alias| ("REACH_CREDENTIAL".into(), alias)));
+        place.secrets.extend(tool.spec().credentials.clone().map(|alias| ("REACH_CREDENTIAL".into(), alias)));
         let launcher = Launcher::new(program, &place, credentials, config_dir)?;
         Ok(Self { launcher, words, map: FieldMap::new(&tool.spec().map)? })
     }

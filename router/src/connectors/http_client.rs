@@ -50,7 +50,8 @@ pub(crate) fn transport_error(error: reqwest::Error) -> ConnectorError {
 }
 
 pub(crate) async fn read_body(response: &mut reqwest::Response) -> Result<Vec<u8>, ConnectorError> {
-    let mut body = Vec::new();
+    let promised = response.content_length().unwrap_or_default().min(MAX_REPLY_BYTES as u64);
+    let mut body = Vec::with_capacity(promised as usize);
     while let Some(chunk) = response.chunk().await.map_err(transport_error)? {
         if body.len() + chunk.len() > MAX_REPLY_BYTES {
             return Err(too_large());

@@ -84,7 +84,10 @@ pub(super) async fn outcome(
 }
 
 fn encode(outcome: &Outcome) -> Result<Bytes, ApiError> {
-    serde_json::to_vec(outcome).map(Bytes::from).map_err(ApiError::unavailable)
+    const FIELD_BYTES: usize = 256;
+    let mut body = Vec::with_capacity(FIELD_BYTES + outcome.data.as_ref().map_or(0, |data| data.get().len()));
+    serde_json::to_writer(&mut body, outcome).map_err(ApiError::unavailable)?;
+    Ok(body.into())
 }
 
 fn reply(status: StatusCode, outcome: Bytes) -> Response {

@@ -1,6 +1,7 @@
 //! W3C trace context: read from a caller, and passed on to tools.
 
 use http::HeaderMap;
+use reach_schemas::ids::to_hex;
 use sha2::{Digest, Sha256};
 
 /// The longest `tracestate` that is passed on.
@@ -57,17 +58,17 @@ impl TraceContext {
 
     /// The trace id, in lower-case hex.
     pub fn trace_id(&self) -> String {
-        hex::encode(self.trace_id)
+        to_hex(&self.trace_id)
     }
 
     /// The id of the span, in lower-case hex.
     pub fn span_id(&self) -> String {
-        hex::encode(self.span_id)
+        to_hex(&self.span_id)
     }
 
     /// The value of the `traceparent` header.
     pub fn traceparent(&self) -> String {
-        format!("00-{}-{}-{:02x}", self.trace_id(), self.span_id(), self.flags)
+        ["00", &self.trace_id(), &self.span_id(), &to_hex(&[self.flags])].join("-")
     }
 
     /// The value of the `tracestate` header.

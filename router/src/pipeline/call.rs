@@ -140,7 +140,8 @@ impl Call {
         event
     }
 
-    pub(crate) fn record(mut self) {
+    /// Spools the event. Nothing may use the call after that.
+    pub(super) fn record(&mut self) {
         let mut event = std::mem::take(&mut self.event);
         self.seal(&mut event);
         self.core.emit(&event);

@@ -52,7 +52,10 @@ impl Call {
     ) -> Result<(), Ending> {
         self.core.check_open()?;
         self.stored.is_read = entry.tool.risk() == Risk::Read;
-        if self.stored.is_read && permit.approvers.is_none() && !entry.tool.finishes_later() && self.claim.is_none()
+        if self.stored.is_read
+            && permit.approvers.is_none()
+            && !entry.tool.finishes_later()
+            && self.claim.is_none()
         {
             return Ok(());
         }

@@ -16,7 +16,7 @@ const MAX_ERROR_CHARS: usize = 300;
 
 impl Call {
     /// Ends a call that came through the stages.
-    pub(crate) async fn end(mut self, ending: Ending) -> Outcome {
+    pub(crate) async fn end(&mut self, ending: Ending) -> Outcome {
         let mut outcome = self.shape(&ending);
         self.core.count(outcome.code);
         if self.claim.take().is_some() {

@@ -40,25 +40,28 @@ use crate::{CallOptions, Caller};
 /// - The decision comes before the claim, so a key replays an outcome only to a caller who is still allowed.
 /// - The claim comes before the guards, so a replay uses up no limit and is never taken for a loop.
 /// - The guards come before approval, so nobody is asked about a call that could not run.
-async fn stages(call: &mut Call, caller: &Caller, mut action: Action) -> Result<Ending, Ending> {
-    call.identify(caller, &action).await?;
+async fn stages(call: &mut Call, caller: &Caller, action: &mut Action) -> Result<Ending, Ending> {
+    call.identify(caller, action).await?;
     if action.tool.as_deref() == Some(PROGRESS_TOOL) {
         return Box::pin(call.report_progress(caller, &action.payload)).await;
     }
     let registry = call.registry.clone();
-    let entry = call.resolve(&registry, caller, &mut action).await?;
-    let args = call.normalise(entry, &mut action)?;
+    let entry = call.resolve(&registry, caller, action).await?;
+    let args = call.normalise(entry, action)?;
     let permit = call.decide(entry, caller, args).await?;
-    call.claim(entry, &permit, &action).await?;
-    let admission = call.guard(entry, &permit, &action).await?;
-    call.approve(&permit, caller, &action).await?;
-    call.execute(entry, &permit, &action, admission).await
+    call.claim(entry, &permit, action).await?;
+    let admission = call.guard(entry, &permit, action).await?;
+    call.approve(&permit, caller, action).await?;
+    call.execute(entry, &permit, action, admission).await
 }
 
 /// Runs the stages, then shapes and records whichever way they ended.
-pub(crate) async fn run(mut call: Call, caller: Caller, action: Action) -> Outcome {
-    let (Ok(ending) | Err(ending)) = stages(&mut call, &caller, action).await;
-    call.end(ending).await
+#[expect(clippy::manual_async_fn, reason = "an `async fn` would hold two copies of its large arguments")]
+pub(crate) fn run(mut call: Call, caller: Caller, mut action: Action) -> impl Future<Output = Outcome> {
+    async move {
+        let (Ok(ending) | Err(ending)) = stages(&mut call, &caller, &mut action).await;
+        call.end(ending).await
+    }
 }
 
 pub(crate) fn start(core: &Arc<Core>, caller: &Caller, mut action: Action, options: CallOptions) -> Running {

@@ -41,7 +41,8 @@ pub(super) fn bind(
     server: &ServerConfig,
     binder: &Binder,
 ) -> Result<Arc<dyn Connector>, String> {
-    let statement = Statement::parse(tool.spec().sql.as_deref().ok_or("it needs `sql`")?, &tool.argument_names())?;
+    let statement =
+        Statement::parse(tool.spec().sql.as_deref().ok_or("it needs `sql`")?, &tool.argument_names())?;
     let map = FieldMap::new(&tool.spec().map)?;
     let is_read = tool.risk() == reach_schemas::Risk::Read;
     let pools = &binder.lasting.pools;

@@ -26,7 +26,7 @@ impl Visit<'_> {
         traces: &InferredTraces,
     ) -> Result<CallToolResponse, ErrorData> {
         if let Some(action_id) = &request.request_state {
-            return self.resume(action_id, request.input_responses).await;
+            return Box::pin(self.resume(action_id, request.input_responses)).await;
         }
         let situation = self.situation()?;
         let options = CallOptions {
@@ -63,7 +63,7 @@ impl Visit<'_> {
             self.deliver(&self.own_outcome(&action_id).await?).await?;
         }
         match outcome.status {
-            Status::Pending => self.follow(outcome).await,
+            Status::Pending => Box::pin(self.follow(outcome)).await,
             // A plain read is not kept, so there is nothing to mark.
             _ if tool.is_none_or(|tool| tool.risk() == Risk::Read) => Ok(to_result(&outcome).into()),
             _ => self.deliver(&outcome).await.map(Into::into),

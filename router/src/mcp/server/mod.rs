@@ -88,7 +88,8 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: Context,
     ) -> Result<CallToolResponse, ErrorData> {
-        self.visit(&context)?.call(request, &self.traces).await
+        // rmcp copies each request's future several times over, so the large ones are boxed.
+        Box::pin(self.visit(&context)?.call(request, &self.traces)).await
     }
 
     async fn get_task(&self, request: GetTaskParams, context: Context) -> Result<GetTaskResult, ErrorData> {
@@ -101,7 +102,7 @@ impl ServerHandler for Server {
     }
 
     async fn cancel_task(&self, request: CancelTaskParams, context: Context) -> Result<(), ErrorData> {
-        self.visit(&context)?.cancel_task(&request.task_id).await
+        Box::pin(self.visit(&context)?.cancel_task(&request.task_id)).await
     }
 
     /// A client with a session hears of changes without asking.

@@ -4,10 +4,11 @@
 
 use std::time::Duration;
 
-use foldhash::HashMap;
 use parking_lot::Mutex;
 use reach_schemas::ids::new_id;
 use tokio::time::Instant;
+
+use crate::guards::{Recent, key_of};
 
 /// A pause this long ends a trace.
 const PAUSE: Duration = Duration::from_secs(10 * 60);
@@ -21,22 +22,20 @@ struct Run {
     calls: u32,
 }
 
-#[derive(Default)]
-pub(super) struct InferredTraces(Mutex<HashMap<u128, Run>>);
+pub(super) struct InferredTraces(Mutex<Recent<Run>>);
+
+impl Default for InferredTraces {
+    fn default() -> Self {
+        Self(Recent::new(MAX_CLIENTS).into())
+    }
+}
 
 impl InferredTraces {
     /// The trace for the next call of the client that these marks tell from the others.
     pub(super) fn next(&self, marks: &[Option<&str>]) -> String {
-        let client = xxhash_rust::xxh3::xxh3_128(reach_schemas::Json::of(marks).get().as_bytes());
-        let now = Instant::now();
-        let mut runs = self.0.lock();
-        if runs.len() >= MAX_CLIENTS && !runs.contains_key(&client) {
-            let mut times: Vec<Instant> = runs.values().map(|run| run.last_call).collect();
-            let median = *times.select_nth_unstable(MAX_CLIENTS / 2).1;
-            runs.retain(|_, run| run.last_call > median);
-        }
+        let (now, mut runs) = (Instant::now(), self.0.lock());
         let fresh = || Run { trace_id: new_id(), last_call: now, calls: 0 };
-        let run = runs.entry(client).or_insert_with(fresh);
+        let run = runs.entry(key_of(marks), fresh);
         if now - run.last_call > PAUSE || run.calls == MAX_CALLS {
             *run = fresh();
         }
