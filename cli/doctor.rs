@@ -12,8 +12,8 @@ use serde::Serialize;
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::policy::counted;
 use crate::serve::{self, Serve};
+use crate::shared::output::counted;
 use crate::shared::{Exit, local, output};
 
 /// With less free space than this, ClickHouse soon cannot merge.

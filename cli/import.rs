@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
 use bytes::Bytes;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::ProgressBar;
 use reach_analysis::read::{self, ReadError};
 use reach_client::{Client, ClientError};
 use reach_schemas::api::IngestReply;
@@ -16,7 +16,7 @@ use reach_schemas::text::visible;
 use serde::Serialize;
 use tokio::sync::mpsc;
 
-use crate::shared::{self, Exit, output};
+use crate::shared::{self, Exit, output, progress};
 
 const BATCH_BYTES: usize = 4 << 20;
 const BATCH_RECORDS: usize = 5000;
@@ -68,8 +68,7 @@ pub(crate) async fn run(Command::Import { files, json }: Command) -> anyhow::Res
     // A mistyped name stops the command before anything is stored.
     let sizes = files.iter().map(|path| size(path)).collect::<anyhow::Result<Vec<u64>>>()?;
     let client = shared::client()?;
-    let style = ProgressStyle::with_template("{wide_bar} {bytes} of {total_bytes}, {eta} left")?;
-    let bar = ProgressBar::new(sizes.iter().sum()).with_style(style).with_finish(ProgressFinish::AndClear);
+    let bar = progress::bytes(sizes.iter().sum());
     let mut report = Report::default();
     for path in &files {
         let imported = import(path, &client, &bar, &mut report).await;
@@ -146,6 +145,10 @@ fn pack(source: impl Read, batches: &mpsc::Sender<Batch>) -> Option<()> {
     while let Some(event) = events.next() {
         match event {
             Ok(mut event) => {
+                // A file may hold only some of a router's events, and `verify` would take the rest for lost.
+                if let Some(seq) = event.seq.take() {
+                    event.extra.insert("source_seq".into(), reach_schemas::Json::of(&seq));
+                }
                 let mut text = serde_json::to_vec(&event).ok()?;
                 if text.len() >= MAX_REQUEST_BYTES {
                     event.cut_to_limits();

@@ -12,6 +12,7 @@ mod docs;
 mod doctor;
 mod gateway;
 mod import;
+mod init;
 mod intent;
 mod keys;
 mod mcp;
@@ -40,6 +41,9 @@ enum Command {
     /// See it work: sample agents in a small shop, and the debugger on a run that failed
     #[command(after_help = "Example:\n  reach demo")]
     Demo(demo::Args),
+    /// Write a working configuration to start from
+    #[command(after_help = "Example:\n  reach init my-agent")]
+    Init(init::Args),
     #[command(flatten)]
     Serve(serve::Command),
     /// Check the configuration, the engine, the ports and the disk, and say how to mend each
@@ -85,6 +89,7 @@ fn main() -> ExitCode {
 async fn run(command: Command) -> anyhow::Result<Exit> {
     match command {
         Command::Demo(args) => demo::run(args).await,
+        Command::Init(args) => init::run(args).await,
         Command::Serve(command) => serve::run(command).await,
         Command::Doctor(args) => doctor::run(args).await,
         Command::Debug(command) => debug::run(command).await,

@@ -1,8 +1,10 @@
 //! `reach audit`.
 
+mod destination;
 mod erase;
 mod export;
 mod filter;
+mod hold;
 pub(crate) mod proof;
 mod query;
 
@@ -10,7 +12,8 @@ use std::path::PathBuf;
 
 use reach_schemas::audit::ExportFormat;
 
-use crate::shared::{self, Exit, output};
+use crate::shared::{self, Exit, output, progress};
+use destination::Destination;
 use filter::Filter;
 
 #[derive(clap::Subcommand)]
@@ -53,6 +56,9 @@ pub(crate) enum Audit {
         /// The file to write [default: standard output]
         #[arg(long, short, value_name = "FILE")]
         output: Option<PathBuf>,
+        /// Write its figures and records as JSON
+        #[arg(long)]
+        json: bool,
     },
     /// Print a signed checkpoint of each log, to keep away from the server
     #[command(after_help = "Example:\n  reach audit checkpoint > monday.checkpoint")]
@@ -82,16 +88,23 @@ pub(crate) enum Audit {
     Erase(erase::Arguments),
     /// Legal holds, which block erasure and expiry
     #[command(subcommand, after_help = "Example:\n  reach audit hold add --user u_204 --reason 'case 17'")]
-    Hold(erase::HoldCommand),
+    Hold(hold::Command),
 }
 
 pub(crate) async fn run(Command::Audit(command): Command) -> anyhow::Result<Exit> {
     match *command {
         Audit::Query(arguments) => query::run(arguments).await?,
         Audit::Export { filter, format, output, json } => export::run(filter, format, output, json).await?,
-        Audit::Report { filter, output } => {
-            let page = shared::client()?.audit_report(&filter.into()).await?;
-            export::Destination::write_whole(output.as_deref(), page.as_bytes())?;
+        Audit::Report { filter, output, json } => {
+            let (client, filter) = (shared::client()?, filter.into());
+            let waiting = progress::spinner("The server is writing the report");
+            let report = if json {
+                format!("{}\n", client.audit_report_json(&filter).await?)
+            } else {
+                client.audit_report(&filter).await?
+            };
+            drop(waiting);
+            Destination::write_whole(output.as_deref(), report.as_bytes())?;
         }
         Audit::Checkpoint { json } => {
             let heads = proof::heads().await?;
@@ -106,7 +119,7 @@ pub(crate) async fn run(Command::Audit(command): Command) -> anyhow::Result<Exit
         Audit::Verify(arguments) => return proof::run_verify(arguments).await,
         Audit::Prove(arguments) => proof::run_prove(arguments).await?,
         Audit::Erase(arguments) => return erase::run(arguments).await,
-        Audit::Hold(command) => erase::run_hold(command).await?,
+        Audit::Hold(command) => hold::run(command).await?,
     }
     Ok(Exit::Yes)
 }

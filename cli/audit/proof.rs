@@ -9,9 +9,8 @@ use reach_ledger::{Bundle, PublicKey, SignedCheckpoint, Verifier};
 use reach_schemas::audit::{AuditFilter, LogHeads, Verification};
 use reach_schemas::text::visible;
 
-use super::Filter;
-use super::export::Destination;
-use crate::shared::{self, Exit, output};
+use super::{Destination, Filter};
+use crate::shared::{self, Exit, output, progress};
 
 #[derive(clap::Args)]
 pub(crate) struct VerifyArguments {
@@ -51,7 +50,7 @@ pub(crate) struct ProveArguments {
 pub(super) async fn heads() -> anyhow::Result<LogHeads> {
     let heads = shared::client()?.checkpoints().await?;
     for peer in &heads.unanswered {
-        eprintln!("{} did not answer, so its last stored checkpoint stands in", visible(peer));
+        note!("{} did not answer, so its last stored checkpoint stands in", visible(peer));
     }
     Ok(heads)
 }
@@ -63,9 +62,13 @@ pub(crate) async fn verify(
     saved: Vec<SignedCheckpoint>,
 ) -> anyhow::Result<Verification> {
     let mut verifier = Verifier::new(keys, saved);
+    let bar = progress::records();
     let mut evidence = std::pin::pin!(client.audit_evidence().await?);
     while let Some(chunk) = evidence.try_next().await? {
         verifier.feed(chunk.as_ref())?;
+        let (checked, signed) = verifier.progress();
+        bar.set_length(signed);
+        bar.set_position(checked);
     }
     Ok(verifier.finish()?)
 }
@@ -78,7 +81,7 @@ pub(crate) fn print_verification(verification: &Verification) -> std::io::Result
         outln!("... and {} more", verification.unlisted)?;
     }
     outln!("{}", verification.verdict())?;
-    verification.notes.iter().for_each(|note| eprintln!("{}", visible(note)));
+    verification.notes.iter().for_each(|note| note!("{}", visible(note)));
     Ok(())
 }
 
@@ -109,7 +112,7 @@ pub(super) async fn run_prove(arguments: ProveArguments) -> anyhow::Result<()> {
         arguments.output.as_deref(),
         (serde_json::to_string_pretty(&bundle)? + "\n").as_bytes(),
     )?;
-    eprintln!("The bundle proves {} records", bundle.logs.iter().map(|log| log.records.len()).sum::<usize>());
+    note!("The bundle proves {} records", bundle.logs.iter().map(|log| log.records.len()).sum::<usize>());
     Ok(())
 }
 

@@ -3,7 +3,7 @@
 use jiff::tz::TimeZone;
 use reach_schemas::Event;
 use reach_schemas::audit::{AuditCounts, AuditFilter, POLICY_TEXT_FIELD, show_time};
-use reach_schemas::text::one_line;
+use reach_schemas::text::{one_line, visible};
 
 use super::Filter;
 use crate::shared::{self, output};
@@ -49,7 +49,7 @@ pub(super) async fn run(
     }
     outln!("{} of {} records", page.records.len(), page.total)?;
     if let Some(next) = page.next {
-        eprintln!("For the next page, add --cursor {next}");
+        note!("For the next page, add --cursor {next}");
     }
     Ok(())
 }
@@ -100,9 +100,13 @@ fn print_record(record: &Event, zone: &TimeZone) -> std::io::Result<()> {
         ("trace", Some(format!("{}, sent by {}", record.trace_id, receipt.sender))),
     ];
     for (label, value) in lines {
-        if let Some(value) = value {
-            outln!("  {label:<11}{}", one_line(&value, MAX_SHOWN_CHARS))?;
-        }
+        let Some(value) = value else { continue };
+        // A rule is YAML, whose comments would swallow what follows them on one line.
+        let shown: Vec<_> = match label {
+            "rule" => value.lines().map(|line| visible(line).into_owned()).collect(),
+            _ => vec![one_line(&value, MAX_SHOWN_CHARS)],
+        };
+        outln!("  {label:<11}{}", shown.join(&format!("\n{:13}", "")))?;
     }
     outln!()
 }

@@ -1,7 +1,5 @@
 //! `reach check`.
 
-use std::io::{self, Write};
-
 use reach_policy::{Answer, Question, Rules, Tool};
 use reach_schemas::text::visible;
 use reach_schemas::{Decision, Effect, Object, Risk, Timestamp};
@@ -83,13 +81,12 @@ pub(super) async fn run(check: Check) -> anyhow::Result<Exit> {
     let facts = rules.catalogue.get(&question.tool).map(|tool| tool.facts()).unwrap_or_default();
     for fact in facts.iter().filter(|fact| !question.facts.contains_key(&fact.name)) {
         let (name, tool) = (visible(&fact.name), visible(&fact.tool));
-        writeln!(
-            io::stderr(),
+        note!(
             "note: the router would first read `{name}` with {tool}; give it with --facts '{{\"{name}\": ...}}'"
-        )?;
+        );
     }
     for state in rules.catalogue.get(&question.tool).iter().flat_map(|tool| &tool.spec().requires) {
-        writeln!(io::stderr(), "note: the conversation must also have been granted `{}`", visible(state))?;
+        note!("note: the conversation must also have been granted `{}`", visible(state));
     }
     Ok((answer.decision.effect == Effect::Allow).into())
 }

@@ -1,7 +1,7 @@
 //! `reach tools import`.
 
 use std::fs;
-use std::io::{self, Write};
+use std::io;
 use std::path::PathBuf;
 
 use anyhow::Context;
@@ -49,15 +49,12 @@ pub(crate) fn import_tools(arguments: ImportTools) -> anyhow::Result<Exit> {
         let names: Vec<String> = import.tools.iter().map(ToolSpec::full_name).collect();
         output::json(&json!({"imported": names, "skipped": import.skipped, "yaml": import.add_to("")?}))?;
     } else if destination.is_none() {
-        io::stdout().write_all(import.add_to("")?.as_bytes())?;
+        outln!("{}", import.add_to("")?.trim_end())?;
     }
     for skipped in &import.skipped {
-        writeln!(io::stderr(), "left out {}: {}", visible(&skipped.tool), visible(&skipped.problem))?;
+        note!("left out {}: {}", visible(&skipped.tool), visible(&skipped.problem));
     }
     let count = counted(import.tools.len(), "tool", "tools");
-    writeln!(
-        io::stderr(),
-        "Imported {count}. Check each `risk`; none can be called until a policy grants it."
-    )?;
+    note!("Imported {count}. Check each `risk`; none can be called until a policy grants it.");
     Ok(import.skipped.is_empty().into())
 }

@@ -1,26 +1,22 @@
-//! `reach init`, `reach check`, `reach policy` and `reach tools import`.
+//! `reach check`, `reach policy` and `reach tools import`.
 
 mod by_trace;
+mod cases;
 mod check;
 mod import;
-mod init;
+mod lint;
 mod recorded;
-mod verify;
 
-use std::io;
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
 pub(crate) use import::{ImportTools, import_tools};
 use reach_policy::{Rules, Source};
 
-use crate::shared::Exit;
+use crate::shared::output::counted;
+use crate::shared::{Exit, input};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
-    /// Write a working configuration to start from
-    #[command(after_help = "Example:\n  reach init my-agent")]
-    Init(init::Init),
     /// Explain what the policies would say of a call, without making it
     #[command(
         after_help = "Examples:\n  reach check --role support --scene order_refund --tool order.refund \\\n    \
@@ -39,7 +35,7 @@ pub(crate) enum PolicyCommand {
     Lint(Common),
     /// Run the cases of policy-tests.yaml; exit 1 if any fails
     #[command(after_help = "Example:\n  reach policy test")]
-    Test(verify::Test),
+    Test(cases::Test),
     /// Decide recorded calls again under these policies, and show what would change
     #[command(after_help = "Examples:\n  reach policy diff --config-dir proposed --since 7d\n  \
         reach policy diff --file transcripts.jsonl --role support")]
@@ -74,35 +70,15 @@ impl Common {
 
 pub(crate) async fn run(command: Command) -> anyhow::Result<Exit> {
     match command {
-        Command::Init(arguments) => init::run(arguments).await,
         Command::Check(arguments) => check::run(*arguments).await,
-        Command::Policy(PolicyCommand::Lint(arguments)) => verify::lint(&arguments),
-        Command::Policy(PolicyCommand::Test(arguments)) => verify::test(arguments),
+        Command::Policy(PolicyCommand::Lint(arguments)) => lint::run(&arguments),
+        Command::Policy(PolicyCommand::Test(arguments)) => cases::run(arguments),
         Command::Policy(PolicyCommand::Diff(arguments)) => recorded::diff(arguments).await,
         Command::Policy(PolicyCommand::Review(arguments)) => recorded::review(arguments).await,
     }
 }
 
-/// A text file, plain or gzip.
+/// A file's text, with the name that errors give it.
 fn read_source(path: &Path) -> anyhow::Result<Source> {
-    const MAX_BYTES: u64 = reach_schemas::limits::MAX_REQUEST_BYTES as u64;
-    let read = || -> io::Result<String> {
-        let file = std::fs::File::open(path)?;
-        let is_gzip = path.extension().is_some_and(|extension| extension == "gz");
-        let bytes: Box<dyn io::Read> =
-            if is_gzip { Box::new(flate2::read::MultiGzDecoder::new(file)) } else { Box::new(file) };
-        let text = io::read_to_string(io::Read::take(bytes, MAX_BYTES + 1))?;
-        if text.len() as u64 > MAX_BYTES {
-            return Err(io::Error::other(format!("it is larger than {} MiB", MAX_BYTES >> 20)));
-        }
-        Ok(text)
-    };
-    let text = read().with_context(|| format!("cannot read {}", path.display()))?;
-    Ok(Source::new(path.strip_prefix(".").unwrap_or(path).to_string_lossy(), text))
-}
-
-/// "1 policy", "2 policies".
-pub(crate) fn counted(count: impl TryInto<u64>, one: &str, many: &str) -> String {
-    let count = count.try_into().unwrap_or(u64::MAX);
-    format!("{count} {}", if count == 1 { one } else { many })
+    Ok(Source::new(path.strip_prefix(".").unwrap_or(path).to_string_lossy(), input::read_text(path)?))
 }

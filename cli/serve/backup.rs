@@ -55,7 +55,7 @@ pub(super) async fn back_up(json: bool) -> anyhow::Result<()> {
     if json {
         return Ok(output::json(&backup)?);
     }
-    eprintln!(
+    note!(
         "Backed up {} events, on the server. The file holds its signing key: move it somewhere safe.",
         backup.events
     );

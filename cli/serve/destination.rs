@@ -1,12 +1,15 @@
 //! Where a server's own events go: its collector, or with `--only gateway` another server's.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Context;
+use axum::extract::Request;
+use axum::middleware::map_request;
 use bytes::Bytes;
 use reach_client::Client;
 use reach_collector::Collector;
-use reach_keys::{ApiError, Recorder};
+use reach_keys::{ApiError, Keys, Recorder};
 use reach_router::{Router, Sink, SinkError};
 use reach_schemas::api::IngestReply;
 use reach_schemas::keys::{Grant, Permission};
@@ -62,4 +65,23 @@ pub(super) fn eraser(gateway: Router) -> reach_collector::GatewayEraser {
             async move { gateway.erase(&users, &traces).await.map(drop).map_err(|error| error.to_string()) },
         )
     })
+}
+
+/// Has a replay or an audit query see the calls that this server's gateway has just answered.
+pub(super) fn delivered_before_reads(routes: axum::Router, gateway: Router, keys: Keys) -> axum::Router {
+    const PATIENCE: Duration = Duration::from_secs(2);
+    routes.layer(map_request(move |request: Request| {
+        let path = request.uri().path();
+        let is_read = (path.starts_with("/api/traces/") || path.starts_with("/api/audit"))
+            && keys.authorize(request.headers(), &[Permission::Read, Permission::Audit]).is_ok();
+        let gateway = is_read.then(|| gateway.clone());
+        async move {
+            if let Some(gateway) = gateway {
+                // A delivery is never cut off halfway. If it is slow or fails, the answer is of what has arrived.
+                let delivery = tokio::spawn(async move { gateway.flush().await });
+                let _ = tokio::time::timeout(PATIENCE, delivery).await;
+            }
+            request
+        }
+    }))
 }

@@ -2,7 +2,7 @@
 
 mod backup;
 mod destination;
-mod operation;
+mod health;
 mod server;
 pub(crate) mod settings;
 
@@ -134,7 +134,9 @@ async fn serve(flags: Serve) -> anyhow::Result<()> {
     let announcement = local::announce(&server.url, &server.data_dir)
         .inspect_err(|error| tracing::warn!("local commands will need REACH_URL and REACH_KEY: {error}"));
     if announcement.is_ok() {
-        tracing::info!("try `reach tui`; other programs need a key, from `reach keys add NAME --can ingest`");
+        tracing::info!(
+            "try `reach tui`; other programs, and the page at /audit, need a key from `reach keys add`"
+        );
     }
     stop.next().await;
     drop(announcement);

@@ -1,8 +1,7 @@
 //! One server: the data folder, the keys, the collector, the gateway and the two ports.
 
-use std::fs::{DirBuilder, File, TryLockError};
+use std::fs::{File, TryLockError};
 use std::io::ErrorKind;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -16,7 +15,7 @@ use reach_keys::Keys;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::operation::{self, Parts};
+use super::health::{self, Parts};
 use super::{backup, destination};
 use crate::gateway::{self, Gateway};
 use crate::shared::local;
@@ -65,10 +64,11 @@ impl Server {
         if has_gateway {
             let start = gateway::Start { config_dir, data_dir: &data_dir, sink, keys: &keys, url: &url };
             let Gateway { router, routes: gateway_routes } = gateway::start(start).await?;
-            routes = routes.merge(gateway_routes);
             if let Some(collector) = &parts.collector {
                 collector.erase_in_gateway_with(destination::eraser(router.clone()));
+                routes = destination::delivered_before_reads(routes, router.clone(), keys.clone());
             }
+            routes = routes.merge(gateway_routes);
             parts.gateway = Some(router);
         }
         if let Some(collector) = &parts.collector {
@@ -80,8 +80,7 @@ impl Server {
             ));
         }
         let recorder = destination::key_recorder(parts.collector.clone(), parts.gateway.clone());
-        let routes =
-            routes.merge(reach_keys::routes(&keys, recorder)).merge(operation::routes(parts.clone()));
+        let routes = routes.merge(reach_keys::routes(&keys, recorder)).merge(health::routes(parts.clone()));
 
         let server = Self {
             url,
@@ -92,7 +91,7 @@ impl Server {
             _lock: lock,
         };
         let grpc_url = grpc.as_ref().map_or("off".into(), Listener::url);
-        server.listen(http, operation::with_json_errors(routes));
+        server.listen(http, health::with_json_errors(routes));
         if let (Some(grpc), Some(collector)) = (grpc, &server.parts.collector) {
             server.listen(grpc, collector.grpc_routes());
         }
@@ -137,7 +136,7 @@ impl Server {
 pub(super) fn lock_data_dir(data_dir: &Path) -> anyhow::Result<File> {
     let unusable =
         || format!("cannot use the data folder {}; name another with --data-dir", data_dir.display());
-    DirBuilder::new().recursive(true).mode(0o700).create(data_dir).with_context(unusable)?;
+    reach_keys::create_private_folder(data_dir).with_context(unusable)?;
     let lock = File::create(data_dir.join(LOCK_FILE)).with_context(unusable)?;
     match lock.try_lock() {
         Ok(()) => Ok(lock),

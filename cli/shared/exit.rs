@@ -1,6 +1,6 @@
 //! Exit codes: 0 yes, 1 a true "no", 2 could not run.
 
-use std::io::{self, Write};
+use std::io;
 use std::process::ExitCode;
 
 use reach_client::ClientError;
@@ -27,13 +27,14 @@ pub(crate) fn exit_code(finished: anyhow::Result<Exit>) -> ExitCode {
         Ok(Exit::No) => return ExitCode::from(1),
         Err(error) => error,
     };
+    // Only a stream of data, such as an export, stops for a closed pipe.
     let is_closed_pipe = |cause: &io::Error| cause.kind() == io::ErrorKind::BrokenPipe;
     if error.downcast_ref().is_some_and(is_closed_pipe) {
         return ExitCode::SUCCESS;
     }
     let message = format!("{error:#}");
     let lines: Vec<_> = message.lines().map(visible).collect();
-    let _ = writeln!(io::stderr(), "reach: {}", lines.join("\n"));
+    note!("reach: {}", lines.join("\n"));
     let is_not_found =
         |error: &ClientError| matches!(error, ClientError::Refused { code, .. } if code == "not_found");
     ExitCode::from(if error.downcast_ref().is_some_and(is_not_found) { 1 } else { 2 })

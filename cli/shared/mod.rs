@@ -4,8 +4,10 @@
 pub(crate) mod output;
 
 mod exit;
+pub(crate) mod input;
 pub(crate) mod local;
 pub(crate) mod logging;
+pub(crate) mod progress;
 mod signals;
 
 pub(crate) use exit::{Exit, exit_code};

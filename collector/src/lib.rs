@@ -5,13 +5,29 @@
 //!                     ├▶ ClickHouse   rows
 //!                     └▶ tantivy      words
 //! ```
+//!
+//! Unless its settings name a ClickHouse, a collector starts the running program again as its [`engine`].
+//!
+//! ```no_run
+//! use reach_collector::{Collector, Settings, Start};
+//!
+//! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+//! let data_dir = std::path::PathBuf::from("data");
+//! reach_keys::create_private_folder(&data_dir)?;
+//! let admin_key = reach_keys::admin_key_in(&data_dir)?;
+//! let keys = reach_keys::Keys::open(data_dir.join("keys.json"), &admin_key)?;
+//! let settings = Settings { clickhouse: Some("http://127.0.0.1:8123".into()), ..Settings::default() };
+//! let start = Start { data_dir, settings, keys, admin_key, metrics: Default::default() };
+//! let collector = Collector::start(start).await?;
+//! axum::serve(tokio::net::TcpListener::bind("127.0.0.1:4318").await?, collector.routes()).await?;
+//! # Ok(()) }
+//! ```
 
 mod audit;
 mod backup;
 mod collector;
 pub mod engine;
 mod error;
-mod files;
 mod http;
 mod ingest;
 mod log;

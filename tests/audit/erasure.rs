@@ -4,7 +4,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::{files_holding, findings, ids, refund, with};
-use crate::support::{ADMIN_KEY, Reply, Sandbox, Server, eventually};
+use crate::support::{ADMIN_KEY, Reply, Sandbox, Server, Terminal, eventually};
 
 const USER: &str = "zqxjuserkvw";
 /// One word each, with no run that a compressor would fold.
@@ -221,4 +221,26 @@ fn many_scattered_events_are_erased_at_once() {
         server.reach(&["audit", "verify", "--json"]).exits(0).json()["logs"][0]["without_payload"],
         5500
     );
+}
+
+#[test]
+fn on_a_terminal_it_shows_what_would_go_and_erases_only_on_a_yes() {
+    let server = Server::start();
+    server.ingest(&[refund("a", "ann", 1)]);
+    server.reach(&["backup"]).exits(0);
+    let mut erase = server.command(ADMIN_KEY);
+    erase.args(["audit", "erase", "--user", "ann", "--reason", "asked"]);
+    let is_erased = || server.get("/api/audit?trace=tr_a")["records"][0]["receipt"]["erased"] == true;
+
+    // Enter alone, another word, and the end of input.
+    for answer in ["\n", "yeah no\n", "\x04"] {
+        let mut terminal = Terminal::run(&erase);
+        terminal
+            .shows("Would erase the payload and identity of 1 event in 1 trace")
+            .shows("the backups in /");
+        terminal.shows("Erase? [y/N]").types(answer).shows("Nothing was erased.");
+        assert!(!is_erased(), "{answer:?}");
+    }
+    Terminal::run(&erase).shows("Erase? [y/N]").types("Y\n").shows("The log records this").is_given_back();
+    assert!(is_erased());
 }

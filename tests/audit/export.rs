@@ -57,6 +57,7 @@ fn each_format_holds_the_records_that_its_manifest_counts() {
     server.sql(
         "ALTER TABLE events UPDATE payload_seal = 'x' WHERE event_id = 'odd' SETTINGS mutations_sync = 2",
     );
+    assert!(server.reach(&["audit", "export", "-o", "all.pdf"]).exits(2).stderr.contains("give --format"));
     server.reach(&["audit", "export", "-o", "broken.csv"]).exits(2);
     assert!(!server.sandbox.path().join("broken.csv").exists());
     assert_eq!(server.reach(&["audit", "export"]).exits(2).stdout, "");
@@ -107,4 +108,16 @@ fn the_report_tells_the_period_and_keeps_text_as_text() {
     assert!(section("Unused").contains("never_needed") && !section("Unused").contains("small_refunds"));
     assert!(section("Runs with loops").contains("circles"));
     assert!(!page.contains("<script") && !page.contains("http://") && !page.contains("https://"));
+
+    let report = server.reach(&["audit", "report", "--since", "2021-01-01", "--json"]).exits(0).json();
+    assert_eq!(
+        [&report["total"]["actions"], &report["total"]["denied"], &report["denials"]["total"]],
+        [11, 1, 1]
+    );
+    assert_eq!(report["denials"]["rows"][0]["user_id"], HOSTILE);
+    assert_eq!(
+        [&report["loops"]["rows"][0]["name"], &report["unused_grants"][0]["policy"]],
+        ["circles", "never_needed"]
+    );
+    assert_eq!(report["verification"]["ok"], true);
 }

@@ -193,3 +193,21 @@ fn a_webhook_gets_checkpoints_that_verify() {
     server.sandbox.write("sent", body["text"].as_str().unwrap());
     assert_eq!(findings(&server, &["--checkpoint", "sent"]), [""; 0]);
 }
+
+#[test]
+fn a_skipped_number_is_a_gap_when_it_is_sent_and_not_when_it_is_imported() {
+    let server = Server::start();
+    let numbered = |source: &str| {
+        [0, 5].map(|seq| {
+            with(refund(&format!("{source}{seq}"), "ann", 1), json!({"source_id": source, "seq": seq}))
+        })
+    };
+    server.sandbox.write("part.json", json!(numbered("copied")).to_string());
+    server.reach(&["import", "part.json"]).exits(0);
+    assert_eq!(findings(&server, &[]), [""; 0]);
+    assert_eq!(server.get("/api/audit?trace=tr_copied5")["records"][0]["source_seq"], 5);
+
+    server.ingest(&numbered("live"));
+    let said = server.reach(&["audit", "verify"]).exits(1).stdout;
+    assert!(said.contains("router live, events 1 to 4") && said.contains("the key admin"), "{said}");
+}

@@ -64,7 +64,7 @@ impl Audit {
             ));
         }
         let folder = data_dir.join("audit");
-        crate::files::create_private_folder(&folder).map_err(StartError::at(&folder))?;
+        reach_keys::create_private_folder(&folder).map_err(StartError::at(&folder))?;
         let (key_file, tombstone_file) = (folder.join("signing.key"), folder.join("tombstones.json"));
         Ok(Self {
             signer: proof::checkpoints::signer_at(&key_file).map_err(StartError::at(&key_file))?,

@@ -21,6 +21,8 @@ pub(crate) fn describe(api: &mut OpenApi) {
     route.query::<AuditFilter>().reply_as("*/*", "The file. `Reach-Manifest` holds its manifest.").add();
     let route = api.route("GET", "/api/audit/report", "The report for a period").needs(Audit);
     route.query::<AuditFilter>().reply_as("text/html", "One page.").add();
+    let route = api.route("GET", "/api/audit/report.json", "The same report, for programs").needs(Audit);
+    route.query::<AuditFilter>().reply::<Value>(200, "Its figures and records.").add();
 
     let route = api.route("GET", "/api/audit/checkpoints", "Signed checkpoints").needs(Audit);
     route.reply::<LogHeads>(200, "The newest of each log.").add();

@@ -54,7 +54,8 @@ pub(super) async fn record(
     let mut event = Event {
         input_snapshot: Some(Json::of(&filter)),
         output_snapshot: Some(Json::of(&reply)),
-        ..done_by(key, Event::new(format!("admin:{}", new_id()), format!("{READ_PREFIX}{verb}")))
+        agent_id: Some(key.name.clone()),
+        ..Event::admin(format!("{READ_PREFIX}{verb}"))
     };
     collector.redactor.event(&mut event);
     let before = collector.log.accepted();

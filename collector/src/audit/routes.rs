@@ -6,7 +6,7 @@ use std::sync::Arc;
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_TYPE};
-use axum::response::{Html, IntoResponse, Response};
+use axum::response::{IntoResponse, Response};
 use axum::routing::{delete, get, post};
 use axum::{Extension, Json, Router};
 use futures_util::StreamExt;
@@ -39,7 +39,8 @@ pub(crate) fn routes(keys: &Keys) -> Router<Arc<Collector>> {
         .route("/api/audit/counts", get(counts))
         .route("/api/audit/chain", get(chain))
         .route("/api/audit/export/{format}", get(export))
-        .route("/api/audit/report", get(report))
+        .route("/api/audit/report", get(report::as_page))
+        .route("/api/audit/report.json", get(report::as_json))
         .route("/api/audit/checkpoints", get(heads))
         .route("/api/audit/evidence", get(evidence))
         .route("/api/audit/verification", post(verification))
@@ -117,19 +118,6 @@ async fn export(
         utf8_percent_encode(reach_schemas::Json::of(&manifest).get(), NON_ALPHANUMERIC).to_string();
     let body = Body::from_stream(ReaderStream::with_capacity(tokio::fs::File::from_std(file), 256 << 10));
     Ok((headers, [(MANIFEST_HEADER, manifest)], body).into_response())
-}
-
-async fn report(
-    State(collector): Shared,
-    Extension(key): Authorized,
-    ApiQuery(filter): Filter,
-) -> Result<Html<String>, ApiError> {
-    if filter.kind.is_some() {
-        return Err(ApiError::bad_request("a report is about actions, so leave out `kind`"));
-    }
-    let (page, actions) = report::report(&Selection::new(&collector, filter.clone()).await?).await?;
-    reads::record(&collector, &key, "report", &filter, actions, json!({"actions": actions})).await?;
-    Ok(Html(page))
 }
 
 async fn heads(State(collector): Shared) -> Reply<LogHeads> {

@@ -12,17 +12,17 @@ use std::time::Duration;
 
 use reach_keys::ApiError;
 use reach_schemas::api::Backup;
-use reach_schemas::ids::new_id;
 use reach_schemas::keys::Grant;
-use reach_schemas::{Event, EventKind, Json, Timestamp};
+use reach_schemas::{Event, Json, Timestamp};
 
+use crate::Collector;
 use crate::error::query_failed;
 use crate::log::Inherited;
-use crate::{Collector, files};
 use archive::{DATA_FILES, FORMAT, GATEWAY_STATE, KEYS, MANIFEST, Manifest, ROW_FORMAT, TABLES, Writer};
 pub(crate) use restore::check_not_half_restored;
 pub use restore::restore;
 
+const ENDING: &str = ".tar.zst";
 const PIECE_BYTES: usize = 8 << 20;
 const LAG_PATIENCE: Duration = Duration::from_secs(60);
 
@@ -31,12 +31,12 @@ impl Collector {
     pub async fn back_up(&self, by: &Grant, gateway_state: Option<PathBuf>) -> Result<Backup, ApiError> {
         // A row that was erased after the cut would look tampered with.
         let _no_removals = self.audit.pause_removals().await;
-        let asked = Event { agent_id: Some(by.name.clone()), ..admin_event("reach.backup") };
+        let asked = Event { agent_id: Some(by.name.clone()), ..Event::admin("reach.backup") };
         self.record(vec![asked]).await?;
         let manifest = self.cut().await?;
-        let folder = self.settings.backup_dir.clone().unwrap_or_else(|| self.data_dir.join("backups"));
+        let folder = self.backup_folder();
         let name =
-            format!("reach-{}-{}.tar.zst", manifest.taken_at.strftime("%Y%m%dT%H%M%S%.3fZ"), self.log.id());
+            format!("reach-{}-{}{ENDING}", manifest.taken_at.strftime("%Y%m%dT%H%M%S%.3fZ"), self.log.id());
         let path = std::path::absolute(folder.join(name)).map_err(unwritable)?;
 
         let mut copies = Vec::from(DATA_FILES.map(|name| (name, self.data_dir.join(name))));
@@ -44,7 +44,7 @@ impl Collector {
         copies.extend(gateway_state.map(|path| (GATEWAY_STATE, path)));
         let manifest_text = Json::of(&manifest);
         let begin = move || {
-            files::create_private_folder(&folder)?;
+            reach_keys::create_private_folder(&folder)?;
             let mut writer = Writer::create_in(&folder)?;
             writer.add(MANIFEST, manifest_text.get().as_bytes())?;
             copies.iter().try_for_each(|(name, path)| writer.add_file(name, path)).map(|()| writer)
@@ -56,6 +56,17 @@ impl Collector {
         let named = path.clone();
         let bytes = crate::blocking(move || writer.finish(&named)).await.map_err(unwritable)?;
         Ok(Backup { path, bytes, events: manifest.logs.iter().map(|log| log.tree.size()).sum() })
+    }
+
+    fn backup_folder(&self) -> PathBuf {
+        self.settings.backup_dir.clone().unwrap_or_else(|| self.data_dir.join("backups"))
+    }
+
+    /// The backup folder, if any backup is still in it.
+    pub(crate) async fn folder_with_backups(&self) -> Option<PathBuf> {
+        let folder = std::path::absolute(self.backup_folder()).ok()?;
+        let is_backup = |file: std::fs::DirEntry| file.file_name().to_string_lossy().ends_with(ENDING);
+        crate::blocking(move || folder.read_dir().ok()?.flatten().any(is_backup).then_some(folder)).await
     }
 
     async fn cut(&self) -> Result<Manifest, ApiError> {
@@ -114,14 +125,6 @@ impl Collector {
             }
         }
         Ok(writer)
-    }
-}
-
-fn admin_event(tool: &str) -> Event {
-    Event {
-        kind: EventKind::Admin,
-        time: Some(Timestamp::now()),
-        ..Event::new(format!("admin:{}", new_id()), tool)
     }
 }
 

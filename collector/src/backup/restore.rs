@@ -14,7 +14,7 @@ use tokio::sync::mpsc;
 use super::archive::{self, DATA_FILES, FORMAT, GATEWAY_STATE, KEYS, MANIFEST, Manifest, ROW_FORMAT, TABLES};
 use crate::log::{Log, State};
 use crate::store::{Store, StoreError};
-use crate::{Settings, StartError, files};
+use crate::{Settings, StartError};
 
 /// There from the first change until the last.
 const UNFINISHED: &str = "restore.unfinished";
@@ -62,7 +62,7 @@ pub async fn restore(file: &Path, data_dir: &Path, settings: &Settings) -> Resul
     State::begin(&data_dir.join("log"), logs)?;
     let log = Log::open(data_dir, settings.journal_limit())?;
     let restored = Restored { taken_at, events, checkpoints, log: log.id().into() };
-    let citation = Event { input_snapshot: Some(Json::of(&restored)), ..super::admin_event("reach.restore") };
+    let citation = Event { input_snapshot: Some(Json::of(&restored)), ..Event::admin("reach.restore") };
     log.append([Draft::new(citation, OWN_SENDER).into()]);
     log.sync().await?;
     fs::remove_file(&marker).map_err(StartError::at(&marker))?;
@@ -120,7 +120,7 @@ fn unpack(file: &Path, data_dir: &Path, keys_path: &Path, pieces: &mpsc::Sender<
             _ => return Ok(()),
         };
         let folder = path.with_file_name(".");
-        files::create_private_folder(&path.with_file_name(""))?;
+        reach_keys::create_private_folder(&path.with_file_name(""))?;
         let mut copy = tempfile::NamedTempFile::new_in(&folder)?;
         io::copy(content, &mut copy)?;
         copy.persist(path)?.sync_all()?;

@@ -16,7 +16,6 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{EngineError, config};
-use crate::files;
 use crate::store::Address;
 
 /// Loading a large store takes a while.
@@ -120,7 +119,7 @@ impl Launcher {
     }
 
     fn spawn(&self) -> io::Result<(Process, Address)> {
-        files::create_private_folder(&self.folder)?;
+        reach_keys::create_private_folder(&self.folder)?;
         let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
         let url = config::write(&self.folder, port, &new_id())?;
         let address = Address::parse(&url, None).map_err(io::Error::other)?;

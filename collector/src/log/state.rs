@@ -50,7 +50,7 @@ impl State {
             inherited,
         };
         let unusable = |cause| LogError::State { path: folder.into(), cause };
-        crate::files::create_private_folder(folder).map_err(unusable)?;
+        reach_keys::create_private_folder(folder).map_err(unusable)?;
         state.save(folder).map(|()| state)
     }
 

@@ -56,6 +56,11 @@ impl Client {
         response.text().await.map_err(|error| self.unreachable(&error))
     }
 
+    /// The figures and records of the same report.
+    pub async fn audit_report_json(&self, filter: &AuditFilter) -> Result<reach_schemas::Json, ClientError> {
+        self.get(&["api", "audit", "report.json"], filter).await
+    }
+
     /// The newest checkpoint of every log.
     pub async fn checkpoints(&self) -> Result<LogHeads, ClientError> {
         self.get(&["api", "audit", "checkpoints"], &()).await

@@ -26,10 +26,11 @@ impl Keys {
         if wanted.iter().any(|&permission| grant.allows(permission)) {
             return Ok(grant);
         }
-        let needed = wanted.iter().map(|permission| permission.as_str()).collect::<Vec<_>>().join(" or ");
+        let needed = wanted.iter().map(|permission| format!("`--can {permission}`")).collect::<Vec<_>>();
         Err(ApiError::forbidden(format!(
-            "the key `{}` may not do this: use one made with `--can {needed}`",
-            grant.name
+            "the key `{}` may not do this: make one with `reach keys add NAME` and {}, and send that (commands read REACH_KEY)",
+            grant.name,
+            needed.join(" or ")
         )))
     }
 

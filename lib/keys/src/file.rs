@@ -1,11 +1,17 @@
 //! Files that hold keys: readable by their owner alone, and replaced whole or not at all.
 
-use std::fs::{self, File};
+use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
 /// The file of a data folder that holds the admin key which the server made for itself.
 pub const ADMIN_KEY_FILE: &str = "admin.key";
+
+/// Makes a folder that only its owner can enter, with those above it, unless it is there already.
+pub fn create_private_folder(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
 
 /// Writes a file that only its owner can read, durably and in one step.
 pub fn write_private(path: &Path, contents: &[u8]) -> io::Result<()> {

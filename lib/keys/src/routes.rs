@@ -6,9 +6,8 @@ use std::sync::Arc;
 use axum::extract::State;
 use axum::routing::{delete, get};
 use axum::{Extension, Json, Router};
-use reach_schemas::ids::new_id;
+use reach_schemas::Event;
 use reach_schemas::keys::{Grant, KeyInfo, NewKey, Permission};
-use reach_schemas::{Event, EventKind, Timestamp};
 
 use crate::{ApiError, ApiJson, ApiPath, Authorized, KeyError, Keys};
 
@@ -63,12 +62,9 @@ async fn revoke(
 
 fn change_event(operation: &str, by: &Grant, changed: &Grant) -> Event {
     Event {
-        kind: EventKind::Admin,
-        event_id: Some(new_id()),
-        time: Some(Timestamp::now()),
         agent_id: Some(by.name.clone()),
         input_snapshot: Some(reach_schemas::Json::of(changed)),
-        ..Event::new(format!("admin:{}", new_id()), operation)
+        ..Event::admin(operation)
     }
 }
 

@@ -161,6 +161,17 @@ impl Event {
         Self { trace_id: trace_id.into(), tool: tool.into(), ..Self::default() }
     }
 
+    /// Something that was done to the system itself, now, in a trace of its own.
+    pub fn admin(operation: impl Into<String>) -> Self {
+        let id = crate::ids::new_id();
+        Self {
+            kind: EventKind::Admin,
+            time: Some(Timestamp::now()),
+            event_id: Some(id.clone()),
+            ..Self::new(format!("admin:{id}"), operation)
+        }
+    }
+
     /// What policy said. A call that no policy saw is `unchecked`, never `allow`.
     pub fn effect(&self) -> Effect {
         self.decision_head().effect.unwrap_or(match self.allowed {

@@ -94,6 +94,11 @@ def visit(page):
     assert (manifest["count"], manifest["sha256"]) == (2, hashlib.sha256(workbook).hexdigest())
     report = download(page, "Download report").decode()
 
+    page.get_by_label("User", exact=True).fill("nobody")
+    download(page, "Export")
+    assert json.loads(download(page, "Save its manifest"))["count"] == 0, "a filter that was only typed counts"
+    expect(rows).to_have_count(0)
+
     page.goto(f"{URL}/audit?where=amount")
     expect(page.get_by_role("alert")).to_contain_text("is not a condition")
     expect(rows).to_have_count(0)

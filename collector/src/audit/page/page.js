@@ -175,17 +175,24 @@ function save(blob, name) {
   setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
 }
 
+// A download is of the filters in the form. If they were edited and not yet applied, that happens first.
+async function queryInForm() {
+  const sorted = (query) => JSON.stringify(Object.entries({ tz: localZone, ...query }).sort());
+  if (sorted(formQuery()) !== sorted(shownQuery())) await go(formQuery());
+  return shownQuery();
+}
+
 async function exportRecords() {
   byId("manifest").hidden = true;
   const format = byId("format").value;
-  const reply = await request(`/export/${format}`, shownQuery());
+  const reply = await request(`/export/${format}`, await queryInForm());
   save(await reply.blob(), `audit.${format}`);
   const manifest = new Blob([decodeURIComponent(reply.headers.get("reach-manifest"))]);
   Object.assign(byId("manifest"), { hidden: false, onclick: () => save(manifest, `audit.${format}.manifest.json`) });
 }
 
 async function downloadReport() {
-  const { kind, ...query } = shownQuery();
+  const { kind, ...query } = await queryInForm();
   save(await (await request("/report", query)).blob(), "audit-report.html");
 }
 
@@ -215,7 +222,7 @@ async function show() {
 
 function go(query) {
   history.pushState(null, "", `?${new URLSearchParams(query)}`);
-  attempt(show);
+  return attempt(show);
 }
 
 for (const [id, work] of Object.entries({ verify, export: exportRecords, report: downloadReport, older: () => list(nextCursor) })) {

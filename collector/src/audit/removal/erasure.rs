@@ -116,6 +116,9 @@ impl Scope<'_> {
                 None => "the state and spool of every router; none runs in this server".into(),
             },
         ];
+        if let Some(folder) = self.collector.folder_with_backups().await {
+            places.push(format!("the backups in {}; take a new one, and delete those", folder.display()));
+        }
         if self.collector.settings.clickhouse.is_some() {
             places.push("the query logs, caches and backups of your own ClickHouse".into());
         }

@@ -6,15 +6,15 @@ use reach_schemas::decision::PolicySetRecord;
 use reach_schemas::text::one_line;
 use reach_schemas::{Event, Json};
 
-use super::{Listing, Report, Tally};
+use super::{Counts, Listing, Report, Tally, Verdict};
 use crate::audit::page::STYLE;
 
 const MAX_CELL_CHARS: usize = 160;
 
-pub(super) fn page(report: &Report<'_>) -> Markup {
-    let Report { selection, total, .. } = report;
-    let time = |time| show_time(time, &selection.zone);
-    let others = Json::of(&AuditFilter { since: None, until: None, tz: None, ..selection.filter.clone() });
+pub(super) fn page(report: &Report) -> Markup {
+    let total = &report.total;
+    let time = |time| show_time(time, &report.zone);
+    let others = Json::of(&AuditFilter { since: None, until: None, tz: None, ..report.filter.clone() });
     html! {
         (DOCTYPE)
         html lang="en" {
@@ -26,12 +26,12 @@ pub(super) fn page(report: &Report<'_>) -> Markup {
                 style { (PreEscaped(STYLE)) }
             }
             body {
-                header { h1 { "Agent-Reach " span { "audit report" } } span.quiet { "Made " (time(selection.frozen_at)) } }
+                header { h1 { "Agent-Reach " span { "audit report" } } span.quiet { "Made " (time(report.made_at)) } }
                 main.report {
                     section.card {
                         h2 {
-                            "From " (selection.since.map_or("the first record".into(), time))
-                            " to " (selection.until.map_or("now".into(), time))
+                            "From " (report.since.map_or("the first record".into(), time))
+                            " to " (report.until.map_or("now".into(), time))
                         }
                         @if others.get() != "{}" { p { "Only the actions that match " code { (others) } } }
                         div.totals {
@@ -59,23 +59,23 @@ pub(super) fn page(report: &Report<'_>) -> Markup {
 }
 
 /// Each count, with its colour and its name. A replay ran nothing, so it is never a success.
-fn fates(tally: &Tally) -> [(u64, &'static str, &'static str); 5] {
+fn fates(counts: &Counts) -> [(u64, &'static str, &'static str); 5] {
     [
-        (tally.succeeded, "good", "succeeded"),
-        (tally.denied, "bad", "denied"),
-        (tally.failed, "wait", "failed"),
-        (tally.waiting, "waiting", "pending"),
-        (tally.replayed, "quiet", "replayed"),
+        (counts.succeeded, "good", "succeeded"),
+        (counts.denied, "bad", "denied"),
+        (counts.failed, "wait", "failed"),
+        (counts.pending, "waiting", "pending"),
+        (counts.replayed, "quiet", "replayed"),
     ]
 }
 
-fn verification(report: &Report<'_>) -> Markup {
+fn verification(report: &Report) -> Markup {
     html! {
         section.card {
             h2 { "Verification" }
             @match &report.verification {
-                Err(why) => p.wait { "The log could not be verified: " (why) },
-                Ok(result) => {
+                Verdict::NotReached { error } => p.wait { "The log could not be verified: " (error) },
+                Verdict::Reached(result) => {
                     p class=(if result.ok { "good" } else { "bad" }) { b { (result.verdict()) } }
                     ul { @for finding in &result.findings { li { (finding.message) } } }
                     @for note in &result.notes { p.quiet { (note) } }
@@ -88,29 +88,29 @@ fn verification(report: &Report<'_>) -> Markup {
     }
 }
 
-fn chart(title: &str, heading: &str, tallies: &[Tally]) -> Markup {
-    let most = tallies.iter().map(|tally| tally.actions).max().unwrap_or(1) as f64;
+fn chart(title: &str, heading: &str, tallies: &Listing<Tally>) -> Markup {
+    let most = tallies.rows.iter().map(|tally| tally.counts.actions).max().unwrap_or(1) as f64;
     let rows = html! {
         tr {
             th { (heading) } th.number { "actions" }
-            @for (_, colour, name) in fates(&Tally::default()) { th.number { span class=(colour) { "■ " } (name) } }
+            @for (_, colour, name) in fates(&Counts::default()) { th.number { span class=(colour) { "■ " } (name) } }
             th {}
         }
-        @for tally in tallies {
+        @for Tally { name, counts } in &tallies.rows {
             tr {
-                td { @if tally.name.is_empty() { i.quiet { "none" } } @else { (one_line(&tally.name, MAX_CELL_CHARS)) } }
-                td.number { (tally.actions) }
-                @for (count, ..) in fates(tally) { td.number { @if count > 0 { (count) } } }
-                td { (bar(tally, most)) }
+                td { @if name.is_empty() { i.quiet { "none" } } @else { (one_line(name, MAX_CELL_CHARS)) } }
+                td.number { (counts.actions) }
+                @for (count, ..) in fates(counts) { td.number { @if count > 0 { (count) } } }
+                td { (bar(counts, most)) }
             }
         }
     };
-    section(title, tallies.len(), tallies.first().map_or(0, |tally| tally.tallies), rows)
+    section(title, tallies.rows.len(), tallies.total, rows)
 }
 
-fn bar(tally: &Tally, most: f64) -> Markup {
+fn bar(counts: &Counts, most: f64) -> Markup {
     let parts =
-        fates(tally).into_iter().filter(|&(count, ..)| count > 0).scan(0.0, |end, (count, colour, _)| {
+        fates(counts).into_iter().filter(|&(count, ..)| count > 0).scan(0.0, |end, (count, colour, _)| {
             let (start, width) = (*end, 220.0 * count as f64 / most);
             *end += width;
             Some((start, width, colour))
@@ -125,21 +125,19 @@ fn bar(tally: &Tally, most: f64) -> Markup {
 }
 
 fn listing<const COLUMNS: usize>(
-    report: &Report<'_>,
+    report: &Report,
     title: &str,
-    listing: &Listing,
+    listing: &Listing<Event>,
     headings: [&str; COLUMNS],
     cells: fn(&Event) -> [Option<String>; COLUMNS],
 ) -> Markup {
     let time = |record: &Event| {
         let time = record.time.or(record.receipt.as_ref().map(|receipt| receipt.received_at));
-        time.map(|time| {
-            time.to_zoned_datetime(report.selection.zone.clone()).strftime("%F %T %Z").to_string()
-        })
+        time.map(|time| time.to_zoned_datetime(report.zone.clone()).strftime("%F %T %Z").to_string())
     };
     let rows = html! {
         tr { th { "Time" } @for heading in headings { th { (heading) } } }
-        @for record in &listing.records {
+        @for record in &listing.rows {
             tr {
                 @for cell in [time(record)].into_iter().chain(cells(record)) {
                     @let cell = one_line(&cell.unwrap_or_default(), MAX_CELL_CHARS);
@@ -148,7 +146,7 @@ fn listing<const COLUMNS: usize>(
             }
         }
     };
-    section(title, listing.records.len(), listing.total, rows)
+    section(title, listing.rows.len(), listing.total, rows)
 }
 
 fn section(title: &str, shown: usize, total: u64, rows: Markup) -> Markup {
@@ -206,7 +204,7 @@ fn change(record: &Event) -> [Option<String>; 3] {
     [by, Some(what), set.or(removal).or_else(|| arguments(record)).or(record.action_id.clone())]
 }
 
-fn unused_grants(report: &Report<'_>) -> Markup {
+fn unused_grants(report: &Report) -> Markup {
     let title = "Unused grants";
     let Some(grants) = &report.unused_grants else {
         return html! { section.card { h2 { (title) } p.quiet { "No router has recorded its policies." } } };

@@ -1,63 +1,118 @@
-//! The report: what happened in a period, as one page that needs nothing else.
+//! The report: what happened in a period, as one page that needs nothing else, or as JSON.
 
 mod html;
 
-use reach_keys::ApiError;
-use reach_schemas::Event;
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::response::Html;
+use axum::{Extension, Json};
+use jiff::tz::TimeZone;
+use reach_keys::{ApiError, ApiQuery, Authorized};
 use reach_schemas::audit::{AuditFilter, Verification};
-use serde::Deserialize;
+use reach_schemas::keys::Grant;
+use reach_schemas::{Event, Timestamp};
+use serde::Serialize;
 
 use super::proof::{checkpoints, evidence};
 use super::query::{Selection, field, newest, recorded_policy_set};
-use super::reads::READ_PREFIX;
+use super::reads::{self, READ_PREFIX};
 use super::sql::{self, Params};
 use crate::error::query_failed;
-use crate::traces;
+use crate::{Collector, traces};
 
 /// The most rows of a table. The page says how many more there are.
 const MAX_ROWS: usize = 200;
 
-/// Actions counted together. Each is in exactly one of the last five counts.
-#[derive(Default, clickhouse::Row, Deserialize)]
-struct Tally {
-    name: String,
-    /// How many tallies there are, listed or not.
-    tallies: u64,
+/// Some actions, each of which is in exactly one of the last five counts.
+#[derive(Default, Serialize)]
+struct Counts {
     actions: u64,
     replayed: u64,
     denied: u64,
     failed: u64,
-    waiting: u64,
+    pending: u64,
     succeeded: u64,
 }
 
-/// The newest of some records.
-struct Listing {
-    total: u64,
-    records: Vec<Event>,
+/// The actions of one period, agent, tool, policy or trace.
+#[derive(Serialize)]
+struct Tally {
+    name: String,
+    #[serde(flatten)]
+    counts: Counts,
 }
 
-struct Report<'a> {
-    selection: &'a Selection,
-    total: Tally,
-    over_time: Vec<Tally>,
-    by_agent: Vec<Tally>,
-    by_tool: Vec<Tally>,
-    by_policy: Vec<Tally>,
-    denials: Listing,
-    dangerous: Listing,
-    changes: Listing,
+/// The first rows of a table, and how many it has in all.
+#[derive(Serialize)]
+struct Listing<Row> {
+    total: u64,
+    rows: Vec<Row>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Verdict {
+    Reached(Verification),
+    NotReached { error: String },
+}
+
+#[derive(Serialize)]
+pub(super) struct Report {
+    filter: AuditFilter,
+    since: Option<Timestamp>,
+    until: Option<Timestamp>,
+    made_at: Timestamp,
+    #[serde(skip)]
+    zone: TimeZone,
+    total: Counts,
+    over_time: Listing<Tally>,
+    by_agent: Listing<Tally>,
+    by_tool: Listing<Tally>,
+    by_policy: Listing<Tally>,
+    denials: Listing<Event>,
+    dangerous: Listing<Event>,
+    changes: Listing<Event>,
     /// `None` if no policy set was recorded.
     unused_grants: Option<Vec<reach_policy::UnusedGrant>>,
     /// The actions of the traces that have a loop, by trace.
-    loops: Vec<Tally>,
-    /// Or why there is none.
-    verification: Result<Verification, String>,
+    loops: Listing<Tally>,
+    verification: Verdict,
     checkpoint: String,
 }
 
-/// The page, and how many actions it covers.
-pub(super) async fn report(selection: &Selection) -> Result<(String, u64), ApiError> {
+pub(super) async fn as_page(
+    State(collector): State<Arc<Collector>>,
+    Extension(key): Authorized,
+    ApiQuery(filter): ApiQuery<AuditFilter>,
+) -> Result<Html<String>, ApiError> {
+    Ok(Html(html::page(&recorded_report(&collector, &key, filter).await?).into_string()))
+}
+
+pub(super) async fn as_json(
+    State(collector): State<Arc<Collector>>,
+    Extension(key): Authorized,
+    ApiQuery(filter): ApiQuery<AuditFilter>,
+) -> Result<Json<Report>, ApiError> {
+    recorded_report(&collector, &key, filter).await.map(Json)
+}
+
+async fn recorded_report(
+    collector: &Arc<Collector>,
+    key: &Grant,
+    filter: AuditFilter,
+) -> Result<Report, ApiError> {
+    if filter.kind.is_some() {
+        return Err(ApiError::bad_request("a report is about actions, so leave out `kind`"));
+    }
+    let report = report(&Selection::new(collector, filter.clone()).await?).await?;
+    let actions = report.total.actions;
+    reads::record(collector, key, "report", &filter, actions, serde_json::json!({"actions": actions}))
+        .await?;
+    Ok(report)
+}
+
+async fn report(selection: &Selection) -> Result<Report, ApiError> {
     let collector = &selection.collector;
     let AuditFilter { since, until, tz, .. } = selection.filter.clone();
     let period = AuditFilter { since, until, tz, ..AuditFilter::default() };
@@ -69,14 +124,18 @@ pub(super) async fn report(selection: &Selection) -> Result<(String, u64), ApiEr
     let is_looping = "trace_id GLOBAL IN (SELECT trace_id FROM traces FINAL WHERE looping AND NOT hidden)";
 
     let mut over_time = tallies(selection, "day", "name").await?;
-    if over_time.len() == 1 {
+    if over_time.total == 1 {
         over_time = tallies(selection, "hour", "name").await?;
-    } else if over_time.len() > 100 {
+    } else if over_time.total > 100 {
         over_time = tallies(selection, "month", "name").await?;
     }
-    let report = Report {
-        selection,
-        total: tally(selection, "''", "name").await?.pop().unwrap_or_default(),
+    Ok(Report {
+        filter: selection.filter.clone(),
+        since: selection.since,
+        until: selection.until,
+        made_at: selection.frozen_at,
+        zone: selection.zone.clone(),
+        total: tally(selection, "''", "name").await?.rows.pop().map(|all| all.counts).unwrap_or_default(),
         over_time,
         by_agent: tallies(selection, "agent", BUSIEST).await?,
         by_tool: tallies(selection, "tool", BUSIEST).await?,
@@ -90,35 +149,45 @@ pub(super) async fn report(selection: &Selection) -> Result<(String, u64), ApiEr
         unused_grants: unused_grants(&Selection::frozen_at(collector, period, selection.frozen_at).await?)
             .await?,
         loops: tallies(&selection.and_envelope(is_looping.into()), "trace", BUSIEST).await?,
-        verification: evidence::verify(collector).await.map_err(|error| error.message),
+        verification: evidence::verify(collector)
+            .await
+            .map_or_else(|error| Verdict::NotReached { error: error.message }, Verdict::Reached),
         checkpoint: checkpoints::heads(collector).await?.notes(),
-    };
-    Ok((html::page(&report).into_string(), report.total.actions))
+    })
 }
 
 const BUSIEST: &str = "actions DESC, name";
 
-async fn tallies(selection: &Selection, name: &str, order: &str) -> Result<Vec<Tally>, ApiError> {
+async fn tallies(selection: &Selection, name: &str, order: &str) -> Result<Listing<Tally>, ApiError> {
     let mut selection = selection.clone();
     let column = field(&mut selection, name)?;
     tally(&selection, &column, order).await
 }
 
-async fn tally(selection: &Selection, column: &str, order: &str) -> Result<Vec<Tally>, ApiError> {
+async fn tally(selection: &Selection, column: &str, order: &str) -> Result<Listing<Tally>, ApiError> {
     let sql = format!(
         "WITH multiIf(replay_of != '', 'replay', effect = 'deny', 'deny', toString({})) AS fate
-         SELECT CAST({column}, 'String') AS name, count() OVER () AS tallies, count() AS actions,
-            countIf(fate = 'replay') AS replayed, countIf(fate = 'deny') AS denied, countIf(fate = 'error') AS failed,
-            countIf(fate = 'pending') AS waiting, countIf(fate = 'success') AS succeeded
+         SELECT CAST({column}, 'String') AS name, count() OVER (), count() AS actions,
+            countIf(fate = 'replay'), countIf(fate = 'deny'), countIf(fate = 'error'),
+            countIf(fate = 'pending'), countIf(fate = 'success')
          FROM events WHERE {} GROUP BY name ORDER BY {order} LIMIT {MAX_ROWS}",
         selection.status(),
         selection.predicate()
     );
-    selection.query(&sql).fetch_all().await.map_err(query_failed)
+    let rows = selection
+        .query(&sql)
+        .fetch_all::<(String, u64, u64, u64, u64, u64, u64, u64)>()
+        .await
+        .map_err(query_failed)?;
+    let total = rows.first().map_or(0, |&(_, tallies, ..)| tallies);
+    let rows = rows.into_iter().map(|(name, _, actions, replayed, denied, failed, pending, succeeded)| {
+        Tally { name, counts: Counts { actions, replayed, denied, failed, pending, succeeded } }
+    });
+    Ok(Listing { total, rows: rows.collect() })
 }
 
-async fn listing(selection: &Selection) -> Result<Listing, ApiError> {
-    Ok(Listing { records: newest(selection, MAX_ROWS).await?.0, total: selection.count().await? })
+async fn listing(selection: &Selection) -> Result<Listing<Event>, ApiError> {
+    Ok(Listing { rows: newest(selection, MAX_ROWS).await?.0, total: selection.count().await? })
 }
 
 /// The grants of the last policy set of the period that decided nothing in it.

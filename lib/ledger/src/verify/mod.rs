@@ -55,6 +55,16 @@ enum Stage {
     Done,
 }
 
+/// The numbers that one router gave its events.
+#[derive(Default)]
+struct Numbering {
+    seen: Bits,
+    /// The greatest that was stored before verification began.
+    greatest: Option<u64>,
+    /// The key that sent that one.
+    sender: String,
+}
+
 /// Takes the bytes of a stream of [`Evidence`], in pieces of any size.
 #[derive(Default)]
 pub struct Verifier {
@@ -66,8 +76,9 @@ pub struct Verifier {
     logs: BTreeMap<String, LogCheck>,
     /// Each with the log and leaf of its own record.
     removals: Vec<(String, u64, Removal)>,
-    /// By `source_id`: each `seq` seen, and the greatest that was stored before verification began.
-    numbers: BTreeMap<String, (Bits, Option<u64>)>,
+    /// By `source_id`.
+    numbers: BTreeMap<String, Numbering>,
+    rows: u64,
     findings: Findings,
 }
 
@@ -88,6 +99,11 @@ impl Verifier {
         buffer.drain(..buffer.len() - rest.len());
         self.unread = buffer;
         Ok(())
+    }
+
+    /// How many rows have been checked, and how many leaves the server's checkpoints sign.
+    pub fn progress(&self) -> (u64, u64) {
+        (self.rows, self.logs.values().fold(0, |sum, check| check.required.saturating_add(sum)))
     }
 
     fn take(&mut self, evidence: Evidence) -> Result<(), Inconclusive> {
@@ -130,6 +146,7 @@ impl Verifier {
     }
 
     fn take_row(&mut self, record: &Record, fingerprint: u64) {
+        self.rows += 1;
         let check = self.log(&record.log);
         let is_settled = record.leaf < check.required;
         if check.take_row(record, fingerprint)
@@ -138,9 +155,12 @@ impl Verifier {
             self.removals.push((record.log.clone(), record.leaf, removal));
         }
         if let Some(seq) = record.seq.filter(|_| !record.source_id.is_empty()) {
-            let (seen, greatest) = self.numbers.entry(record.source_id.clone()).or_default();
-            seen.insert(seq);
-            *greatest = (*greatest).max(is_settled.then_some(seq));
+            let numbering = self.numbers.entry(record.source_id.clone()).or_default();
+            numbering.seen.insert(seq);
+            if is_settled && Some(seq) > numbering.greatest {
+                numbering.greatest = Some(seq);
+                numbering.sender.clone_from(&record.sender);
+            }
         }
     }
 
@@ -228,7 +248,7 @@ impl Verifier {
         for (source, range) in self.removals.iter().flat_map(|(_, _, removal)| &removal.numbers) {
             expired.entry(source).or_default().push(*range);
         }
-        for (source, (seen, greatest)) in &self.numbers {
+        for (source, Numbering { seen, greatest, sender }) in &self.numbers {
             let mut known = expired.remove(source.as_str()).unwrap_or_default();
             known.extend(seen.iter().collect::<Ranges>().iter().map(RangeInclusive::into_inner));
             for gap in Ranges::from(known).gaps_from(0).filter(|gap| Some(*gap.start()) < *greatest) {
@@ -241,7 +261,7 @@ impl Verifier {
                         FindingKind::Gap,
                         source,
                         Some(gap),
-                        "missing from every log: a gap in its numbering",
+                        &format!("missing from every log: a gap in its numbering, whose last event the key {sender} sent"),
                     );
                 }
             }

@@ -1,4 +1,4 @@
-//! `reach policy lint` and `reach policy test`.
+//! `reach policy test`.
 
 use std::path::PathBuf;
 
@@ -6,24 +6,8 @@ use reach_schemas::Timestamp;
 use reach_schemas::text::visible;
 use serde_json::json;
 
-use super::{Common, counted, read_source};
+use super::{Common, read_source};
 use crate::shared::{Exit, output};
-
-pub(super) fn lint(common: &Common) -> anyhow::Result<Exit> {
-    let policies = common.rules()?.policies;
-    let findings = policies.lint();
-    if common.json {
-        output::json(&json!({"policies": policies.len(), "findings": findings}))?;
-    } else {
-        findings.iter().try_for_each(|finding| outln!("{}\n", finding.detail))?;
-        outln!(
-            "{} in {}.",
-            counted(findings.len(), "finding", "findings"),
-            counted(policies.len(), "policy", "policies")
-        )?;
-    }
-    Ok(findings.is_empty().into())
-}
 
 #[derive(clap::Args)]
 pub(crate) struct Test {
@@ -33,7 +17,7 @@ pub(crate) struct Test {
     common: Common,
 }
 
-pub(super) fn test(Test { mut files, common }: Test) -> anyhow::Result<Exit> {
+pub(super) fn run(Test { mut files, common }: Test) -> anyhow::Result<Exit> {
     let rules = common.rules()?;
     if files.is_empty() {
         files.push(common.config_dir.join("policy-tests.yaml"));

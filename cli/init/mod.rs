@@ -22,7 +22,8 @@ const SCHEMA_FOLDER: &str = ".schemas";
 
 /// Settings of `reach serve`.
 #[derive(JsonSchema)]
-#[schemars(title = "reach.yaml", deny_unknown_fields)]
+// A file of nothing but comments, as the sample is, reads as null.
+#[schemars(title = "reach.yaml", deny_unknown_fields, extend("type" = ["object", "null"]))]
 #[expect(dead_code, reason = "only its schema is wanted")]
 struct ReachYaml {
     #[schemars(flatten)]
@@ -32,7 +33,7 @@ struct ReachYaml {
 }
 
 #[derive(clap::Args)]
-pub(crate) struct Init {
+pub(crate) struct Args {
     /// Where to write; it is made if need be, and no file in it is overwritten
     #[arg(default_value = ".")]
     dir: PathBuf,
@@ -44,7 +45,7 @@ pub(crate) struct Init {
     json: bool,
 }
 
-pub(super) async fn run(Init { dir, from, json }: Init) -> anyhow::Result<Exit> {
+pub(crate) async fn run(Args { dir, from, json }: Args) -> anyhow::Result<Exit> {
     if let Some(source) = from {
         return crate::mcp::init_from(&source, &dir, json).await;
     }
@@ -67,7 +68,7 @@ pub(super) async fn run(Init { dir, from, json }: Init) -> anyhow::Result<Exit> 
     }
     written.iter().try_for_each(|path| outln!("wrote {}", path.display()))?;
     kept.iter().try_for_each(|path| outln!("kept  {}, which was there already", path.display()))?;
-    writeln!(io::stderr(), "\nNext, in that folder:\n  reach policy test\n  reach serve")?;
+    note!("\nNext, in that folder:\n  reach policy test\n  reach serve");
     Ok(Exit::Yes)
 }
 
