@@ -182,8 +182,11 @@ async fn inherited(collector: &Collector, expression: &Expression) -> Result<Vec
 async fn resent_places(collector: &Collector) -> Result<Vec<Place>, StoreError> {
     let mut places = Vec::new();
     for (position, log) in collector.search.logs.iter().enumerate() {
-        let query =
-            collector.store.client().query("SELECT leaf FROM resends WHERE log = ? ORDER BY leaf").bind(log);
+        let query = collector
+            .store
+            .client_for_few_rows()
+            .query("SELECT leaf FROM resends WHERE log = ? ORDER BY leaf")
+            .bind(log);
         places.extend(query.fetch_all::<u64>().await?.into_iter().map(|leaf| Place::new(position, leaf)));
     }
     Ok(places)
@@ -217,7 +220,8 @@ async fn hits(
     for keys in keys.chunks(crate::traces::IDS_PER_QUERY) {
         let leaves: Vec<u64> = keys.iter().map(|&(.., leaf)| leaf).collect();
         let sql = "SELECT ?fields FROM events WHERE (log, trace_id, leaf) IN ? AND leaf IN ?";
-        let mut rows = collector.store.client().query(sql).bind(keys).bind(leaves).fetch::<Row>()?;
+        let mut rows =
+            collector.store.client_for_few_rows().query(sql).bind(keys).bind(leaves).fetch::<Row>()?;
         while let Some(row) = rows.next().await? {
             let Some((_, hit)) = hits.get_mut(&(row.log.clone(), row.leaf)) else { continue };
             let (expression, bare) = (expression.clone(), hit.clone());

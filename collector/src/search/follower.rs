@@ -8,21 +8,25 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use reach_ledger::Record;
-use tantivy::{TantivyDocument, TantivyError};
+use reach_schemas::Timestamp;
+use tantivy::TantivyError;
 use tokio::runtime::Handle;
+use tokio::sync::oneshot;
 
-use super::layout::{Place, document};
+use super::layout::Place;
 use super::writer::Writer;
 use crate::Collector;
 use crate::log::LogError;
 use crate::store::{LEAVES_PER_BLOCK, Row};
 
-const BATCH_BYTES: usize = 1 << 20;
+const BATCH_BYTES: usize = 512 << 10;
 /// Each commit costs a dozen fsyncs and makes a segment, so events gather between these two ages.
 const COMMIT_WHEN_IDLE: Duration = Duration::from_millis(250);
 const COMMIT_WHEN_BUSY: Duration = Duration::from_secs(1);
-/// tantivy queues batches faster than it indexes them, and only a commit waits for that queue.
-const COMMIT_BYTES: usize = 64 << 20;
+/// An index that is behind anyway gathers for as long as it lags, up to this: large segments cost less an event.
+const COMMIT_WHEN_BEHIND: Duration = Duration::from_secs(5);
+#[cfg(target_os = "linux")]
+const NICENESS: i32 = 5;
 const IDLE: Duration = Duration::from_millis(100);
 const RETRY: Duration = Duration::from_secs(1);
 
@@ -41,8 +45,21 @@ pub(crate) async fn start(collector: &Arc<Collector>) {
     let own_log = collector.search.position(collector.log.id()).unwrap_or_default();
     let folder = collector.data_dir.join("index");
     let follower = Follower { collector: collector.clone(), runtime: Handle::current(), folder, own_log };
-    let (opened, follower) = crate::blocking(move || (follower.open(), follower)).await;
-    collector.tasks.spawn_blocking(move || follower.run(opened));
+    let (running, (is_open, opening)) = (collector.tasks.token(), oneshot::channel());
+    let spawned = std::thread::Builder::new().name("index".into()).spawn(move || {
+        let _running = running;
+        // When cores are short, calls, acknowledgements and queries go first, and the journal holds the rest.
+        // Only Linux sets this by thread; tantivy's threads inherit it.
+        #[cfg(target_os = "linux")]
+        let _ = rustix::process::nice(NICENESS);
+        let opened = follower.open();
+        let _ = is_open.send(());
+        follower.run(opened);
+    });
+    if let Err(error) = spawned {
+        tracing::error!("cannot start the search index: {error}");
+    }
+    let _ = opening.await;
 }
 
 struct Follower {
@@ -103,7 +120,7 @@ impl Follower {
     fn follow(&self, mut writer: Writer) -> Result<(), Trouble> {
         let Collector { search, log, stop, .. } = &*self.collector;
         let mut journal = None;
-        let (mut last_commit, mut uncommitted_bytes) = (Instant::now(), 0);
+        let mut last_commit = Instant::now();
         while !stop.is_cancelled() {
             if search.is_suspect.swap(false, Ordering::Relaxed) {
                 writer.doubt()?;
@@ -125,13 +142,14 @@ impl Follower {
             };
 
             let records = journal.next(BATCH_BYTES, IDLE)?;
-            let commit_after = if records.is_empty() { COMMIT_WHEN_IDLE } else { COMMIT_WHEN_BUSY };
-            uncommitted_bytes += records.iter().map(|record| record.payload.len()).sum::<usize>();
-            writer.add(records.into_iter().filter_map(|record| indexed(record, self.own_log)).collect())?;
+            let commit_after = records.last().map_or(COMMIT_WHEN_IDLE, |last| {
+                let lag = last.received_at.duration_until(Timestamp::now()).unsigned_abs();
+                lag.clamp(COMMIT_WHEN_BUSY, COMMIT_WHEN_BEHIND)
+            });
+            records.into_iter().try_for_each(|record| add(&mut writer, record, self.own_log))?;
             writer.set_leaves(self.own_log, journal.leaf());
-            let is_due = last_commit.elapsed() >= commit_after || uncommitted_bytes >= COMMIT_BYTES;
-            if is_due && journal.leaf() > *log.indexed().borrow() {
-                (last_commit, uncommitted_bytes) = (Instant::now(), 0);
+            if last_commit.elapsed() >= commit_after && journal.leaf() > *log.indexed().borrow() {
+                last_commit = Instant::now();
                 self.commit(&mut writer)?;
             }
             writer = self.purge(writer)?;
@@ -197,8 +215,7 @@ impl Follower {
             let mut rows = query.fetch::<Row>()?;
             while let Some(row) = rows.next().await? {
                 match Record::try_from(row) {
-                    // One at a time, so that tantivy's limit on queued batches bounds the memory.
-                    Ok(record) => writer.add(Vec::from_iter(indexed(record, position)))?,
+                    Ok(record) => add(writer, record, position)?,
                     Err(bad_row) => tracing::error!("left out of the search index: {bad_row}"),
                 }
             }
@@ -210,8 +227,8 @@ impl Follower {
     }
 }
 
-/// `None` for an event whose payload was erased or has expired.
-fn indexed(record: Record, log: usize) -> Option<TantivyDocument> {
+/// Leaves out an event whose payload was erased or has expired.
+fn add(writer: &mut Writer, record: Record, log: usize) -> tantivy::Result<()> {
     let (time, place) = (record.time, Place::new(log, record.leaf));
-    (!record.payload.is_empty()).then(|| document(&record.into_event(), time, place))
+    if record.payload.is_empty() { Ok(()) } else { writer.add(&record.into_event(), time, place) }
 }

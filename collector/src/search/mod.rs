@@ -7,7 +7,9 @@ mod follower;
 mod language;
 mod layout;
 mod phrase;
+mod postings;
 mod routes;
+mod segment;
 mod snippet;
 mod tag;
 #[cfg(test)]

@@ -46,6 +46,9 @@ impl Tag {
         match self {
             Self::User | Self::Session | Self::Trace => term.push_str(value),
             Self::Role | Self::Scene => term.push_str(&fold_name(value)),
+            _ if !value.bytes().any(|byte| byte.is_ascii_uppercase() || !byte.is_ascii()) => {
+                term.push_str(value)
+            }
             _ => term.extend(value.chars().flat_map(char::to_lowercase)),
         }
         term

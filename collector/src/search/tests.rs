@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::collect::{self, Selection};
 use super::compile::compile;
 use super::language::Expression;
-use super::layout::{Place, document};
+use super::layout::Place;
 use super::snippet::snippet;
 use super::writer::Writer;
 
@@ -33,10 +33,10 @@ impl Fixture {
         let mut writer = Writer::create(folder.path(), &["log".into()]).unwrap();
         let numbered: Vec<_> = (0_u32..).zip(events).collect();
         for segment in numbered.chunks(per_segment) {
-            let documents = segment.iter().map(|&(leaf, event)| {
-                document(event, Timestamp::from_microsecond(leaf.into()).unwrap(), Place::new(0, leaf.into()))
-            });
-            writer.add(documents.collect()).unwrap();
+            for &(leaf, event) in segment {
+                let time = Timestamp::from_microsecond(leaf.into()).unwrap();
+                writer.add(event, time, Place::new(0, leaf.into())).unwrap();
+            }
             writer.commit().unwrap();
         }
         Self { folder, writer }
@@ -151,4 +151,22 @@ fn any_text_is_a_query_and_any_run_of_chinese_is_found() {
     }
     assert_eq!(index.find("退款"), [0]);
     assert_eq!(index.find(&"(".repeat(100_000)), [0_u64; 0]);
+}
+
+#[test]
+fn a_phrase_is_found_in_exactly_the_texts_that_hold_it() {
+    // Short words, so that many share their first bytes, are the start of another, and repeat within a text.
+    let text = |words| proptest::collection::vec("[abé]{1,3}", words).prop_map(|words| words.join(" "));
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(5);
+    let config = ProptestConfig { rng_seed, cases: 4, ..Default::default() };
+    let lists = (proptest::collection::vec(text(1..30), 300), proptest::collection::vec(text(1..4), 40));
+    proptest!(config, |((texts, phrases) in lists)| {
+        let index = Fixture::new(&Vec::from_iter(texts.iter().map(|text| said(text))), 200);
+        for phrase in phrases {
+            let holds = |&leaf: &u64| format!(" {} ", texts[leaf as usize]).contains(&format!(" {phrase} "));
+            let all = Selection { times: 0..=300, resent: &[], below: None, limit: 300 };
+            let found = index.select(&format!("\"{phrase}\""), &all).1;
+            prop_assert_eq!(found, Vec::from_iter((0..300).rev().filter(holds)));
+        }
+    });
 }

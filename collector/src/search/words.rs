@@ -6,8 +6,6 @@
 
 use std::ops::Range;
 
-use tantivy::tokenizer::{Token, TokenStream, Tokenizer};
-
 /// A longer word is known by its start. A SHA-512 in hex fits.
 const MAX_WORD_BYTES: usize = 128;
 
@@ -92,39 +90,6 @@ fn narrow(character: char) -> char {
     match character {
         '\u{ff10}'..='\u{ff5a}' => char::from_u32(u32::from(character) - 0xfee0).unwrap_or(character),
         _ => character,
-    }
-}
-
-/// [`Words`], as tantivy calls it.
-#[derive(Clone, Default)]
-pub(super) struct WordTokenizer(Token);
-
-pub(super) struct WordStream<'a> {
-    words: Words<'a>,
-    token: &'a mut Token,
-}
-
-impl Tokenizer for WordTokenizer {
-    type TokenStream<'a> = WordStream<'a>;
-
-    fn token_stream<'a>(&'a mut self, text: &'a str) -> WordStream<'a> {
-        self.0.reset();
-        WordStream { words: Words::new(text), token: &mut self.0 }
-    }
-}
-
-impl TokenStream for WordStream<'_> {
-    fn advance(&mut self) -> bool {
-        self.token.position = self.token.position.wrapping_add(1);
-        self.words.next_into(&mut self.token.text).is_some()
-    }
-
-    fn token(&self) -> &Token {
-        self.token
-    }
-
-    fn token_mut(&mut self) -> &mut Token {
-        self.token
     }
 }
 

@@ -8,20 +8,21 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use reach_schemas::{Event, Timestamp};
 use serde::{Deserialize, Serialize};
-use tantivy::indexer::{IndexWriterOptions, LogMergePolicy, NoMergePolicy, UserOperation};
+use tantivy::indexer::{IndexWriterOptions, LogMergePolicy, NoMergePolicy};
 use tantivy::query::doc_predicate_query::{DocPredicateQuery, FunctionPredicate};
 use tantivy::{
     Directory, DocId, Index, IndexReader, IndexWriter, ReloadPolicy, Searcher, SegmentMeta, SegmentReader,
-    TantivyDocument, TantivyError,
+    TantivyError,
 };
 
 use super::layout::{self, PLACE_COLUMN, Place};
-use super::words::WordTokenizer;
+use super::segment::NewSegment;
 
-const MEMORY_PER_THREAD: usize = 128 << 20;
+const MAX_PENDING_BYTES: usize = 192 << 20;
 /// Larger segments are not merged again, which bounds the cost of an event and the time of an erasure.
-const MAX_DOCS_TO_MERGE: usize = 200_000;
+const MAX_DOCS_TO_MERGE: usize = 64_000;
 
 /// The payload of every commit.
 #[derive(Serialize, Deserialize)]
@@ -33,6 +34,8 @@ struct Progress {
 
 pub(super) struct Writer {
     writer: IndexWriter,
+    /// What was added since the last segment was written.
+    pending: Option<NewSegment>,
     reader: IndexReader,
     /// Includes what was added since the last commit.
     progress: Progress,
@@ -66,10 +69,10 @@ impl Writer {
     }
 
     fn new(index: Index, progress: Progress) -> tantivy::Result<Self> {
-        index.tokenizers().register(layout::TOKENIZER, WordTokenizer::default());
         let reader = index.reader_builder().reload_policy(ReloadPolicy::Manual).doc_store_cache_num_blocks(2);
         let reader = reader.try_into()?;
-        let mut writer = Self { writer: index_writer(&index)?, reader, progress, unchecked: Vec::new() };
+        let mut writer =
+            Self { writer: index_writer(&index)?, pending: None, reader, progress, unchecked: Vec::new() };
         writer.doubt()?;
         Ok(writer)
     }
@@ -113,15 +116,22 @@ impl Writer {
         self.reader.searcher()
     }
 
-    pub(super) fn add(&mut self, documents: Vec<TantivyDocument>) -> tantivy::Result<()> {
-        if !documents.is_empty() {
-            self.writer.run(documents.into_iter().map(UserOperation::Add))?;
-        }
-        Ok(())
+    pub(super) fn add(&mut self, event: &Event, time: Timestamp, place: Place) -> tantivy::Result<()> {
+        let pending = match &mut self.pending {
+            Some(pending) => pending,
+            none => none.insert(NewSegment::new(self.writer.new_segment())?),
+        };
+        pending.add(event, time, place)?;
+        if pending.bytes() >= MAX_PENDING_BYTES { self.write_pending() } else { Ok(()) }
+    }
+
+    fn write_pending(&mut self) -> tantivy::Result<()> {
+        self.pending.take().map_or(Ok(()), |pending| self.writer.add_segment(pending.finish()?))
     }
 
     /// Makes all that was added durable and searchable.
     pub(super) fn commit(&mut self) -> tantivy::Result<()> {
+        self.write_pending()?;
         let mut commit = self.writer.prepare_commit()?;
         commit.set_payload(&serde_json::to_string(&self.progress)?);
         commit.commit()?;
@@ -132,6 +142,7 @@ impl Writer {
 
     /// Removes these places, and rewrites their segments so that no file holds their words any more.
     pub(super) fn purge(mut self, ordered: Vec<RangeInclusive<Place>>) -> tantivy::Result<Self> {
+        self.write_pending()?;
         let ordered = Arc::new(ordered);
         let doomed = FunctionPredicate::from(move |segment: &SegmentReader| {
             let (places, ordered) = (segment.fast_fields().u64(PLACE_COLUMN)?.values, ordered.clone());
@@ -169,10 +180,7 @@ impl Writer {
 
 fn index_writer(index: &Index) -> tantivy::Result<IndexWriter> {
     let threads = std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, 4));
-    let options = IndexWriterOptions::builder()
-        .num_worker_threads(threads)
-        .num_merge_threads(threads)
-        .memory_budget_per_thread(MEMORY_PER_THREAD);
+    let options = IndexWriterOptions::builder().num_worker_threads(1).num_merge_threads(threads);
     let writer = index.writer_with_options(options.build())?;
     writer.set_merge_policy(merge_policy());
     Ok(writer)
