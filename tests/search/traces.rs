@@ -174,3 +174,19 @@ fn any_id_and_any_time_pass_through_every_query() {
         assert_eq!(runtime.block_on(client.trace_events(id)).unwrap()[0].tool, id);
     }
 }
+
+#[test]
+fn a_trace_opens_with_all_that_was_acknowledged_while_others_keep_arriving() {
+    let server = Server::start();
+    std::thread::scope(|scope| {
+        let reader = scope.spawn(|| {
+            for steps in 1..=10 {
+                server.ingest(&[json!({"trace_id": "mine", "tool": format!("step{steps}")})]);
+                assert_eq!(server.get("/api/traces/mine")["steps"].as_array().unwrap().len(), steps);
+            }
+        });
+        while !reader.is_finished() {
+            server.ingest(&[json!({"trace_id": "other", "tool": "ping"})]);
+        }
+    });
+}

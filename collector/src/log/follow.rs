@@ -32,7 +32,8 @@ impl Follower {
         crate::blocking(move || self.read(max_bytes).map(|records| (self, records))).await
     }
 
-    pub(super) fn read(&mut self, max_bytes: usize) -> Result<Vec<Record>, LogError> {
+    /// Reads what there is, up to about `max_bytes`. Blocks.
+    pub(crate) fn read(&mut self, max_bytes: usize) -> Result<Vec<Record>, LogError> {
         let batch = self.reader.read(max_bytes)?;
         batch.iter().map(|(_, mut bytes)| Ok(Record::decode(&mut bytes)?)).collect()
     }

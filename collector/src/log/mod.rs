@@ -7,6 +7,7 @@
 
 mod follow;
 mod keeper;
+mod latest;
 mod resends;
 mod state;
 
@@ -19,9 +20,13 @@ use reach_ledger::{DecodeError, Tree};
 use reach_schemas::Timestamp;
 use tokio::sync::watch;
 
+pub(crate) use follow::Follower;
+use latest::Latest;
 use resends::Window;
 pub(crate) use resends::{Entry, RESEND_WINDOW, ResendKey};
 pub(crate) use state::{Inherited, State};
+
+const USUAL_RECORD_BYTES: usize = 1536;
 
 /// Why the log cannot be opened, read or written.
 #[derive(Debug, thiserror::Error)]
@@ -80,6 +85,7 @@ struct Head {
     tree: Tree,
     last_receipt: Timestamp,
     window: Window,
+    latest: Latest,
 }
 
 impl Log {
@@ -94,8 +100,12 @@ impl Log {
             None if journal.end() == 0 => State::begin(&folder, Vec::new())?,
             _ => return Err(LogError::Mismatch(folder)),
         };
-        let head =
-            Head { tree: saved.tree.clone(), last_receipt: saved.last_receipt, window: Window::default() };
+        let head = Head {
+            tree: saved.tree.clone(),
+            last_receipt: saved.last_receipt,
+            window: Window::default(),
+            latest: Latest::new(journal.end()),
+        };
         let log = Self {
             id: saved.id.clone(),
             inherited: saved.inherited.clone(),
@@ -151,7 +161,10 @@ impl Log {
     /// Gives each entry that is no resend its leaf, and returns how many those were. Then [`Self::sync`],
     /// also if all were resends: their originals may not be on disk yet.
     pub(crate) fn append(&self, entries: impl IntoIterator<Item = Entry>) -> u64 {
-        let (mut bytes, mut ranges) = (Vec::new(), Vec::new());
+        let entries = entries.into_iter();
+        let expected = entries.size_hint().0;
+        let (mut bytes, mut ranges) =
+            (Vec::with_capacity(expected * USUAL_RECORD_BYTES), Vec::with_capacity(expected));
         let mut head = self.head.lock();
         let received_at = head.last_receipt.max(Timestamp::now());
         head.last_receipt = received_at;
@@ -159,6 +172,7 @@ impl Log {
             let Some(draft) = head.window.admit(entry) else { continue };
             let record = draft.place(&self.id, head.tree.size(), received_at);
             head.tree.push(record.hash);
+            head.latest.note(&record.trace_id, record.leaf);
             let start = bytes.len();
             record.encode(&mut bytes);
             ranges.push(start..bytes.len());
@@ -195,6 +209,11 @@ impl Log {
     /// How many leaves are on disk.
     pub(crate) fn accepted(&self) -> u64 {
         self.journal.durable_end()
+    }
+
+    /// A count of leaves that covers every accepted event of this trace.
+    pub(crate) fn end_of_trace(&self, trace_id: &str) -> u64 {
+        self.head.lock().latest.end_of(trace_id)
     }
 
     pub(crate) fn accepted_at_start(&self) -> u64 {

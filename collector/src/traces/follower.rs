@@ -9,13 +9,17 @@ use std::time::{Duration, Instant};
 use clickhouse::error::Result;
 use tokio::time::sleep;
 
+use super::arrivals::{Arrivals, MAX_KEPT_WEIGHT};
 use super::schedule::Schedule;
-use super::summarise::{count_leaves, summarise};
-use crate::Collector;
+use super::summarise::{insert, summarise};
 use crate::store::LEAVES_PER_BLOCK;
+use crate::{Collector, log};
 
 /// Unless a reader waits, rows gather for this long: larger rounds cost less for each event.
 const GATHER: Duration = Duration::from_secs(1);
+/// With this many leaves waiting, a round begins at once.
+const FULL_ROUND: u64 = MAX_KEPT_WEIGHT / 2;
+const READ_BYTES: usize = 4 << 20;
 const RETRY: Duration = Duration::from_secs(1);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
 
@@ -38,6 +42,7 @@ async fn follow(collector: Arc<Collector>) {
             collector: &collector,
             log: id,
             next: from.unwrap_or(0),
+            journal: None,
             schedule: Schedule::default(),
         };
         let mut was_failing = false;
@@ -69,6 +74,8 @@ struct Follower<'a> {
     log: &'a str,
     /// The first leaf that is not yet counted towards its trace.
     next: u64,
+    /// Where the last round stopped reading.
+    journal: Option<log::Follower>,
     schedule: Schedule,
 }
 
@@ -81,9 +88,7 @@ impl Follower<'_> {
     /// Returns when there is a round's worth of work, or a reader is waiting for some.
     async fn pause(&self) {
         let (mut stored, done) = (self.collector.log.stored(), self.done());
-        if *stored.wait_for(|&count| count > done).await.as_deref().unwrap_or(&0)
-            >= self.next + LEAVES_PER_BLOCK
-        {
+        if *stored.wait_for(|&count| count > done).await.as_deref().unwrap_or(&0) >= self.next + FULL_ROUND {
             return;
         }
         let mut wanted = self.collector.traces.wanted.subscribe();
@@ -96,19 +101,47 @@ impl Follower<'_> {
 
     /// `size` is that of an inherited log, where nothing is gained by letting a trace rest.
     async fn round(&mut self, size: Option<u64>) -> Result<()> {
-        let stored = size.unwrap_or_else(|| *self.collector.log.stored().borrow());
-        let end = stored.min(self.next + LEAVES_PER_BLOCK);
-        if end > self.next {
-            for part in count_leaves(&self.collector.store.client(), self.log, self.next..end).await? {
-                self.schedule.note(part.trace_id, part.first.0, part.weight);
-            }
-            self.next = end;
+        let Collector { log, store, .. } = &**self.collector;
+        let stored = size.unwrap_or_else(|| *log.stored().borrow());
+        let is_recent = size.is_none() && self.next >= log.accepted_at_start();
+        let (arrivals, end) = if stored <= self.next {
+            (Arrivals::default(), self.next)
+        } else if is_recent && let Some(read) = self.read_journal(stored).await {
+            read
+        } else {
+            let end = stored.min((self.next + 1).next_multiple_of(LEAVES_PER_BLOCK));
+            (Arrivals::from_store(&store.client(), self.log, self.next..end).await?, end)
+        };
+        insert(&store.client(), "trace_parts", arrivals.parts().collect::<Vec<_>>()).await?;
+        for part in arrivals.parts() {
+            self.schedule.note(part.trace_id.clone(), part.first.0, part.weight);
         }
+        self.next = end;
         let is_awaited = *self.collector.traces.wanted.borrow() > self.done();
         let due = self.schedule.due(Instant::now(), is_awaited);
-        let mut weights = summarise(self.collector, due.clone()).await?;
+        let mut weights = summarise(self.collector, due.clone(), arrivals).await?;
         weights.retain(|_| size.is_none());
         self.schedule.analysed(Instant::now(), &due, weights);
         Ok(())
+    }
+
+    /// The next stored rows and the leaf after them, unless the journal has let them go. It is cheaper to
+    /// read than ClickHouse.
+    async fn read_journal(&mut self, stored: u64) -> Option<(Arrivals, u64)> {
+        let log = &self.collector.log;
+        let kept = self.journal.take().filter(|journal| journal.leaf() == self.next);
+        let mut journal = kept.unwrap_or_else(|| log.follow(self.next));
+        let (journal, arrivals) = crate::blocking(move || {
+            let mut arrivals = Arrivals::default();
+            while journal.leaf() < stored && arrivals.weight() < FULL_ROUND {
+                arrivals.extend(journal.read(READ_BYTES).ok()?);
+            }
+            Some((journal, arrivals))
+        })
+        .await?;
+        // The last read may have gone further, and a row is counted only once it can be read back.
+        let end = self.journal.insert(journal).leaf();
+        drop(log.stored().wait_for(|&count| count >= end).await);
+        Some((arrivals, end))
     }
 }

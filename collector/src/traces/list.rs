@@ -42,7 +42,7 @@ pub(super) async fn list(
 ) -> Result<Json<TracePage>, ApiError> {
     let (conditions, limit) = (Conditions::of(&filter)?, page_size(filter.limit));
     settle(&collector).await;
-    let client = collector.store.client();
+    let client = collector.store.client_for_few_rows();
     let mut lines = newest(&client, &conditions, limit + 1).await?;
     let has_more = lines.len() > limit;
     lines.truncate(limit);

@@ -4,6 +4,7 @@
 //! rows, and keeps the result in the table `traces`, so that the list never reads a payload. Everything in
 //! that table can be made again from `events`, and none of it names a person.
 
+mod arrivals;
 mod defer;
 mod follower;
 mod list;

@@ -19,7 +19,7 @@ use tokio::sync::Semaphore;
 
 use super::defer::{is_large, outline};
 use super::read::{self, CitedSets, MAX_TRACE_BYTES, MAX_TRACE_ROWS, NOT_ADMIN, Rows, event_of};
-use super::settle::settle_rows;
+use super::settle::{settle_rows, settle_trace};
 use crate::Collector;
 use crate::error::query_failed;
 use crate::store::Row;
@@ -119,12 +119,13 @@ fn write_line(lines: &mut Vec<u8>, event: &Event) -> serde_json::Result<()> {
 }
 
 async fn load(collector: &Arc<Collector>, id: &str) -> Result<Arc<Loaded>, ApiError> {
-    settle_rows(collector).await;
-    let (opened, client) = (&collector.traces.opened, collector.store.client());
+    settle_trace(collector, id).await;
+    let (opened, client) = (&collector.traces.opened, collector.store.client_for_few_rows());
     let _turn = opened.opening.acquire().await;
     if let Some(loaded) = opened.load(&client, id).await? {
         return Ok(loaded);
     }
+    settle_rows(collector).await;
     opened.load(&client, &resolve(&client, id).await?).await?.ok_or_else(|| unknown(id))
 }
 

@@ -4,14 +4,14 @@
 //! `trace_parts`, then reads that count, then reads the rows, and writes the count as the summary's
 //! version. So a higher version was always made from at least the rows that a lower one counted.
 
-use std::collections::HashMap;
-
 use clickhouse::error::Result;
 use clickhouse::{Client, RowOwned, RowWrite};
+use foldhash::HashMap;
 use reach_schemas::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
-use super::read::{self, NOT_ADMIN};
+use super::arrivals::Arrivals;
+use super::read;
 use super::summary::{Resend, Summary};
 use crate::Collector;
 use crate::store::{Row, StoreError};
@@ -19,18 +19,6 @@ use crate::store::{Row, StoreError};
 const TRACES_PER_QUERY: usize = 4096;
 /// How much is read and analysed at once, in the unit of [`Trace::weight`].
 const WEIGHT_PER_QUERY: u64 = 64 << 10;
-
-/// A row of `trace_parts`: what one log holds of one trace. ClickHouse adds such rows up.
-#[derive(Debug, clickhouse::Row, Serialize, Deserialize)]
-pub(super) struct Part {
-    pub(super) trace_id: String,
-    log: String,
-    /// The leaf, receipt (nanoseconds) and time (microseconds) of its first row.
-    pub(super) first: (u64, i64, i64),
-    last_received: i64,
-    /// One for each row, and one more for each KiB of payload. A restart may count some twice.
-    pub(super) weight: u64,
-}
 
 /// What is known of a trace before its rows are read.
 #[derive(Debug, clickhouse::Row, Deserialize)]
@@ -53,28 +41,11 @@ impl Trace {
     }
 }
 
-/// Counts a range of stored leaves towards their traces, and returns those.
-pub(super) async fn count_leaves(
-    client: &Client,
-    log: &str,
-    leaves: std::ops::Range<u64>,
-) -> Result<Vec<Part>> {
-    let sql = format!(
-        "SELECT trace_id, log,
-                min((leaf, toUnixTimestamp64Nano(received_at), toUnixTimestamp64Micro(time))) AS first,
-                max(toUnixTimestamp64Nano(received_at)) AS last_received,
-                count() + toUInt64(intDiv(sum(length(payload)), 1024)) AS weight
-         FROM events WHERE log = ? AND leaf >= ? AND leaf < ? AND {NOT_ADMIN} GROUP BY trace_id, log"
-    );
-    let parts = client.query(&sql).bind(log).bind(leaves.start).bind(leaves.end).fetch_all().await?;
-    insert(client, "trace_parts", &parts).await?;
-    Ok(parts)
-}
-
-/// Summarises these traces, and returns how large each is.
+/// Summarises these traces, and returns how large each is. `arrivals` are counted in `trace_parts` already.
 pub(super) async fn summarise(
     collector: &Collector,
     mut trace_ids: Vec<String>,
+    mut arrivals: Arrivals,
 ) -> Result<Vec<(String, u64)>> {
     let client =
         collector.store.client().with_setting("max_query_size", (TRACES_PER_QUERY * 512).to_string());
@@ -90,12 +61,21 @@ pub(super) async fn summarise(
     }
     let weights = traces.iter().map(|trace| (trace.trace_id.clone(), trace.weight)).collect();
 
+    let (mut summaries, mut traces) = crate::blocking(move || {
+        let mut summaries = Summaries::default();
+        traces.retain(|trace| {
+            let rows = arrivals.take_whole(&trace.trace_id, trace.weight);
+            rows.map(|rows| summaries.add(trace, rows)).is_none()
+        });
+        (summaries, traces)
+    })
+    .await;
+
     // Neighbours by id share granules, and one old trace must not send the new ones' query through old blocks.
     let newest = traces.iter().map(Trace::first_received).max().unwrap_or_default();
     let age =
         move |trace: &Trace| (newest.abs_diff(trace.first_received()) / 60_000_000_000).checked_ilog(16);
     traces.sort_by(|a, b| (age(a), &a.trace_id).cmp(&(age(b), &b.trace_id)));
-    let (mut summaries, mut resends) = (Vec::new(), Vec::new());
     let mut traces = traces.into_iter().peekable();
     while let Some(first) = traces.next() {
         let (group_age, mut weight, mut group) = (age(&first), first.weight, vec![first]);
@@ -110,39 +90,57 @@ pub(super) async fn summarise(
         let ids: Vec<&str> = group.iter().map(|trace| trace.trace_id.as_str()).collect();
         let received_from = group.iter().map(Trace::first_received).min().unwrap_or_default();
         let rows = read::rows_of(&client, &ids, received_from).await?.rows;
-        let (more_summaries, more_resends) = crate::blocking(move || analyse(&group, rows)).await;
-        summaries.extend(more_summaries);
-        resends.extend(more_resends);
+        summaries = crate::blocking(move || summaries.with(&group, rows)).await;
     }
-    tokio::try_join!(insert(&client, "resends", &resends), insert(&client, "traces", &summaries))?;
+    tokio::try_join!(
+        insert(&client, "resends", &summaries.resends),
+        insert(&client, "traces", &summaries.traces)
+    )?;
     Ok(weights)
 }
 
-fn analyse(traces: &[Trace], rows: Vec<Row>) -> (Vec<Summary>, Vec<Resend>) {
-    let mut by_trace: HashMap<&str, Vec<Row>, foldhash::fast::RandomState> =
-        traces.iter().map(|trace| (trace.trace_id.as_str(), Vec::new())).collect();
-    for row in rows {
-        if let Some(rows) = by_trace.get_mut(row.trace_id.as_str()) {
-            rows.push(row);
+/// New rows for the tables of these names.
+#[derive(Default)]
+struct Summaries {
+    traces: Vec<Summary>,
+    resends: Vec<Resend>,
+}
+
+impl Summaries {
+    /// `rows` are all those of `traces`.
+    fn with(mut self, traces: &[Trace], rows: Vec<Row>) -> Self {
+        let mut by_trace: HashMap<&str, Vec<Row>> =
+            traces.iter().map(|trace| (trace.trace_id.as_str(), Vec::new())).collect();
+        for row in rows {
+            if let Some(rows) = by_trace.get_mut(row.trace_id.as_str()) {
+                rows.push(row);
+            }
         }
+        for trace in traces {
+            self.add(trace, by_trace.remove(trace.trace_id.as_str()).unwrap_or_default());
+        }
+        self
     }
-    let (mut summaries, mut resends) = (Vec::new(), Vec::new());
-    for trace in traces {
-        let mut rows = by_trace.remove(trace.trace_id.as_str()).unwrap_or_default();
+
+    fn add(&mut self, trace: &Trace, mut rows: Vec<Row>) {
         read::sort(&mut rows);
-        resends.extend(Resend::among(&rows));
+        self.resends.extend(Resend::among(&rows));
         let summary = Summary::of(trace, rows);
         // A collector that saw only its own log's rows may have listed the trace at that log's time.
         let other_times =
             trace.firsts.iter().map(|&(_, time)| time).filter(|&time| time != summary.listed_at);
-        summaries.extend(other_times.map(|time| summary.hiding(time)));
-        summaries.push(summary);
+        self.traces.extend(other_times.map(|time| summary.hiding(time)));
+        self.traces.push(summary);
     }
-    (summaries, resends)
 }
 
-async fn insert<T: RowOwned + RowWrite>(client: &Client, table: &str, rows: &[T]) -> Result<()> {
-    if rows.is_empty() {
+pub(super) async fn insert<'a, T: RowOwned + RowWrite>(
+    client: &Client,
+    table: &str,
+    rows: impl IntoIterator<Item = &'a T>,
+) -> Result<()> {
+    let mut rows = rows.into_iter().peekable();
+    if rows.peek().is_none() {
         return Ok(());
     }
     let mut insert = client.insert::<T>(table).await?;
@@ -155,7 +153,7 @@ async fn insert<T: RowOwned + RowWrite>(client: &Client, table: &str, rows: &[T]
 /// Summarises traces again after their rows were blanked or deleted. The version stays, and the later row wins.
 pub(crate) async fn refresh(collector: &Collector, trace_ids: Vec<String>) -> Result<(), StoreError> {
     for trace_ids in trace_ids.chunks(16 * TRACES_PER_QUERY) {
-        summarise(collector, trace_ids.into()).await?;
+        summarise(collector, trace_ids.into(), Arrivals::default()).await?;
     }
     Ok(())
 }

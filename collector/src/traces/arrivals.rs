@@ -1,0 +1,86 @@
+//! The rows of a run of leaves, by trace: what they add to `trace_parts`, and the rows themselves, so that a
+//! trace that has no others need not be read back from ClickHouse.
+
+use std::ops::Range;
+
+use clickhouse::Client;
+use clickhouse::error::Result;
+use foldhash::HashMap;
+use reach_ledger::Record;
+use reach_schemas::EventKind;
+use serde::Serialize;
+
+use super::read::NOT_ADMIN;
+use crate::store::Row;
+
+/// How much is kept in memory, in the unit of [`Part::weight`]. Further rows are only counted.
+pub(super) const MAX_KEPT_WEIGHT: u64 = 64 << 10;
+
+/// A row of `trace_parts`: what one log holds of one trace. ClickHouse adds such rows up.
+#[derive(Debug, clickhouse::Row, Serialize)]
+pub(super) struct Part {
+    pub(super) trace_id: String,
+    log: String,
+    /// The leaf, receipt (nanoseconds) and time (microseconds) of its first row.
+    pub(super) first: (u64, i64, i64),
+    last_received: i64,
+    /// One for each row, and one more for each whole KiB of its payload. A restart may count some twice.
+    pub(super) weight: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Arrivals {
+    by_trace: HashMap<String, (Part, Vec<Row>)>,
+    weight: u64,
+}
+
+fn weight(row: &Row) -> u64 {
+    1 + row.payload.len() as u64 / 1024
+}
+
+impl Arrivals {
+    pub(super) async fn from_store(client: &Client, log: &str, leaves: Range<u64>) -> Result<Self> {
+        let sql =
+            format!("SELECT ?fields FROM events WHERE log = ? AND leaf >= ? AND leaf < ? AND {NOT_ADMIN}");
+        let mut rows = client.query(&sql).bind(log).bind(leaves.start).bind(leaves.end).fetch::<Row>()?;
+        let mut arrivals = Self::default();
+        while let Some(row) = rows.next().await? {
+            arrivals.add(row);
+        }
+        Ok(arrivals)
+    }
+
+    pub(super) fn extend(&mut self, records: Vec<Record>) {
+        let of_traces = records.into_iter().filter(|record| record.kind != EventKind::Admin);
+        of_traces.for_each(|record| self.add(record.into()));
+    }
+
+    pub(super) fn weight(&self) -> u64 {
+        self.weight
+    }
+
+    fn add(&mut self, row: Row) {
+        let place = (row.leaf, row.received_at, row.time / 1000);
+        let (part, rows) = self.by_trace.entry(row.trace_id.clone()).or_insert_with(|| {
+            let (trace_id, log) = (row.trace_id.clone(), row.log.clone());
+            (Part { trace_id, log, first: place, last_received: 0, weight: 0 }, Vec::new())
+        });
+        part.first = part.first.min(place);
+        part.last_received = part.last_received.max(row.received_at);
+        part.weight += weight(&row);
+        self.weight += weight(&row);
+        if self.weight <= MAX_KEPT_WEIGHT {
+            rows.push(row);
+        }
+    }
+
+    pub(super) fn parts(&self) -> impl Iterator<Item = &Part> {
+        self.by_trace.values().map(|(part, _)| part)
+    }
+
+    /// The rows of a trace, if those at hand make up the whole of its weight.
+    pub(super) fn take_whole(&mut self, trace_id: &str, whole_weight: u64) -> Option<Vec<Row>> {
+        let (_, rows) = self.by_trace.remove(trace_id)?;
+        (rows.iter().map(weight).sum::<u64>() == whole_weight).then_some(rows)
+    }
+}
