@@ -169,3 +169,40 @@ fn the_log_covers_itself_and_no_key_can_forge_it() {
     assert_eq!(reads[1]["input_snapshot"], json!({"user": "ann"}));
     assert_eq!(server.get("/api/audit?kind=admin&tool=reach.key_added")["total"], 3);
 }
+
+#[test]
+fn a_users_pages_agree_with_their_total_however_many_traces_they_have() {
+    let server = Server::start();
+    for (user, traces) in [("ann", 30), ("bob", 2100)] {
+        let trace = |number| json!({"trace_id": format!("{user}\\\"'\t{number}")});
+        let calls =
+            (0..traces).map(|number| with(refund(&format!("{user}{number}"), user, 5), trace(number)));
+        // An action is in the period of its latest state, and an event with no user is its trace's.
+        let action = |id, kind, time| {
+            let fields =
+                json!({"event_id": id, "action_id": "late", "kind": kind, "tool": "pay", "time": time});
+            with(trace(0), fields)
+        };
+        let others = [
+            action("began", "started", "2027-03-31T23:59:59Z"),
+            action("ended", "call", "2027-04-01T00:00:01Z"),
+            with(trace(1), json!({"event_id": "child", "tool": "look", "time": "2027-03-20T00:00:00Z"})),
+        ];
+        server.ingest(&Vec::from_iter(calls.chain(others)));
+
+        let march = format!("/api/audit?user={user}&until=2027-03-31&tz=UTC&limit={}", traces / 3);
+        let (mut page, mut seen) = (server.get(&march), Vec::new());
+        loop {
+            assert_eq!(page["total"], traces + 1);
+            seen.extend(
+                page["records"].as_array().unwrap().iter().map(|record| record["event_id"].to_string()),
+            );
+            let Some(next) = page["next"].as_str() else { break };
+            page = server.get(&format!("{march}&cursor={next}"));
+        }
+        assert_eq!(seen[0], r#""child""#);
+        seen.sort();
+        seen.dedup();
+        assert_eq!(seen.len(), traces + 1);
+    }
+}

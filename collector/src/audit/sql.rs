@@ -47,6 +47,8 @@ impl Params {
         let query = client
             .query(sql)
             .with_setting("max_bytes_before_external_sort", SPILL_BYTES)
+            // Or a sort would also wait until it had half the machine's memory.
+            .with_setting("max_bytes_ratio_before_external_sort", "0")
             .with_setting("max_bytes_before_external_group_by", SPILL_BYTES)
             // Lists of leaves are written out.
             .with_setting("max_query_size", "67108864")
@@ -76,7 +78,11 @@ pub(super) fn any_of(conditions: impl IntoIterator<Item = String>) -> String {
 /// Holds for the rows that have this user or session, and for those of their traces that have none: a span
 /// often leaves that to its root.
 pub(super) fn belongs_to(column: &str, value: &str) -> String {
-    format!("({} AND ({column} = {value} OR {}))", in_traces_of(column, value), names_no(column))
+    format!("({} AND {})", in_traces_of(column, value), names_this_or_no(column, value))
+}
+
+pub(super) fn names_this_or_no(column: &str, value: &str) -> String {
+    format!("({column} = {value} OR {})", names_no(column))
 }
 
 pub(super) fn in_traces_of(column: &str, value: &str) -> String {

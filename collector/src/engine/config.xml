@@ -13,4 +13,6 @@
   <keep_alive_timeout>3</keep_alive_timeout>
   <mark_cache_size>134217728</mark_cache_size>
   <index_mark_cache_size>33554432</index_mark_cache_size>
+  <!-- Each merge compresses its rows again, so parts are merged many at a time. -->
+  <merge_tree><merge_selector_base>10</merge_selector_base></merge_tree>
 </clickhouse>

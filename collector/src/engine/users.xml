@@ -1,5 +1,11 @@
 <clickhouse>
-  <profiles><default/></profiles>
+  <profiles>
+    <!-- Most queries read a few rows. These spare them the parts that have none, and a hop between threads. -->
+    <default>
+      <use_skip_indexes_on_data_read>0</use_skip_indexes_on_data_read>
+      <local_filesystem_read_method>pread</local_filesystem_read_method>
+    </default>
+  </profiles>
   <quotas><default/></quotas>
   <users>
     <default>

@@ -8,14 +8,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use reach_ledger::Record;
 use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::{Row, Store, StoreError};
-use crate::log::{Log, RESEND_WINDOW, ResendKey};
+use crate::log::{Follower, Log, RESEND_WINDOW, ResendKey};
 
-const BATCH_BYTES: usize = 24 << 20;
+/// The journal is read a little at a time, which stays in the processor's cache, for a large insert.
+const READ_BYTES: usize = 512 << 10;
+const READS_PER_INSERT: usize = 64;
 /// Each insert makes a part, so a trickle of events is gathered for this long.
 const BATCH_PERIOD: Duration = Duration::from_millis(250);
 const INSERT_PATIENCE: Duration = Duration::from_secs(120);
@@ -90,9 +91,7 @@ impl Inserter {
             }
             self.log.wait_for(end).await;
             let (began, accepted) = (Instant::now(), self.log.accepted());
-            let records;
-            (follower, records) = follower.next_async(BATCH_BYTES).await?;
-            self.insert(records, &mut present).await?;
+            follower = self.insert(follower, accepted, &mut present).await?;
             self.note_recovery();
             self.log.set_stored(follower.leaf());
             let has_caught_up = follower.leaf() >= accepted;
@@ -102,31 +101,33 @@ impl Inserter {
         }
     }
 
+    /// Makes one insert of the next records, which ends soon after leaf `end` if not before.
     async fn insert(
         &self,
-        records: Vec<Record>,
+        mut follower: Follower,
+        end: u64,
         present: &mut HashMap<u64, [u8; 32]>,
-    ) -> Result<(), StoreError> {
-        let mut missing = Vec::with_capacity(records.len());
-        for record in records {
-            match present.remove(&record.leaf) {
-                Some(hash) if hash != record.hash.0 => return Err(self.ahead(record.leaf)),
-                Some(_) => {}
-                None => missing.push(record),
-            }
-        }
-        if missing.is_empty() {
-            return Ok(());
-        }
+    ) -> Result<Follower, StoreError> {
         // The tables' version has been checked, so the client need not check each row against them.
         let insert = self.store.client().with_validation(false).insert::<Row>("events").await?;
         let patience = Some(INSERT_PATIENCE);
         let mut insert = insert.with_timeouts(patience, patience).with_setting("query_id", self.query_id());
-        for record in missing {
-            insert.write(&Row::from(record)).await?;
-            tokio::task::consume_budget().await;
+        for _ in 0..READS_PER_INSERT {
+            let records;
+            (follower, records) = follower.next_async(READ_BYTES).await?;
+            for record in records {
+                match present.remove(&record.leaf) {
+                    Some(hash) if hash != record.hash.0 => return Err(self.ahead(record.leaf)),
+                    Some(_) => {}
+                    None => insert.write(&Row::from(record)).await?,
+                }
+            }
+            if follower.leaf() >= end {
+                break;
+            }
         }
-        Ok(insert.end().await?)
+        insert.end().await?;
+        Ok(follower)
     }
 
     async fn wait_for_earlier_insert(&self) -> Result<(), StoreError> {

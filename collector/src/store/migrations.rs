@@ -20,8 +20,9 @@ struct Table {
 const VERSIONS: &[&[Table]] = &[&[EVENTS, TRACES, TRACE_PARTS, RESENDS, CHECKPOINTS, EXPIRED_LEAVES]];
 
 /// Inserts and merges are fsynced, and replaced parts go within seconds, since they may hold erased data.
-/// Parts stay small enough for an erasure to rewrite.
-const TABLE_SETTINGS: &str = "index_granularity = 1024, index_granularity_bytes = 2097152,
+/// Parts stay small enough for an erasure to rewrite, and compressed blocks for a few rows to be read cheaply.
+const TABLE_SETTINGS: &str =
+    "index_granularity = 1024, index_granularity_bytes = 2097152, min_compress_block_size = 8192,
     fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
     old_parts_lifetime = 1, cleanup_delay_period = 1, max_cleanup_delay_period = 2,
     cleanup_delay_period_random_add = 0,
@@ -61,6 +62,7 @@ const EVENTS: Table = Table {
         fingerprint UInt64 CODEC(NONE),
         hash FixedString(32) CODEC(NONE),
         INDEX by_leaf leaf TYPE minmax GRANULARITY 1,
+        INDEX by_trace trace_id TYPE bloom_filter(0.0001) GRANULARITY 8,
         INDEX by_receipt received_at TYPE minmax GRANULARITY 8,
         INDEX by_time time TYPE minmax GRANULARITY 8,
         INDEX by_user user_id TYPE bloom_filter(0.01) GRANULARITY 4,

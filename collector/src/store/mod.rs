@@ -112,6 +112,11 @@ impl Store {
         self.configure(self.address.borrow().client())
     }
 
+    /// The same, for a query that reads so little that starting threads would cost more than they save.
+    pub(crate) fn client_for_few_rows(&self) -> Client {
+        self.client().with_setting("max_threads", "1")
+    }
+
     /// Every server that holds data, for DDL, mutations and system tables. Name tables with [`Self::local`].
     pub(crate) fn nodes(&self) -> Vec<Client> {
         match &self.cluster {

@@ -2,6 +2,7 @@
 
 mod condition;
 mod counts;
+mod places;
 mod records;
 mod selection;
 

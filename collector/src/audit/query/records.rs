@@ -12,6 +12,7 @@ use reach_schemas::{Code, Event, EventKind, Json, Status, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::Selection;
+use super::selection::NEWEST_FIRST;
 use crate::Collector;
 use crate::audit::sql::{self, Params};
 use crate::error::query_failed;
@@ -59,8 +60,9 @@ pub(crate) async fn page(collector: &Arc<Collector>, filter: AuditFilter) -> Res
         }
         None => (Selection::new(collector, filter).await?, None),
     };
-    let (records, has_more) = newest(&selection, limit).await?;
-    let total = match known_total {
+    let (counted, narrower) = selection.count_and_narrow(limit + 1).await?.unzip();
+    let (records, has_more) = newest(narrower.as_ref().unwrap_or(&selection), limit).await?;
+    let total = match known_total.or(counted) {
         Some(total) => total,
         None if has_more => selection.count().await?,
         None => records.len() as u64,
@@ -81,8 +83,7 @@ pub(crate) async fn newest(selection: &Selection, limit: usize) -> Result<(Vec<E
 }
 
 async fn newest_of_all(selection: &Selection, limit: usize) -> Result<(Vec<Event>, bool), ApiError> {
-    let mut records =
-        Records::ordered(selection, &format!("time DESC, log DESC, leaf DESC LIMIT {}", limit + 1))?;
+    let mut records = Records::ordered(selection, &format!("{NEWEST_FIRST} LIMIT {}", limit + 1))?;
     let events = records.take(limit, MAX_PAGE_BYTES).await?;
     Ok((events, records.rows.next().await.map_err(query_failed)?.is_some()))
 }

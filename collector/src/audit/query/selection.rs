@@ -3,6 +3,7 @@
 //! A selection is frozen at a time of receipt. Whatever arrives later, it selects the same rows, so totals
 //! are exact and pages neither skip nor repeat.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use clickhouse::query::Query;
@@ -13,6 +14,7 @@ use reach_schemas::time::{Edge, parse_bound};
 use reach_schemas::{EventKind, Timestamp};
 
 use super::condition;
+use super::places::Places;
 use crate::Collector;
 use crate::audit::sql::{self, Params};
 use crate::error::query_failed;
@@ -22,6 +24,8 @@ use crate::search;
 const MAX_SEARCH_MATCHES: usize = 500_000;
 /// It keeps every value a small parameter, and an export's manifest a small header.
 const MAX_FILTER_BYTES: usize = 8 << 10;
+
+pub(super) const NEWEST_FIRST: &str = "time DESC, log DESC, leaf DESC";
 
 #[derive(Clone)]
 pub(crate) struct Selection {
@@ -35,6 +39,8 @@ pub(crate) struct Selection {
     on_payload: Vec<String>,
     /// Holds for the traces of the user, session or trace that the filter names.
     few_traces: Option<String>,
+    /// Where those of a user or session lie, unless they are too many.
+    places: Option<Places>,
     pub(crate) zone: TimeZone,
     pub(crate) since: Option<Timestamp>,
     pub(crate) until: Option<Timestamp>,
@@ -81,6 +87,7 @@ impl Selection {
             on_envelope: Vec::new(),
             on_payload: Vec::new(),
             few_traces: None,
+            places: None,
             filter,
             zone,
             since,
@@ -89,7 +96,31 @@ impl Selection {
         };
         selection.on_envelope = selection.envelope_conditions();
         selection.on_payload = selection.payload_conditions().await?;
-        Ok(selection)
+        let Some(traces) = selection.few_traces.as_ref().filter(|_| selection.filter.trace.is_none()) else {
+            return Ok(selection);
+        };
+        let in_period = selection.period().fold("1".to_owned(), |all, bound| format!("{all} AND {bound}"));
+        let found = Places::find(collector, &selection.params, traces, &in_period).await?;
+        Ok(found.into_iter().fold(selection, Self::at))
+    }
+
+    fn at(mut self, places: Places) -> Self {
+        self.few_traces = Some(places.condition(&mut self.params));
+        Self { places: Some(places), ..self }
+    }
+
+    /// How many records there are, and a selection that has the newest `records` and is quicker to read whole.
+    /// `None` unless the places are known.
+    pub(super) async fn count_and_narrow(&self, records: usize) -> Result<Option<(u64, Self)>, ApiError> {
+        let Some(places) = &self.places else { return Ok(None) };
+        let sql = format!(
+            "SELECT trace_id, count() OVER () FROM events WHERE {} ORDER BY {NEWEST_FIRST} LIMIT {records}",
+            self.predicate()
+        );
+        let newest = self.query(&sql).fetch_all::<(String, u64)>().await.map_err(query_failed)?;
+        let traces: HashSet<&str> = newest.iter().map(|(trace_id, _)| trace_id.as_str()).collect();
+        let narrower = self.clone().at(places.of_traces(|trace_id| traces.contains(trace_id)));
+        Ok(Some((newest.first().map_or(0, |&(_, total)| total), narrower)))
     }
 
     /// Holds for exactly the selected rows of `events`.
@@ -110,7 +141,8 @@ impl Selection {
 
     /// Holds for the selected rows and some more, and is cheap to test.
     fn roughly(&self) -> String {
-        self.on_envelope.iter().fold(self.existing.clone(), |all, condition| format!("{all} AND {condition}"))
+        let conditions = self.few_traces.iter().chain(&self.on_envelope);
+        conditions.fold(self.existing.clone(), |all, condition| format!("{all} AND {condition}"))
     }
 
     /// A recent stretch that probably has the newest `records`, so that a page need not fold the whole log.
@@ -181,21 +213,25 @@ impl Selection {
         let mut conditions: Vec<_> = equal.collect();
         for (column, value) in [("session_id", &filter.session), ("user_id", &filter.user)] {
             if let Some(value) = value.as_ref().map(|value| params.text(value)) {
-                conditions.push(sql::belongs_to(column, &value));
-                *few_traces = Some(sql::in_traces_of(column, &value));
+                conditions.push(sql::names_this_or_no(column, &value));
+                conditions.extend(few_traces.replace(sql::in_traces_of(column, &value)));
             }
         }
         if let Some(trace) = &filter.trace {
-            conditions.push(few_traces.insert(format!("trace_id = {}", params.text(trace))).clone());
+            conditions.extend(few_traces.replace(format!("trace_id = {}", params.text(trace))));
         }
         // Scenes compare as they do in policies.
         let plain = |scene: &str| format!("lowerUTF8(replaceRegexpAll({scene}, '[-_]', ''))");
         conditions.extend(
             filter.scene.as_ref().map(|scene| format!("{} = {}", plain("scene"), plain(&params.text(scene)))),
         );
-        conditions.extend(self.since.map(|since| format!("time >= {}", sql::instant(since))));
-        conditions.extend(self.until.map(|until| format!("time <= {}", sql::instant(until))));
+        conditions.extend(self.period());
         conditions
+    }
+
+    fn period(&self) -> impl Iterator<Item = String> {
+        let bounds = [(">=", self.since), ("<=", self.until)].into_iter();
+        bounds.filter_map(|(sign, time)| Some(format!("time {sign} {}", sql::instant(time?))))
     }
 
     async fn payload_conditions(&mut self) -> Result<Vec<String>, ApiError> {
@@ -229,6 +265,8 @@ impl Selection {
         let key = format!("if({action} = '', sipHash128({as_event}), sipHash128({as_action}))");
         // Most rows stand alone. A cheaper key finds the others, and a few more.
         let rough_key = format!("cityHash64(trace_id, if({action} = '', event_id, action_id))");
+        // With the trace in the key, ClickHouse goes straight to those rows; but the set of keys is larger.
+        let rough_key = if self.few_traces.is_some() { format!("trace_id, {rough_key}") } else { rough_key };
         let is_candidate = format!("{candidates} AND ({action} != '' OR event_id != '')");
         format!(
             "SELECT arrayJoin(arrayMap(e -> (e.2, e.3), arrayFilter(
@@ -251,8 +289,8 @@ impl Selection {
                      arraySort(e -> (NOT e.6, NOT e.7, e.1, e.3), originals)[1] AS lead,
                      arraySort(e -> (e.6, e.7, e.7 AND e.4 = lead.4, e.8, e.10, e.1, e.3), originals)[-1] AS latest
                  FROM events
-                 WHERE {is_candidate} AND {rough_key} GLOBAL IN (
-                     SELECT {rough_key} AS shared FROM events WHERE {is_candidate} GROUP BY shared HAVING count() > 1)
+                 WHERE {is_candidate} AND ({rough_key}) GLOBAL IN (
+                     SELECT {rough_key} FROM events WHERE {is_candidate} GROUP BY {rough_key} HAVING count() > 1)
                  GROUP BY {key})"
         )
     }
