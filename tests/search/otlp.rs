@@ -108,7 +108,9 @@ fn replies_are_in_the_encoding_of_the_request(server: &Server) {
     let reply = in_json(r#"{"resourceSpans": [{"scopeSpans": [{"spans": [{"name": "no ids"}]}]}]}"#);
     assert_eq!(reply.json::<Value>().unwrap()["partialSuccess"]["rejectedSpans"], "1");
     assert_eq!(in_json("{}").status(), 200);
-    assert_eq!(in_json("{\"resourceSpans\": [").status(), 400);
+    let refusal = in_json("{\"resourceSpans\": [");
+    assert_eq!(refusal.status(), 400);
+    assert_eq!(refusal.json::<serde_json::Value>().unwrap()["code"], 3, "INVALID_ARGUMENT");
     assert_eq!(in_json(&format!("{{\"resourceSpans\": {}", "[".repeat(100_000))).status(), 400);
     assert_eq!(post(server, ADMIN_KEY, "text/plain", "identity", "{}".into()).status(), 415);
 }

@@ -11,6 +11,7 @@ use axum::{Json, Router};
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceResponse;
 use prost::Message;
 use reach_keys::ApiError;
+use serde::Serialize;
 use serde_json::json;
 
 use super::{SENDERS, export, grpc, read_json, read_protobuf};
@@ -52,8 +53,7 @@ async fn post_traces(State(collector): State<Arc<Collector>>, request: Request) 
             None => json!({}),
         })
         .into_response(),
-        (Err(error), true) => refusal_in_protobuf(error),
-        (Err(error), false) => error.into_response(),
+        (Err(error), is_protobuf) => refusal(error, is_protobuf),
     }
 }
 
@@ -76,7 +76,7 @@ async fn receive(
 }
 
 /// `google.rpc.Status`, without its details.
-#[derive(Message)]
+#[derive(Message, Serialize)]
 struct RpcStatus {
     #[prost(int32, tag = 1)]
     code: i32,
@@ -84,10 +84,13 @@ struct RpcStatus {
     message: String,
 }
 
-fn refusal_in_protobuf(error: ApiError) -> Response {
+fn refusal(error: ApiError, is_protobuf: bool) -> Response {
     let status = RpcStatus { code: grpc::code_of(&error).into(), message: error.message.clone() };
     let (mut head, _json) = error.into_response().into_parts();
-    head.headers.insert(CONTENT_TYPE, HeaderValue::from_static(PROTOBUF));
     head.headers.remove(CONTENT_LENGTH);
+    if !is_protobuf {
+        return (head, Json(status)).into_response();
+    }
+    head.headers.insert(CONTENT_TYPE, HeaderValue::from_static(PROTOBUF));
     Response::from_parts(head, status.encode_to_vec().into())
 }
