@@ -2,6 +2,7 @@
 //!
 //! `bench/run` installs the peers and starts this. docs/performance.md gives the method.
 
+mod grpc;
 mod jaeger;
 mod load;
 mod payloads;

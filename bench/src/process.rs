@@ -24,24 +24,32 @@ pub(crate) struct Process {
 impl Process {
     /// Starts a program, and waits until it listens on `port`.
     pub(crate) fn listening(command: &mut Command, folder: TempDir, port: u16) -> anyhow::Result<Self> {
-        let log_path = folder.path().join("log");
-        let log = File::create(&log_path)?;
-        let child = command
-            .current_dir(folder.path())
-            .stdin(Stdio::null())
-            .stdout(log.try_clone()?)
-            .stderr(log)
-            .spawn();
-        let mut process = Self { child: child.with_context(|| format!("cannot start {command:?}"))?, folder };
-        wait_until(|| {
-            ensure!(
-                process.child.try_wait()?.is_none(),
-                "{command:?} ended:\n{}",
-                fs::read_to_string(&log_path)?
-            );
-            Ok(TcpStream::connect((Ipv4Addr::LOCALHOST, port)).is_ok())
-        })?;
+        let mut process = Self { child: spawn(command, folder.path())?, folder };
+        process.wait_for_port(port)?;
         Ok(process)
+    }
+
+    /// Starts it again, after [`Self::stop`], in the same folder.
+    pub(crate) fn resume(&mut self, command: &mut Command, port: u16) -> anyhow::Result<()> {
+        self.child = spawn(command, self.folder())?;
+        self.wait_for_port(port)
+    }
+
+    fn wait_for_port(&mut self, port: u16) -> anyhow::Result<()> {
+        wait_until(|| {
+            let has_ended = self.child.try_wait()?.is_some();
+            ensure!(!has_ended, "a server ended:\n{}", fs::read_to_string(self.folder().join("log"))?);
+            Ok(TcpStream::connect((Ipv4Addr::LOCALHOST, port)).is_ok())
+        })
+    }
+
+    /// Waits for the work that trails a load, such as merges: until it uses under a tenth of a core.
+    pub(crate) fn wait_until_idle(&self) -> anyhow::Result<()> {
+        wait_until(|| {
+            let before = self.cpu_seconds();
+            std::thread::sleep(Duration::from_secs(1));
+            Ok(self.cpu_seconds() - before < 0.1)
+        })
     }
 
     pub(crate) fn folder(&self) -> &Path {
@@ -71,7 +79,7 @@ impl Process {
         Ok(disk_bytes(&self.folder().join("data"))? as f64)
     }
 
-    fn stop(&mut self) {
+    pub(crate) fn stop(&mut self) {
         if matches!(self.child.try_wait(), Ok(None))
             && kill_process(Pid::from_child(&self.child), Signal::TERM).is_ok()
         {
@@ -115,6 +123,12 @@ fn family(pid: String) -> Vec<String> {
     let children =
         all.filter(|other| other.parse::<u32>().is_ok() && parent_of(other).as_ref() == Some(&pid));
     children.flat_map(family).chain([pid.clone()]).collect()
+}
+
+fn spawn(command: &mut Command, folder: &Path) -> anyhow::Result<Child> {
+    let log = File::create(folder.join("log"))?;
+    let child = command.current_dir(folder).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).spawn();
+    child.with_context(|| format!("cannot start {command:?}"))
 }
 
 fn disk_bytes(path: &Path) -> std::io::Result<u64> {

@@ -1,5 +1,6 @@
 //! `reach serve`, with default settings, on an empty data folder.
 
+use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -15,6 +16,7 @@ pub(crate) const ADMIN_KEY: &str = "the-admin-key-of-this-benchmark";
 pub(crate) struct Server {
     pub(crate) process: Process,
     pub(crate) port: u16,
+    pub(crate) grpc_port: u16,
     pub(crate) ready_millis: f64,
     http: Client,
 }
@@ -25,25 +27,24 @@ impl Server {
         for (name, text) in config_files {
             std::fs::write(folder.path().join(name), text)?;
         }
-        let mut command = Command::new("reach");
-        command.args([
-            "serve",
-            "--config-dir",
-            ".",
-            "--data-dir",
-            "data",
-            "--grpc-listen",
-            "off",
-            "--listen",
-        ]);
-        command
-            .arg(format!("127.0.0.1:{port}"))
-            .env("REACH_ADMIN_KEY", ADMIN_KEY)
-            .env("XDG_STATE_HOME", folder.path());
-        let started = Instant::now();
+        let grpc_port = free_port()?;
+        let (mut command, started) = (serve(folder.path(), port, grpc_port), Instant::now());
         let process = Process::listening(&mut command, folder, port)?;
-        wait_until(|| Ok(http.get(format!("http://127.0.0.1:{port}/readyz")).send()?.status().is_success()))?;
-        Ok(Self { process, port, ready_millis: started.elapsed().as_secs_f64() * 1e3, http })
+        Self { process, port, grpc_port, ready_millis: 0.0, http }.once_ready(started)
+    }
+
+    /// Stops it, and starts it again on what it has stored.
+    pub(crate) fn restart(mut self) -> anyhow::Result<Self> {
+        self.process.stop();
+        let started = Instant::now();
+        self.process.resume(&mut serve(self.process.folder(), self.port, self.grpc_port), self.port)?;
+        self.once_ready(started)
+    }
+
+    fn once_ready(self, started: Instant) -> anyhow::Result<Self> {
+        let ready = format!("http://127.0.0.1:{}/readyz", self.port);
+        wait_until(|| Ok(self.http.get(&ready).send()?.status().is_success()))?;
+        Ok(Self { ready_millis: started.elapsed().as_secs_f64() * 1e3, ..self })
     }
 
     pub(crate) fn get<T: DeserializeOwned>(&self, path: &str, query: &[(&str, &str)]) -> anyhow::Result<T> {
@@ -69,6 +70,19 @@ impl Server {
             Ok(stats.stored.min(stats.indexed) >= stats.accepted.max(events as u64))
         })
     }
+}
+
+fn serve(folder: &Path, port: u16, grpc_port: u16) -> Command {
+    let mut command = Command::new("reach");
+    command.args(["serve", "--config-dir", ".", "--data-dir", "data"]);
+    command.args([
+        "--listen",
+        &format!("127.0.0.1:{port}"),
+        "--grpc-listen",
+        &format!("127.0.0.1:{grpc_port}"),
+    ]);
+    command.env("REACH_ADMIN_KEY", ADMIN_KEY).env("XDG_STATE_HOME", folder);
+    command
 }
 
 pub(crate) fn http_client() -> anyhow::Result<Client> {

@@ -28,7 +28,7 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<()> {
         let server = Server::start(&[])?;
         let imported = rate(server.command(&["import"]).arg(file.path()))?;
         server.wait_for(calls.count())?;
-        std::thread::sleep(options.period(5000));
+        server.process.wait_until_idle()?;
         let verified = rate(&mut server.command(&["audit", "verify"]))?;
         let exported =
             rate(&mut server.command(&["audit", "export", "--format", "jsonl", "--output", "all.jsonl"]))?;

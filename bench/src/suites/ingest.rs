@@ -1,6 +1,6 @@
 //! A burst of events, timed until it is acknowledged and until it is stored and searchable.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::ensure;
 use bytes::Bytes;
@@ -18,6 +18,12 @@ use crate::wire::Format;
 
 pub(crate) const PER_REQUEST: usize = 500;
 
+#[derive(Clone, Copy)]
+enum Way {
+    Http(Format),
+    Grpc,
+}
+
 pub(crate) fn run(options: &Options) -> anyhow::Result<()> {
     let [ready, idle] = rounds(options.rounds, || {
         let server = Server::start(&[])?;
@@ -30,9 +36,11 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<()> {
     let calls = Calls::new(options.seed, options.events);
     let [_, jaeger_stored, jaeger_cpu, jaeger_memory, jaeger_disk] =
         rounds(options.rounds, || jaeger(&calls))?;
-    for (name, format) in [("JSON", Format::Events), ("OTLP", Format::Otlp)] {
+    let ways =
+        [("JSON", Way::Http(Format::Events)), ("OTLP", Way::Http(Format::Otlp)), ("OTLP, gRPC", Way::Grpc)];
+    for (name, way) in ways {
         let [acknowledged, stored, cpu, memory, disk] =
-            rounds(options.rounds, || reach(&calls, format, PER_REQUEST))?;
+            rounds(options.rounds, || reach(&calls, way, PER_REQUEST))?;
         beside(
             &format!("Ingest {name}: stored and searchable"),
             Unit::PerSecond,
@@ -62,7 +70,8 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<()> {
         ("all Chinese", variant(options.events / 10, |calls| calls.chinese_share = 1.0), PER_REQUEST),
         ("100 KB results", variant(options.events / 500, |calls| calls.text_bytes = 100_000), 10),
     ] {
-        let [_, stored, ..] = rounds(options.rounds, || reach(&calls, Format::Events, per_request))?;
+        let [_, stored, ..] =
+            rounds(options.rounds, || reach(&calls, Way::Http(Format::Events), per_request))?;
         alone(&format!("Ingest JSON, {name}: stored and searchable"), Unit::PerSecond, &stored)?;
     }
     Ok(())
@@ -82,10 +91,11 @@ pub(crate) fn send(
     Load { port, path: format.path(), headers: &headers, connections, rate, expect }.post(bodies)
 }
 
-fn reach(calls: &Calls, format: Format, per_request: usize) -> anyhow::Result<[f64; 5]> {
+fn reach(calls: &Calls, way: Way, per_request: usize) -> anyhow::Result<[f64; 5]> {
     let server = Server::start(&[])?;
+    let port = if matches!(way, Way::Grpc) { server.grpc_port } else { server.port };
     let [acknowledged, stored, cpu, memory] =
-        burst(calls, format, per_request, server.port, &server.process, || server.wait_for(calls.count()))?;
+        burst(calls, way, per_request, port, &server.process, || server.wait_for(calls.count()))?;
     let chain: Chain = server.get(&format!("/api/traces/{}", hex::encode(calls.get(0).trace_id)), &[])?;
     let found: SearchReply = server.get("/api/search", &[("q", &calls.order_id(calls.count() - 1))])?;
     ensure!(chain.steps.len() == CALLS_PER_TRACE && found.total == 1, "the collector lost or doubled events");
@@ -95,7 +105,7 @@ fn reach(calls: &Calls, format: Format, per_request: usize) -> anyhow::Result<[f
 fn jaeger(calls: &Calls) -> anyhow::Result<[f64; 5]> {
     let jaeger = Jaeger::start(calls.count())?;
     let [acknowledged, stored, cpu, memory] =
-        burst(calls, Format::Zipkin, PER_REQUEST, jaeger.zipkin_port, &jaeger.process, || {
+        burst(calls, Way::Http(Format::Zipkin), PER_REQUEST, jaeger.zipkin_port, &jaeger.process, || {
             jaeger.wait_for(calls.count())
         })?;
     ensure!(jaeger.spans_of(&hex::encode(calls.get(0).trace_id))? == CALLS_PER_TRACE, "Jaeger lost spans");
@@ -105,20 +115,23 @@ fn jaeger(calls: &Calls) -> anyhow::Result<[f64; 5]> {
 /// Events a second acknowledged, and stored; microseconds of CPU an event; peak megabytes.
 fn burst(
     calls: &Calls,
-    format: Format,
+    way: Way,
     per_request: usize,
     port: u16,
     process: &Process,
     wait_until_stored: impl Fn() -> anyhow::Result<()>,
 ) -> anyhow::Result<[f64; 4]> {
+    let format = if let Way::Http(format) = way { format } else { Format::Otlp };
     let bodies: Vec<_> = format.bodies(calls, 0..calls.count(), per_request).collect();
     let (count, connections) = (calls.count() as f64, if per_request == 1 { 64 } else { 4 });
     let (started, cpu_before) = (Instant::now(), process.cpu_seconds());
-    let acknowledged = send(port, format, connections, None, bodies.into_iter())?.seconds;
+    let acknowledged = match way {
+        Way::Http(_) => send(port, format, connections, None, bodies.into_iter())?.seconds,
+        Way::Grpc => crate::grpc::export(port, bodies.into_iter())?,
+    };
     wait_until_stored()?;
     let stored = started.elapsed().as_secs_f64();
-    // Work that trails the last event, such as merges, is charged to the burst too.
-    std::thread::sleep(Duration::from_secs_f64(stored / 5.0));
+    process.wait_until_idle()?;
     let cpu_micros = (process.cpu_seconds() - cpu_before) * 1e6;
     Ok([count / acknowledged, count / stored, cpu_micros / count, process.peak_megabytes()])
 }

@@ -8,11 +8,12 @@ use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 use reach_schemas::Chain;
 use reach_schemas::audit::AuditPage;
-use reach_schemas::traces::{SearchReply, TracePage};
+use reach_schemas::traces::{Overview, SearchReply, TracePage};
 
 use super::ingest::{PER_REQUEST, send};
 use crate::Options;
 use crate::payloads::{CALLS_PER_TRACE, Calls, USERS};
+use crate::process::timed;
 use crate::report::{Unit, alone, quantile};
 use crate::server::Server;
 use crate::wire::Format;
@@ -42,6 +43,33 @@ const QUERIES: [(&str, Query); 6] = [
     ("audit by user and month", audit),
 ];
 
+/// The command line, and what the debugger's overview and the audit page ask for as they open.
+const TASKS: [(&str, Query); 7] = [
+    ("`reach replay ID`", |server, calls, number| {
+        let call = calls.get(number);
+        prints(server, &["replay", &hex::encode(call.trace_id)], &call.tool)
+    }),
+    ("`reach traces`", |server, _, _| prints(server, &["traces"], "agent-")),
+    ("`reach search`", |server, calls, number| {
+        let order_id = calls.order_id(number);
+        prints(server, &["search", &order_id], &order_id)
+    }),
+    ("`reach audit query --user`", |server, calls, number| {
+        let user = calls.get(number).user;
+        prints(server, &["audit", "query", "--user", &user], &user)
+    }),
+    ("the overview of one day", |server, _, _| {
+        let day = [("since", "2026-03-01"), ("until", "2026-03-01")];
+        Ok(server.get::<Overview>("/api/overview", &day)?.total.calls > 0)
+    }),
+    ("the overview of everything", |server, calls, _| {
+        Ok(server.get::<Overview>("/api/overview", &[])?.total.calls == calls.count() as u64)
+    }),
+    ("the audit page, with no filter", |server, calls, _| {
+        Ok(server.get::<AuditPage>("/api/audit", &[])?.total == calls.count() as u64)
+    }),
+];
+
 pub(crate) fn run(options: &Options) -> anyhow::Result<()> {
     let (server, calls) = (Server::start(&[])?, Calls::new(options.seed, options.stored));
     let started = Instant::now();
@@ -50,8 +78,18 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<()> {
     let per_second = calls.count() as f64 / started.elapsed().as_secs_f64();
     let store = format!("At {} events", calls.count());
     alone(&format!("{store}: filling it, the generator on the same cores"), Unit::PerSecond, &[per_second])?;
-    std::thread::sleep(options.period(20_000));
+    server.process.wait_until_idle()?;
     ask_all(options, &server, &calls, &store)?;
+    for (name, query) in TASKS {
+        let millis = times(
+            &server,
+            &calls,
+            (name, query),
+            options.rounds,
+            &mut SmallRng::seed_from_u64(options.seed),
+        )?;
+        alone(&format!("{store}: {name}"), Unit::Millis, &millis)?;
+    }
 
     let is_asking = AtomicBool::new(true);
     std::thread::scope(|scope| {
@@ -64,6 +102,8 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<()> {
         sender.join().map_err(|_| anyhow!("the sender failed"))?.and(asked)
     })?;
     alone(&format!("{store}: peak memory"), Unit::Megabytes, &[server.process.peak_megabytes()])?;
+    server.process.wait_until_idle()?;
+    alone(&format!("{store}: start to ready"), Unit::Millis, &[server.restart()?.ready_millis])?;
     Ok(())
 }
 
@@ -72,20 +112,31 @@ fn ask_all(options: &Options, server: &Server, calls: &Calls, label: &str) -> an
     for (name, query) in QUERIES {
         let mut p95s = Vec::new();
         for _ in 0..options.rounds {
-            let mut millis = Vec::new();
-            for _ in 0..options.scaled(60) {
-                let started = Instant::now();
-                ensure!(
-                    query(server, calls, random.random_range(0..calls.count()))?,
-                    "a wrong answer: {name}"
-                );
-                millis.push(started.elapsed().as_secs_f64() * 1e3);
-            }
-            p95s.push(quantile(&millis, 0.95));
+            p95s.push(quantile(&times(server, calls, (name, query), options.scaled(60), &mut random)?, 0.95));
         }
         alone(&format!("{label}: {name}, p95"), Unit::Millis, &p95s)?;
     }
     Ok(())
+}
+
+/// Asks so many times, and returns the milliseconds that each took.
+fn times(
+    server: &Server,
+    calls: &Calls,
+    (name, query): (&str, Query),
+    count: usize,
+    random: &mut SmallRng,
+) -> anyhow::Result<Vec<f64>> {
+    let once = |_| {
+        let started = Instant::now();
+        ensure!(query(server, calls, random.random_range(0..calls.count()))?, "a wrong answer: {name}");
+        Ok(started.elapsed().as_secs_f64() * 1e3)
+    };
+    (0..count).map(once).collect()
+}
+
+fn prints(server: &Server, args: &[&str], expected: &str) -> anyhow::Result<bool> {
+    Ok(timed(&mut server.command(args))?.0.contains(expected))
 }
 
 fn search(server: &Server, words: &str) -> anyhow::Result<SearchReply> {
