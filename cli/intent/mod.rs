@@ -28,6 +28,9 @@ pub(crate) struct Eval {
     /// The folder of tools.yaml, and of reach.yaml with its `intent` settings
     #[arg(long, default_value = ".", value_name = "DIR")]
     config_dir: PathBuf,
+    /// A sentence-transformers model to run, in place of reach.yaml's embeddings
+    #[arg(long, value_name = "DIR", conflicts_with = "embeddings_url")]
+    embeddings_folder: Option<PathBuf>,
     /// An OpenAI-compatible embeddings endpoint that needs no key, in place of reach.yaml's
     #[arg(long, value_name = "URL", requires = "embeddings_model")]
     embeddings_url: Option<String>,
@@ -41,8 +44,10 @@ pub(crate) struct Eval {
 
 pub(crate) async fn eval(args: Eval) -> anyhow::Result<Exit> {
     let mut settings = reach_router::read_settings(&args.config_dir)?;
-    if let Some((url, model)) = args.embeddings_url.zip(args.embeddings_model) {
-        settings.intent.embeddings = Some(EmbeddingSettings { url, model, credentials: None });
+    let folder = args.embeddings_folder.map(std::path::absolute).transpose()?;
+    if folder.is_some() || args.embeddings_url.is_some() {
+        let (url, model) = (args.embeddings_url, args.embeddings_model);
+        settings.intent.embeddings = Some(EmbeddingSettings { folder, url, model, credentials: None });
     }
     let catalogue = read_tools(&args.tools.unwrap_or_else(|| args.config_dir.join("tools.yaml")))?;
     let tools: Vec<Arc<Tool>> = catalogue.tools().cloned().collect();
@@ -50,8 +55,7 @@ pub(crate) async fn eval(args: Eval) -> anyhow::Result<Exit> {
     // A rule for a tool that is not in this file can match no case of it.
     settings.intent.rules.retain(|rule| catalogue.get(&rule.tool).is_some());
     let binder = Connectors::new(&args.config_dir).configure(&settings.credentials, &BTreeMap::new())?;
-    let resolver =
-        Resolver::new(&settings.intent, tools, binder.credentials()).map_err(anyhow::Error::msg)?;
+    let resolver = Resolver::new(&settings.intent, tools, &binder).map_err(anyhow::Error::msg)?;
     let evaluation = resolver.evaluate(&cases).await.map_err(anyhow::Error::msg)?;
     if args.json {
         output::json(&evaluation)?;

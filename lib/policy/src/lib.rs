@@ -39,7 +39,7 @@ pub use config::{ConfigError, Place, Source};
 pub use impact::{Impact, Shift, ShiftGroup};
 pub use import::{Import, ImportOptions, Skipped};
 pub use lint::{Finding, FindingKind};
-pub use names::{fold_name, same_name, suggest};
+pub use names::{fold_name, is_within, same_name, suggest};
 pub use policies::{Per, PolicySet, ResourceLimits, Ruling, Scoped, Window};
 pub use redecide::Redecision;
 pub use review::{GrantedTools, Review, UnusedGrant, Usage, review};

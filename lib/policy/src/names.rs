@@ -54,7 +54,7 @@ pub(crate) fn choices<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) 
 }
 
 /// Whether `tool` lies in `namespace` or below it.
-pub(crate) fn is_within(tool: &str, namespace: &str) -> bool {
+pub fn is_within(tool: &str, namespace: &str) -> bool {
     namespace.is_empty() || tool.strip_prefix(namespace).is_some_and(|rest| rest.starts_with('.'))
 }
 

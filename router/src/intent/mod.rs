@@ -18,7 +18,7 @@ mod tests;
 use std::sync::Arc;
 
 use foldhash::HashSet;
-use reach_policy::Tool;
+use reach_policy::{Tool, is_within};
 use reach_schemas::event::{Candidate, Tokens};
 use reach_schemas::{Object, Risk};
 use tokio::sync::OnceCell;
@@ -26,11 +26,13 @@ use tokio::sync::OnceCell;
 pub use eval::{Case, Confusion, Evaluation};
 pub use settings::{EmbeddingSettings, IntentSettings, RuleSettings};
 
-use crate::connectors::Credentials;
+use crate::connectors::Binder;
 use embeddings::{Embedder, Vector};
 use index::Index;
 use rules::Rules;
 use terms::Words;
+#[cfg(feature = "models")]
+pub(crate) use terms::split;
 
 /// The longest request.
 pub(crate) const MAX_INTENT_BYTES: usize = 4096;
@@ -92,22 +94,16 @@ impl Resolution {
 }
 
 impl Resolver {
-    /// Checks the settings. Nothing is indexed or sent yet.
-    pub fn new(
-        settings: &IntentSettings,
-        tools: Vec<Arc<Tool>>,
-        credentials: &Credentials,
-    ) -> Result<Self, String> {
+    /// Checks the settings. Nothing is indexed, loaded or sent yet.
+    pub fn new(settings: &IntentSettings, tools: Vec<Arc<Tool>>, binder: &Binder) -> Result<Self, String> {
         settings.check()?;
+        let embedder = settings.embeddings.as_ref().map(|source| Embedder::new(source, binder));
         #[cfg(feature = "models")]
-        let picker = settings.model.as_ref().map(|model| crate::models::Chat::new(model, credentials));
+        let picker =
+            settings.model.as_ref().map(|model| crate::models::Chat::new(model, &binder.credentials));
         Ok(Self {
             rules: Rules::new(&settings.rules, &tools)?,
-            embedder: settings
-                .embeddings
-                .as_ref()
-                .map(|model| Embedder::new(model, credentials))
-                .transpose()?,
+            embedder: embedder.transpose().map_err(|error| format!("intent.embeddings: {error}"))?,
             #[cfg(feature = "models")]
             picker: picker.transpose().map_err(|error| format!("intent.model: {error}"))?,
             settings: settings.clone(),
@@ -116,14 +112,19 @@ impl Resolver {
         })
     }
 
-    /// Takes over the tools' vectors, so that an edit to a policy does not pay for them again.
+    /// Takes over a local model and the tools' vectors, so that an edit to a policy does not pay for them again.
     pub(crate) fn inherit(mut self, previous: &Self) -> Self {
-        let has_same_texts = || index::passages(&self.tools).eq(index::passages(&previous.tools));
         if let (Some(embedder), Some(earlier)) = (&mut self.embedder, &previous.embedder)
-            && self.settings.embeddings == previous.settings.embeddings
-            && has_same_texts()
+            && let Some(source) = &self.settings.embeddings
+            && previous.settings.embeddings.as_ref() == Some(source)
         {
-            embedder.share_vectors(earlier);
+            // An endpoint is not taken over, since its credential may have changed.
+            if source.folder.is_some() {
+                embedder.share_source(earlier);
+            }
+            if index::passages(&self.tools).eq(index::passages(&previous.tools)) {
+                embedder.share_vectors(earlier);
+            }
         }
         self
     }
@@ -156,7 +157,8 @@ impl Resolver {
             return Some(Resolution::certain(tool.name(), Object::new()));
         }
         let is_member = |tool: &&Arc<Tool>| {
-            lies_in(tool.name(), Some(said))
+            !said.is_empty()
+                && is_within(tool.name(), said)
                 && lies_in(tool.name(), request.namespace)
                 && !is_vetoed(tool, words)
         };
@@ -181,7 +183,7 @@ impl Resolver {
         let passages =
             embedder.passages(|| index::passages(&self.tools).map(|(_, text)| text).collect()).await?;
         let compare = |request: &Vector| passages.iter().map(|passage| passage.similarity(request)).collect();
-        embedder.embed(requests).await?.iter().map(compare).collect()
+        embedder.requests(requests).await?.iter().map(compare).collect()
     }
 
     async fn retrieve(
@@ -241,7 +243,7 @@ pub(crate) fn plausible(candidates: &[Candidate]) -> impl Iterator<Item = &Candi
 }
 
 pub(crate) fn lies_in(tool: &str, namespace: Option<&str>) -> bool {
-    namespace.is_none_or(|namespace| tool.strip_prefix(namespace).is_some_and(|rest| rest.starts_with('.')))
+    namespace.is_none_or(|namespace| is_within(tool, namespace))
 }
 
 fn is_vetoed(tool: &Tool, words: &Words) -> bool {

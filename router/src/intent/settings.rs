@@ -1,5 +1,7 @@
 //! The `intent` key of `reach.yaml`.
 
+use std::path::PathBuf;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -9,7 +11,7 @@ use serde::Deserialize;
 pub struct IntentSettings {
     /// Tried in order, before retrieval. A rule may lead to a tool of any risk.
     pub rules: Vec<RuleSettings>,
-    /// An endpoint whose vectors are used beside the words.
+    /// A model whose vectors are used beside the words.
     pub embeddings: Option<EmbeddingSettings>,
     /// A model that picks among the best few tools and fills in the arguments.
     #[cfg(feature = "models")]
@@ -53,14 +55,16 @@ pub struct RuleSettings {
     pub tool: String,
 }
 
-/// An OpenAI-compatible embeddings endpoint.
-#[derive(Debug, Clone, PartialEq, Eq, Deserialize, JsonSchema)]
+/// Where vectors come from: a model in a `folder`, or an OpenAI-compatible endpoint at a `url`.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct EmbeddingSettings {
+    /// A sentence-transformers model to run in this process, relative to the configuration folder.
+    pub folder: Option<PathBuf>,
     /// The API's address, such as `https://api.openai.com/v1` or `http://127.0.0.1:8080/v1`.
-    pub url: String,
-    /// The model's name.
-    pub model: String,
+    pub url: Option<String>,
+    /// The model's name there.
+    pub model: Option<String>,
     /// The alias of its key.
     pub credentials: Option<String>,
 }

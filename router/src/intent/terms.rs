@@ -121,7 +121,7 @@ fn weigh(counts: impl IntoIterator<Item = (u64, f32)>) -> Terms {
 }
 
 /// Splits at everything but letters and digits, and inside `camelCase` and `PDFExport`.
-pub(super) fn split(text: &str) -> Vec<&str> {
+pub(crate) fn split(text: &str) -> Vec<&str> {
     let mut words = Vec::new();
     for run in text.split(|character: char| !character.is_alphanumeric()).filter(|run| !run.is_empty()) {
         let characters: Vec<(usize, char)> = run.char_indices().collect();

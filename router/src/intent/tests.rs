@@ -20,7 +20,9 @@ tools:
 fn resolver(settings: Value) -> Result<Resolver, String> {
     let rules = reach_policy::Rules::from_yaml(TOOLS, "").unwrap();
     let tools = rules.catalogue.tools().cloned().collect();
-    Resolver::new(&serde_json::from_value(settings).unwrap(), tools, &Credentials::default())
+    let binder =
+        crate::connectors::Connectors::new("").configure(&Default::default(), &Default::default()).unwrap();
+    Resolver::new(&serde_json::from_value(settings).unwrap(), tools, &binder)
 }
 
 async fn ask_within(resolver: &Resolver, words: &str, namespace: Option<&str>) -> Resolution {
@@ -137,6 +139,8 @@ fn wrong_settings_are_refused_with_the_way_out() {
         (json!({"rules": [{"matches": "(", "tool": "order.get"}]}), "rule 1"),
         (json!({"min_score": 25}), "from 0 to 1"),
         (json!({"embeddings": {"url": "nowhere", "model": "m"}}), "intent.embeddings"),
+        (json!({"embeddings": {"url": "http://127.0.0.1:1"}}), "`url` and `model`"),
+        (json!({"embeddings": {"folder": "no-such-model"}}), "intent.embeddings"),
     ] {
         let error = resolver(settings).err().unwrap();
         assert!(error.contains(hint), "{error}");

@@ -73,7 +73,7 @@ impl From<ConnectorError> for ChatError {
 }
 
 /// Asks one model for its next turn, at temperature 0.
-pub struct Chat {
+pub(crate) struct Chat {
     settings: ModelSettings,
     endpoint: Url,
     credential: Option<Arc<Credential>>,
@@ -84,7 +84,7 @@ pub struct Chat {
 
 impl Chat {
     /// Checks the settings. Nothing is sent yet.
-    pub fn new(settings: &ModelSettings, credentials: &Credentials) -> Result<Self, ChatError> {
+    pub(crate) fn new(settings: &ModelSettings, credentials: &Credentials) -> Result<Self, ChatError> {
         let route = if settings.api == Api::OpenAi { "/chat/completions" } else { "/messages" };
         let endpoint =
             http_client::api_url(&settings.url, route).map_err(|problem| format!("the model: {problem}"))?;
@@ -99,7 +99,12 @@ impl Chat {
     }
 
     /// Puts one request to the model, which may answer with calls to these tools. None is made.
-    pub async fn choose(&self, system: &str, request: &str, tools: &[Arc<Tool>]) -> Result<Turn, ChatError> {
+    pub(crate) async fn choose(
+        &self,
+        system: &str,
+        request: &str,
+        tools: &[Arc<Tool>],
+    ) -> Result<Turn, ChatError> {
         self.next_turn(system, &[json!({"role": "user", "content": request})], tools, true).await
     }
 

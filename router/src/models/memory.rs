@@ -72,15 +72,6 @@ fn hint(chain: &Chain, user: Option<&str>) -> Option<String> {
     })
 }
 
-/// Words in lower case; for scripts written without spaces, each character.
 fn words(text: &str) -> BTreeSet<String> {
-    const FIRST_UNSPACED: char = '\u{2e80}';
-    let apart =
-        |letter: char| if letter >= FIRST_UNSPACED { format!(" {letter} ") } else { letter.to_string() };
-    let spaced: String = text.to_lowercase().chars().map(apart).collect();
-    spaced
-        .split(|letter: char| !letter.is_alphanumeric())
-        .filter(|word| !word.is_empty())
-        .map(String::from)
-        .collect()
+    crate::intent::split(text).into_iter().map(str::to_lowercase).collect()
 }

@@ -18,7 +18,8 @@ mod turn;
 
 pub use agent::{Agent, AgentRun, Answered, Attendant};
 pub use calls::Setting;
-pub use chat::{Api, Chat, ChatError, ModelSettings};
+pub(crate) use chat::Chat;
+pub use chat::{Api, ChatError, ModelSettings};
 pub use format::{Format, tool_list};
 pub use memory::recall;
 pub use turn::{ToolCall, Turn, UnreadableTurn};

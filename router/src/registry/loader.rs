@@ -85,7 +85,7 @@ impl Loader {
         let is_away =
             |tool: &str| catalogue.get(tool).is_none() && open.iter().any(|space| lies_in(tool, Some(space)));
         intent.rules.retain(|rule| !is_away(&rule.tool));
-        let intents = Resolver::new(&intent, catalogue.tools().cloned().collect(), binder.credentials());
+        let intents = Resolver::new(&intent, catalogue.tools().cloned().collect(), &binder);
         Ok(Registry {
             intents: intents
                 .map_err(|problem| plain(format!("reach.yaml: {problem}")))?
