@@ -6,6 +6,7 @@ use reach_schemas::Json;
 use reach_schemas::gateway::{Finding, Settlement, UnsettledCall};
 use reach_schemas::text::one_line;
 
+use super::action_id;
 use super::call::{print_outcome, unless_refused};
 use crate::shared::{Exit, client, output};
 
@@ -23,7 +24,7 @@ pub(crate) enum Command {
         after_help = "Example:\n  reach actions settle ACTION_ID succeeded --reason 'Refund R-9 is in the ledger'"
     )]
     Settle {
-        /// The call, from `reach actions list`
+        /// The call, from `reach actions list`; the start of its id is enough
         action_id: String,
         /// `succeeded`, `failed`, or `not_run`, which frees its idempotency key
         finding: Finding,
@@ -51,6 +52,8 @@ pub(super) async fn run(command: Command) -> anyhow::Result<Exit> {
             )?,
         },
         Command::Settle { action_id, finding, reason, result, json } => {
+            let unsettled = client.unsettled().await?.actions;
+            let action_id = action_id::complete(action_id, unsettled.into_iter().map(|call| call.action_id))?;
             let settled = client.settle(&action_id, &Settlement { finding, reason, data: result }).await;
             let Some(outcome) = unless_refused(settled)? else { return Ok(Exit::No) };
             print_outcome(&outcome, json)?;

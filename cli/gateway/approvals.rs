@@ -6,6 +6,7 @@ use reach_schemas::Status;
 use reach_schemas::approval::{Answer, ApprovalDecision, ApprovalRequest};
 use reach_schemas::text::{one_line, visible};
 
+use super::action_id;
 use super::call::{print_outcome, unless_refused};
 use crate::shared::{Exit, client, output};
 
@@ -25,7 +26,7 @@ pub(crate) enum Command {
     Approve {
         #[command(flatten)]
         answer: Arguments,
-        /// Also approve the later calls to this tool, under this policy, in this trace
+        /// Also approve like calls later in this trace: the same tool and options, and no larger numbers
         #[arg(long)]
         extend: bool,
     },
@@ -38,7 +39,7 @@ pub(crate) enum Command {
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// The call, from `reach approvals list`
+    /// The call, from `reach approvals list`; the start of its id is enough
     action_id: String,
     /// Why, for the audit log
     #[arg(long)]
@@ -67,9 +68,13 @@ pub(super) async fn run(command: Command) -> anyhow::Result<Exit> {
         }
     };
     let body = ApprovalDecision { decision, reason: answer.reason, extend };
+    // A host that passes on its user's answer may not be allowed the list, and gives the whole id.
+    let waiting = client.approvals().await.unwrap_or_default().approvals;
+    let action_id =
+        action_id::complete(answer.action_id, waiting.into_iter().map(|request| request.action_id))?;
     let outcome = match &answer.user {
-        Some(user) => client.decide_approval_as_user(&answer.action_id, user, &body).await,
-        None => client.decide_approval(&answer.action_id, &body).await,
+        Some(user) => client.decide_approval_as_user(&action_id, user, &body).await,
+        None => client.decide_approval(&action_id, &body).await,
     };
     let Some(outcome) = unless_refused(outcome)? else { return Ok(Exit::No) };
     print_outcome(&outcome, answer.json)?;

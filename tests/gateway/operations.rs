@@ -24,9 +24,10 @@ fn only_the_named_approver_decides_and_only_once() {
     }
     let approvals = |args: &[&str]| Run::of(server.command(&supervisor).arg("approvals").args(args));
     assert!(approvals(&["list"]).exits(0).stdout.contains(r#""amount":900"#));
-    approvals(&["approve", &id, "--reason", "customer called"]).exits(0);
+    approvals(&["approve", id.get(..8).unwrap(), "--reason", "customer called"]).exits(0);
     server.post(&path, &supervisor, &json!({"decision": "reject"})).expect(409);
     approvals(&["reject", &id]).exits(1);
+    approvals(&["reject", "no-such-call"]).exits(1);
     assert_eq!(shop.requests("/refunds/big").len(), 1);
     assert_eq!(shop.chain("big", "ok")["steps"][0]["approval"]["approver"], "sam");
 

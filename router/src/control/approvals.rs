@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use reach_schemas::approval::{Answer, Approval, ApprovalDecision, ApprovalRequest, ApprovalState};
-use reach_schemas::{Code, Encoded, EventKind, Json, Outcome, Status, Timestamp};
+use reach_schemas::{Code, Encoded, EventKind, Outcome, Status, Timestamp};
 
 use super::ControlError;
 use crate::core::Core;
-use crate::pipeline::{self, Call, Claim, Ending, Failure, LEASE, Stored, extension_of};
-use crate::state::{self, Mark, Move, Phase, StateError};
+use crate::pipeline::{self, Call, Claim, Ending, Failure, LEASE, Stored};
+use crate::state::{self, Move, Phase};
 use crate::{Approver, Caller, Router};
 
 pub(crate) const WITHDRAWN: &str = "The caller withdrew this call. It did not run.";
@@ -109,27 +109,9 @@ async fn decide(
     (call.event.idempotency_key, call.event.session_id) =
         (action.idempotency_key.take(), action.session_id.take());
     if decision.extend
-        && let Err(why) = extend(&mut call, &request, approval).await
+        && let Err(why) = call.extend(&request, approval).await
     {
         call.event.warnings.push(format!("The approval covers this call alone: {why}."));
     }
     Ok(pipeline::run(call, awaiting.caller, action).await)
-}
-
-async fn extend(call: &mut Call, request: &ApprovalRequest, approval: Approval) -> Result<(), String> {
-    if call.stored.trace_inferred {
-        return Err("its trace is only a guess".into());
-    }
-    let mut value = Json::of(&Approval { extended_from: Some(request.action_id.clone()), ..approval });
-    call.registry.redactor.json(&mut value);
-    let mark = Mark {
-        scope: &extension_of(&call.event, &request.approvers),
-        name: &request.action_id,
-        value: value.get(),
-        user_id: request.user_id.as_deref(),
-        trace_id: Some(&request.trace_id),
-        due_at: state::after(call.core.settings.guards.keep_grants.0),
-    };
-    let marking = async { call.core.state()?.mark(mark).await };
-    marking.await.map_err(|error: StateError| error.to_string())
 }

@@ -1,6 +1,7 @@
 //! What people and workers do to calls that are waiting: approve them, report on them, settle them.
 
 pub(crate) mod approvals;
+mod extension;
 mod outcomes;
 mod tools;
 
@@ -27,7 +28,7 @@ pub enum ControlError {
 impl ControlError {
     pub(crate) fn no_call(action_id: &str) -> Self {
         let action_id = reach_schemas::text::one_line(action_id, 100);
-        Self::NotFound(format!("No call with the id {action_id} is kept here. Give the whole id."))
+        Self::NotFound(format!("No call with the id {action_id} is kept here. Check the id."))
     }
 }
 

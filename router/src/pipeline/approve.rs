@@ -2,23 +2,15 @@
 
 use reach_schemas::approval::{Approval, ApprovalRequest};
 use reach_schemas::text::prefix;
-use reach_schemas::{Action, Code, Encoded, Event, Json, Timestamp};
+use reach_schemas::{Action, Code, Encoded, Json, Timestamp};
 
 use super::decide::Permit;
 use super::stored::Awaiting;
 use super::{Call, Ending};
 use crate::Caller;
-use crate::state::{self, digest};
+use crate::state;
 
 const MAX_SHOWN_BYTES: usize = 1 << 20;
-
-/// The scope of the mark that extends an approval to like calls: those of the same agent, user, trace, tool and
-/// operation, which the same policy gives to the same approvers.
-pub(crate) fn extension_of(event: &Event, approvers: &[String]) -> String {
-    let names = [&event.agent_id, &event.user_id, &event.operation, &event.reach_policy];
-    let [agent, user, operation, policy] = names.map(|name| name.as_deref().unwrap_or_default());
-    digest(&["approval", &event.trace_id, &event.tool, agent, user, operation, policy, &approvers.join("\n")])
-}
 
 impl Call {
     pub(super) async fn approve(
@@ -32,21 +24,15 @@ impl Call {
             let is_named = approver.check(approvers, self.agent_id(), self.event.user_id.as_deref());
             let changed = |why| format!("The policies changed while the call waited. {why} Send it again.");
             is_named.map_err(|why| Ending::refused(Code::PolicyDenied, changed(why)))?;
-        } else if let Some(approval) = Box::pin(self.extended_approval(approvers)).await? {
-            self.event.approval = Some(approval);
+        } else if !self.options.trace_inferred
+            && let Some(approval) = Box::pin(self.extended_approval(approvers, &permit.args)).await?
+        {
+            self.event.approval = Some(approval.into());
         } else {
             return Err(self.park(permit, approvers, caller, action));
         }
         self.event.allowed = Some(true);
         Ok(())
-    }
-
-    async fn extended_approval(&self, approvers: &[String]) -> Result<Option<Encoded<Approval>>, Ending> {
-        if self.options.trace_inferred {
-            return Ok(None);
-        }
-        let marks = self.core.state()?.marks(&extension_of(&self.event, approvers)).await?;
-        Ok(marks.values().find_map(|approval| Json::parse(approval).ok()).map(Into::into))
     }
 
     fn park(&mut self, permit: &Permit, approvers: &[String], caller: &Caller, action: &Action) -> Ending {

@@ -23,7 +23,6 @@ use futures_util::future::BoxFuture;
 use reach_schemas::{Action, Outcome};
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use approve::extension_of;
 pub(crate) use call::Call;
 pub(crate) use claim::{Claim, LEASE};
 pub(crate) use ending::{Ending, Failure, unknown_outcome};

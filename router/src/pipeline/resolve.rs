@@ -2,18 +2,21 @@
 
 use std::sync::Arc;
 
+use reach_policy::{Tool, suggest};
 use reach_schemas::event::{Change, ChangeKind};
 use reach_schemas::{Action, Code, Json, Object};
 use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Call, Ending};
-use crate::Caller;
+use crate::intent::lies_in;
 use crate::registry::{Entry, Registry};
 use crate::state::digest;
+use crate::{Caller, Situation};
 
 /// The built-in tool with which a model asks after work that is pending.
 pub(crate) const PROGRESS_TOOL: &str = "reach.progress";
+const MAX_SUGGESTIONS: usize = 3;
 
 /// The scope of `grants` and `requires`: one agent, user and session, or else trace.
 pub(crate) fn conversation(
@@ -37,7 +40,11 @@ impl Call {
             let routed = Box::pin(self.route(registry, caller, action, words.trim())).await;
             routed.inspect_err(|_| self.note_payload(action))?;
         }
-        let entry = self.find_tool(registry, action).inspect_err(|_| self.note_payload(action))?;
+        let found = match &action.tool {
+            Some(name) => self.find_tool(registry, caller, action, name).await,
+            None => Err(Ending::invalid("Give `type`, the name of a tool, or `intent`, a request in words.")),
+        };
+        let entry = found.inspect_err(|_| self.note_payload(action))?;
         entry.tool.name().clone_into(&mut self.event.tool);
         self.event.connector = Some(entry.connector.kind().into());
         self.handling.version.clone_from(&entry.tool.spec().version);
@@ -45,14 +52,44 @@ impl Call {
         Ok(entry)
     }
 
-    fn find_tool<'r>(&self, registry: &'r Registry, action: &Action) -> Result<&'r Arc<Entry>, Ending> {
-        let Some(name) = &action.tool else {
-            return Err(Ending::invalid("Give `type`, the name of a tool, or `intent`, a request in words."));
-        };
+    async fn find_tool<'r>(
+        &self,
+        registry: &'r Registry,
+        caller: &Caller,
+        action: &Action,
+        name: &str,
+    ) -> Result<&'r Arc<Entry>, Ending> {
         // A trace stays with one version, on every replica.
         let bucket = xxh3_64(self.event.trace_id.as_bytes());
-        let found = registry.find_within(action.reach.as_deref(), name, action.version.as_deref(), bucket);
-        found.map_err(|unknown| Ending::refused(Code::ToolNotFound, unknown))
+        let namespace = action.reach.as_deref();
+        let mut message = match registry.find_within(namespace, name, action.version.as_deref(), bucket) {
+            Ok(entry) => return Ok(entry),
+            Err(unknown) => unknown,
+        };
+        // If only the version is wrong, no other name would help.
+        if registry.find_within(namespace, name, None, bucket).is_err() {
+            let mut reachable = Box::pin(self.reachable(registry, caller, action)).await;
+            reachable.retain(|tool| lies_in(tool.name(), namespace));
+            message.extend(did_you_mean(name, &reachable));
+        }
+        Err(Ending::refused(Code::ToolNotFound, message))
+    }
+
+    /// The only tools that a call's answer may name.
+    pub(super) async fn reachable(
+        &self,
+        registry: &Registry,
+        caller: &Caller,
+        action: &Action,
+    ) -> Vec<Arc<Tool>> {
+        let situation = Situation {
+            user: self.event.user_id.clone(),
+            scene: self.event.scene.clone(),
+            role: action.role.clone(),
+            session_id: self.event.session_id.clone(),
+            trace_id: Some(self.event.trace_id.clone()).filter(|_| !self.options.trace_inferred),
+        };
+        self.core.reachable(registry, caller, &situation).await
     }
 
     pub(super) fn normalise(&mut self, entry: &Entry, action: &mut Action) -> Result<Object, Ending> {
@@ -88,4 +125,17 @@ impl Call {
 fn rename_warning(change: &Change) -> Option<String> {
     let was = change.was.as_ref().filter(|_| change.kind == ChangeKind::Renamed)?.as_str()?;
     Some(format!("The argument `{was}` was read as `{}`. Use that name.", change.field))
+}
+
+/// The nearest names, spelt as a model or an MCP client was shown them if that is how it asked.
+fn did_you_mean(name: &str, tools: &[Arc<Tool>]) -> Option<String> {
+    let spelling = if name.contains("__") { Tool::vendor_name } else { Tool::name };
+    let mut near: Vec<&str> = tools.iter().filter_map(|tool| suggest(name, [spelling(tool)])).collect();
+    let take_nearest = || {
+        let nearest = suggest(name, near.iter().copied())?;
+        near.retain(|other| *other != nearest);
+        Some(format!("`{nearest}`"))
+    };
+    let nearest: Vec<String> = std::iter::from_fn(take_nearest).take(MAX_SUGGESTIONS).collect();
+    (!nearest.is_empty()).then(|| format!(" Did you mean {}?", nearest.join(" or ")))
 }

@@ -4,9 +4,9 @@ use reach_schemas::{Action, Code, Encoded, Json};
 use serde_json::Value;
 
 use super::{Call, Ending};
+use crate::Caller;
 use crate::intent::{MAX_INTENT_BYTES, Request, plausible};
 use crate::registry::Registry;
-use crate::{Caller, Situation};
 
 impl Call {
     /// Fills in the action's tool, so that an approval later runs that very tool and routes nothing again.
@@ -22,14 +22,7 @@ impl Call {
                 "`intent` is longer than {MAX_INTENT_BYTES} bytes. Shorten it."
             )));
         }
-        let situation = Situation {
-            user: self.event.user_id.clone(),
-            scene: self.event.scene.clone(),
-            role: action.role.clone(),
-            session_id: self.event.session_id.clone(),
-            trace_id: Some(self.event.trace_id.clone()).filter(|_| !self.options.trace_inferred),
-        };
-        let reachable = self.core.reachable(registry, caller, &situation).await;
+        let reachable = self.reachable(registry, caller, action).await;
         let mut args = action.payload.as_object().cloned().unwrap_or_default();
         let namespace = action.reach.as_deref().filter(|namespace| !namespace.is_empty());
         let masked = registry.redactor.text(words);

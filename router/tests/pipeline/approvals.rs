@@ -117,16 +117,18 @@ async fn a_request_expires() {
 }
 
 #[tokio::test]
-async fn an_extended_approval_covers_that_tool_user_and_trace_alone() {
+async fn an_extended_approval_covers_no_larger_call_and_no_other_tool_user_or_trace() {
     let rig = Rig::new(TOOLS, &SUPERVISED.replace("supervisor", "user"), "").await;
     let refund = |amount| write(json!({"amount": amount})).in_trace("t").for_user("ann");
-    let pending = rig.expect(Code::ApprovalRequired, refund(1)).await;
+    let pending = rig.expect(Code::ApprovalRequired, refund(900)).await;
     assert!(answer(&rig, &pending, &Approver::User("bob".into()), Answer::Approve).await.is_err());
     let decision = ApprovalDecision { decision: Answer::Approve, reason: None, extend: true };
     rig.router.decide(&pending.action_id, &Approver::User("ann".into()), decision).await.unwrap();
 
     let like = rig.expect(Code::Ok, refund(2)).await;
     assert_eq!(rig.last_event_of(&like).await["approval"]["extended_from"], pending.action_id);
+    rig.expect(Code::ApprovalRequired, refund(9000)).await;
+    rig.expect(Code::ApprovalRequired, Action { scene: Some("other".into()), ..refund(6) }).await;
     rig.expect(Code::ApprovalRequired, refund(3).in_trace("other")).await;
     rig.expect(Code::ApprovalRequired, refund(4).for_user("bob")).await;
     rig.expect(Code::ApprovalRequired, read(json!({})).in_trace("t").for_user("ann")).await;

@@ -13,3 +13,4 @@ mod policy;
 mod registry;
 mod results;
 mod rig;
+mod suggestions;
