@@ -8,6 +8,8 @@ use reach_schemas::keys::{Grant, Permission};
 use reach_schemas::{Action, Actor, Code, Json, Outcome, Status};
 use serde_json::{Value, json};
 
+use super::guests::Guest;
+
 /// The buyer gives up here by itself, should the loop guard ever let it.
 const MAX_RESTOCK_ROUNDS: usize = 30;
 
@@ -50,8 +52,10 @@ impl<'a> Run<'a> {
 
 /// Plays every scene, and returns the id of the trace with the denied refund.
 pub(super) async fn play(admin: &Client, supervisor: &Client) -> anyhow::Result<String> {
-    let (support, buyer) =
-        (hire(admin, "support-bot", "support").await?, hire(admin, "restock-bot", "buyer").await?);
+    let support = admin.with_key(&hire(admin, "support-bot", Permission::Call, &["support"]).await?)?;
+    let buyer = admin.with_key(&hire(admin, "restock-bot", Permission::Call, &["buyer"]).await?)?;
+    let desktop = Guest::new(admin.url(), hire(admin, "mcp-desktop", Permission::Call, &["support"]).await?)?;
+    let observed = Guest::new(admin.url(), hire(admin, "faq-bot", Permission::Ingest, &[]).await?)?;
     tokio::try_join!(
         refund_sent_twice(Run::new(&support, "order_refund", "u_117")),
         refund_in_chinese(Run::new(&support, "order_refund", "u_352")),
@@ -59,18 +63,17 @@ pub(super) async fn play(admin: &Client, supervisor: &Client) -> anyhow::Result<
         cancellation(Run::new(&support, "order_cancel", "u_419"), "SO-7788", Some(supervisor)),
         cancellation(Run::new(&support, "order_cancel", "u_420"), "SO-7790", None),
         restock_in_circles(Run::new(&buyer, "restock", "u_ops")),
+        requests_in_words(Run::new(&buyer, "stock_by_intent", "u_ops2")),
+        desktop.help_over_mcp(),
+        observed.report_over_otlp(),
     )?;
     refund_over_the_limit(Run::new(&support, "order_refund", "u_204")).await
 }
 
-async fn hire(admin: &Client, name: &str, role: &str) -> anyhow::Result<Client> {
-    let grant = Grant {
-        name: name.into(),
-        can: vec![Permission::Call],
-        roles: vec![role.into()],
-        ..Grant::default()
-    };
-    Ok(admin.with_key(&admin.add_key(&grant).await?.key)?)
+/// Returns the new agent's key.
+async fn hire(admin: &Client, name: &str, can: Permission, roles: &[&str]) -> anyhow::Result<String> {
+    let roles = roles.iter().copied().map(String::from).collect();
+    Ok(admin.add_key(&Grant { name: name.into(), can: vec![can], roles, ..Grant::default() }).await?.key)
 }
 
 /// A clean run. The agent misspells an argument and repeats a write, and the router mends both.
@@ -158,4 +161,17 @@ async fn restock_in_circles(run: Run<'_>) -> anyhow::Result<()> {
         }
     }
     Ok(())
+}
+
+/// Words alone run a read. For a write they only bring candidates, and the agent has to name one.
+async fn requests_in_words(run: Run<'_>) -> anyhow::Result<()> {
+    let ask = async |words: &str, args: &Value| {
+        let named = run.action("I don't know the tool's name, so I'll say what I need.", "", args.clone());
+        run.gateway.call(&Action { tool: None, intent: Some(words.into()), ..named }).await
+    };
+    ask("How many units are in the warehouse?", &json!({"sku": "DL-110"})).await?;
+    let order = json!({"sku": "DL-110", "quantity": 20});
+    let offer = ask("Get more from the supplier", &order).await?.data.unwrap_or_default().to_value();
+    let tool = offer["candidates"][0]["tool"].as_str().context("the router offered no tool")?;
+    run.read("Nothing ran, but the first candidate is what I meant.", tool, order).await.map(drop)
 }

@@ -1,6 +1,7 @@
 //! `reach demo`: a whole server in a scratch folder, scripted agents at work in a shop, and the debugger.
 
 mod agents;
+mod guests;
 mod shop;
 
 use std::io::{self, Write};

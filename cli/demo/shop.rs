@@ -51,6 +51,7 @@ pub(super) async fn open() -> std::io::Result<String> {
         ("SO-7760", "u_118", "555-0118", "Bookshelf", 210),
         ("SO-7788", "u_419", "555-0119", "Office chair", 340),
         ("SO-7790", "u_420", "555-0120", "折叠餐桌", 460),
+        ("SO-7801", "u_501", "555-0151", "Standing desk", 480),
     ];
     let orders = orders.map(|(id, customer, phone, item, total)| {
         (id.into(), Order { customer, phone, item, total, refunded: 0, parcel_id: id.replace("SO", "PK") })

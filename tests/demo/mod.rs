@@ -1,6 +1,6 @@
 //! `reach demo`, in a pipe and on a terminal.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::{Run, Sandbox, Terminal};
 
@@ -31,9 +31,30 @@ fn on_a_terminal_it_opens_the_failed_trace_and_serves_every_scene() {
         scenes.sort();
         scenes.join(" ").replace('"', "")
     };
-    assert_eq!(scenes(&["--status", "success"]), "order_cancel order_refund order_refund");
-    assert_eq!(scenes(&["--status", "error"]), "order_refund order_tracking restock");
+    assert_eq!(
+        scenes(&["--status", "success"]),
+        "mcp_helpdesk order_cancel order_refund order_refund otlp_faq"
+    );
+    assert_eq!(scenes(&["--status", "error"]), "order_refund order_tracking restock stock_by_intent");
     assert_eq!(scenes(&["--status", "pending"]), "order_cancel");
+
+    let steps = |scene: &str, pointer: &str| {
+        let trace = traces(&[]).into_iter().find(|trace| trace["scene"] == scene).unwrap();
+        let chain = sandbox.reach(&["replay", trace["trace_id"].as_str().unwrap(), "--json"]).json();
+        chain["steps"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|step| step.pointer(pointer).cloned())
+            .collect::<Value>()
+    };
+    assert_eq!(steps("stock_by_intent", "/code"), json!(["ok", "tool_not_found", "ok"]));
+    assert_eq!(
+        steps("stock_by_intent", "/handling/candidates/0/tool"),
+        json!(["stock.check", "purchase.create", null])
+    );
+    assert_eq!(steps("mcp_helpdesk", "/decision/policy"), json!(["read_orders", "answer_the_customer"]));
+    assert_eq!(steps("otlp_faq", "/kind"), json!(["agent", "tool", "model"]));
 
     let circling = &traces(&["--looping"])[0]["trace_id"];
     let chain = sandbox.reach(&["replay", circling.as_str().unwrap(), "--json"]).json();
