@@ -8,11 +8,10 @@ use anyhow::Context;
 use reach_router::mcp::{Bridge, bridge_stdio, serve_stdio};
 use reach_router::{Caller, Router};
 use reach_schemas::gateway::Situation;
-use tokio::signal::unix::{SignalKind, signal};
 
-use crate::shared::Exit;
 use crate::shared::local::{default_data_dir, variable};
 use crate::shared::logging::{self, LogFormat};
+use crate::shared::{Exit, StopSignals};
 pub(crate) use adopt::init_from;
 
 #[derive(clap::Subcommand)]
@@ -77,14 +76,13 @@ pub(crate) async fn run(Command::Mcp(mcp): Command) -> anyhow::Result<Exit> {
         tools.display()
     );
 
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut stop = StopSignals::listen()?;
     let builder =
         Router::builder().config_dir(config_dir).data_dir(data_dir.map_or_else(default_data_dir, Ok)?);
     let router = events.into_iter().fold(builder, |builder, file| builder.event_file(file)).build().await?;
     let served = tokio::select! {
         served = serve_stdio(&router, caller, situation) => served,
-        _ = terminate.recv() => Ok(()),
-        _ = interrupt.recv() => Ok(()),
+        () = stop.next() => Ok(()),
     };
     router.shutdown().await;
     served?;

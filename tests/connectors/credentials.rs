@@ -145,3 +145,21 @@ async fn an_exchanged_token_serves_one_agent_and_one_user() {
         assert_eq!(token_of(agent, user, token).await, Err(Fault::Invalid), "{agent} {user:?} {token:?}");
     }
 }
+
+#[tokio::test]
+async fn a_token_that_is_no_bearer_token_is_not_sent() {
+    let (mut rig, shop) = (Rig::new(), echo().await);
+    let issuer = Upstream::start(|_, _| r#"{"access_token": "issued-token", "token_type": "DPoP"}"#).await;
+    let credential = oauth(&rig, &issuer, "");
+    let error = tool_with(&mut rig, &credential, &shop).call(json!({})).await.unwrap_err();
+    assert!(error.message.contains("type DPoP") && shop.seen().is_empty(), "{error}");
+}
+
+#[test]
+fn a_queues_address_may_hold_no_login() {
+    let mut rig = Rig::new();
+    for url in ["nats://a-token@127.0.0.1", "ann:secret@127.0.0.1:4222"] {
+        rig.services = format!("{{queue: {{nats: {{url: '{url}'}}}}}}");
+        rig.refuses("connector: queue, subject: work", "holds a login");
+    }
+}

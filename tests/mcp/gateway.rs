@@ -155,6 +155,31 @@ fn a_server_over_http_gets_its_credential_and_may_come_and_go() {
 }
 
 #[test]
+fn a_header_that_mirrors_a_nested_argument_must_agree_with_it() {
+    let sandbox = shop();
+    let place =
+        json!({"type": "object", "properties": {"region": {"type": "string", "x-mcp-header": "Region"}}});
+    let schema = json!({"type": "object", "properties": {"place": place}});
+    let tool =
+        json!({"name": "get", "namespace": "order", "risk": "read", "command": ["cat"], "schema": schema});
+    sandbox.write("tools.yaml", json!({"tools": [tool]}).to_string());
+    sandbox.write(
+        "policies.yaml",
+        "policies: [{name: all, effect: allow, tool: order.get, conditions: {role: support}}]",
+    );
+    let server = Server::start_in(sandbox, &[], &[]);
+    let key = server.add_key(&["bot", "--can", "call", "--role", "support"]);
+    let params = json!({"name": "order__get", "arguments": {"place": {"region": "eu"}}, "_meta": envelope(&json!({}))});
+    for (region, status) in [("eu", 200), ("us", 400)] {
+        let request = post(&server, &key, "tools/call", params.clone())
+            .header("mcp-protocol-version", CURRENT)
+            .header("mcp-method", "tools/call")
+            .header("mcp-name", "order__get");
+        Reply::of(request.header("mcp-param-region", region)).expect(status);
+    }
+}
+
+#[test]
 fn events_wait_in_the_spool_for_a_server() {
     let sandbox = shop();
     let start = || {

@@ -3,5 +3,6 @@
 mod adopting;
 mod client;
 mod gateway;
+mod refusals;
 mod serving;
 mod upstreams;

@@ -2,8 +2,10 @@
 
 use std::error::Error;
 use std::sync::Arc;
+use std::time::Instant;
 
 use async_nats::connection::State;
+use async_nats::jetstream::ErrorCode;
 use async_nats::jetstream::context::{PublishError, PublishErrorKind};
 use async_nats::jetstream::message::PublishMessage;
 use async_nats::{Client, ConnectOptions, ServerAddr, jetstream};
@@ -12,7 +14,6 @@ use reach_policy::Tool;
 use reach_policy::connector::ServerConfig;
 use serde_json::json;
 
-use super::credentials::refuse_inline_password;
 use super::field_map::FieldMap;
 use super::template::Template;
 use super::{Binder, Connector, ConnectorError, Credential, Reply, Request};
@@ -34,8 +35,16 @@ pub(super) struct Nats {
 impl Nats {
     pub(super) fn new(tool: &Tool, config: &ServerConfig, binder: &Binder) -> Result<Self, String> {
         let address = |url: &str| {
-            refuse_inline_password(url)?;
-            url.trim().parse().map_err(|error| format!("its connector's `url`: {error}"))
+            let address: ServerAddr =
+                url.trim().parse().map_err(|error| format!("its connector's `url`: {error}"))?;
+            // NATS's own tools take a token in the place of a user's name.
+            if address.has_user_pass() || address.password().is_some() {
+                return Err(
+                    "its address holds a login; put that in reach.yaml and name it with `credentials`"
+                        .to_owned(),
+                );
+            }
+            Ok(address)
         };
         let server = binder.lasting.queues.get_or_make(config.clone(), || {
             let addresses = config.url.split(',').map(address).collect::<Result<_, _>>()?;
@@ -99,7 +108,12 @@ impl Connector for Nats {
         message = message.message_id(format!("{}-{}", context.trace_id(), context.span_id()));
 
         let explain = |error| publish_error(&error, &subject);
-        let sent = self.context().await?.send_publish(subject.clone(), message).await.map_err(explain)?;
+        let mut stream = self.context().await?;
+        // The client's own five seconds would make an unknown outcome of a stream that is only slow.
+        if let Some(deadline) = request.deadline {
+            stream.set_timeout(deadline.saturating_duration_since(Instant::now()));
+        }
+        let sent = stream.send_publish(subject.clone(), message).await.map_err(explain)?;
         let stored = sent.await.map_err(explain)?;
         Ok(Reply::Pending(
             json!({"action_id": request.action_id, "stream": stored.stream, "sequence": stored.sequence})
@@ -123,7 +137,10 @@ fn write_subject_token(subject: &mut String, value: &str) -> Result<(), &'static
 }
 
 fn publish_error(error: &PublishError, subject: &str) -> ConnectorError {
-    let stream_refused = error.source().is_some_and(|cause| cause.is::<jetstream::Error>());
+    let refusal = error.source().and_then(|cause| cause.downcast_ref::<jetstream::Error>());
+    // A conflict means that a cluster is still storing an earlier attempt at this very message.
+    let stream_refused =
+        refusal.is_some_and(|refusal| refusal.error_code() != ErrorCode::STREAM_DUPLICATE_MESSAGE_CONFLICT);
     match error.kind() {
         PublishErrorKind::MaxPayloadExceeded => ConnectorError::invalid(error),
         PublishErrorKind::StreamNotFound => {

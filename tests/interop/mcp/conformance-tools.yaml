@@ -1,4 +1,7 @@
 # The tools that the conformance suite calls by name.
+connectors:
+  upstream:
+    mcp: {command: [python, upstream.py], tools: {test_tool_with_progress: {risk: read, permission_tags: [suite]}}}
 tools:
   - &tool
     name: test_simple_text
@@ -47,5 +50,6 @@ tools:
     name: test_custom_headers
     schema: {type: object, properties: {region: {type: string, x-mcp-header: Region}}}
   - {<<: *tool, name: greet, command: [sh, -c, 'echo "Hello, $1!"', sh, "{name}"], parameters: {name: {type: string}}}
-  # Nobody approves it, so it stays a task.
+  # These wait for approval, which makes them tasks.
   - {<<: *tool, name: slow_compute, risk: dangerous, schema: {type: object}}
+  - {<<: *tool, name: failing_job, risk: dangerous, command: [sh, -c, "echo It failed on purpose. >&2; exit 1"]}

@@ -13,4 +13,10 @@ async def count(to: int, context: Context) -> dict[str, int]:
     return {"counted": to}
 
 
+@server.tool()
+async def test_tool_with_progress(context: Context) -> dict[str, int]:
+    """The conformance suite calls this by name."""
+    return await count(3, context)
+
+
 server.run()

@@ -150,7 +150,7 @@ impl Credential {
     }
 
     /// Forgets a token that an upstream refused. True if asking again may give another.
-    pub(super) async fn forget(&self, refused: &Secret, request: Request<'_>) -> bool {
+    pub(crate) async fn forget(&self, refused: &Secret, request: Request<'_>) -> bool {
         let Some(oauth) = &self.oauth else { return false };
         oauth.forget(refused, request).await;
         true

@@ -22,6 +22,8 @@ use crate::connectors::http_client::{HttpClient, parse_url, read_body, retry_aft
 use crate::connectors::{ConnectorError, Request};
 
 const MAX_CACHED_TOKENS: usize = 10_000;
+/// Types of token that need a proof with each request, or give no access. Issuers spell "bearer" in many ways.
+const NOT_BEARER: [&str; 4] = ["dpop", "pop", "mac", "n_a"];
 const TOKEN_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a token is kept when its issuer does not say.
 const DEFAULT_LIFETIME: Duration = Duration::from_secs(300);
@@ -89,6 +91,7 @@ struct Token {
 #[derive(Deserialize)]
 struct Issued {
     access_token: String,
+    token_type: Option<String>,
     /// A number, which some issuers put in quotes.
     expires_in: Option<Json>,
 }
@@ -136,6 +139,14 @@ impl OAuth {
             return Err(ConnectorError::invalid(way_out));
         }
         let issued = self.fetch(client_secret, user_token).await?;
+        if let Some(kind) =
+            issued.token_type.filter(|kind| NOT_BEARER.contains(&kind.to_lowercase().as_str()))
+        {
+            let why = format!(
+                "the token endpoint sent a token of type {kind}; set the client up for bearer tokens"
+            );
+            return Err(ConnectorError::not_sent(why).lasting());
+        }
         let seconds = issued.expires_in.and_then(|seconds| seconds.to_text().parse().ok());
         let lifetime = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
         let renew_at = Instant::now() + lifetime.unwrap_or(DEFAULT_LIFETIME).min(MAX_LIFETIME).mul_f64(0.9);

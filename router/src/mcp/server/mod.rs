@@ -79,8 +79,7 @@ impl ServerHandler for Server {
     /// rmcp asks at each call, to check that the headers which mirror arguments agree with them. Few tools have any.
     fn get_tool(&self, name: &str) -> Option<rmcp::model::Tool> {
         let tool = self.router.tool_by_vendor_name(name)?;
-        let mut arguments = tool.schema().get("properties")?.as_object()?.values();
-        arguments.any(|argument| argument.get("x-mcp-header").is_some()).then(|| list::describe(&tool))
+        has_mirrored_field(tool.schema()).then(|| list::describe(&tool))
     }
 
     async fn call_tool(
@@ -133,6 +132,11 @@ impl ServerHandler for Server {
         visit.context.ct.run_until_cancelled(visit.client.done.run_until_cancelled(announcing)).await;
         Ok(())
     }
+}
+
+fn has_mirrored_field(schema: &serde_json::Value) -> bool {
+    let mut fields = schema["properties"].as_object().into_iter().flat_map(|fields| fields.values());
+    fields.any(|field| field.get("x-mcp-header").is_some() || has_mirrored_field(field))
 }
 
 fn protocol_error(error: ControlError) -> ErrorData {

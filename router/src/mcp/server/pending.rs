@@ -97,7 +97,7 @@ impl Visit<'_> {
         if outcome.status == Status::Pending {
             if self.context.client_capabilities().is_some_and(|capabilities| capabilities.supports_tasks()) {
                 let task_id = format!("{}@{}", outcome.action_id, Timestamp::now().as_millisecond());
-                return Ok(CreateTaskResult::new(task_of(&task_id, &outcome)).into());
+                return Ok(CreateTaskResult::new(self.task_of(&task_id, &outcome)).into());
             }
             let waiting = self.router.wait(&self.client.caller, &outcome.action_id, BRIEF_WAIT);
             if let Some(Ok(Some(later))) = self.context.ct.run_until_cancelled(waiting).await {
@@ -116,7 +116,26 @@ impl Visit<'_> {
                 result: Json::of(&self.deliver(&outcome).await?).decode().unwrap_or_default(),
             },
         };
-        Ok(GetTaskResult::new(DetailedTask::new(task_of(task_id, &outcome), payload)))
+        Ok(GetTaskResult::new(DetailedTask::new(self.task_of(task_id, &outcome), payload)))
+    }
+
+    /// A task's id ends in the time at which it was handed out. It lives as long as its call's outcome is kept.
+    fn task_of(&self, task_id: &str, outcome: &Outcome) -> Task {
+        let now = Timestamp::now();
+        let created = task_id
+            .rsplit_once('@')
+            .and_then(|(_, time)| Timestamp::from_millisecond(time.parse().ok()?).ok());
+        let created = created.unwrap_or(now);
+        let (age, kept) =
+            (now.duration_since(created).unsigned_abs(), self.router.core.settings.guards.keep_keys.0);
+        let (updated, life) = match outcome.status {
+            Status::Pending => (created, age.saturating_add(kept)),
+            _ => (now, age.max(kept)),
+        };
+        Task::new(task_id, TaskStatus::Working, created.to_string(), updated.to_string())
+            .with_status_message(&outcome.message)
+            .with_poll_interval_ms(POLL_INTERVAL_MS)
+            .with_ttl_ms(life.as_millis().try_into().unwrap_or(u64::MAX))
     }
 
     /// Takes back a request for approval. Work that has started goes on.
@@ -142,18 +161,6 @@ impl Visit<'_> {
         outcome
             .ok_or_else(|| ErrorData::invalid_params("this caller has no such call, or it has expired", None))
     }
-}
-
-/// A task's id ends in the time at which it was handed out.
-fn task_of(task_id: &str, outcome: &Outcome) -> Task {
-    let now = Timestamp::now();
-    let created =
-        task_id.rsplit_once('@').and_then(|(_, time)| Timestamp::from_millisecond(time.parse().ok()?).ok());
-    let created = created.unwrap_or(now);
-    let updated = if outcome.status == Status::Pending { created } else { now };
-    Task::new(task_id, TaskStatus::Working, created.to_string(), updated.to_string())
-        .with_status_message(&outcome.message)
-        .with_poll_interval_ms(POLL_INTERVAL_MS)
 }
 
 fn question(request: &ApprovalRequest) -> ElicitRequest {

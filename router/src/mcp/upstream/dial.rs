@@ -19,7 +19,7 @@ use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 use super::session::{Handshake, Session};
 use crate::connectors::http_client::{HttpClient, parse_headers, parse_url};
 use crate::connectors::process::{Launcher, Process};
-use crate::connectors::{Binder, Credential, Request, Secret};
+use crate::connectors::{Binder, ConnectorError, Credential, Request, Secret};
 
 /// What package runners such as npx and uvx need to find their caches. None of them holds a secret.
 const INHERITED: [&str; 6] = ["HOME", "USER", "LOGNAME", "SHELL", "TERM", "TMPDIR"];
@@ -92,7 +92,7 @@ impl Dialler {
     /// `initialize` is tried first, since some older servers fall silent or crash on any other opening.
     pub(super) async fn connect(&self) -> Result<Session, String> {
         match self.open(Handshake::Initialize).await {
-            Err(failure) if failure.was_answered => {
+            Err(failure) if failure.cause == Cause::Declined => {
                 self.open(Handshake::Discover).await.map_err(|_| failure.message)
             }
             opened => opened.map_err(|failure| failure.message),
@@ -126,7 +126,14 @@ impl Dialler {
                     .custom_headers(headers)
                     .max_concurrent_requests(MAX_CONCURRENT_REQUESTS);
                 let transport = StreamableHttpClientTransport::with_client(http.get()?.clone(), config);
-                Session::open(transport, handshake, secrets, None).await
+                let opened = Session::open(transport, handshake, secrets.clone(), None).await;
+                // A token that was revoked would otherwise be sent until it expired.
+                if let Some((credential, secret)) = credential.as_ref().zip(secrets.first())
+                    && opened.as_ref().is_err_and(|failure| failure.cause == Cause::Unauthorised)
+                {
+                    credential.forget(secret, Request::new(&Object::new())).await;
+                }
+                opened
             }
         }
     }
@@ -135,13 +142,21 @@ impl Dialler {
 /// Why a session did not open.
 pub(super) struct Failure {
     pub(super) message: String,
-    /// The server is there, and refused this way of opening.
-    pub(super) was_answered: bool,
+    pub(super) cause: Cause,
 }
 
-impl From<crate::connectors::ConnectorError> for Failure {
-    fn from(error: crate::connectors::ConnectorError) -> Self {
-        Self { message: error.message, was_answered: false }
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Cause {
+    Unreached,
+    /// The server refused the credential.
+    Unauthorised,
+    /// The server is there, and refused this way of opening.
+    Declined,
+}
+
+impl From<ConnectorError> for Failure {
+    fn from(error: ConnectorError) -> Self {
+        Self { message: error.message, cause: Cause::Unreached }
     }
 }
 

@@ -4,6 +4,7 @@
 //! touches no other. What a server says of itself decides nothing: a tool's risk comes from the operator.
 
 mod dial;
+mod faults;
 mod record;
 mod session;
 mod supervise;
@@ -24,9 +25,10 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use crate::connectors::shared::Shared;
 use crate::connectors::{BindError, Binder, Connector};
 pub(super) use dial::{Dialler, MAX_CONCURRENT_REQUESTS};
+pub(super) use faults::http_failure;
 pub(crate) use record::record_notices;
 use session::Session;
-pub(super) use session::{http_failure, list_once};
+pub(super) use session::list_once;
 use supervise::Supervisor;
 
 /// How long a start waits for servers that neither answer nor fail. Their tools join when they do answer.

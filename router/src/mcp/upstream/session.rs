@@ -1,6 +1,5 @@
 //! One open connection to a server.
 
-use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,19 +12,19 @@ use rmcp::service::{
     ClientCacheConfig, ClientInitializeError, ClientLifecycleMode, ClientServiceExt, PeerRequestOptions,
     RunningService,
 };
-use rmcp::transport::streamable_http_client::StreamableHttpError;
-use rmcp::transport::{DynamicTransportError, Transport};
+use rmcp::transport::Transport;
 use rmcp::{Peer, RoleClient, ServiceError};
 use tokio::process::Child;
 use tokio::sync::{Mutex, Notify};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::dial::{Dialler, Failure};
+use super::dial::{Cause, Dialler, Failure};
+use super::faults::{transport_failure, unauthorised};
 use super::tap::{Tap, WantsProgress};
 use crate::connectors::output::too_large;
 use crate::connectors::process::ProcessGroup;
-use crate::connectors::{ConnectorError, Progress, ProgressSink, Request, Secret};
+use crate::connectors::{ConnectorError, Fault, Progress, ProgressSink, Request, Secret};
 
 /// Long enough for a package runner to fetch the server first.
 const START_TIMEOUT: Duration = Duration::from_secs(120);
@@ -74,17 +73,23 @@ impl Session {
         let opened = timeout(START_TIMEOUT, client.serve_with_lifecycle(transport, lifecycle)).await;
         let opened = opened.map_err(|_| ConnectorError::not_sent("it did not answer"))?;
         let client = opened.map_err(|error| {
-            let (message, was_answered) = match error {
+            let (message, cause) = match error {
                 ClientInitializeError::ConnectionClosed(_) => {
-                    ("it ended before it answered".to_owned(), false)
+                    ("it ended before it answered".to_owned(), Cause::Unreached)
                 }
                 ClientInitializeError::TransportError { error, .. } => {
                     let error = transport_failure(error);
-                    (error.message, error.fault != crate::connectors::Fault::NotSent && process.is_none())
+                    let cause = match error.fault {
+                        _ if error == unauthorised() => Cause::Unauthorised,
+                        Fault::NotSent => Cause::Unreached,
+                        _ if process.is_some() => Cause::Unreached,
+                        _ => Cause::Declined,
+                    };
+                    (error.message, cause)
                 }
-                other => (other.to_string(), true),
+                other => (other.to_string(), Cause::Declined),
             };
-            Failure { message: Secret::mask_all(&secrets, message).into_owned(), was_answered }
+            Failure { message: Secret::mask_all(&secrets, message).into_owned(), cause }
         })?;
         client.set_response_cache_config(ClientCacheConfig::disabled()).await;
         if matches!(handshake, Handshake::Discover) {
@@ -208,34 +213,6 @@ fn meta_of(request: Request<'_>) -> RequestMetaObject {
         meta.insert("reach/idempotency_key".to_owned(), key.into());
     }
     meta
-}
-
-fn transport_failure(error: DynamicTransportError) -> ConnectorError {
-    match error.error.downcast::<StreamableHttpError<reqwest::Error>>() {
-        Ok(error) => http_failure(*error),
-        Err(error) => ConnectorError::unknown(error as Box<dyn Error>),
-    }
-}
-
-pub(in crate::mcp) fn http_failure(error: StreamableHttpError<reqwest::Error>) -> ConnectorError {
-    use StreamableHttpError as Http;
-    match error {
-        Http::Client(error) => crate::connectors::http_client::transport_error(error),
-        Http::HttpStatus(refusal) if refusal.status == 429 => {
-            let retry_after = refusal
-                .retry_after
-                .as_ref()
-                .and_then(|seconds| seconds.parse().ok())
-                .map(Duration::from_secs);
-            ConnectorError { retry_after, ..ConnectorError::not_sent(refusal) }
-        }
-        Http::AuthRequired(_) | Http::InsufficientScope(_) => {
-            ConnectorError::not_sent("the server wants a valid credential, with enough rights").lasting()
-        }
-        Http::SessionExpired => ConnectorError::not_sent(error),
-        Http::ResponseBodyTooLarge { .. } => too_large(),
-        other => ConnectorError::unknown(other),
-    }
 }
 
 /// Tells the server to stop work on a request that nobody waits for any more.
