@@ -1,0 +1,1 @@
+../../../lib/policy/tests/policy/shop.openapi.yaml

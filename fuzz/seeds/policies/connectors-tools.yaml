@@ -1,0 +1,1 @@
+../../../tests/interop/connectors/tools.yaml

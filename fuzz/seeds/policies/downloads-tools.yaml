@@ -1,0 +1,1 @@
+../../../examples/downloads/tools.yaml

@@ -1,0 +1,1 @@
+../../../cli/policy/starter/tools.yaml
