@@ -12,6 +12,7 @@ mod demo;
 mod doctor;
 mod gateway;
 mod guides;
+mod limits;
 mod mcp;
 mod models;
 mod policy;

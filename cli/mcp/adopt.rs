@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::Context;
+use reach_router::mcp::ClientConfig;
 use reach_schemas::text::visible;
 use serde_json::json;
 
@@ -21,9 +22,8 @@ pub(crate) async fn init_from(source: &Path, dir: &Path, as_json: bool) -> anyho
     let is_hidden =
         |folder: &&Path| folder.file_name().is_some_and(|name| name == ".vscode" || name == ".cursor");
     let workspace = source.ancestors().skip(1).find(|folder| !is_hidden(folder)).unwrap_or(&dir);
-    let adoption = reach_router::mcp::adopt(&text, workspace, ROLE)
-        .await
-        .with_context(|| source.display().to_string())?;
+    let config = ClientConfig::read(&text, workspace).with_context(|| source.display().to_string())?;
+    let adoption = config.adopt(ROLE).await?;
 
     let paths = |files: &[(String, String)]| files.iter().map(|(name, _)| dir.join(name)).collect::<Vec<_>>();
     let written = [paths(&adoption.files), paths(&adoption.secrets)].concat();

@@ -21,6 +21,14 @@ fn loose_spellings_give_the_same_event() {
 }
 
 #[test]
+fn tokens_count_however_they_are_written() {
+    for tokens in ["5", "5.0", r#""5""#, r#"{"input": 2.0, "output": "3", "total": null}"#] {
+        let event = with(&format!(r#""tokens": {tokens}"#)).unwrap();
+        assert_eq!(event.tokens.unwrap().decode().map(|tokens| tokens.total), Some(5), "{tokens}");
+    }
+}
+
+#[test]
 fn numbers_and_unknown_fields_are_kept_exactly() {
     let event =
         with(r#""input_snapshot": [18446744073709551617, 1.10], "cost": 0.30, "attempts": 3"#).unwrap();

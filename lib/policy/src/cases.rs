@@ -1,8 +1,9 @@
 //! policy-tests.yaml: calls, each with the decision that it must get.
 
+use reach_schemas::time::parse_instant;
 use reach_schemas::{Decision, Effect, Object, Step, StepKind, Timestamp};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::config::{Origin, to_yaml};
 use crate::names::choices;
@@ -44,6 +45,7 @@ struct Case {
     #[serde(default)]
     facts: Object,
     /// What conditions see as `now`; by default the present.
+    #[serde(default, deserialize_with = "any_spelling")]
     #[schemars(with = "Option<String>")]
     time: Option<Timestamp>,
     /// The decision.
@@ -56,6 +58,11 @@ struct Case {
     /// Fields that must be hidden.
     #[serde(default)]
     hidden: Vec<String>,
+}
+
+fn any_spelling<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Timestamp>, D::Error> {
+    let text = Option::<String>::deserialize(from)?;
+    text.as_deref().map(parse_instant).transpose().map_err(serde::de::Error::custom)
 }
 
 /// What must become of a call.

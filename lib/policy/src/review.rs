@@ -6,8 +6,7 @@ use reach_schemas::decision::PolicySetRecord;
 use reach_schemas::{Effect, Risk};
 use serde::Serialize;
 
-use crate::config::Names;
-use crate::config::Origin;
+use crate::config::{Names, Origin};
 use crate::policies::condition::Kind;
 use crate::policies::policy::Policy;
 use crate::policies::spec::PolicySpec;

@@ -6,7 +6,7 @@ mod content;
 mod server;
 pub(crate) mod upstream;
 
-pub use adopt::{Adoption, adopt};
+pub use adopt::{Adoption, ClientConfig};
 pub use bridge::{Bridge, bridge_stdio};
 #[cfg(feature = "gateway")]
 pub(crate) use server::routes;

@@ -2,15 +2,15 @@
 
 use std::cell::RefCell;
 use std::fs;
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use reach_policy::{Catalogue, ConfigError, PolicySet, Rules, Source, ToolsFile};
+use reach_schemas::limits::MAX_FILE_BYTES;
+use reach_schemas::text::read_text;
 
 use crate::{Settings, resolve_path};
-
-const MAX_FILE_BYTES: u64 = 64 << 20;
 
 /// The time and size of each file that was read, or looked for.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -101,16 +101,7 @@ impl<'a> Folder<'a> {
     fn read(&self, path: &Path) -> io::Result<String> {
         // Stamped first, so that an edit during the read shows as a change.
         self.watch(path.into());
-        let mut bytes = Vec::new();
-        fs::File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
-        if bytes.len() as u64 > MAX_FILE_BYTES {
-            return Err(io::Error::other(format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20)));
-        }
-        String::from_utf8(bytes).map_err(|error| {
-            let valid = error.as_bytes().iter().take(error.utf8_error().valid_up_to());
-            let line = valid.filter(|byte| **byte == b'\n').count() + 1;
-            io::Error::other(format!("line {line} is not UTF-8; save the file as UTF-8"))
-        })
+        read_text(fs::File::open(path)?, MAX_FILE_BYTES)
     }
 }
 

@@ -1,7 +1,7 @@
 //! The structured parts of an event.
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use crate::{Code, Timestamp};
@@ -29,15 +29,28 @@ impl Tokens {
 #[derive(Deserialize, JsonSchema)]
 #[serde(untagged)]
 enum TokensAsSent {
-    Total(u64),
+    Total(#[serde(deserialize_with = "count")] u64),
     Parts {
         #[serde(default, alias = "input_tokens", alias = "prompt_tokens", alias = "prompt")]
+        #[serde(deserialize_with = "count")]
         input: u64,
         #[serde(default, alias = "output_tokens", alias = "completion_tokens", alias = "completion")]
+        #[serde(deserialize_with = "count")]
         output: u64,
         #[serde(default, alias = "total_tokens")]
+        #[serde(deserialize_with = "count")]
         total: u64,
     },
+}
+
+/// A count as senders write it: `5`, `5.0`, `"5"`, or null for none.
+fn count<'de, D: Deserializer<'de>>(from: D) -> Result<u64, D::Error> {
+    let count = match Value::deserialize(from)? {
+        Value::Null => Some(0),
+        Value::String(text) => text.parse().ok(),
+        other => other.as_f64().filter(|count| *count >= 0.0).map(|count| count as u64),
+    };
+    count.ok_or_else(|| serde::de::Error::custom("expected a count"))
 }
 
 impl From<TokensAsSent> for Tokens {

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use reach_schemas::text::without_position;
 use reach_schemas::{Event, Json};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -9,7 +10,7 @@ use serde_json::value::RawValue;
 
 use super::file::{FORMATS, MAX_RECORD_BYTES, ReadError};
 use super::spans::{self, OtlpError, Spans};
-use super::{transcript, without_position};
+use super::transcript;
 
 /// What has been read and not yet handed on.
 pub(super) type Ready = VecDeque<Result<Event, ReadError>>;

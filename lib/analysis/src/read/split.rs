@@ -4,9 +4,8 @@
 
 use std::ops::Range;
 
+use reach_schemas::text::without_position;
 use serde::de::IgnoredAny;
-
-use super::without_position;
 
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
@@ -14,11 +13,17 @@ const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 ///
 /// A record is only text: whether it is JSON, and an event, is for [`reach_schemas::Event::parse`] to say.
 pub fn records(body: &[u8]) -> impl Iterator<Item = (u64, Result<&str, String>)> {
+    split(body).map(|record| (record.item.unwrap_or(record.line), record.text(body)))
+}
+
+/// The records of a file, each with the line that it begins on, in an array too.
+pub fn records_by_line(file: &[u8]) -> impl Iterator<Item = (u64, Result<&str, String>)> {
+    split(file).map(|record| (record.line, record.text(file)))
+}
+
+fn split(input: &[u8]) -> impl Iterator<Item = Record> {
     let mut splitter = Splitter::default();
-    std::iter::from_fn(move || {
-        let record = splitter.next(body, true)?;
-        Some((record.item.unwrap_or(record.line), record.text(body)))
-    })
+    std::iter::from_fn(move || splitter.next(input, true))
 }
 
 pub(super) struct Record {
@@ -51,6 +56,8 @@ pub(super) struct Splitter {
     place: Place,
     /// A value that began on an earlier line broke this many bytes ahead; up to there, each line stands alone.
     broken_for: usize,
+    /// The last value ended before its line did, so more may follow it there.
+    is_mid_line: bool,
 }
 
 impl Splitter {
@@ -112,11 +119,16 @@ impl Splitter {
 
     fn value(&mut self, input: &[u8], complete: bool) -> Option<Record> {
         let rest = &input[self.position..];
+        // Looking for the end of the line before each of its values would be quadratic.
+        if let Some(length) = self.is_mid_line.then(|| length_before_comma(rest)).flatten() {
+            return Some(self.take(input, length));
+        }
         let line = &rest[..line_length(rest, complete)?];
         let following = rest[line.len()..].trim_ascii_start().first();
         if following.is_none() && !complete {
             return None;
         }
+        self.is_mid_line = false;
         let stands_alone = line.trim_ascii_end().ends_with(b"}") && matches!(following, None | Some(b'{'));
         if stands_alone || self.broken_for > 0 || !matches!(line.first(), Some(b'{' | b'[')) {
             return Some(self.take(input, line.len()));
@@ -127,6 +139,7 @@ impl Splitter {
                 let length = values.byte_offset();
                 let after = rest[length..].iter().find(|byte| !matches!(byte, b' ' | b'\t'));
                 let ends_cleanly = length > line.len() || matches!(after, None | Some(b',' | b'\r' | b'\n'));
+                self.is_mid_line = ends_cleanly && length < line.len();
                 Some(self.take(input, if ends_cleanly { length } else { line.len() }))
             }
             Err(error) if error.is_eof() && !complete => None,
@@ -135,6 +148,11 @@ impl Splitter {
                 let next_value = memchr::memmem::find(rest, b"\n{").or(complete.then_some(rest.len()))?;
                 let lines = memchr::memchr_iter(b'\n', &rest[..next_value]).count();
                 let line = self.lines_passed + error.line().clamp(1, lines + 1) as u64;
+                let passed = lines_before_fault(rest, &error);
+                // One that was cut short runs on into the next. Any further, and each might run to the end.
+                if memchr::memmem::find_iter(passed, b"\n{").nth(1).is_some() {
+                    self.broken_for = passed.len();
+                }
                 self.advance(input, next_value);
                 Some(Record {
                     line,
@@ -143,9 +161,7 @@ impl Splitter {
                 })
             }
             Err(error) => {
-                let line_before_fault = error.line().checked_sub(2);
-                self.broken_for =
-                    line_before_fault.and_then(|n| memchr::memchr_iter(b'\n', rest).nth(n)).unwrap_or(0);
+                self.broken_for = lines_before_fault(rest, &error).len();
                 Some(self.take(input, line.len()))
             }
         }
@@ -172,6 +188,21 @@ impl Splitter {
 
 fn line_length(text: &[u8], complete: bool) -> Option<usize> {
     memchr::memchr2(b'\n', b'\r', text).or(complete.then_some(text.len()))
+}
+
+/// The length of the object or array that `text` begins with, if a comma follows it.
+fn length_before_comma(text: &[u8]) -> Option<usize> {
+    let mut values = serde_json::Deserializer::from_slice(text).into_iter::<IgnoredAny>();
+    values.next()?.ok().filter(|_| matches!(text.first(), Some(b'{' | b'[')))?;
+    let length = values.byte_offset();
+    text[length..].trim_ascii_start().starts_with(b",").then_some(length)
+}
+
+/// The whole lines that serde passed before it failed. It counts only line feeds as line ends.
+fn lines_before_fault<'a>(text: &'a [u8], error: &serde_json::Error) -> &'a [u8] {
+    let line_feed = error.line().checked_sub(2).and_then(|count| memchr::memchr_iter(b'\n', text).nth(count));
+    let passed = text.get(..line_feed.map_or(0, |at| at + 1) + error.column()).unwrap_or(text);
+    &text[..memchr::memrchr2(b'\n', b'\r', passed).unwrap_or(0)]
 }
 
 /// The bytes up to the comma or bracket that ends an array's item.

@@ -6,10 +6,10 @@ use std::collections::VecDeque;
 use foldhash::HashMap;
 use reach_schemas::event::Tokens;
 use reach_schemas::limits::MAX_TRACE_ID_BYTES;
+use reach_schemas::text::without_position;
 use reach_schemas::{Encoded, Event, EventKind, Json, Status};
 use serde::{Deserialize, Serialize};
 
-use super::without_position;
 use crate::fingerprint::{Part, fingerprint, json_or_text, mix, unwrapped};
 
 /// The field that marks calls which a model asked for together.
@@ -89,15 +89,15 @@ pub(super) fn from_messages(messages: Vec<Json>) -> Result<Vec<Event>, String> {
 }
 
 fn convert(transcript: Transcript) -> Result<Vec<Event>, String> {
-    let trace_id = word(transcript.trace_id).filter(|id| id.len() <= MAX_TRACE_ID_BYTES);
+    let trace_id = word(transcript.trace_id.clone()).unwrap_or_else(|| content_id(&transcript));
+    if trace_id.len() > MAX_TRACE_ID_BYTES {
+        return Err(format!("`trace_id` has {} bytes; the limit is {MAX_TRACE_ID_BYTES}", trace_id.len()));
+    }
     let template = Event {
         session_id: word(transcript.session_id),
         agent_id: word(transcript.agent_id),
         user_id: word(transcript.user_id),
-        ..Event::new(
-            trace_id.unwrap_or_else(|| content_id(&transcript.messages)),
-            word(transcript.model).unwrap_or("assistant".into()),
-        )
+        ..Event::new(trace_id, word(transcript.model).unwrap_or("assistant".into()))
     };
     let mut run = Run { template, ..Run::default() };
     run.hear("system", &blocks(transcript.system));
@@ -113,9 +113,13 @@ fn convert(transcript: Transcript) -> Result<Vec<Event>, String> {
     Ok(events)
 }
 
-/// The same transcript gets the same id, so importing it twice stores it once.
-fn content_id(messages: &[Json]) -> String {
-    let hashes = messages.iter().map(|message| fingerprint(message.get(), Part::Arguments));
+/// The same transcript gets the same id, so importing it twice stores it once. Another user's same words do not.
+fn content_id(transcript: &Transcript) -> String {
+    let Transcript { messages, system, model, session_id, agent_id, user_id, trace_id: _ } = transcript;
+    let named = [model, session_id, agent_id, user_id].map(|name| word(name.clone()));
+    let names = named.iter().any(Option::is_some).then(|| Json::of(&named));
+    let parts = names.iter().chain(system).chain(messages);
+    let hashes = parts.map(|part| fingerprint(part.get(), Part::Arguments));
     let (high, low) = hashes.fold((1, 2), |(high, low), hash| (mix(high, hash), mix(low, hash)));
     format!("{high:016x}{low:016x}")
 }
@@ -245,5 +249,5 @@ fn text_of(blocks: &[Block]) -> String {
 }
 
 fn word(value: Option<Json>) -> Option<String> {
-    value.map(|value| value.to_text().into_owned()).filter(|text| !text.is_empty())
+    value.map(|value| value.to_name().into_owned()).filter(|text| !text.is_empty())
 }

@@ -117,8 +117,16 @@ fn a_record_longer_than_the_buffer_is_whole() {
 }
 
 #[test]
-fn many_unclosed_lines_take_linear_time() {
-    assert_eq!(split("{\"a\": [\n".repeat(50_000)).1.len(), 50_000);
+fn many_unclosed_or_joined_records_take_linear_time() {
+    for piece in ["{\"a\": [\n", "{\"a\": [\r", "{\n\"a\": [\n", "{}, "] {
+        assert!(read::records(piece.repeat(300_000).as_bytes()).count() >= 300_000, "{piece:?}");
+    }
+}
+
+#[test]
+fn an_indented_record_that_was_cut_short_takes_no_other_with_it() {
+    let indented = format!("{:#}\n", B.parse::<serde_json::Value>().unwrap());
+    assert_eq!(split(format!("{{\n  \"a\": [\n{}", indented.repeat(3))).0, "bbb");
 }
 
 proptest! {

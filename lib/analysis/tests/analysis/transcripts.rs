@@ -76,3 +76,12 @@ fn a_message_that_cannot_be_read_is_named() {
     let (_, errors) = read_all(r#"{"messages": [{"role": "user"}, {"role": "assistant", "tool_calls": 3}]}"#);
     assert!(errors[0].to_string().starts_with("line 1: message 2: "), "{errors:?}");
 }
+
+#[test]
+fn the_same_words_of_two_users_are_two_traces_however_their_ids_are_written() {
+    let trace_of = |user: Value| {
+        read_clean(json!({"user_id": user, "messages": openai()}).to_string()).remove(0).trace_id
+    };
+    assert_ne!(trace_of(json!("204")), trace_of(json!("205")));
+    assert_eq!(trace_of(json!("204")), trace_of(json!(204.0)));
+}

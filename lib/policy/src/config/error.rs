@@ -2,9 +2,12 @@
 
 use std::fmt;
 
-use reach_schemas::text::visible;
+use reach_schemas::text::{prefix, visible};
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
+
+/// A message may quote a name, and a name may be of any length.
+const MAX_MESSAGE_BYTES: usize = 1000;
 
 /// What is wrong with a configuration, where, and how to mend it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -64,7 +67,8 @@ impl ConfigError {
 
 impl fmt::Display for ConfigError {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let message = visible(&self.message);
+        let shown = prefix(&self.message, MAX_MESSAGE_BYTES);
+        let message = visible(shown) + if shown.len() < self.message.len() { "…" } else { "" };
         match self.place.as_deref() {
             None => out.write_str(&message)?,
             Some(Place { file, line, column, before, word, after }) => {

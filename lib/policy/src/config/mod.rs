@@ -7,6 +7,7 @@ mod write;
 
 use std::sync::{Arc, OnceLock};
 
+use reach_schemas::text::without_position;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_saphyr::{Error, Location, MessageFormatter, UserMessageFormatter};
@@ -16,6 +17,10 @@ pub use error::{ConfigError, Place};
 pub(crate) use lists::{Names, one_or_many, or_empty};
 use outline::Outline;
 pub(crate) use write::{append_items, to_yaml};
+
+/// In one YAML file, with its aliases written out. Keys count too.
+pub(crate) const MAX_VALUES: usize = 1_000_000;
+const MAX_DEPTH: usize = 64;
 
 /// The name and text of a YAML file. Clones share the text.
 #[derive(Debug, Clone, Default)]
@@ -43,6 +48,16 @@ impl Source {
             strict_booleans: true,
             leading_zero_numbers_as_strings: true,
             with_snippet: false,
+            // The count of values bounds what aliases can do, so a thousand policies may share one anchor.
+            budget: serde_saphyr::budget! {
+                max_nodes: MAX_VALUES,
+                max_depth: MAX_DEPTH,
+                max_events: 3 * MAX_VALUES,
+                max_aliases: MAX_VALUES,
+                max_anchors: MAX_VALUES,
+                max_merge_keys: MAX_VALUES,
+                enforce_alias_anchor_ratio: false,
+            },
         };
         serde_saphyr::from_str_with_options::<Option<T>>(&self.0.text, options)
             .map(Option::unwrap_or_default)
@@ -57,7 +72,7 @@ impl Source {
         }
         serde_json::from_str(text).map_err(|error| ConfigError {
             place: Some(Box::new(Place::new(name, self.line(error.line()), error.line(), error.column(), 1))),
-            ..ConfigError::new(format!("not JSON: {error}"))
+            ..ConfigError::new(format!("not JSON: {}", without_position(&error)))
         })
     }
 
@@ -110,11 +125,16 @@ impl Source {
 
     fn explain(&self, error: &Error) -> ConfigError {
         let at = |message| self.error_near(error.location().unwrap_or(Location::UNKNOWN), message);
+        let too_large = || {
+            at("the file is too large or too deep".into()).with_help(format!(
+                "with its aliases written out, it may hold {MAX_VALUES} values and 64 MiB, {MAX_DEPTH} levels deep"
+            ))
+        };
         match error.original_error() {
             Error::SerdeUnknownField { field, expected, .. } => {
                 at(format!("unknown key `{field}`")).with_help(choices(field, expected.iter().copied()))
             }
-            Error::SerdeUnknownVariant { variant, expected, .. } => {
+            Error::SerdeUnknownVariant { variant, expected, .. } if variant != "~" => {
                 at(format!("unknown value `{variant}`")).with_help(choices(variant, expected.iter().copied()))
             }
             Error::SerdeMissingField { field, .. } => at(format!("this entry has no `{field}`")),
@@ -128,7 +148,20 @@ impl Source {
             }
             Error::UnknownAnchor { .. } => at("a value that begins with * is read as a YAML alias".into())
                 .with_help("put it in quotes, as in \"*\""),
-            other => at(UserMessageFormatter.format_message(other).into_owned()),
+            Error::InvalidScalar { ty, .. } if ty.starts_with(['u', 'i']) => {
+                at("expected a whole number that fits here".into())
+                    .with_help("write it with no quotes or unit")
+            }
+            Error::NullIntoString { .. } | Error::SerdeUnknownVariant { .. } => {
+                at("this key has no value".into()).with_help("give it one, or remove the line")
+            }
+            Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } => too_large(),
+            // The scanner's errors come only as text.
+            other => match UserMessageFormatter.format_message(other) {
+                text if text.contains("recursion limit") => too_large(),
+                text if text.contains("tabs") => at(text.into()).with_help("indent with spaces"),
+                text => at(text.into()),
+            },
         }
     }
 }

@@ -6,10 +6,13 @@ mod references;
 
 use std::collections::BTreeSet;
 
+use reach_schemas::Json;
+use reach_schemas::json::tokens;
+use reach_schemas::limits::MAX_FILE_BYTES;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::config::{Origin, append_items, to_yaml};
+use crate::config::{MAX_VALUES, Origin, append_items, to_yaml};
 use crate::names::{choices, same_name};
 use crate::tools::ToolsYaml;
 use crate::{ConfigError, Source, Tool, ToolSpec};
@@ -77,6 +80,7 @@ impl Import {
         });
 
         let (mut import, mut taken) = (Self::default(), BTreeSet::new());
+        let (mut values, mut bytes) = (0, 0);
         for Entry { names, convert } in entries {
             let loaded = convert().and_then(|spec| match Tool::compile(spec.clone(), Origin::default()) {
                 Err(error) => Err(error.message),
@@ -85,6 +89,15 @@ impl Import {
                 }
                 Ok(_) => Ok(spec),
             });
+            // Many operations may refer to one large schema, and each gets a copy.
+            if let Some(schema) = loaded.as_ref().ok().and_then(|spec| spec.schema.as_ref()).map(Json::of) {
+                values += tokens(schema.get()).filter(|token| token.is_value_or_key()).count();
+                bytes += schema.get().len();
+            }
+            if values > MAX_VALUES || bytes > MAX_FILE_BYTES {
+                let error = ConfigError::new("these tools are more than one tools.yaml can hold");
+                return Err(error.with_help("choose those that agents need with --only"));
+            }
             match loaded {
                 Ok(spec) => import.tools.push(spec),
                 Err(problem) => import
@@ -116,12 +129,11 @@ impl Import {
         }
         let entries: Vec<Value> = self.tools.iter().map(without_default_body).collect();
         let extended = append_items(file_text, "tools", &to_yaml(&entries));
-        if !read(&extended).is_ok_and(|after| after.len() == before.len() + entries.len()) {
-            return Err(ConfigError::new(
-                "tools can be added only where `tools:` lists them one below another",
-            ));
+        match read(&extended) {
+            Ok(after) if after.len() == before.len() + entries.len() => Ok(extended),
+            Err(error) if file_text.is_empty() => Err(ConfigError { place: None, ..error }),
+            _ => Err(ConfigError::new("tools can be added only where `tools:` lists them one below another")),
         }
-        Ok(extended)
     }
 }
 

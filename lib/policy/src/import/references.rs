@@ -5,11 +5,12 @@ use serde_json::Value;
 
 const MAX_DEPTH: usize = 48;
 const MAX_VALUES: usize = 100_000;
+const MAX_TEXT_BYTES: usize = 16 << 20;
 
 /// Copies `part` with each `$ref` into `document` written out. Where a schema contains itself, the inner
 /// copy takes any value.
 pub(crate) fn detach(part: &Value, document: &Value) -> Result<Value, String> {
-    Detacher { document, entered: Vec::new(), values: 0 }.copy(part, 0)
+    Detacher { document, entered: Vec::new(), values: 0, text_bytes: 0 }.copy(part, 0)
 }
 
 /// What a `$ref` points to.
@@ -24,14 +25,21 @@ struct Detacher<'a> {
     document: &'a Value,
     entered: Vec<&'a str>,
     values: usize,
+    text_bytes: usize,
 }
 
 impl<'a> Detacher<'a> {
     fn copy(&mut self, value: &'a Value, depth: usize) -> Result<Value, String> {
         self.values += 1;
-        if depth > MAX_DEPTH || self.values > MAX_VALUES {
+        self.text_bytes += match value {
+            Value::String(text) => text.len(),
+            Value::Object(keywords) => keywords.keys().map(String::len).sum(),
+            _ => 0,
+        };
+        if depth > MAX_DEPTH || self.values > MAX_VALUES || self.text_bytes > MAX_TEXT_BYTES {
             return Err(format!(
-                "the schema is over {MAX_DEPTH} levels deep or has over {MAX_VALUES} values"
+                "with its references written out, the schema is over {MAX_DEPTH} levels, {MAX_VALUES} values or {} MiB",
+                MAX_TEXT_BYTES >> 20
             ));
         }
         let keywords = match value {

@@ -1,9 +1,12 @@
 //! What a tool's JSON Schema declares.
 
+use std::collections::BTreeSet;
+
 use indexmap::IndexMap;
 use reach_schemas::Object;
 use serde_json::{Value, json};
 
+use super::as_list;
 use super::spec::Parameter;
 
 /// How far `$ref`, `allOf` and their kind are followed. A schema may refer to itself.
@@ -41,25 +44,33 @@ impl<'a> Shape<'a> {
     /// Each value of a keyword, here and in the schemas that this one refers to or combines.
     fn keyword(self, keyword: &str) -> Vec<&'a Value> {
         let mut found = Vec::new();
-        self.collect(keyword, MAX_HOPS, &mut found);
+        self.collect(keyword, MAX_HOPS, &mut BTreeSet::new(), &mut found);
         found
     }
 
-    fn collect(self, keyword: &str, hops: usize, found: &mut Vec<&'a Value>) {
+    /// Without `followed`, many references to one schema would multiply at each hop.
+    fn collect(
+        self,
+        keyword: &str,
+        hops: usize,
+        followed: &mut BTreeSet<(&'a str, usize)>,
+        found: &mut Vec<&'a Value>,
+    ) {
         for (key, value) in self.part.as_object().into_iter().flatten() {
             let others = match (key.as_str(), value) {
                 (key, _) if key == keyword => {
                     found.push(value);
                     continue;
                 }
-                ("$ref", Value::String(target)) => (target.strip_prefix('#'))
-                    .and_then(|pointer| self.root.pointer(pointer))
-                    .map_or(&[][..], std::slice::from_ref),
+                ("$ref", Value::String(target)) if followed.insert((target, hops)) => (target
+                    .strip_prefix('#'))
+                .and_then(|pointer| self.root.pointer(pointer))
+                .map_or(&[][..], std::slice::from_ref),
                 ("allOf" | "anyOf" | "oneOf", Value::Array(others)) => others,
                 _ => continue,
             };
             for part in others.iter().filter(|_| hops > 0) {
-                Self { part, ..self }.collect(keyword, hops - 1, found);
+                Self { part, ..self }.collect(keyword, hops - 1, followed, found);
             }
         }
     }
@@ -79,8 +90,7 @@ impl<'a> Shape<'a> {
 
     /// The types that it names; none means any.
     pub(crate) fn types(self) -> Vec<&'a str> {
-        let listed = |types: &'a Value| types.as_array().map_or(std::slice::from_ref(types), Vec::as_slice);
-        self.keyword("type").into_iter().flat_map(listed).filter_map(Value::as_str).collect()
+        self.keyword("type").into_iter().flat_map(as_list).filter_map(Value::as_str).collect()
     }
 
     /// The only values that it takes, if it lists them.

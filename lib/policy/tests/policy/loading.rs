@@ -46,6 +46,9 @@ policies.yaml:8:7: `amout_lte` is neither a condition nor an argument of order.r
         ("name: reads", "name: small", 11, "duplicate policy name"),
         ("amount_lte: 500", "role: other", 8, "role"),
         ("'*'", "*", 14, ""),
+        ("effect: allow", "effect:", 4, "has no value"),
+        ("    effect", "\teffect", 4, "tab"),
+        ("effect: allow", "resource_limits: {max_calls: 5k}", 4, "whole number"),
     ] {
         let message = refusal(TOOLS, &POLICY.replacen(from, to, 1));
         assert!(
@@ -232,4 +235,41 @@ fn one_name_needs_no_brackets_and_slips_that_would_leak_are_refused() {
         let message = refusal(TOOLS, &with(keys));
         assert!(message.starts_with("policies.yaml:2:") && message.contains(says), "{message}");
     }
+}
+
+#[test]
+fn a_thousand_policies_may_share_one_anchor_but_aliases_may_not_multiply() {
+    let policy = |number| format!("name: p{number}, effect: allow, tool: order.get, conditions: *staff\n");
+    let policies = policies_yaml(&(0..1000).map(policy).collect::<String>());
+    let shared = Rules::from_yaml(TOOLS, &policies.replacen("*staff", "&staff {role: support}", 1));
+    assert_eq!(shared.unwrap().policies.len(), 1000);
+
+    let level = |number| format!("  - &l{} [{}]\n", number + 1, format!("*l{number}, ").repeat(10));
+    let levels: String = (0..20).map(level).collect();
+    let tools = format!("tools:\n- name: a\n  schema:\n  - &l0 x\n{levels}");
+    assert!(refusal(&tools, "").contains("1000000 values"));
+}
+
+#[test]
+fn a_test_case_takes_any_spelling_of_a_time_and_a_numeric_user() {
+    let when = "now == timestamp('2027-01-31T09:30:00Z') && user_id == '204'";
+    let rules = crate::rules(&format!(
+        "name: p, effect: allow, tool: mail.send, conditions: {{role: a, when: {when:?}}}"
+    ));
+    for time in ["2027-01-31 09:30", "2027/01/31 17:30:00 +0800", "1801387800"] {
+        let case =
+            format!("tests: [{{name: a, tool: mail.send, role: a, user: 204, time: {time}, expect: allow}}]");
+        let results = rules.test(&Source::new("tests", case), Default::default(), &str::to_owned).unwrap();
+        assert_eq!(results[0].failure, None, "{time}");
+    }
+}
+
+#[test]
+fn many_references_to_one_schema_do_not_multiply() {
+    let references = "{$ref: '#/$defs/a'}, ".repeat(5000);
+    let schema = format!(
+        "{{allOf: [{references}], $defs: {{a: {{properties: {{id: {{}}}}, anyOf: [{references}]}}}}}}"
+    );
+    let rules = Rules::from_yaml(&format!("tools: [{{name: a, schema: {schema}}}]"), "").unwrap();
+    assert!(rules.catalogue.get("a").unwrap().argument_names().len() <= 2);
 }

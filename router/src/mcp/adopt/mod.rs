@@ -4,7 +4,7 @@ mod entry;
 mod rating;
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use futures_util::future::join_all;
 use reach_policy::connector::{ConnectorConfig, McpConfig};
@@ -34,74 +34,88 @@ pub struct Adoption {
     pub notes: Vec<String>,
 }
 
-/// Starts each server of a client's configuration to list its tools, and proposes their risks and policies for
-/// `role`. `workspace` is the folder in which the client starts its servers.
-pub async fn adopt(client_config: &str, workspace: &Path, role: &str) -> Result<Adoption, McpError> {
-    let mut adoption = Adoption::default();
-    let mut servers: BTreeMap<String, Converted> = BTreeMap::new();
-    for (name, entry) in entries(client_config)? {
-        let mut namespace = heck::ToSnakeCase::to_snake_case(name.as_str());
-        while namespace.is_empty() || namespace == "reach" || servers.contains_key(&namespace) {
-            namespace.push_str("_mcp");
-        }
-        match entry::convert(&namespace, entry, workspace) {
-            Ok(server) => {
-                servers.insert(namespace, server);
-                adoption.adopted.push(name);
+/// The servers of a client's configuration. None has been started.
+pub struct ClientConfig {
+    servers: BTreeMap<String, Converted>,
+    workspace: PathBuf,
+    /// So far, the servers that are taken and the notes on those that are not.
+    adoption: Adoption,
+}
+
+impl ClientConfig {
+    /// Reads the file's text. `workspace` is the folder in which the client starts its servers.
+    pub fn read(text: &str, workspace: &Path) -> Result<Self, McpError> {
+        let mut adoption = Adoption::default();
+        let mut servers: BTreeMap<String, Converted> = BTreeMap::new();
+        for (name, entry) in entries(text)? {
+            let mut namespace = heck::ToSnakeCase::to_snake_case(name.as_str());
+            while namespace.is_empty() || namespace == "reach" || servers.contains_key(&namespace) {
+                namespace.push_str("_mcp");
             }
-            Err(why) => adoption.notes.push(format!("{name} is left as it is: {why}")),
+            match entry::convert(&namespace, entry, workspace) {
+                Ok(server) => {
+                    servers.insert(namespace, server);
+                    adoption.adopted.push(name);
+                }
+                Err(why) => adoption.notes.push(format!("{name} is left as it is: {why}")),
+            }
         }
-    }
-    if servers.is_empty() {
-        return Err(McpError(format!(
-            "it has no server to put behind the router. {}",
-            adoption.notes.join("; ")
-        )));
+        if servers.is_empty() {
+            return Err(McpError(format!(
+                "it has no server to put behind the router. {}",
+                adoption.notes.join("; ")
+            )));
+        }
+        Ok(Self { servers, workspace: workspace.into(), adoption })
     }
 
-    let binder = Connectors::new(workspace).configure(&BTreeMap::new(), &BTreeMap::new());
-    let binder = binder.map_err(|error| McpError(error.to_string()))?;
-    let list = async |server: &Converted| list_once(&Dialler::new(&server.as_it_was, &binder)?).await;
-    let listings = join_all(servers.values().map(list)).await;
-    let (mut connectors, mut credentials) = (BTreeMap::new(), BTreeMap::new());
-    for ((namespace, mut server), listing) in servers.into_iter().zip(listings) {
-        match listing {
-            Ok(tools) => {
-                server.config.tools = tools
-                    .iter()
-                    .map(|tool| (tool.name.to_string(), rating::rate(&namespace, tool)))
-                    .collect();
+    /// Starts each server to list its tools, and proposes their risks and policies for `role`.
+    pub async fn adopt(self, role: &str) -> Result<Adoption, McpError> {
+        let Self { servers, workspace, mut adoption } = self;
+        let binder = Connectors::new(&workspace).configure(&BTreeMap::new(), &BTreeMap::new());
+        let binder = binder.map_err(|error| McpError(error.to_string()))?;
+        let list = async |server: &Converted| list_once(&Dialler::new(&server.as_it_was, &binder)?).await;
+        let listings = join_all(servers.values().map(list)).await;
+        let (mut connectors, mut credentials) = (BTreeMap::new(), BTreeMap::new());
+        for ((namespace, mut server), listing) in servers.into_iter().zip(listings) {
+            match listing {
+                Ok(tools) => {
+                    server.config.tools = tools
+                        .iter()
+                        .map(|tool| (tool.name.to_string(), rating::rate(&namespace, tool)))
+                        .collect();
+                }
+                Err(why) => {
+                    let redactor = Redactor::default()
+                        .with_secrets(server.secret_files.iter().map(|(_, secret)| secret.clone()));
+                    let way_out = "its tools are denied until a policy names them";
+                    adoption.notes.push(format!(
+                        "{namespace} could not be asked for its tools ({}); {way_out}",
+                        redactor.text(&why)
+                    ));
+                }
             }
-            Err(why) => {
-                let redactor = Redactor::default()
-                    .with_secrets(server.secret_files.iter().map(|(_, secret)| secret.clone()));
-                let way_out = "its tools are denied until a policy names them";
-                adoption.notes.push(format!(
-                    "{namespace} could not be asked for its tools ({}); {way_out}",
-                    redactor.text(&why)
-                ));
-            }
+            adoption.notes.extend(server.notes);
+            adoption.secrets.extend(server.secret_files);
+            adoption.env.extend(server.passed_on);
+            credentials.extend(server.credentials);
+            connectors.insert(namespace, server.config);
         }
-        adoption.notes.extend(server.notes);
-        adoption.secrets.extend(server.secret_files);
-        adoption.env.extend(server.passed_on);
-        credentials.extend(server.credentials);
-        connectors.insert(namespace, server.config);
-    }
 
-    let (policies, tests) = starter_policies(&connectors, role);
-    let connectors: BTreeMap<_, _> =
-        connectors.into_iter().map(|(name, config)| (name, ConnectorConfig::Mcp(config))).collect();
-    for (name, heading, content) in [
-        ("reach.yaml", SETTINGS_HEADING, json!({"credentials": credentials})),
-        ("tools.yaml", TOOLS_HEADING, json!({"connectors": connectors})),
-        ("policies.yaml", POLICIES_HEADING, json!({"policies": policies})),
-        ("policy-tests.yaml", TESTS_HEADING, json!({"tests": tests})),
-    ] {
-        let yaml = serde_saphyr::to_string(&content).map_err(|error| McpError(error.to_string()))?;
-        adoption.files.push((name.to_owned(), format!("{heading}{yaml}")));
+        let (policies, tests) = starter_policies(&connectors, role);
+        let connectors: BTreeMap<_, _> =
+            connectors.into_iter().map(|(name, config)| (name, ConnectorConfig::Mcp(config))).collect();
+        for (name, heading, content) in [
+            ("reach.yaml", SETTINGS_HEADING, json!({"credentials": credentials})),
+            ("tools.yaml", TOOLS_HEADING, json!({"connectors": connectors})),
+            ("policies.yaml", POLICIES_HEADING, json!({"policies": policies})),
+            ("policy-tests.yaml", TESTS_HEADING, json!({"tests": tests})),
+        ] {
+            let yaml = serde_saphyr::to_string(&content).map_err(|error| McpError(error.to_string()))?;
+            adoption.files.push((name.to_owned(), format!("{heading}{yaml}")));
+        }
+        Ok(adoption)
     }
-    Ok(adoption)
 }
 
 const SETTINGS_HEADING: &str = "# Where each secret is kept. tools.yaml knows them only by these aliases.\n";

@@ -106,7 +106,10 @@ impl Unread {
     }
 
     fn text(&mut self, names: &[&str]) -> Option<String> {
-        self.take(names).map(Attribute::into_text)
+        self.take(names).map(|value| match value {
+            Attribute::Text(text) => text,
+            Attribute::Other(json) => json.to_name().into_owned(),
+        })
     }
 
     fn payload(&mut self, names: &[&str]) -> Option<Json> {

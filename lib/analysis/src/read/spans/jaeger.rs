@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use reach_schemas::Json;
+use reach_schemas::text::without_position;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -11,7 +12,6 @@ use super::{
     Attribute, Attributes, Gatherer, Link, OtlpError, Resource, SERVICE_NAME, SPAN_ID_BYTES, Span, SpanEvent,
     Spans, TRACE_ID_BYTES, id_from_text, required,
 };
-use crate::read::without_position;
 
 /// A download, which lists traces under `data`, or one trace by itself.
 #[derive(Deserialize)]
@@ -115,10 +115,8 @@ fn span(sent: SentSpan<'_>) -> Result<Span, String> {
         let name = attributes.remove("event").map(Attribute::into_text).unwrap_or_default();
         SpanEvent { name, nanos: nanos(log.timestamp).unwrap_or(0), attributes }
     };
-    let link = |other: &Reference<'_>| Link {
-        trace_id: id_from_text(&text(other.trace_id), TRACE_ID_BYTES).ok().flatten(),
-        span_id: id_from_text(&text(other.span_id), SPAN_ID_BYTES).ok().flatten(),
-        attributes: BTreeMap::new(),
+    let link = |other: &Reference<'_>| {
+        Link::from_text(&text(other.trace_id), &text(other.span_id), Attributes::new())
     };
     let others =
         references.iter().filter(|other| parent.is_none_or(|parent| text(parent) != text(other.span_id)));

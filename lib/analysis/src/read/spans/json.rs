@@ -3,14 +3,14 @@
 
 use reach_schemas::Json;
 use reach_schemas::json::tokens;
+use reach_schemas::text::without_position;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::{
     Attribute, Attributes, Gatherer, Link, OtlpError, Resource, SPAN_ID_BYTES, Span, SpanEvent, Spans,
-    TRACE_ID_BYTES, id_from_text, required, to_fields,
+    TRACE_ID_BYTES, id_from_text, required,
 };
-use crate::read::without_position;
 
 /// Reads an `ExportTraceServiceRequest` in JSON, or a Grafana Tempo download.
 pub fn otlp_json(body: &[u8]) -> Result<Spans, OtlpError> {
@@ -187,10 +187,8 @@ fn span(sent: SentSpan<'_>) -> Result<Span, String> {
         nanos: count(event.time_unix_nano).unwrap_or(0),
         attributes: attributes(event.attributes),
     };
-    let link = |link: SentLink<'_>| Link {
-        trace_id: id_from_text(&text(link.trace_id), TRACE_ID_BYTES).ok().flatten(),
-        span_id: id_from_text(&text(link.span_id), SPAN_ID_BYTES).ok().flatten(),
-        attributes: to_fields(attributes(link.attributes)),
+    let link = |link: SentLink<'_>| {
+        Link::from_text(&text(link.trace_id), &text(link.span_id), attributes(link.attributes))
     };
     Ok(Span {
         trace_id: required(id_from_text(&text(sent.trace_id), TRACE_ID_BYTES)?, "trace")?,

@@ -116,6 +116,17 @@ struct Link {
     attributes: BTreeMap<String, Json>,
 }
 
+impl Link {
+    /// A link that leads nowhere is no reason to lose its span.
+    fn from_text(trace_id: &str, span_id: &str, attributes: Attributes) -> Self {
+        Self {
+            trace_id: id_from_text(trace_id, TRACE_ID_BYTES).ok().flatten(),
+            span_id: id_from_text(span_id, SPAN_ID_BYTES).ok().flatten(),
+            attributes: to_fields(attributes),
+        }
+    }
+}
+
 struct SpanEvent {
     name: String,
     nanos: u64,
