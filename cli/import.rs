@@ -1,7 +1,7 @@
 //! `reach import`. One thread reads and packs batches while another sends them, in order.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -126,14 +126,14 @@ async fn import(path: &Path, client: &Client, bar: &ProgressBar, report: &mut Re
             if report.rejected.len() < MAX_NAMED {
                 let file = path.display().to_string();
                 let message = format!("{file}: line {line}: {error}");
-                bar.suspend(|| writeln!(io::stderr(), "{}", visible(&message)))?;
+                bar.suspend(|| note!("{}", visible(&message)));
                 report.rejected.push(Rejected { file, line, error });
             }
         }
     }
     reader.join().ok().flatten().context("reading stopped early")?;
     if is_empty {
-        bar.suspend(|| writeln!(io::stderr(), "{} holds no events", visible(&path.display().to_string())))?;
+        bar.suspend(|| note!("{} holds no events", visible(&path.display().to_string())));
     }
     Ok(())
 }

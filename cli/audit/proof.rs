@@ -10,7 +10,11 @@ use reach_schemas::audit::{AuditFilter, LogHeads, Verification};
 use reach_schemas::text::visible;
 
 use super::{Destination, Filter};
+use crate::shared::input::{read_text, read_text_within};
 use crate::shared::{self, Exit, output, progress};
+
+/// Room for the largest bundle, with its proofs and its escapes.
+const MAX_BUNDLE_FILE_BYTES: usize = 2 << 30;
 
 #[derive(clap::Args)]
 pub(crate) struct VerifyArguments {
@@ -89,7 +93,7 @@ pub(super) async fn run_verify(arguments: VerifyArguments) -> anyhow::Result<Exi
     let (keys, saved) = (read_keys(&arguments.public_keys)?, read_checkpoints(&arguments.checkpoints)?);
     let verification = match &arguments.bundle {
         Some(path) => {
-            let bundle: Bundle = serde_json::from_str(&read_text(path)?)
+            let bundle: Bundle = serde_json::from_str(&read_text_within(path, MAX_BUNDLE_FILE_BYTES)?)
                 .with_context(|| format!("{} is not a bundle from `reach audit prove`", path.display()))?;
             bundle.verify(&keys, &saved)
         }
@@ -114,12 +118,6 @@ pub(super) async fn run_prove(arguments: ProveArguments) -> anyhow::Result<()> {
     )?;
     note!("The bundle proves {} records", bundle.logs.iter().map(|log| log.records.len()).sum::<usize>());
     Ok(())
-}
-
-fn read_text(path: &Path) -> anyhow::Result<String> {
-    let text = std::fs::read_to_string(path)
-        .with_context(|| format!("cannot read {} as UTF-8 text", path.display()))?;
-    Ok(text.trim_start_matches('\u{feff}').into())
 }
 
 /// An empty file is an error, since it would silently turn the check off.

@@ -1,6 +1,5 @@
 //! `reach traces` and `reach search`.
 
-use std::io::{self, Write};
 use std::num::NonZeroU32;
 
 use reach_schemas::Status;
@@ -92,12 +91,12 @@ pub(super) async fn traces(args: TracesArgs) -> anyhow::Result<Exit> {
     if json {
         output::json(&found)?;
     } else if found.traces.is_empty() {
-        writeln!(io::stderr(), "No traces match.")?;
+        note!("No traces match.");
     } else {
         let (heading, rows) = text::traces(&found.traces);
         output::table(heading, rows)?;
         if found.next.is_some() {
-            writeln!(io::stderr(), "There are more; raise --limit to see them.")?;
+            note!("There are more; raise --limit to see them.");
         }
     }
     Ok(Exit::Yes)
@@ -110,25 +109,16 @@ pub(super) async fn search(args: SearchArgs) -> anyhow::Result<Exit> {
     if json {
         output::json(&found)?;
     } else if found.hits.is_empty() {
-        writeln!(io::stderr(), "Nothing matches.")?;
+        note!("Nothing matches.");
     } else {
         let (heading, rows) = text::hits(&found.hits);
         output::table(heading, rows)?;
         if found.next.is_some() {
-            writeln!(
-                io::stderr(),
-                "{} of {} hits; raise --limit to see more.",
-                found.hits.len(),
-                found.total
-            )?;
+            note!("{} of {} hits; raise --limit to see more.", found.hits.len(), found.total);
         }
     }
     if !found.unanswered.is_empty() {
-        writeln!(
-            io::stderr(),
-            "Hits are missing: {} did not answer.",
-            visible(&found.unanswered.join(", "))
-        )?;
+        note!("Hits are missing: {} did not answer.", visible(&found.unanswered.join(", ")));
     }
     Ok((!found.hits.is_empty()).into())
 }

@@ -4,7 +4,7 @@ mod diff;
 mod lists;
 mod replay;
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -85,7 +85,7 @@ impl Origin {
             Some(path) => TraceFile::open(path)?,
         };
         if let Some(damage) = &file.damage {
-            writeln!(io::stderr(), "reach: {}", visible(damage))?;
+            note!("reach: {}", visible(damage));
         }
         Ok(Source::File(Arc::new(file)))
     }

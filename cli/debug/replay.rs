@@ -53,7 +53,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<Exit> {
         (None, None, Source::Server(_)) => match source.list(TraceFilter::default(), 1).await?.traces.pop() {
             Some(newest) => vec![newest.trace_id],
             None => {
-                writeln!(io::stderr(), "reach: there are no traces yet; `reach import FILE` loads some")?;
+                note!("reach: there are no traces yet; `reach import FILE` loads some");
                 return Ok(Exit::No);
             }
         },
@@ -67,7 +67,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<Exit> {
 
     if let Some(path) = args.export {
         reach_tui::export(&chains().await?, &path)?;
-        writeln!(io::stderr(), "Saved {}. It opens with `reach replay --file`.", path.display())?;
+        note!("Saved {}. It opens with `reach replay --file`.", path.display());
         return Ok(Exit::Yes);
     }
     if is_interactive() && !args.json {

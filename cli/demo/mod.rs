@@ -4,7 +4,6 @@ mod agents;
 mod guests;
 mod shop;
 
-use std::io::{self, Write};
 use std::path::Path;
 use std::time::Duration;
 
@@ -43,7 +42,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
     let _announcement = local::announce(&server.url, &server.data_dir);
     let shown = show(&args, &server, folder.path()).await;
     if args.keep && shown.is_ok() {
-        writeln!(io::stderr(), "Still serving, until Ctrl-C. In another terminal, try `reach traces`.")?;
+        note!("Still serving, until Ctrl-C. In another terminal, try `reach traces`.");
         stop.next().await;
     }
     server.shutdown().await;
@@ -76,7 +75,7 @@ async fn show(args: &Args, server: &Server, config_dir: &Path) -> anyhow::Result
         .await
         .context("ClickHouse did not take the events")??;
     let audit_page = format!("{}/audit#key={your_key}", server.url);
-    writeln!(io::stderr(), "Audit page, while the demo runs (`--keep` keeps it up): {audit_page}")?;
+    note!("Audit page, while the demo runs (`--keep` keeps it up): {audit_page}");
 
     if args.json {
         output::json(&client.trace(&trace_id).await?)?;

@@ -1,7 +1,5 @@
 //! `reach actions`.
 
-use std::io::{self, Write};
-
 use reach_schemas::Json;
 use reach_schemas::gateway::{Finding, Settlement, UnsettledCall};
 use reach_schemas::text::one_line;
@@ -45,7 +43,7 @@ pub(super) async fn run(command: Command) -> anyhow::Result<Exit> {
     match command {
         Command::List { json: true } => output::json(&client.unsettled().await?)?,
         Command::List { json: false } => match client.unsettled().await?.actions {
-            calls if calls.is_empty() => writeln!(io::stderr(), "No call is unsettled.")?,
+            calls if calls.is_empty() => note!("No call is unsettled."),
             calls => output::table(
                 ["ACTION", "STATE", "BEGAN", "AGENT", "TOOL", "ARGUMENTS"],
                 calls.into_iter().map(row),

@@ -1,6 +1,6 @@
 //! `reach approvals`.
 
-use std::io::{self, Write};
+use std::io;
 
 use reach_schemas::Status;
 use reach_schemas::approval::{Answer, ApprovalDecision, ApprovalRequest};
@@ -61,7 +61,7 @@ pub(super) async fn run(command: Command) -> anyhow::Result<Exit> {
             let list = client.approvals().await?;
             match list.approvals.as_slice() {
                 _ if json => output::json(&list)?,
-                [] => writeln!(io::stderr(), "No call is waiting.")?,
+                [] => note!("No call is waiting."),
                 requests => requests.iter().try_for_each(print_request)?,
             }
             return Ok(Exit::Yes);

@@ -1,9 +1,11 @@
 //! `reach call`.
 
-use std::io::{self, Write};
+use std::io;
 
 use anyhow::Context;
 use reach_client::ClientError;
+use reach_schemas::files;
+use reach_schemas::limits::MAX_FILE_BYTES;
 use reach_schemas::text::visible;
 use reach_schemas::{Action, Outcome, Status};
 
@@ -65,10 +67,12 @@ pub(crate) struct Arguments {
 
 pub(super) async fn run(arguments: Arguments) -> anyhow::Result<Exit> {
     let payload = match arguments.arguments.or(arguments.payload) {
-        Some(text) if text == "-" => io::read_to_string(io::stdin())?,
+        Some(text) if text == "-" => {
+            files::read_text(io::stdin(), MAX_FILE_BYTES).context("cannot read the arguments")?
+        }
         text => text.unwrap_or_else(|| "null".into()),
     };
-    let payload = serde_json::from_str(payload.trim_start_matches('\u{feff}'))
+    let payload = serde_json::from_str(&payload)
         .context("the arguments are not JSON; write them like '{\"order_id\": \"SO-7\"}'")?;
     let action = Action {
         tool: arguments.tool.or(arguments.tool_flag),
@@ -87,7 +91,7 @@ pub(super) async fn run(arguments: Arguments) -> anyhow::Result<Exit> {
     let client = client()?;
     let mut outcome = client.call(&arguments.user.into_iter().fold(action, Action::for_user)).await?;
     if arguments.wait && outcome.status == Status::Pending {
-        writeln!(io::stderr(), "Waiting for action {}", visible(&outcome.action_id))?;
+        note!("Waiting for action {}", visible(&outcome.action_id));
         while outcome.status == Status::Pending {
             outcome = client.outcome(&outcome.action_id, WAIT_MS).await?;
         }
@@ -100,7 +104,7 @@ pub(super) async fn run(arguments: Arguments) -> anyhow::Result<Exit> {
 pub(super) fn unless_refused(answer: Result<Outcome, ClientError>) -> anyhow::Result<Option<Outcome>> {
     match answer {
         Err(error) if matches!(error.status(), Some(403 | 409)) => {
-            writeln!(io::stderr(), "reach: {}", visible(&error.to_string()))?;
+            note!("reach: {}", visible(&error.to_string()));
             Ok(None)
         }
         answer => Ok(Some(answer?)),
@@ -117,7 +121,8 @@ pub(super) fn print_outcome(outcome: &Outcome, json: bool) -> io::Result<()> {
         _ => outln!("{}: {}", outcome.code, visible(&outcome.message))?,
     }
     for warning in &outcome.warnings {
-        writeln!(io::stderr(), "warning: {}", visible(warning))?;
+        note!("warning: {}", visible(warning));
     }
-    writeln!(io::stderr(), "action {}, trace {}", visible(&outcome.action_id), visible(&outcome.trace_id))
+    note!("action {}, trace {}", visible(&outcome.action_id), visible(&outcome.trace_id));
+    Ok(())
 }

@@ -1,7 +1,5 @@
 //! `reach tools`.
 
-use std::io::{self, Write};
-
 use reach_schemas::gateway::{Situation, ToolInfo};
 use reach_schemas::text::{one_line, visible};
 
@@ -84,8 +82,8 @@ async fn list(
     }
     let list = client()?.tools(&situation).await?;
     if let Some(error) = &list.config_error {
-        writeln!(io::stderr(), "The last edit of the configuration is not in force:")?;
-        error.lines().try_for_each(|line| writeln!(io::stderr(), "{}", visible(line)))?;
+        note!("The last edit of the configuration is not in force:");
+        error.lines().for_each(|line| note!("{}", visible(line)));
     }
     if json {
         output::json(&list)?;

@@ -1,21 +1,18 @@
 //! `reach tools eval`.
 
 use std::collections::{BTreeMap, HashSet};
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow, bail};
-use flate2::read::MultiGzDecoder;
 use reach_policy::{Catalogue, Source, Tool, ToolSpec, ToolsFile, suggest};
 use reach_router::Risk;
 use reach_router::connectors::Connectors;
 use reach_router::intent::{Case, EmbeddingSettings, Evaluation, Resolver};
 use reach_schemas::text::one_line;
 
-use crate::shared::{Exit, output};
+use crate::shared::{Exit, input, output};
 
-const MAX_FILE_BYTES: u64 = 256 << 20;
 const SHOWN_CONFUSIONS: usize = 10;
 
 #[derive(clap::Args)]
@@ -65,27 +62,10 @@ pub(crate) async fn eval(args: Eval) -> anyhow::Result<Exit> {
     Ok(Exit::Yes)
 }
 
-fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
-    let inflated = |bytes: Vec<u8>| {
-        if !bytes.starts_with(b"\x1f\x8b") {
-            return Ok(bytes);
-        }
-        let mut plain = Vec::new();
-        MultiGzDecoder::new(bytes.as_slice()).take(MAX_FILE_BYTES + 1).read_to_end(&mut plain).map(|_| plain)
-    };
-    let bytes =
-        std::fs::read(path).and_then(inflated).with_context(|| format!("cannot read {}", path.display()))?;
-    if bytes.len() as u64 > MAX_FILE_BYTES {
-        bail!("{} is over {} MiB; split it", path.display(), MAX_FILE_BYTES >> 20);
-    }
-    Ok(bytes)
-}
-
 fn read_tools(path: &Path) -> anyhow::Result<Catalogue> {
-    let text = String::from_utf8(read(path)?).map_err(|_| anyhow!("save {} as UTF-8", path.display()))?;
-    let text = text.trim_start_matches('\u{feff}');
-    let source = Source::new(path.to_string_lossy(), text);
-    let described = serde_json::from_str(text).or_else(|_| source.parse::<BTreeMap<String, String>>());
+    let text = input::read_text(path)?;
+    let source = Source::new(path.to_string_lossy(), text.as_str());
+    let described = serde_json::from_str(&text).or_else(|_| source.parse::<BTreeMap<String, String>>());
     let tools = match described {
         Ok(described) => {
             let as_read = |(name, description): (String, String)| {
@@ -96,7 +76,7 @@ fn read_tools(path: &Path) -> anyhow::Result<Catalogue> {
         }
         Err(_) => {
             let beside = |name: &str| {
-                std::fs::read_to_string(path.with_file_name(name)).map_err(|error| error.to_string())
+                input::read_text(&path.with_file_name(name)).map_err(|error| error.root_cause().to_string())
             };
             ToolsFile::parse(&source, &beside)?.tools
         }
@@ -118,9 +98,8 @@ fn read_cases(path: &Path, tools: &[Arc<Tool>]) -> anyhow::Result<Vec<Case>> {
         }
         Ok(case)
     };
-    let bytes = read(path)?;
-    let numbered = reach_analysis::read::records(&bytes);
-    let cases: Vec<Case> = numbered
+    let text = input::read_text(path)?;
+    let cases: Vec<Case> = reach_analysis::read::records_by_line(text.as_bytes())
         .map(|(line, text)| parse(text).with_context(|| format!("{}: line {line}", path.display())))
         .collect::<anyhow::Result<_>>()?;
     if cases.is_empty() {

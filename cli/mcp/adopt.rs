@@ -1,7 +1,7 @@
 //! `reach init --from mcp.json`.
 
 use std::fs;
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::Path;
 
 use anyhow::Context;
@@ -10,13 +10,13 @@ use reach_schemas::text::visible;
 use serde_json::json;
 
 use crate::shared::local::variable;
-use crate::shared::{Exit, output};
+use crate::shared::{Exit, input, output};
 
 const ROLE: &str = "assistant";
 
 /// Writes the four files and the secrets into `dir`, and prints the entry that replaces the client's servers.
 pub(crate) async fn init_from(source: &Path, dir: &Path, as_json: bool) -> anyhow::Result<Exit> {
-    let text = fs::read_to_string(source).with_context(|| format!("cannot read {}", source.display()))?;
+    let text = input::read_text(source)?;
     let (source, dir) = (std::path::absolute(source)?, std::path::absolute(dir)?);
     // A client reads `.vscode/mcp.json` or `.cursor/mcp.json`, and starts its servers in the folder above.
     let is_hidden =
@@ -60,16 +60,13 @@ pub(crate) async fn init_from(source: &Path, dir: &Path, as_json: bool) -> anyho
         )?;
         return Ok(Exit::Yes);
     }
-    let mut stderr = io::stderr();
-    written.iter().try_for_each(|path| writeln!(stderr, "wrote {}", path.display()))?;
-    adoption.notes.iter().try_for_each(|note| writeln!(stderr, "note: {}", visible(note)))?;
-    let replaced = adoption.adopted.join(", ");
-    writeln!(
-        stderr,
+    written.iter().for_each(|path| note!("wrote {}", path.display()));
+    adoption.notes.iter().for_each(|note| note!("note: {}", visible(note)));
+    note!(
         "\nCheck the risks in tools.yaml. Then, in {}, put this in place of {}:\n",
         source.display(),
-        visible(&replaced)
-    )?;
+        visible(&adoption.adopted.join(", "))
+    );
     outln!("\"reach\": {entry}")?;
     Ok(Exit::Yes)
 }

@@ -2,7 +2,6 @@
 
 mod terminal;
 
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -144,7 +143,7 @@ impl Ask {
         let (user, scene, session_id) = (self.user.clone(), self.scene.clone(), self.session.clone());
         let situation = Situation { user, scene, session_id, ..Situation::default() };
         if router.tools(&caller, &situation).await.is_empty() {
-            writeln!(io::stderr(), "note: this role and scene can reach no tool; `reach check` says why")?;
+            note!("note: this role and scene can reach no tool; `reach check` says why");
         }
         let mut agent = Agent::new(router, caller, model)?;
         (agent.situation, agent.max_rounds, agent.hint) = (situation, self.rounds, self.hint().await);
@@ -154,9 +153,7 @@ impl Ask {
             output::json(&run)?;
         } else {
             run.answer.lines().try_for_each(|line| outln!("{}", visible(line)))?;
-            run.stopped
-                .iter()
-                .try_for_each(|why| writeln!(io::stderr(), "The model was stopped: {}.", visible(why)))?;
+            run.stopped.iter().for_each(|why| note!("The model was stopped: {}.", visible(why)));
             outln!("trace {}", run.trace_id)?;
         }
         run.error.map_or(Ok(run.stopped.is_none().into()), |error| Err(anyhow::anyhow!(error)))

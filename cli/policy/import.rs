@@ -1,16 +1,15 @@
 //! `reach tools import`.
 
-use std::fs;
-use std::io;
 use std::path::PathBuf;
 
 use anyhow::Context;
 use reach_policy::{Import, ImportOptions, ToolSpec};
+use reach_schemas::files;
 use reach_schemas::text::visible;
 use serde_json::json;
 
 use super::{counted, read_source};
-use crate::shared::{Exit, output};
+use crate::shared::{Exit, input, output};
 
 #[derive(clap::Args)]
 pub(crate) struct ImportTools {
@@ -38,11 +37,8 @@ pub(crate) fn import_tools(arguments: ImportTools) -> anyhow::Result<Exit> {
     let ImportTools { file, only, namespace, base_url, output: destination, json } = arguments;
     let import = Import::read(&read_source(&file)?, &ImportOptions { only, namespace, base_url })?;
     if let Some(path) = &destination {
-        let existing = match fs::read_to_string(path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
-            read => read.with_context(|| format!("cannot read {}", path.display()))?,
-        };
-        fs::write(path, import.add_to(&existing)?)
+        let existing = if path.exists() { input::read_text(path)? } else { String::new() };
+        files::replace(path, &import.add_to(&existing)?)
             .with_context(|| format!("cannot write {}", path.display()))?;
     }
     if json {

@@ -7,13 +7,14 @@ mod import;
 mod lint;
 mod recorded;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 pub(crate) use import::{ImportTools, import_tools};
-use reach_policy::{Rules, Source};
+use reach_policy::Rules;
 
+use crate::shared::Exit;
+use crate::shared::input::read_source;
 use crate::shared::output::counted;
-use crate::shared::{Exit, input};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -76,9 +77,4 @@ pub(crate) async fn run(command: Command) -> anyhow::Result<Exit> {
         Command::Policy(PolicyCommand::Diff(arguments)) => recorded::diff(arguments).await,
         Command::Policy(PolicyCommand::Review(arguments)) => recorded::review(arguments).await,
     }
-}
-
-/// A file's text, with the name that errors give it.
-fn read_source(path: &Path) -> anyhow::Result<Source> {
-    Ok(Source::new(path.strip_prefix(".").unwrap_or(path).to_string_lossy(), input::read_text(path)?))
 }

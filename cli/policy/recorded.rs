@@ -1,7 +1,6 @@
 //! `reach policy diff` and `reach policy review`: the rules against calls that were really made.
 
 use std::fs::File;
-use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::Context;
@@ -85,7 +84,7 @@ impl Recorded {
                     // No policy sees a result, or what a model wrote.
                     Ok(event) => events.push(Event { output_snapshot: None, model_output: None, ..event })?,
                     Err(error @ ReadError::Record { .. }) => {
-                        writeln!(io::stderr(), "{}: {}", path.display(), visible(&error.to_string()))?;
+                        note!("{}: {}", path.display(), visible(&error.to_string()));
                     }
                     Err(error) => return Err(error).with_context(cannot_read),
                 }
@@ -149,10 +148,7 @@ pub(super) async fn review(recorded: Recorded) -> anyhow::Result<Exit> {
     } else if is_known {
         count_stored(&recorded, &mut usage).await?;
     } else {
-        writeln!(
-            io::stderr(),
-            "Unused grants were not looked for: set REACH_URL, or give recorded calls with --file."
-        )?;
+        note!("Unused grants were not looked for: set REACH_URL, or give recorded calls with --file.");
     }
     let review = rules.policies.review(is_known.then_some(&usage));
     let is_clean = review == reach_policy::Review::default();

@@ -1,14 +1,15 @@
 //! Reads the server's keys of `reach.yaml`.
 
 use std::collections::BTreeMap;
-use std::io::ErrorKind;
 use std::path::Path;
 
-use anyhow::{Context, bail};
+use anyhow::bail;
 use reach_collector::Settings;
 use reach_policy::{ConfigError, Source, suggest};
 use schemars::schema_for;
 use serde::de::IgnoredAny;
+
+use crate::shared::input;
 
 /// The settings of a config folder, with paths taken from that folder. No file means the defaults.
 pub(crate) fn load(config_dir: &Path) -> anyhow::Result<Settings> {
@@ -18,13 +19,10 @@ pub(crate) fn load(config_dir: &Path) -> anyhow::Result<Settings> {
     // The gateway starts last, after a download perhaps, which is too late to hear of a mistake.
     reach_router::read_settings(config_dir)?;
     let path = config_dir.join("reach.yaml");
-    let source = match std::fs::read_to_string(&path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Settings::default()),
-        read => Source::new(
-            path.to_string_lossy(),
-            read.with_context(|| format!("cannot read {}", path.display()))?,
-        ),
-    };
+    if !path.exists() {
+        return Ok(Settings::default());
+    }
+    let source = input::read_source(&path)?;
     check_keys(&source)?;
     let mut settings: Settings = source.parse()?;
     let tls_files = settings.tls.iter_mut().flat_map(|tls| [&mut tls.certificate, &mut tls.key]);

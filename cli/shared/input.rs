@@ -1,25 +1,32 @@
 //! Text files that a command reads whole.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader};
 use std::path::Path;
 
 use anyhow::Context;
 use flate2::bufread::MultiGzDecoder;
-
-const MAX_BYTES: u64 = reach_schemas::limits::MAX_REQUEST_BYTES as u64;
+use reach_policy::Source;
+use reach_schemas::files;
+use reach_schemas::limits::MAX_FILE_BYTES;
 
 /// The text of a file, plain or gzip, without a byte-order mark.
 pub(crate) fn read_text(path: &Path) -> anyhow::Result<String> {
-    let read = || -> io::Result<String> {
+    read_text_within(path, MAX_FILE_BYTES)
+}
+
+pub(crate) fn read_text_within(path: &Path, max_bytes: usize) -> anyhow::Result<String> {
+    let read = || {
         let mut file = BufReader::new(File::open(path)?);
-        let is_gzip = file.fill_buf()?.starts_with(b"\x1f\x8b");
-        let bytes: Box<dyn Read> = if is_gzip { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
-        let text = io::read_to_string(bytes.take(MAX_BYTES + 1))?;
-        if text.len() as u64 > MAX_BYTES {
-            return Err(io::Error::other(format!("it is larger than {} MiB", MAX_BYTES >> 20)));
+        match file.fill_buf()?.starts_with(b"\x1f\x8b") {
+            true => files::read_text(MultiGzDecoder::new(file), max_bytes),
+            false => files::read_text(file, max_bytes),
         }
-        Ok(text.trim_start_matches('\u{feff}').into())
     };
     read().with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// A file's text, with the name that errors give it.
+pub(crate) fn read_source(path: &Path) -> anyhow::Result<Source> {
+    Ok(Source::new(path.strip_prefix(".").unwrap_or(path).to_string_lossy(), read_text(path)?))
 }

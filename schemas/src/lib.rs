@@ -22,6 +22,7 @@ pub mod chain;
 pub mod decision;
 mod error;
 pub mod event;
+pub mod files;
 pub mod gateway;
 pub mod ids;
 pub mod json;

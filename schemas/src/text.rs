@@ -1,7 +1,6 @@
-//! Text as people save it, recorded text made safe to show, and long text cut with a marker.
+//! Recorded text made safe to show, and long text cut with a marker.
 
 use std::borrow::Cow;
-use std::io::{self, Read};
 
 use sha2::{Digest, Sha256};
 
@@ -47,22 +46,6 @@ pub fn without_position(error: &serde_json::Error) -> String {
     one_line(message.rsplit_once(" at line ").map_or(&message, |(cause, _)| cause), 300)
 }
 
-/// Reads a file that a person saved, without its byte order mark. An error says what to do about it.
-pub fn read_text(source: impl Read, max_bytes: usize) -> io::Result<String> {
-    let mut bytes = Vec::new();
-    source.take((max_bytes as u64).saturating_add(1)).read_to_end(&mut bytes)?;
-    if bytes.len() > max_bytes {
-        return Err(io::Error::other(format!("it is larger than {} MiB", max_bytes >> 20)));
-    }
-    let mut text = String::from_utf8(bytes).map_err(|error| {
-        let valid = error.as_bytes().iter().take(error.utf8_error().valid_up_to());
-        let line = valid.filter(|byte| **byte == b'\n').count() + 1;
-        io::Error::other(format!("line {line} is not UTF-8; save the file as UTF-8"))
-    })?;
-    text.drain(..text.len() - text.trim_start_matches('\u{feff}').len());
-    Ok(text)
-}
-
 fn stand_in(character: char) -> Option<char> {
     match character {
         // Unicode's Control Pictures block mirrors these codes.
@@ -82,14 +65,6 @@ mod tests {
         let short = cut(&"退款".repeat(100), 200).unwrap();
         assert!(short.len() <= 200 && short.starts_with("退款") && short.contains("600 bytes, sha256 "));
         assert_eq!(cut("fits", 4), None);
-    }
-
-    #[test]
-    fn a_saved_file_is_read_or_its_fault_is_named() {
-        let read = |bytes: &[u8]| read_text(bytes, 1 << 20).map_err(|error| error.to_string());
-        assert_eq!(read(b"\xef\xbb\xbfa\n"), Ok("a\n".into()));
-        assert_eq!(read(b"a\ncaf\xe9"), Err("line 2 is not UTF-8; save the file as UTF-8".into()));
-        assert_eq!(read(&vec![b'a'; (1 << 20) + 1]), Err("it is larger than 1 MiB".into()));
     }
 
     #[test]

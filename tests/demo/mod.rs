@@ -33,9 +33,9 @@ fn on_a_terminal_it_opens_the_failed_trace_and_serves_every_scene() {
     };
     assert_eq!(
         scenes(&["--status", "success"]),
-        "mcp_helpdesk order_cancel order_refund order_refund otlp_faq"
+        "mcp_helpdesk order_cancel order_refund order_refund otlp_faq stock_by_intent"
     );
-    assert_eq!(scenes(&["--status", "error"]), "order_refund order_tracking restock stock_by_intent");
+    assert_eq!(scenes(&["--status", "error"]), "order_refund order_tracking restock");
     assert_eq!(scenes(&["--status", "pending"]), "order_cancel");
 
     let steps = |scene: &str, pointer: &str| {

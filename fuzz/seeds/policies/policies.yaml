@@ -1,1 +1,1 @@
-../../../cli/policy/starter/policies.yaml
+../../../cli/init/starter/policies.yaml

@@ -1,1 +1,1 @@
-../../../cli/policy/starter/policy-tests.yaml
+../../../cli/init/starter/policy-tests.yaml

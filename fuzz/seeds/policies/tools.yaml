@@ -1,1 +1,1 @@
-../../../cli/policy/starter/tools.yaml
+../../../cli/init/starter/tools.yaml

@@ -1,11 +1,13 @@
 //! HTTP errors as JSON with `code` and `message`, and extractors that refuse in that shape.
 
+use axum::body::Bytes;
 use axum::extract::rejection::{JsonRejection, PathRejection, QueryRejection};
-use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
+use axum::extract::{DefaultBodyLimit, FromRequest, FromRequestParts, Path, Query, Request};
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use reach_schemas::api::ErrorReply;
+use reach_schemas::limits::MAX_VALUE_BYTES;
 use serde::de::DeserializeOwned;
 
 /// A refusal or a failure, ready to send.
@@ -49,11 +51,6 @@ impl ApiError {
     /// 503: try again. OTLP exporters drop their data on a 500, so nothing here answers with one.
     pub fn unavailable(message: impl ToString) -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", message)
-    }
-
-    fn rejected(status: StatusCode, message: String) -> Self {
-        let code = if status == StatusCode::PAYLOAD_TOO_LARGE { "too_large" } else { "bad_request" };
-        Self::new(status, code, message)
     }
 }
 
@@ -105,10 +102,15 @@ pub struct ApiJson<T>(pub T);
 impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for ApiJson<T> {
     type Rejection = ApiError;
 
-    async fn from_request(request: Request, state: &S) -> Result<Self, ApiError> {
-        let body = axum::body::Bytes::from_request(request, state).await;
-        let body = body.map_err(|error| ApiError::rejected(error.status(), error.body_text()))?;
-        let refuse = |error: JsonRejection| ApiError::rejected(error.status(), error.body_text());
+    async fn from_request(mut request: Request, state: &S) -> Result<Self, ApiError> {
+        DefaultBodyLimit::max(MAX_VALUE_BYTES).apply(&mut request);
+        let body = Bytes::from_request(request, state).await.map_err(|error| match error.status() {
+            status @ StatusCode::PAYLOAD_TOO_LARGE => {
+                ApiError::new(status, "too_large", format!("the body is over {} MiB", MAX_VALUE_BYTES >> 20))
+            }
+            _ => ApiError::bad_request(error.body_text()),
+        })?;
+        let refuse = |error: JsonRejection| ApiError::new(error.status(), "bad_request", error.body_text());
         axum::Json::from_bytes(&body).map(|axum::Json(value)| Self(value)).map_err(refuse)
     }
 }

@@ -7,7 +7,7 @@ mod body;
 mod describe;
 mod tools;
 
-use axum::extract::{DefaultBodyLimit, FromRequestParts};
+use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode};
 use axum::routing::{get, post};
@@ -19,9 +19,6 @@ pub use describe::describe;
 
 use crate::otel::TraceContext;
 use crate::{CallOptions, ControlError, Router};
-
-/// The largest action or callback.
-pub const MAX_BODY_BYTES: usize = reach_schemas::limits::MAX_VALUE_BYTES;
 
 /// The gateway's routes. All but `/v1/callbacks`, which takes a token, need a key.
 pub fn routes(router: &Router, keys: &Keys) -> axum::Router {
@@ -42,7 +39,6 @@ pub fn routes(router: &Router, keys: &Keys) -> axum::Router {
         .merge(keys.protect(&[Approve, Call], route("/v1/approvals/{id}", post(approvals::decide))))
         .merge(keys.protect(&[Call, Admin], route("/v1/tools", get(tools::list))))
         .merge(keys.protect(&[Admin], switching))
-        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .with_state(router.clone())
 }
 

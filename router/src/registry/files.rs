@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use reach_policy::{Catalogue, ConfigError, PolicySet, Rules, Source, ToolsFile};
+use reach_schemas::files::read_text;
 use reach_schemas::limits::MAX_FILE_BYTES;
-use reach_schemas::text::read_text;
 
 use crate::{Settings, resolve_path};
 

@@ -37,8 +37,11 @@ impl Session {
 impl Drop for Session {
     fn drop(&mut self) {
         // A terminal that has gone away cannot be restored, and needs no more.
-        let _ = execute!(stdout(), DisableBracketedPaste, DisableMouseCapture)
-            .and_then(|()| ratatui::try_restore());
+        let _ = execute!(stdout(), DisableBracketedPaste, DisableMouseCapture);
+        // After a panic, ratatui's hook has restored it. A second time would put the cursor back over the message.
+        if crossterm::terminal::is_raw_mode_enabled().unwrap_or(true) {
+            let _ = ratatui::try_restore();
+        }
         let _ = stdout().flush();
     }
 }

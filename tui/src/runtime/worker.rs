@@ -1,15 +1,14 @@
 //! Carries out the screens' requests.
 
 use std::error::Error;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};
 
 use reach_policy::{Redecision, Rules};
 use reach_schemas::approval::Answer;
+use reach_schemas::files::replace;
 use reach_schemas::{Effect, Status, Step};
-use tempfile::NamedTempFile;
 
 use crate::request::{Comparison, Reply, Request};
 use crate::source::{Source, export, off_thread};
@@ -102,37 +101,4 @@ fn save_test_case(mut step: Step, rules: Option<&Rules>, config_dir: &Path) -> R
     replace(&path, &reach_policy::add_test_case(&before, &step)?).map_err(failed)?;
     let expected = step.decision.effect.max(Effect::Allow);
     Ok(format!("Added a case that expects {expected} to {}. Run it with reach policy test.", path.display()))
-}
-
-/// Leaves the old file whole until the new one is on disk. A link to it, and its permissions, stay.
-fn replace(path: &Path, text: &str) -> io::Result<()> {
-    let permissions = fs::OpenOptions::new().create(true).append(true).open(path)?.metadata()?.permissions();
-    let path = path.canonicalize()?;
-    let mut new = NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
-    new.write_all(text.as_bytes())?;
-    new.as_file().set_permissions(permissions)?;
-    new.as_file().sync_all()?;
-    new.persist(path)?;
-    Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use std::os::unix::fs::{PermissionsExt, symlink};
-
-    use super::*;
-
-    #[test]
-    fn a_replaced_file_keeps_its_link_and_permissions_and_readers_see_the_old_one_whole() {
-        let folder = tempfile::tempdir().unwrap();
-        let (real, link) = (folder.path().join("real"), folder.path().join(TESTS_FILE));
-        fs::write(&real, "old").unwrap();
-        fs::set_permissions(&real, fs::Permissions::from_mode(0o640)).unwrap();
-        symlink(&real, &link).unwrap();
-        let reader = fs::File::open(&link).unwrap();
-        replace(&link, "new").unwrap();
-        assert_eq!(io::read_to_string(reader).unwrap(), "old");
-        assert_eq!(fs::read_to_string(&real).unwrap(), "new");
-        assert_eq!(real.metadata().unwrap().permissions().mode() & 0o777, 0o640);
-    }
 }

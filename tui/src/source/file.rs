@@ -8,7 +8,7 @@ use flate2::read::MultiGzDecoder;
 use reach_analysis::read::{self, ReadError};
 use reach_client::ClientError;
 use reach_schemas::Chain;
-use reach_schemas::text::read_text;
+use reach_schemas::files::read_text;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::de::{IoRead, SliceRead};

@@ -123,6 +123,16 @@ impl Source {
         ConfigError { place: Some(Box::new(place)), ..ConfigError::new(message) }
     }
 
+    /// The scanner blames the value before the tab.
+    fn tab_in_indent(&self) -> Option<ConfigError> {
+        let is_tabbed =
+            |line: &&str| line.trim_start_matches(' ').starts_with('\t') && !line.trim().is_empty();
+        let (number, line) = (1..).zip(self.0.text.lines()).find(|(_, line)| is_tabbed(line))?;
+        let place = Place::new(&self.0.name, line, number, line.find('\t')? + 1, 1);
+        let error = ConfigError::new("this line is indented with a tab").with_help("indent with spaces");
+        Some(ConfigError { place: Some(Box::new(place)), ..error })
+    }
+
     fn explain(&self, error: &Error) -> ConfigError {
         let at = |message| self.error_near(error.location().unwrap_or(Location::UNKNOWN), message);
         let too_large = || {
@@ -159,7 +169,9 @@ impl Source {
             // The scanner's errors come only as text.
             other => match UserMessageFormatter.format_message(other) {
                 text if text.contains("recursion limit") => too_large(),
-                text if text.contains("tabs") => at(text.into()).with_help("indent with spaces"),
+                text if text.contains(" tab") || text.starts_with("tab") => {
+                    self.tab_in_indent().unwrap_or_else(|| at(text.into()))
+                }
                 text => at(text.into()),
             },
         }

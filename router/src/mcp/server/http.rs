@@ -19,7 +19,7 @@ use rmcp::transport::streamable_http_server::session::local::LocalSessionManager
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 
 use super::{Client, InferredTraces, Server};
-use crate::gateway::{Host, MAX_BODY_BYTES, header_text};
+use crate::gateway::{Host, header_text};
 use crate::mcp::bridge::CONNECTION_HEADER;
 use crate::{Caller, Router};
 
@@ -53,7 +53,7 @@ impl Door {
             .with_allowed_origins(["http://localhost:*", "http://127.0.0.1:*", "http://[::1]:*"])
             .with_json_response(true)
             .with_sse_retry(None)
-            .with_max_request_body_bytes(MAX_BODY_BYTES)
+            .with_max_request_body_bytes(reach_schemas::limits::MAX_VALUE_BYTES)
             .with_cancellation_token(router.core.stop.child_token());
         let mut sessions = LocalSessionManager::default();
         sessions.session_config.keep_alive = Some(SESSION_IDLE);

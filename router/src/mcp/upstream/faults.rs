@@ -36,7 +36,8 @@ pub(in crate::mcp) fn http_failure(error: StreamableHttpError<reqwest::Error>) -
         Http::SessionExpired => ConnectorError::not_sent(error),
         Http::ResponseBodyTooLarge { .. } => too_large(),
         Http::UnexpectedServerResponse(text) => match status_in(&text) {
-            Some(StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => unauthorised(),
+            Some(StatusCode::UNAUTHORIZED) => unauthorised(),
+            Some(StatusCode::FORBIDDEN) => ConnectorError::not_sent(text).lasting(),
             Some(status) if status.is_client_error() => ConnectorError::rejected(text),
             _ => ConnectorError::unknown(text),
         },
