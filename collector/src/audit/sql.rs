@@ -31,6 +31,14 @@ impl Params {
         format!("JSONExtract({}, 'Array(String)')", self.text(reach_schemas::Json::of(texts).get()))
     }
 
+    /// Holds for the rows with these leaves of these logs.
+    pub(super) fn leaves(&mut self, by_log: impl IntoIterator<Item = (String, Vec<u64>)>) -> String {
+        any_of(by_log.into_iter().map(|(log, mut leaves)| {
+            leaves.sort_unstable();
+            format!("(log = {} AND {})", self.text(log), leaf_is_in(&leaves.into_iter().collect()))
+        }))
+    }
+
     /// The text at a path in the payload: a string's characters, or any other value's JSON. Empty if absent.
     pub(super) fn value_at(&mut self, path: &[impl AsRef<str>]) -> String {
         let steps = path.iter().map(|step| {

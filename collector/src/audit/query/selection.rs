@@ -3,7 +3,7 @@
 //! A selection is frozen at a time of receipt. Whatever arrives later, it selects the same rows, so totals
 //! are exact and pages neither skip nor repeat.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use clickhouse::query::Query;
@@ -41,6 +41,8 @@ pub(crate) struct Selection {
     few_traces: Option<String>,
     /// Where those of a user or session lie, unless they are too many.
     places: Option<Places>,
+    /// Holds for exactly the selected rows, once they are known. Planning their fold takes longer than reading them.
+    known_rows: Option<String>,
     pub(crate) zone: TimeZone,
     pub(crate) since: Option<Timestamp>,
     pub(crate) until: Option<Timestamp>,
@@ -88,6 +90,7 @@ impl Selection {
             on_payload: Vec::new(),
             few_traces: None,
             places: None,
+            known_rows: None,
             filter,
             zone,
             since,
@@ -100,31 +103,40 @@ impl Selection {
             return Ok(selection);
         };
         let in_period = selection.period().fold("1".to_owned(), |all, bound| format!("{all} AND {bound}"));
-        let found = Places::find(collector, &selection.params, traces, &in_period).await?;
-        Ok(found.into_iter().fold(selection, Self::at))
+        selection.places = Places::find(collector, &selection.params, traces, &in_period).await?;
+        if let Some(places) = &selection.places {
+            selection.few_traces = Some(places.condition(&mut selection.params));
+        }
+        Ok(selection)
     }
 
-    fn at(mut self, places: Places) -> Self {
-        self.few_traces = Some(places.condition(&mut self.params));
-        Self { places: Some(places), ..self }
-    }
-
-    /// How many records there are, and a selection that has the newest `records` and is quicker to read whole.
-    /// `None` unless the places are known.
+    /// How many records there are, and a selection of the newest `records`. `None` unless the places are known.
     pub(super) async fn count_and_narrow(&self, records: usize) -> Result<Option<(u64, Self)>, ApiError> {
         let Some(places) = &self.places else { return Ok(None) };
         let sql = format!(
-            "SELECT trace_id, count() OVER () FROM events WHERE {} ORDER BY {NEWEST_FIRST} LIMIT {records}",
+            "SELECT trace_id, toString(log), leaf, count() OVER () FROM events WHERE {}
+             ORDER BY {NEWEST_FIRST} LIMIT {records}",
             self.predicate()
         );
-        let newest = self.query(&sql).fetch_all::<(String, u64)>().await.map_err(query_failed)?;
-        let traces: HashSet<&str> = newest.iter().map(|(trace_id, _)| trace_id.as_str()).collect();
-        let narrower = self.clone().at(places.of_traces(|trace_id| traces.contains(trace_id)));
-        Ok(Some((newest.first().map_or(0, |&(_, total)| total), narrower)))
+        let newest: Vec<(String, String, u64, u64)> =
+            self.query(&sql).fetch_all().await.map_err(query_failed)?;
+        let (mut traces, mut leaves) = (HashSet::new(), BTreeMap::<_, Vec<_>>::new());
+        for (trace_id, log, leaf, _) in &newest {
+            traces.insert(trace_id.as_str());
+            leaves.entry(log.clone()).or_default().push(*leaf);
+        }
+        let mut narrower = self.clone();
+        let in_places =
+            places.of_traces(|trace_id| traces.contains(trace_id)).condition(&mut narrower.params);
+        narrower.known_rows = Some(format!("{in_places} AND {}", narrower.params.leaves(leaves)));
+        Ok(Some((newest.first().map_or(0, |&(.., total)| total), narrower)))
     }
 
     /// Holds for exactly the selected rows of `events`.
     pub(crate) fn predicate(&self) -> String {
+        if let Some(rows) = &self.known_rows {
+            return rows.clone();
+        }
         let (existing, roughly) = (&self.existing, self.roughly());
         // An action's events share a trace, so only traces with a matching row need folding.
         let candidates = match &self.few_traces {
@@ -246,10 +258,7 @@ impl Selection {
         }
         if let Some(words) = filter.q.as_deref().filter(|words| !words.trim().is_empty()) {
             let matches = search::matching_leaves(collector, words, MAX_SEARCH_MATCHES).await?;
-            conditions.push(sql::any_of(matches.into_iter().map(|(log, mut leaves)| {
-                leaves.sort_unstable();
-                format!("(log = {} AND {})", params.text(log), sql::leaf_is_in(&leaves.into_iter().collect()))
-            })));
+            conditions.push(params.leaves(matches));
         }
         Ok(conditions)
     }
