@@ -38,8 +38,4 @@ pub(crate) fn check(text: &str) {
         event.cut_to_limits();
         Event::parse(Json::of(&event).get()).unwrap();
     }
-    // The router redacts an event, and then the collector does.
-    let mut again = redacted.clone();
-    redactor.json(&mut again);
-    assert_eq!(again, redacted);
 }

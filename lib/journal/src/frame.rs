@@ -54,8 +54,12 @@ impl Header {
         self.first.saturating_add(self.count)
     }
 
+    /// Whether this is its body: just so many whole records, with that checksum.
     pub(crate) fn matches(&self, body: &[u8]) -> bool {
-        body.len() as u64 == self.body_bytes && crc32fast::hash(body) == self.body_crc
+        let add = |(count, bytes), record: &[u8]| (count + 1, bytes + size_of::<u64>() + record.len());
+        body.len() as u64 == self.body_bytes
+            && crc32fast::hash(body) == self.body_crc
+            && records(body).fold((0, 0), add) == (self.count, body.len())
     }
 }
 

@@ -89,6 +89,20 @@ fn a_change_to_any_confirmed_byte_is_reported() {
 }
 
 #[test]
+fn a_group_with_good_checksums_and_too_few_records_is_damage() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, mut bytes, _) = two_groups(folder.path());
+    let (header, rest) = bytes[8..].split_at_mut(EMPTY_FRAME_BYTES);
+    let body = &mut rest[..22];
+    body[0] = 14; // The first record now swallows the second.
+    header[28..32].copy_from_slice(&crc32fast::hash(body).to_le_bytes());
+    let checksum = crc32fast::hash(&header[..32]);
+    header[32..].copy_from_slice(&checksum.to_le_bytes());
+    fs::write(path, bytes).unwrap();
+    assert!(matches!(open(folder.path()), Err(Error::Damaged { offset: 0, .. })));
+}
+
+#[test]
 fn a_reader_stops_at_damage_in_an_ended_segment_or_a_missing_one() {
     let folder = tempfile::tempdir().unwrap();
     let (path, mut bytes, first_group_end) = two_groups(folder.path());
