@@ -82,7 +82,9 @@ pub(crate) async fn run(Command::Import { files, json }: Command) -> anyhow::Res
     if json {
         output::json(&report)?;
     } else {
-        outln!("Imported {accepted} events; {duplicates} duplicates, {rejected_count} rejected.")?;
+        let events = output::counted(accepted, "event", "events");
+        let duplicates = output::counted(duplicates, "duplicate", "duplicates");
+        outln!("Imported {events}; {duplicates}, {rejected_count} rejected.")?;
     }
     Ok(Exit::from(rejected_count == 0))
 }

@@ -116,7 +116,8 @@ pub(super) async fn run_prove(arguments: ProveArguments) -> anyhow::Result<()> {
         arguments.output.as_deref(),
         (serde_json::to_string_pretty(&bundle)? + "\n").as_bytes(),
     )?;
-    note!("The bundle proves {} records", bundle.logs.iter().map(|log| log.records.len()).sum::<usize>());
+    let records: usize = bundle.logs.iter().map(|log| log.records.len()).sum();
+    note!("The bundle proves {}", output::counted(records, "record", "records"));
     Ok(())
 }
 

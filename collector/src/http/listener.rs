@@ -40,6 +40,8 @@ impl Listener {
     /// Binds `HOST:PORT`. Clients that connect wait until [`serve`](Self::serve) is called.
     pub async fn bind(address: &str, tls: Option<Tls>) -> io::Result<Self> {
         let socket = TcpListener::bind(address).await?;
+        // With the usual queue of 128, a burst of clients waits a second to be heard again.
+        socket2::SockRef::from(&socket).listen(MAX_CONNECTIONS as i32)?;
         Ok(Self { address: socket.local_addr()?, socket, tls })
     }
 

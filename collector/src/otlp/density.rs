@@ -76,7 +76,11 @@ impl Message {
 
 pub(super) fn check_protobuf(body: &[u8]) -> Result<(), ApiError> {
     let cannot_be_too_dense = body.len() <= MAX_VALUES / 8;
-    if cannot_be_too_dense || Message::Request.count(body, 0).is_some() { Ok(()) } else { Err(too_dense()) }
+    if cannot_be_too_dense || Message::Request.count(body, 0).is_some() {
+        Ok(())
+    } else {
+        Err(too_dense("4 million values, counting 16 for a span"))
+    }
 }
 
 pub(super) fn check_json(body: &[u8]) -> Result<(), ApiError> {
@@ -85,10 +89,10 @@ pub(super) fn check_json(body: &[u8]) -> Result<(), ApiError> {
     }
     let text = String::from_utf8_lossy(body);
     let mut values = tokens(&text).filter(|token| token.kind == TokenKind::Open || token.text == ",");
-    values.nth(2 * MAX_VALUES).map_or(Ok(()), |_| Err(too_dense()))
+    values.nth(2 * MAX_VALUES).map_or(Ok(()), |_| Err(too_dense("8 million values")))
 }
 
-fn too_dense() -> ApiError {
-    let message = "the request has over 4 million values, counting 16 for a span; send smaller batches";
+fn too_dense(limit: &str) -> ApiError {
+    let message = format!("the request has over {limit}; send smaller batches");
     ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", message)
 }
