@@ -16,7 +16,7 @@ fn a_data_folder_of_format_1_opens_answers_and_verifies() {
     server.settle();
 
     server.reach(&["audit", "verify", "--checkpoint", "checkpoint", "--public-key", "public-key"]).exits(0);
-    assert_eq!(server.get("/api/traces")["traces"].as_array().unwrap().len(), 7);
+    assert_eq!(server.get("/api/traces")["traces"].as_array().unwrap().len(), 10);
     assert_eq!(server.get("/api/search?q=申请退款")["total"], 1);
     assert_eq!(server.get("/api/audit?user=u_117")["total"], 0, "the erased user stays erased");
     assert!(server.reach(&["keys", "list"]).exits(0).stdout.contains("support-bot"));
