@@ -83,21 +83,31 @@ impl Source {
 
     /// The lines of each item of a top-level list, or `None` if the items do not each begin a line.
     pub(crate) fn item_texts(&self, key: &str) -> Option<Vec<String>> {
-        let Outline::List(items) = self.outline().find(&[key]).1 else { return None };
+        let (Outline::Map(keys), Outline::List(items)) = (self.outline(), self.outline().find(&[key]).1)
+        else {
+            return None;
+        };
         let lines: Vec<&str> = self.0.text.lines().collect();
+        let line_of = |at: Location| usize::try_from(at.line()).unwrap_or(0).saturating_sub(1);
+        let starts: Vec<usize> = items.iter().map(|item| line_of(item.referenced)).collect();
+        // An item runs to whatever comes next: inside brackets and quotes, its indent says nothing.
+        let next_key =
+            keys.iter().map(|(key, _)| line_of(key.referenced)).find(|line| Some(line) > starts.last());
+        let ends = starts.iter().copied().skip(1).chain([next_key.unwrap_or(lines.len())]);
         let indent_of = |line: &str| line.len() - line.trim_start().len();
-        let text_of = |start: Location| {
-            let rest = lines.get(usize::try_from(start.line()).ok()?.checked_sub(1)?..)?;
-            let first = rest.first().filter(|line| line.trim_start().starts_with("- "))?;
-            let indent = indent_of(first);
-            let is_filler = |line: &str| line.trim().is_empty() || line.trim_start().starts_with('#');
-            let more = rest.iter().skip(1).take_while(|line| is_filler(line) || indent_of(line) > indent);
-            let mut own: Vec<&str> = [first].into_iter().chain(more).copied().collect();
+        let is_filler = |line: &str| {
+            line.trim().is_empty()
+                || line.trim_start().starts_with('#')
+                || matches!(line.trim_end(), "..." | "---")
+        };
+        let text_of = |(&start, end)| {
+            let mut own = lines.get(start..end)?.to_vec();
+            let indent = indent_of(own.first().filter(|line| line.trim_start().starts_with("- "))?);
             while own.pop_if(|line| is_filler(line)).is_some() {}
             let dedented = own.iter().map(|line| line.get(indent.min(indent_of(line))..).unwrap_or(line));
             Some(dedented.map(str::trim_end).collect::<Vec<_>>().join("\n"))
         };
-        items.iter().map(|item| text_of(item.referenced)).collect()
+        starts.iter().zip(ends).map(text_of).collect()
     }
 
     /// The text of a line, counted from 1.

@@ -122,6 +122,10 @@ fn each_policys_own_text_is_recorded_however_the_file_was_saved() {
     let from_windows = format!("\u{feff}\r\n{}", POLICY.replace('\n', " \r\n"));
     assert_eq!(Rules::from_yaml(TOOLS, &from_windows).unwrap().policies.record(), record);
 
+    let wrapped = "- name: p\n  conditions: {role: [a,\nb]}\n  effect: deny\n  tool: order.get";
+    let record = Rules::from_yaml(TOOLS, &format!("policies:\n{wrapped}\n...\n")).unwrap().policies.record();
+    assert_eq!(record.policies["p"], wrapped);
+
     let on_one_line = "policies: [{name: p, effect: deny, tool: order.get, conditions: {role: a}}]";
     let text = &Rules::from_yaml(TOOLS, on_one_line).unwrap().policies.record().policies["p"];
     assert!(text.starts_with("- name: p\n  effect: deny"), "{text}");
