@@ -6,9 +6,9 @@ use reach_policy::{Catalogue, ConfigError, PolicySet, Question, Rules, Source};
 use reach_schemas::{Effect, Timestamp};
 use serde_json::json;
 
-const TOOLS: &str = include_str!("../../cli/init/starter/tools.yaml");
-const POLICIES: &str = include_str!("../../cli/init/starter/policies.yaml");
-const TESTS: &str = include_str!("../../cli/init/starter/policy-tests.yaml");
+const TOOLS: &str = include_str!("../seeds/policies/tools.yaml");
+const POLICIES: &str = include_str!("../seeds/policies/policies.yaml");
+const TESTS: &str = include_str!("../seeds/policies/policy-tests.yaml");
 const TOOL_WITH_FACTS: &str = "
   - name: cancel
     namespace: order

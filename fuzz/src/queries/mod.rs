@@ -1,19 +1,13 @@
 //! What people type into a box: search queries and times. The first line is that, and the rest is an event's text.
 //!
-//! The query language is private to the collector, so its files are compiled here too.
+//! The query language is private to the collector, so its files are linked into this folder.
 #![allow(dead_code, reason = "the index uses more of those files than the parser does")]
 
-#[path = "../../../collector/src/search/language.rs"]
 mod language;
-#[path = "../../../collector/src/search/phrase.rs"]
 mod phrase;
-#[path = "../../../collector/src/search/snippet.rs"]
 mod snippet;
-#[path = "../../../collector/src/search/tag.rs"]
 mod tag;
-#[path = "../../../collector/src/search/text.rs"]
 mod text;
-#[path = "../../../collector/src/search/words.rs"]
 mod words;
 
 use jiff::tz::{TimeZone, offset};

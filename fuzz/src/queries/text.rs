@@ -1,0 +1,1 @@
+../../../collector/src/search/text.rs
