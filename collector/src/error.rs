@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use axum::http::StatusCode;
 use reach_keys::ApiError;
-pub(crate) use reach_schemas::root_cause;
 
 use crate::engine::EngineError;
 use crate::log::LogError;

@@ -9,6 +9,7 @@ use axum::response::{IntoResponse, Response};
 use futures_util::future::join_all;
 use futures_util::{Stream, TryStreamExt};
 use reach_schemas::api::ErrorReply;
+use reach_schemas::root_cause;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio_util::codec::{FramedRead, LinesCodec, LinesCodecError};
@@ -16,7 +17,6 @@ use tokio_util::io::StreamReader;
 use url::Url;
 
 use crate::StartError;
-use crate::error::root_cause;
 
 /// Names the asker's log, so that a collector can tell when it is asking itself.
 const ASKER_HEADER: &str = "reach-peer";

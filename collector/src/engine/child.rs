@@ -7,9 +7,9 @@ use std::mem::ManuallyDrop;
 use std::path::Path;
 
 use libloading::Library;
+use reach_schemas::root_cause;
 
 use super::EngineError;
-use crate::error::root_cause;
 
 /// Runs ClickHouse on the `config.xml` and `start.sql` of a folder, until standard input closes.
 pub fn run(library: &Path, folder: &Path) -> Result<(), EngineError> {

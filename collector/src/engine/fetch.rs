@@ -11,11 +11,11 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use reach_schemas::root_cause;
 use reach_schemas::text::one_line;
 use sha2::{Digest, Sha256};
 
 use super::EngineError;
-use crate::error::root_cause;
 
 pub(super) const VERSION: &str = "26.7.3";
 const FILE_NAME: &str = "libchdb.so";

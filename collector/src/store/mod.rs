@@ -9,6 +9,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use clickhouse::Client;
+use reach_schemas::root_cause;
 use reach_schemas::text::one_line;
 use tokio::sync::watch;
 
@@ -17,7 +18,7 @@ pub(crate) use follower::Inserter;
 pub(crate) use row::{BadRow, LEAVES_PER_BLOCK, Row};
 
 use crate::engine::Engine;
-use crate::error::{StartError, root_cause};
+use crate::error::StartError;
 use crate::log::LogError;
 use crate::settings::{ClusterSettings, Settings};
 

@@ -46,7 +46,7 @@ pub use review::{GrantedTools, Review, UnusedGrant, Usage, review};
 pub use rules::{Answer, Question, Rules};
 pub use tools::{
     Catalogue, Fact, FactSpec, InvalidArguments, Parameter, ParameterType, Poll, PollSpec, RetryPolicy,
-    Returns, Summary, Tool, ToolSpec, ToolsFile, Top, UnknownTool,
+    Returns, Summary, Tool, ToolSpec, ToolsFile, Top, UnknownTool, as_list,
 };
 
 /// The JSON Schema of each YAML file that this crate reads, by the file's name without `.yaml`.

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 
+use reach_policy::as_list;
 use reach_schemas::approval::{Approval, ApprovalRequest};
 use reach_schemas::{Event, Json, Object};
 use serde::{Deserialize, Serialize};
@@ -39,7 +40,7 @@ impl Bound {
     fn of(approved: &Value, schema: &Value) -> Self {
         let is_a_choice =
             ["enum", "const", "anyOf", "oneOf", "allOf", "$ref"].iter().any(|key| schema.get(key).is_some());
-        let kinds = schema["type"].as_array().map_or(std::slice::from_ref(&schema["type"]), Vec::as_slice);
+        let kinds = as_list(&schema["type"]);
         match (approved, number(approved)) {
             (Value::Object(fields), _) => Self::Fields(
                 fields

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use reach_schemas::Timestamp;
+use reach_schemas::root_cause;
 use serde_json::json;
 
 use super::checkpoints;
 use crate::Collector;
 use crate::audit::settings::CheckpointSettings;
-use crate::error::root_cause;
 
 const WEBHOOK_PATIENCE: Duration = Duration::from_secs(30);
 const RETRY_AFTER: Duration = Duration::from_secs(60);

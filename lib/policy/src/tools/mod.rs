@@ -184,7 +184,7 @@ impl Tool {
 }
 
 /// The items of a list, or any other value alone.
-pub(crate) fn as_list(value: &Value) -> &[Value] {
+pub fn as_list(value: &Value) -> &[Value] {
     value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
 }
 
