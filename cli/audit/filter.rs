@@ -1,6 +1,7 @@
 //! The filters of `/api/audit`, as flags.
 
 use reach_schemas::audit::AuditFilter;
+use reach_schemas::event::RecordedBy;
 use reach_schemas::{Effect, Status};
 
 #[derive(clap::Args)]
@@ -36,7 +37,10 @@ pub(crate) struct Filter {
     /// The name of the key that sent the record
     #[arg(long)]
     sender: Option<String>,
-    /// Who approved or rejected the call
+    /// router, for what a router decided and recorded; sender, for what other keys only claim
+    #[arg(long, value_name = "WHO")]
+    recorded_by: Option<RecordedBy>,
+    /// Who approved or rejected the call, as a router recorded it
     #[arg(long)]
     approver: Option<String>,
     /// A recorded value, such as 'args.amount>500' or 'result.id=R-9', with = != < <= > >= or ~ (contains)
@@ -63,14 +67,14 @@ impl From<Filter> for AuditFilter {
     fn from(flags: Filter) -> Self {
         #[rustfmt::skip]
         let Filter {
-            user, agent, tool, scene, policy, effect, status, session, trace, sender, approver, conditions, kind,
-            since, until, tz, q,
+            user, agent, tool, scene, policy, effect, status, session, trace, sender, recorded_by, approver,
+            conditions, kind, since, until, tz, q,
         } = flags;
         let conditions = (!conditions.is_empty()).then(|| conditions.join(" and "));
         #[rustfmt::skip]
         let filter = Self {
-            user, agent, tool, scene, policy, effect, status, session, trace, sender, approver, conditions, kind,
-            since, until, tz, q, ..Self::default()
+            user, agent, tool, scene, policy, effect, status, session, trace, sender, recorded_by, approver,
+            conditions, kind, since, until, tz, q, ..Self::default()
         };
         filter
     }

@@ -6,6 +6,7 @@ use jiff::tz::TimeZone;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::event::RecordedBy;
 use crate::{Effect, Event, Status, Timestamp};
 
 /// The query of `GET /api/audit`. Times are RFC 3339, a date, or a span such as `7d`.
@@ -42,7 +43,10 @@ pub struct AuditFilter {
     /// The name of the key that sent the record.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sender: Option<String>,
-    /// Who approved or rejected the call.
+    /// Whose word the record is: a router's, or only its sender's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recorded_by: Option<RecordedBy>,
+    /// Who approved or rejected the call, as a router recorded it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approver: Option<String>,
     /// Conditions on recorded values, joined by `and`, such as `args.amount>500`.
@@ -104,6 +108,12 @@ pub struct AuditPage {
 
 /// The field of an audit record that holds the deciding policy, as it was written at the time.
 pub const POLICY_TEXT_FIELD: &str = "policy_text";
+
+/// The field of an audit record that lists, as audit records, what other senders said of the same action.
+pub const CLAIMS_FIELD: &str = "claims";
+
+/// The field of an audit record, or of a step's `extra`, that holds an approval which no router recorded.
+pub const CLAIMED_APPROVAL_FIELD: &str = "claimed_approval";
 
 /// The reply of `GET /api/audit/counts`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -12,6 +12,14 @@ use crate::text::one_line;
 const DAY_FORMATS: [&str; 7] =
     ["%Y-%m-%d", "%Y/%m/%d", "%Y%m%d", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y"];
 
+/// How far a sender's clock may be ahead of the collector's before its events count as dated ahead.
+pub const MAX_CLOCK_SKEW: jiff::SignedDuration = jiff::SignedDuration::from_mins(5);
+
+/// Whether an event's own time lay in the future when it was received. Both are nanoseconds since 1970.
+pub fn is_dated_ahead(time: i64, received_at: i64) -> bool {
+    i128::from(time) - i128::from(received_at) > MAX_CLOCK_SKEW.as_nanos()
+}
+
 /// Text that is not a time.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{found:?} is not a time; write {expected}")]

@@ -18,7 +18,7 @@ const HOSTILE: &str = "=cmd|' /C calc'!A0 <script>alert(1)</script>'); DROP TABL
 /// A refund for a user, as a sender other than the router would record it.
 fn refund(id: &str, user: &str, amount: u64) -> Value {
     json!({
-        "trace_id": format!("tr_{id}"), "event_id": id, "time": "2027-03-15T10:00:00.123456789Z",
+        "trace_id": format!("tr_{id}"), "event_id": id, "time": "2026-03-15T10:00:00.123456789Z",
         "agent_id": "support-bot", "scene": "order_refund", "user_id": user, "session_id": format!("s_{id}"),
         "tool": "order.refund", "reach_policy": "small_refunds", "allowed": amount <= 500, "duration_ms": 12.5,
         "input_snapshot": {"order_id": format!("SO-{id}"), "amount": amount},

@@ -12,7 +12,7 @@ fn filters_find_exactly_their_records() {
     let server = Server::start();
     server.ingest(&[
         refund("a", "ann", 120),
-        with(refund("b", "ann", 900), json!({"status": "success", "time": "2027-03-31T20:00:00Z"})),
+        with(refund("b", "ann", 900), json!({"status": "success", "time": "2026-03-31T20:00:00Z"})),
         with(refund("c", HOSTILE, 500), json!({"approval": {"state": "approved", "approver": "lee"}})),
         json!({"trace_id": "tr_x", "event_id": "child", "tool": "search", "input_snapshot": {"words": "请帮我申请退款"}}),
         json!({"trace_id": "tr_x", "event_id": "root", "tool": "agent", "kind": "span", "user_id": "bob"}),
@@ -39,9 +39,9 @@ fn filters_find_exactly_their_records() {
         (&["--where", "args.card=123456789012345678901235"], &[]),
         (&["--q", "退款"], &["child"]),
         (&["--kind", "span"], &["root"]),
-        (&["--since", "2027-03-16", "--until", "2027-03-31", "--user", "ann"], &["b"]),
-        (&["--since", "2027-03-16", "--until", "2027-03-31", "--user", "ann", "--tz", "Asia/Shanghai"], &[]),
-        (&["--since", "2027-04-01", "--tool", "order.refund", "--tz", "+08:00"], &["b"]),
+        (&["--since", "2026-03-16", "--until", "2026-03-31", "--user", "ann"], &["b"]),
+        (&["--since", "2026-03-16", "--until", "2026-03-31", "--user", "ann", "--tz", "Asia/Shanghai"], &[]),
+        (&["--since", "2026-04-01", "--tool", "order.refund", "--tz", "+08:00"], &["b"]),
     ];
     for (filters, expected) in cases {
         assert_eq!(ids(&server, filters), expected, "{filters:?}");
@@ -57,7 +57,7 @@ fn filters_find_exactly_their_records() {
             .any(|group| group["values"] == json!(["bob", "unchecked"]))
     );
     let by_day = server.get("/api/audit/counts?group_by=day,args.amount&user=ann&tz=%2B08:00");
-    assert_eq!(by_day["groups"][1]["values"], json!(["2027-04-01", "900"]));
+    assert_eq!(by_day["groups"][1]["values"], json!(["2026-04-01", "900"]));
 
     for mistake in [["--where", "amount>5"], ["--tz", "Mars"], ["--group-by", "1); --"], ["--kind", "x"]] {
         server.reach(&[&["audit", "query"], &mistake[..]].concat()).exits(2);
@@ -184,13 +184,13 @@ fn a_users_pages_agree_with_their_total_however_many_traces_they_have() {
             with(trace(0), fields)
         };
         let others = [
-            action("began", "started", "2027-03-31T23:59:59Z"),
-            action("ended", "call", "2027-04-01T00:00:01Z"),
-            with(trace(1), json!({"event_id": "child", "tool": "look", "time": "2027-03-20T00:00:00Z"})),
+            action("began", "started", "2026-03-31T23:59:59Z"),
+            action("ended", "call", "2026-04-01T00:00:01Z"),
+            with(trace(1), json!({"event_id": "child", "tool": "look", "time": "2026-03-20T00:00:00Z"})),
         ];
         server.ingest(&Vec::from_iter(calls.chain(others)));
 
-        let march = format!("/api/audit?user={user}&until=2027-03-31&tz=UTC&limit={}", traces / 3);
+        let march = format!("/api/audit?user={user}&until=2026-03-31&tz=UTC&limit={}", traces / 3);
         let (mut page, mut seen) = (server.get(&march), Vec::new());
         loop {
             assert_eq!(page["total"], traces + 1);

@@ -9,7 +9,7 @@
 //! the hash, and so the leaf, as it was.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use reach_schemas::event::Receipt;
+use reach_schemas::event::{Receipt, RecordedBy};
 use reach_schemas::{Decision, Effect, Encoded, Event, EventKind, Status, Timestamp};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -200,6 +200,8 @@ impl Record {
             seq: self.seq,
             duration_ms: self.duration_ms,
             receipt: Some(Receipt {
+                recorded_by: RecordedBy::Router,
+                dated_ahead: false,
                 sender: self.sender,
                 received_at: self.received_at,
                 log: self.log,

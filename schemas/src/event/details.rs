@@ -150,11 +150,28 @@ pub struct Candidate {
     pub score: f32,
 }
 
+named_enum! {
+    /// Whose word an event is. The collector sets it from the sender's key, never from the event.
+    #[derive(Default)]
+    pub enum RecordedBy {
+        /// A key that may `route`, or the server's own gateway: the program that decided the call.
+        #[default]
+        Router = "router",
+        /// Any other key. What the event says of decisions and approvals is only that sender's claim.
+        Sender = "sender",
+        /// The collector itself.
+        Collector = "collector",
+    }
+}
+
 /// Where and when a collector stored an event.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Receipt {
     /// The name of the key that sent it. Every other field of the event is this sender's claim.
     pub sender: String,
+    /// Whose word it is. A file that does not say is taken at its word, like one with no receipts.
+    #[serde(default)]
+    pub recorded_by: RecordedBy,
     /// When the collector accepted it.
     #[schemars(with = "String")]
     pub received_at: Timestamp,
@@ -165,4 +182,7 @@ pub struct Receipt {
     /// Whether its payload was erased or has expired.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub erased: bool,
+    /// Whether its `time` was still in the future when it arrived. It is then ordered and filtered by `received_at`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub dated_ahead: bool,
 }

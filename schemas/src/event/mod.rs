@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::approval::Approval;
 use crate::{Decision, Effect, Encoded, Json, Status, Timestamp};
 pub(crate) use bounds::Content;
-pub use details::{Attempt, Candidate, Change, ChangeKind, Handling, LimitState, Receipt, Tokens};
+pub use details::{Attempt, Candidate, Change, ChangeKind, Handling, LimitState, Receipt, RecordedBy, Tokens};
 pub use read::EventError;
 
 named_enum! {
@@ -169,6 +169,19 @@ impl Event {
             time: Some(Timestamp::now()),
             event_id: Some(id.clone()),
             ..Self::new(format!("admin:{id}"), operation)
+        }
+    }
+
+    /// Whether this is only its sender's claim, and no router's record.
+    pub fn is_claim(&self) -> bool {
+        self.receipt.as_ref().is_some_and(|receipt| receipt.recorded_by == RecordedBy::Sender)
+    }
+
+    /// The time by which it is ordered and filtered: its own, unless it has none or is dated ahead.
+    pub fn listed_at(&self) -> Option<Timestamp> {
+        match &self.receipt {
+            Some(receipt) if receipt.dated_ahead || self.time.is_none() => Some(receipt.received_at),
+            _ => self.time,
         }
     }
 

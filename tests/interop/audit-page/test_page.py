@@ -19,7 +19,7 @@ LONG_NUMBER = 123456789012345678901234
 def send_events():
     call = {"agent_id": "support-bot", "tool": "order.refund", "reach_policy": "small_refunds"}
     events = [{**call, "trace_id": f"tr_{n}", "user_id": "bulk", "allowed": True} for n in range(120)]
-    hers = {**call, "trace_id": "tr_ann", "user_id": "ann", "time": "2027-03-31T20:00:00Z"}
+    hers = {**call, "trace_id": "tr_ann", "user_id": "ann", "time": "2026-03-31T20:00:00Z"}
     events += [
         {**hers, "event_id": "get", "tool": "order.get", "allowed": True, "output_snapshot": "请帮我申请退款"},
         {
@@ -75,7 +75,7 @@ def visit(page):
     page.go_forward()
     page.reload()
     expect(rows).to_have_count(2)
-    expect(rows.first).to_contain_text("2027-04-01, 04:00:00 GMT+8")
+    expect(rows.first).to_contain_text("2026-04-01, 04:00:00 GMT+8")
 
     rows.last.get_by_role("button").focus()
     keys.press("ArrowUp")
