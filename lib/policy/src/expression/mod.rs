@@ -3,11 +3,12 @@
 mod arithmetic;
 mod shortcut;
 mod strict;
+mod zones;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, LazyLock};
 
-use cel::common::ast::{EntryExpr, Expr, LiteralValue, operators};
+use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, operators};
 use cel::{Context, Env, ExecutionError, IdedExpr, RuntimeOptions, extensions};
 use reach_schemas::text::one_line;
 use reach_schemas::{Object, Timestamp};
@@ -23,7 +24,9 @@ const MAX_ITERATIONS: u64 = 100_000;
 static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut environment = Env::stdlib();
     environment.set_options(RuntimeOptions::default().with_max_iterations(MAX_ITERATIONS));
-    for extension in [extensions::strings, extensions::lists, strict::extension, arithmetic::extension] {
+    for extension in
+        [extensions::strings, extensions::lists, strict::extension, arithmetic::extension, zones::extension]
+    {
         let added = environment.add_extension(extension);
         debug_assert!(added.is_ok(), "the extensions are made for the standard library");
     }
@@ -53,8 +56,9 @@ impl Expression {
             }
             format!("this is not a CEL expression: {}", one_line(first, 160))
         })?;
-        let (tree, mut survey) = (program.expression().clone(), Survey::default());
+        let (mut tree, mut survey) = (program.expression().clone(), Survey::default());
         survey.visit(&tree.expr)?;
+        zones::apply(&mut tree);
         let Survey { reads, literals, .. } = survey;
         match reads.iter().filter_map(|path| path.first()).find(|name| !variables.contains(&name.as_str())) {
             Some(name) => Err(format!("unknown name `{name}`; {}", choices(name, variables.iter().copied()))),
@@ -162,6 +166,26 @@ impl Survey {
             Expr::Literal(_) | Expr::Ident(_) | Expr::Struct(_) | Expr::Unspecified => {}
         }
         Ok(())
+    }
+}
+
+/// Rewrites every call of a function or an operator in an expression, innermost first.
+fn for_each_call(expression: &mut IdedExpr, rewrite: fn(&mut CallExpr)) {
+    let visit = |part: &mut IdedExpr| for_each_call(part, rewrite);
+    match &mut expression.expr {
+        Expr::Call(call) => {
+            call.target.as_deref_mut().into_iter().chain(&mut call.args).for_each(visit);
+            rewrite(call);
+        }
+        Expr::Select(select) => visit(&mut select.operand),
+        Expr::List(list) => list.elements.iter_mut().for_each(visit),
+        Expr::Comprehension(each) => [&mut each.iter_range, &mut each.loop_step].into_iter().for_each(visit),
+        Expr::Map(map) => map.entries.iter_mut().for_each(|entry| {
+            if let EntryExpr::MapEntry(entry) = &mut entry.expr {
+                visit(&mut entry.value);
+            }
+        }),
+        Expr::Literal(_) | Expr::Ident(_) | Expr::Struct(_) | Expr::Unspecified => {}
     }
 }
 

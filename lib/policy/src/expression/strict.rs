@@ -3,7 +3,7 @@
 //! In plain CEL `"true" == true` and `null == "frozen"` are just false, so a wrongly typed fact would slip
 //! past a deny. Comparing with the literal `null` keeps its usual meaning.
 
-use cel::common::ast::{EntryExpr, Expr, LiteralValue, operators};
+use cel::common::ast::{Expr, LiteralValue, operators};
 use cel::common::types::{CelBool, DYN_TYPE, Kind};
 use cel::common::value::{CowVal, Val};
 use cel::{DeclarationError, Env, ExecutionError, IdedExpr};
@@ -42,31 +42,19 @@ fn among(value: &dyn Val, collection: &dyn Val) -> Option<bool> {
 
 /// Replaces the operators throughout an expression.
 pub(super) fn apply(expression: &mut IdedExpr) {
-    match &mut expression.expr {
-        Expr::Call(call) => {
-            let is_about_null = call.args.iter().any(|side| side.expr == Expr::Literal(LiteralValue::Null));
-            match call.func_name.as_str() {
-                operators::EQUALS if !is_about_null => call.func_name = EQUAL.into(),
-                operators::NOT_EQUALS if !is_about_null => call.func_name = UNEQUAL.into(),
-                operators::IN if !is_about_null => call.func_name = AMONG.into(),
-                // CEL appends to the list that a macro builds in place, if it finds its own `+` there.
-                _ if call.args.iter().any(|side| matches!(side.expr, Expr::List(_))) => {}
-                other => {
-                    if let Some(name) = super::arithmetic::replacement(other) {
-                        call.func_name = name.into();
-                    }
+    super::for_each_call(expression, |call| {
+        let is_about_null = call.args.iter().any(|side| side.expr == Expr::Literal(LiteralValue::Null));
+        match call.func_name.as_str() {
+            operators::EQUALS if !is_about_null => call.func_name = EQUAL.into(),
+            operators::NOT_EQUALS if !is_about_null => call.func_name = UNEQUAL.into(),
+            operators::IN if !is_about_null => call.func_name = AMONG.into(),
+            // CEL appends to the list that a macro builds in place, if it finds its own `+` there.
+            _ if call.args.iter().any(|side| matches!(side.expr, Expr::List(_))) => {}
+            other => {
+                if let Some(name) = super::arithmetic::replacement(other) {
+                    call.func_name = name.into();
                 }
             }
-            call.target.as_deref_mut().into_iter().chain(&mut call.args).for_each(apply);
         }
-        Expr::Select(select) => apply(&mut select.operand),
-        Expr::List(list) => list.elements.iter_mut().for_each(apply),
-        Expr::Comprehension(each) => [&mut each.iter_range, &mut each.loop_step].into_iter().for_each(apply),
-        Expr::Map(map) => map.entries.iter_mut().for_each(|entry| {
-            if let EntryExpr::MapEntry(entry) = &mut entry.expr {
-                apply(&mut entry.value);
-            }
-        }),
-        Expr::Literal(_) | Expr::Ident(_) | Expr::Struct(_) | Expr::Unspecified => {}
-    }
+    });
 }
