@@ -3,7 +3,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::text::one_line;
 use crate::{Json, Timestamp};
+
+const MAX_NAME_CHARS: usize = 200;
 
 named_enum! {
     /// Where a request for approval stands.
@@ -40,6 +43,36 @@ pub struct Approval {
     /// The earlier action whose approval was extended to this one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub extended_from: Option<String>,
+}
+
+impl Approval {
+    /// Where it stands and on whose word: `approved by sam`, or `covered by sam's approval of a_17`.
+    pub fn summary(&self) -> String {
+        let approver = self.approver.as_deref().map(|name| one_line(name, MAX_NAME_CHARS));
+        if let Some(action) = self.extended_from.as_deref().map(|action| one_line(action, MAX_NAME_CHARS)) {
+            let whose = approver.map_or("the".into(), |name| format!("{name}'s"));
+            return format!("covered by {whose} approval of {action}");
+        }
+        match (self.state, approver) {
+            (ApprovalState::Pending, _) => "awaiting approval".into(),
+            (ApprovalState::Expired, _) => "not approved in time".into(),
+            (state, Some(name)) => format!("{state} by {name}"),
+            (state, None) => format!("{state} (approver's name not kept)"),
+        }
+    }
+
+    /// Itself, unless it was extended from another call, in which case its approver never saw this one.
+    pub fn of_this_call(&self) -> Option<&Self> {
+        self.extended_from.is_none().then_some(self)
+    }
+
+    /// The summary, and the whole reason if that was written for this call.
+    pub fn with_reason(&self) -> String {
+        match self.of_this_call().and_then(|own| own.reason.as_deref()).filter(|reason| !reason.is_empty()) {
+            Some(reason) => format!("{}: {reason}", self.summary()),
+            None => self.summary(),
+        }
+    }
 }
 
 /// A call that waits for an approver.

@@ -1,5 +1,6 @@
 //! Audit queries, exports, verification, erasure and holds, and their replies.
 
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use jiff::tz::TimeZone;
@@ -7,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::event::RecordedBy;
+use crate::time::{describe_period, parse_zone};
 use crate::{Effect, Event, Status, Timestamp};
 
 /// The query of `GET /api/audit`. Times are RFC 3339, a date, or a span such as `7d`.
@@ -61,7 +63,7 @@ pub struct AuditFilter {
     /// Up to this time. A bare date includes that day.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub until: Option<String>,
-    /// The zone of bare dates and of the times in exports, such as `Asia/Shanghai` or `+08:00`. Default UTC.
+    /// The zone of bare dates and of the times in exports, such as `Asia/Shanghai` or `UTC+8`. Default UTC.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tz: Option<String>,
     /// A full-text search.
@@ -81,12 +83,12 @@ pub struct AuditFilter {
 impl AuditFilter {
     /// The zone that `tz` names.
     pub fn zone(&self) -> Result<TimeZone, String> {
-        let Some(name) = &self.tz else { return Ok(TimeZone::UTC) };
-        // In a URL, a plus sign that was not escaped arrives as a space.
-        let name = name.replace(' ', "+");
-        jiff::fmt::temporal::DateTimeParser::new()
-            .parse_time_zone(&name)
-            .map_err(|_| format!("{name:?} is not a time zone; write it like Asia/Shanghai, UTC or +08:00"))
+        self.tz.as_deref().map_or(Ok(TimeZone::UTC), parse_zone)
+    }
+
+    /// What `since` and `until` mean at the time `now`, in words. `None` if neither is given, or one is not a time.
+    pub fn period(&self, now: Timestamp) -> Option<String> {
+        describe_period(self.since.as_deref(), self.until.as_deref(), now, &self.zone().ok()?).ok()?
     }
 }
 
@@ -100,11 +102,29 @@ pub fn show_time(time: Timestamp, zone: &TimeZone) -> String {
 pub struct AuditPage {
     /// How many records match, exactly.
     pub total: u64,
-    /// This page of them, newest first. Each also has `effect`, and `policy_text` where that was recorded.
+    /// This page of them, newest first. Each also has `effect`, `in_words`, and `policy_text` where that was recorded.
     pub records: Vec<Event>,
     /// The cursor of the next page; null on the last.
     pub next: Option<String>,
+    /// What `since` and `until` were taken to mean.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub period: Option<String>,
+    /// If nothing matches, the likely causes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hints: Vec<Hint>,
 }
+
+/// A likely cause of a query's finding nothing.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Hint {
+    /// The cause, in a sentence or two.
+    pub message: String,
+    /// A change that finds records: the new value of each filter, or null to leave it out. Empty if none is known.
+    pub change: BTreeMap<String, Option<String>>,
+}
+
+/// The field of a record of `GET /api/audit`, or of a step's `extra`, that holds its [`Words`](crate::words::Words).
+pub const WORDS_FIELD: &str = "in_words";
 
 /// The field of an audit record that holds the deciding policy, as it was written at the time.
 pub const POLICY_TEXT_FIELD: &str = "policy_text";
@@ -172,6 +192,9 @@ pub struct Manifest {
     /// When it was made. Spans such as `7d` in the query count back from here.
     #[schemars(with = "String")]
     pub exported_at: Timestamp,
+    /// What the query's `since` and `until` were taken to mean.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub period: Option<String>,
     /// A signed note for each log, covering every record of the file.
     pub checkpoint: String,
 }
@@ -256,6 +279,57 @@ impl Verification {
         };
         format!("Verified: {} records are intact, as signed.{bare}", sum(|log| log.records))
     }
+
+    /// What the result proves, in one sentence, when the server checked itself.
+    pub fn meaning(&self) -> &'static str {
+        if self.ok {
+            "By the server's own check, no record was changed, added or lost since it was signed, erasure and \
+             expiry aside; that does not show that what a sender reported is true."
+        } else {
+            "The stored records are not the ones that the server signed, so answers from this log may be wrong or \
+             incomplete."
+        }
+    }
+
+    /// The finding that names the row of this record, if one does.
+    pub fn damage_to(&self, record: &Event) -> Option<&Finding> {
+        let receipt = record.receipt.as_ref()?;
+        self.findings.iter().find(|finding| {
+            let names_leaf = finding.leaves.as_ref().is_some_and(|leaves| leaves.contains(&receipt.leaf));
+            finding.kind != FindingKind::Gap && finding.log == receipt.log && names_leaf
+        })
+    }
+}
+
+/// The reply of `GET /api/audit/verification`: what the server knows of its checks of itself.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct LatestChecks {
+    /// The newest check that reached a result; null if none is known.
+    pub finished: Option<FinishedCheck>,
+    /// The newest attempt since then that reached none.
+    pub unfinished: Option<UnfinishedCheck>,
+}
+
+/// A check that reached a result.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct FinishedCheck {
+    /// When it ended.
+    #[schemars(with = "String")]
+    pub at: Timestamp,
+    /// What it found.
+    pub result: Verification,
+    /// What that proves, in one sentence.
+    pub meaning: String,
+}
+
+/// An attempt at a check that reached no result.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct UnfinishedCheck {
+    /// When it ended.
+    #[schemars(with = "String")]
+    pub at: Timestamp,
+    /// Why.
+    pub error: String,
 }
 
 /// Whose data an erasure or a hold is about.

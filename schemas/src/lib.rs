@@ -33,6 +33,7 @@ pub mod redact;
 pub mod text;
 pub mod time;
 pub mod traces;
+pub mod words;
 
 pub use action::{Action, Actor, Code, Outcome, Status};
 pub use chain::{Cause, Chain, Loop, LoopKind, Step, StepKind};

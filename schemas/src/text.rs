@@ -40,6 +40,16 @@ pub fn one_line(text: &str, max_chars: usize) -> String {
     line
 }
 
+/// One word of a POSIX shell, whatever it holds.
+pub fn shell_word(word: &str) -> String {
+    let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "_-./:".contains(letter);
+    if !word.is_empty() && word.chars().all(is_plain) {
+        return word.to_owned();
+    }
+    // Backslashes stand outside the quotes too, since fish reads them inside.
+    format!("'{}'", word.replace('\'', "'\"'\"'").replace('\\', "'\\\\'"))
+}
+
 /// serde's message without its position, which counts from the start of a record and not of the file.
 pub fn without_position(error: &serde_json::Error) -> String {
     let message = error.to_string();

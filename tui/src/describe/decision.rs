@@ -1,43 +1,44 @@
 //! Why a call was allowed or refused.
 
 use ratatui::text::{Line, Span};
-use reach_schemas::decision::{Check, Considered, PolicyTexts, Verdict};
+use reach_schemas::decision::{PolicyTexts, Verdict};
 use reach_schemas::event::{Handling, LimitState};
-use reach_schemas::{Decision, Effect};
-use serde_json::Value;
+use reach_schemas::words::{self, Phrase, Standing, Tone};
+use reach_schemas::{Decision, Effect, Step};
 
 use crate::format::preview;
 use crate::theme::{self, BAD, FAINT, GOOD, STRONG};
 
-const VALUE_CHARACTERS: usize = 300;
 const MAX_POLICY_LINES: usize = 200;
 const GAUGE_CELLS: usize = 10;
 
 /// The verdict and the winner's conditions; the policies that it beat; the nearest misses; the text of the
 /// policy that matters most.
 pub(crate) fn explanation(decision: &Decision, texts: Option<&PolicyTexts>) -> Vec<Line<'static>> {
-    let mut lines = vec![Line::from(verdict(decision))];
-    lines.extend(decision.reason.as_deref().map(|reason| Line::raw(format!("  {}", preview(reason, 2000)))));
-    if decision.checks.is_empty() {
-        lines.extend(decision.matched_conditions.iter().map(|(condition, wanted)| {
-            Line::from(vec![Span::styled("  ✓ ", GOOD), Span::raw(format!("{condition}: {}", value(wanted)))])
-        }));
+    explained(verdict(decision), decision, texts)
+}
+
+/// The same for a recorded step, whose verdict says what came of asking for approval.
+pub(crate) fn of_step(step: &Step, texts: Option<&PolicyTexts>) -> Vec<Line<'static>> {
+    let mut verdict = verdict(&step.decision);
+    if let (Effect::Approve, Some(first)) = (step.decision.effect, verdict.first_mut()) {
+        let Phrase { mut text, tone } = Standing::of_step(step).decision();
+        text.get_mut(..1).into_iter().for_each(str::make_ascii_uppercase);
+        *first = span(Phrase { text, tone });
+        first.style = first.style.bold();
     }
-    lines.extend(decision.checks.iter().map(check));
-    let mut nearest = None;
-    for other in &decision.considered {
-        let label = match other.verdict {
-            Verdict::Beaten => "Also matched",
-            Verdict::Overridden => "Set aside",
-            Verdict::Missed if nearest.is_some() => "Also missed",
-            Verdict::Missed => {
-                nearest = Some(&other.policy);
-                "Nearest miss"
-            }
-        };
-        lines.extend(considered(label, other));
-    }
-    let policy = decision.policy.as_ref().or(nearest);
+    explained(verdict, &step.decision, texts)
+}
+
+fn explained(
+    verdict: Vec<Span<'static>>,
+    decision: &Decision,
+    texts: Option<&PolicyTexts>,
+) -> Vec<Line<'static>> {
+    let mut lines = vec![Line::from(verdict)];
+    lines.extend(words::reasons(decision).into_iter().map(|line| line.into_iter().map(span).collect()));
+    let nearest = decision.considered.iter().find(|other| other.verdict == Verdict::Missed);
+    let policy = decision.policy.as_ref().or(nearest.map(|miss| &miss.policy));
     if let Some((name, text)) = policy.and_then(|name| texts?.get_key_value(name)) {
         lines.extend([
             Line::default(),
@@ -47,6 +48,19 @@ pub(crate) fn explanation(decision: &Decision, texts: Option<&PolicyTexts>) -> V
         lines.extend(text.lines().take(MAX_POLICY_LINES).map(quoted));
     }
     lines
+}
+
+fn span(phrase: Phrase) -> Span<'static> {
+    let style = match phrase.tone {
+        Tone::Plain => theme::PLAIN,
+        Tone::Quiet => FAINT,
+        Tone::Strong => STRONG,
+        Tone::Good => GOOD,
+        Tone::Wait => theme::WARN,
+        Tone::Bad => BAD,
+        Tone::Culprit => BAD.bold(),
+    };
+    Span::styled(phrase.text, style)
 }
 
 /// `Denied by freeze_refunds`.
@@ -90,40 +104,6 @@ pub(crate) fn guards(handling: &Handling) -> Vec<Line<'static>> {
     lines
 }
 
-fn considered(label: &str, other: &Considered) -> Vec<Line<'static>> {
-    let heading = vec![
-        Span::styled(format!("{label}: "), FAINT),
-        Span::styled(other.policy.clone(), STRONG),
-        Span::styled(format!(" ({})", other.effect), FAINT),
-    ];
-    let mut lines = vec![Line::from(heading)];
-    let failed = other.checks.iter().filter(|tested| !tested.passed);
-    if other.verdict == Verdict::Missed && failed.clone().next().is_some() {
-        lines.extend(failed.chain(other.checks.iter().filter(|tested| tested.passed)).map(check));
-    } else {
-        lines.extend(other.why.as_deref().map(|why| Line::raw(format!("  {}", preview(why, 2000)))));
-    }
-    lines
-}
-
-fn check(check: &Check) -> Line<'static> {
-    let (mark, seen_style) = if check.passed {
-        (Span::styled("  ✓ ", GOOD), theme::PLAIN)
-    } else {
-        (Span::styled("  ✗ ", BAD), BAD.bold())
-    };
-    let mut spans = vec![
-        mark,
-        Span::raw(check.condition.clone()),
-        Span::styled(": wanted ", FAINT),
-        Span::raw(value(&check.wanted)),
-        Span::styled(", saw ", FAINT),
-        Span::styled(value(&check.seen), seen_style),
-    ];
-    spans.extend(check.note.as_deref().map(|note| Span::styled(format!(" ({})", preview(note, 300)), FAINT)));
-    Line::from(spans)
-}
-
 fn limit(limit: &LimitState) -> Line<'static> {
     let (mark, style) = if limit.exceeded { ("✗", BAD) } else { ("✓", GOOD) };
     let filled = ((limit.used / limit.max * GAUGE_CELLS as f64).ceil() as usize).min(GAUGE_CELLS);
@@ -135,15 +115,4 @@ fn limit(limit: &LimitState) -> Line<'static> {
     ];
     spans.extend(limit.policy.as_ref().map(|policy| Span::styled(format!(" ({policy})"), FAINT)));
     Line::from(spans)
-}
-
-/// Text keeps its quotes where it could be taken for a number or a flag, since that is often the fault.
-fn value(value: &Value) -> String {
-    match value {
-        Value::Null => "nothing".into(),
-        Value::String(text) if !text.is_empty() && text.parse::<Value>().is_err() => {
-            preview(text, VALUE_CHARACTERS)
-        }
-        other => preview(&other.to_string(), VALUE_CHARACTERS),
-    }
 }

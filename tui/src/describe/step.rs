@@ -3,6 +3,7 @@
 use ratatui::text::Span;
 use reach_schemas::approval::Approval;
 use reach_schemas::decision::PolicyTexts;
+use reach_schemas::words::Standing;
 use reach_schemas::{Chain, Effect, Json, Status, Step, StepKind};
 
 use crate::format::{json_preview, preview};
@@ -10,6 +11,7 @@ use crate::theme;
 
 /// Less of a value than this tells the reader nothing.
 const MIN_CHARACTERS: usize = 12;
+const MAX_APPROVAL_CHARACTERS: usize = 2000;
 
 /// The step's name, its arguments and what came of it, in about `characters`. Long arguments give way to
 /// the outcome, and more so to a failure.
@@ -58,12 +60,12 @@ pub(crate) fn recorded(json: &Option<Json>) -> Option<&Json> {
 
 /// `approved by ana: checked the invoice`.
 pub(crate) fn approval(approval: &Approval) -> String {
-    let part = |lead: &str, text: &Option<String>| {
-        text.as_deref().map(|text| format!("{lead}{}", preview(text, 400))).unwrap_or_default()
-    };
-    let by = part(" by ", &approval.approver);
-    let extended = part(", extended from ", &approval.extended_from);
-    format!("{}{by}{extended}{}", approval.state, part(": ", &approval.reason))
+    preview(&approval.with_reason(), MAX_APPROVAL_CHARACTERS)
+}
+
+/// What senders say of the step that no router recorded, a sentence each.
+pub(crate) fn claims(step: &Step) -> impl Iterator<Item = String> {
+    Standing::of_step(step).claims().into_iter().map(|claim| preview(&claim, MAX_APPROVAL_CHARACTERS))
 }
 
 /// The model's words that led to a step: its own record of them, or else its turn's.

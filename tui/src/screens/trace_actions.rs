@@ -1,6 +1,7 @@
 //! What can be done with a trace, wherever it is selected.
 
 use reach_schemas::Step;
+use reach_schemas::text::shell_word;
 
 use super::diff::Diff;
 use crate::app::{Context, Purpose};
@@ -42,9 +43,10 @@ pub(super) fn act(action: Action, trace_id: &str, context: &mut Context) {
 
 /// The command that shows these traces, from the same source.
 pub(super) fn command(verb: &str, ids: &[&str], context: &Context) -> String {
-    let file = context.file.as_deref().map(|file| format!(" --file={}", quoted(file))).unwrap_or_default();
+    let file =
+        context.file.as_deref().map(|file| format!(" --file={}", shell_word(file))).unwrap_or_default();
     let guard = if ids.iter().any(|id| id.starts_with('-')) { " --" } else { "" };
-    let ids: Vec<String> = ids.iter().map(|id| quoted(id)).collect();
+    let ids: Vec<String> = ids.iter().map(|id| shell_word(id)).collect();
     format!("reach {verb}{file}{guard} {}", ids.join(" "))
 }
 
@@ -61,16 +63,7 @@ pub(super) fn check_command(step: &Step) -> String {
         ("payload", recorded(&step.args).map(|args| args.to_text().into_owned())),
         ("facts", facts.map(|input| reach_schemas::Json::of(&input.facts).to_string())),
     ];
-    let flags = flags.into_iter().filter_map(|(flag, value)| Some(format!(" --{flag}={}", quoted(&value?))));
+    let flags =
+        flags.into_iter().filter_map(|(flag, value)| Some(format!(" --{flag}={}", shell_word(&value?))));
     format!("reach check{}", flags.collect::<String>())
-}
-
-/// One word of a POSIX shell, whatever it holds.
-fn quoted(word: &str) -> String {
-    let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "_-./:".contains(letter);
-    if !word.is_empty() && word.chars().all(is_plain) {
-        return word.to_owned();
-    }
-    // Backslashes stand outside the quotes too, since fish reads them inside.
-    format!("'{}'", word.replace('\'', "'\"'\"'").replace('\\', "'\\\\'"))
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::tz::TimeZone;
 use ratatui::text::{Line, Span};
+use reach_schemas::approval::Approval;
 use reach_schemas::{Chain, Effect, Step};
 
 use super::{indented, left_out, plain};
@@ -118,12 +119,17 @@ fn steps(chain: &Chain) -> Vec<Line<'static>> {
                 line.extend(describe::step::headline(step, HEADLINE_CHARACTERS));
                 let policy =
                     step.decision.policy.as_ref().map(|policy| format!("{} {policy}", step.decision.effect));
+                let approval = step.approval.as_ref().map(Approval::summary);
                 let notes: Vec<String> =
-                    [policy, step.duration_ms.map(duration)].into_iter().flatten().collect();
+                    [policy, approval, step.duration_ms.map(duration)].into_iter().flatten().collect();
                 line.extend((!notes.is_empty()).then(|| Span::raw(format!("  [{}]", notes.join(", ")))));
                 line
             }
         });
+        if let Row::Step(index) = *row {
+            let claims = describe::step::claims(&chain.steps[index]);
+            lines.extend(claims.map(|claim| Line::raw(format!("{:digits$}   ! {claim}", ""))));
+        }
     }
     lines
 }
@@ -152,7 +158,7 @@ fn details(chain: &Chain, step: &Step) -> Vec<Line<'static>> {
         Effect::Unchecked => {}
         Effect::Allow => why.push(Line::from(describe::decision::verdict(&step.decision))),
         Effect::Approve | Effect::Deny => {
-            why = describe::decision::explanation(&step.decision, describe::step::policies(chain, step))
+            why = describe::decision::of_step(step, describe::step::policies(chain, step))
         }
     }
     why.extend(step.handling.iter().flat_map(describe::decision::guards));

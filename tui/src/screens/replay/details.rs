@@ -24,6 +24,7 @@ pub(super) fn write_step(document: &mut Document<'_>, tree: &Tree, step: &Step, 
     document.lines(
         step.warnings.iter().map(|warning| Line::styled(format!("! {}", preview(warning, 2000)), WARN)),
     );
+    document.lines(describe::step::claims(step).map(|claim| Line::styled(format!("! {claim}"), WARN)));
     if step.deferred {
         document.line(Line::styled("Loading the arguments and the result…", FAINT));
     }
@@ -68,8 +69,7 @@ pub(super) fn write_why(document: &mut Document<'_>, tree: &Tree, step: &Step, r
     if let Some(rules) = rules.filter(|_| !step.deferred) {
         write_what_if(document, step, rules);
     }
-    document
-        .lines(describe::decision::explanation(&step.decision, describe::step::policies(&tree.chain, step)));
+    document.lines(describe::decision::of_step(step, describe::step::policies(&tree.chain, step)));
     document.lines(step.handling.iter().flat_map(describe::decision::guards));
     if let Some(input) = &step.decision.input {
         document.line(Line::default());
