@@ -8,7 +8,7 @@ use futures_util::TryStreamExt;
 use reach_schemas::audit::ExportFormat;
 use sha2::{Digest, Sha256};
 
-use super::{Destination, Filter};
+use super::{Destination, Filter, notes};
 use crate::shared::output::counted;
 use crate::shared::{self, output, progress};
 
@@ -35,9 +35,10 @@ pub(super) async fn run(
         );
     }
 
+    let (client, filter) = (shared::client()?, filter.into());
     // The server finishes the file before it sends any of it.
     let waiting = progress::spinner("The server is writing the export");
-    let (manifest, chunks) = shared::client()?.audit_export(&filter.into(), format).await?;
+    let (manifest, chunks) = client.audit_export(&filter, format).await?;
     drop(waiting);
     let bar = progress::bytes(manifest.bytes);
     let mut chunks = std::pin::pin!(chunks);
@@ -55,15 +56,20 @@ pub(super) async fn run(
     destination.finish()?;
 
     let text = serde_json::to_string_pretty(&manifest)? + "\n";
+    // With a pipe, standard error holds the manifest alone, and that states the period.
     let Some(file) = file else { return Ok(io::stderr().write_all(text.as_bytes())?) };
     let manifest_file = file.with_added_extension("manifest.json");
     Destination::write_whole(Some(&manifest_file), text.as_bytes())?;
+    output::period(manifest.period.as_deref());
     note!(
         "Wrote {} to {}, and {}",
         counted(manifest.count, "record", "records"),
         file.display(),
         manifest_file.display()
     );
+    if manifest.count == 0 {
+        notes::why_empty(&client, &filter).await;
+    }
     if json {
         output::json(&manifest)?;
     }

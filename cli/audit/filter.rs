@@ -55,7 +55,7 @@ pub(crate) struct Filter {
     /// The same; a date includes that day
     #[arg(long, value_name = "TIME")]
     until: Option<String>,
-    /// The zone of dates and of the times shown, such as Asia/Shanghai or +08:00 [default: UTC]
+    /// The zone of dates and of the times shown, such as Asia/Shanghai or UTC+8 [default: UTC]
     #[arg(long, value_name = "ZONE", allow_hyphen_values = true)]
     tz: Option<String>,
     /// Words to search for

@@ -5,6 +5,7 @@ mod erase;
 mod export;
 mod filter;
 mod hold;
+mod notes;
 pub(crate) mod proof;
 mod query;
 
@@ -97,6 +98,7 @@ pub(crate) async fn run(Command::Audit(command): Command) -> anyhow::Result<Exit
         Audit::Export { filter, format, output, json } => export::run(filter, format, output, json).await?,
         Audit::Report { filter, output, json } => {
             let (client, filter) = (shared::client()?, filter.into());
+            notes::period(&filter);
             let waiting = progress::spinner("The server is writing the report");
             let report = if json {
                 format!("{}\n", client.audit_report_json(&filter).await?)

@@ -9,7 +9,7 @@ use reach_ledger::{Bundle, PublicKey, SignedCheckpoint, Verifier};
 use reach_schemas::audit::{AuditFilter, LogHeads, Verification};
 use reach_schemas::text::visible;
 
-use super::{Destination, Filter};
+use super::{Destination, Filter, notes};
 use crate::shared::input::{read_text, read_text_within};
 use crate::shared::{self, Exit, output, progress};
 
@@ -111,6 +111,7 @@ pub(super) async fn run_prove(arguments: ProveArguments) -> anyhow::Result<()> {
     }
     let earlier = read_checkpoints(&arguments.checkpoints)?;
     let earlier: Vec<_> = earlier.iter().map(SignedCheckpoint::claimed).collect();
+    notes::period(&filter);
     let bundle: Bundle = shared::client()?.audit_bundle(&filter, &earlier).await?;
     Destination::write_whole(
         arguments.output.as_deref(),

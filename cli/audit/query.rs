@@ -1,11 +1,12 @@
 //! `reach audit query`.
 
 use jiff::tz::TimeZone;
-use reach_schemas::Event;
 use reach_schemas::audit::{AuditCounts, AuditFilter, POLICY_TEXT_FIELD, show_time};
 use reach_schemas::text::{one_line, visible};
+use reach_schemas::words::Words;
+use reach_schemas::{Effect, Event};
 
-use super::Filter;
+use super::{Filter, notes};
 use crate::shared::{self, output};
 
 /// The most of one value that the text form shows; `--json` has all of it.
@@ -34,9 +35,13 @@ pub(super) async fn run(
 ) -> anyhow::Result<()> {
     let client = shared::client()?;
     let filter = AuditFilter { limit, cursor, ..filter.into() };
+    notes::period(&filter);
     if !group_by.is_empty() {
-        let counts =
-            client.audit_counts(&AuditFilter { group_by: Some(group_by.join(",")), ..filter }).await?;
+        let grouped = AuditFilter { group_by: Some(group_by.join(",")), ..filter.clone() };
+        let counts = client.audit_counts(&grouped).await?;
+        if counts.total == 0 {
+            notes::why_empty(&client, &filter).await;
+        }
         return Ok(if json { output::json(&counts) } else { print_counts(counts) }?);
     }
     let page = client.audit(&filter).await?;
@@ -48,6 +53,7 @@ pub(super) async fn run(
         print_record(record, &zone)?;
     }
     outln!("{} of {} records", page.records.len(), page.total)?;
+    notes::hints(&page.hints);
     if let Some(next) = page.next {
         note!("For the next page, add --cursor {next}");
     }
@@ -76,19 +82,24 @@ fn print_record(record: &Event, zone: &TimeZone) -> std::io::Result<()> {
     let outcome = words(&[("", Some(record.effective_status().as_str())), (": ", code)]).unwrap_or_default();
     outln!("{time}  {}  {}", one_line(&record.tool, 80), one_line(&outcome, 80))?;
 
-    let approval = record.approval.as_ref().and_then(|approval| approval.decode()).and_then(|approval| {
-        let state = Some(approval.state.as_str());
-        words(&[("", state), (" by ", approval.approver.as_deref()), (": ", approval.reason.as_deref())])
-    });
+    let in_words = Words::of_record(record, zone);
+    let link = if record.effect() == Effect::Approve || record.is_claim() { " under " } else { " by " };
+    // What an allowed call's conditions were is in its rule.
+    let why = in_words.why.iter().filter(|_| record.effect() == Effect::Deny);
+    let why = why.map(|line| line.iter().map(|phrase| phrase.text.as_str()).collect::<String>());
+    let paragraph = |lines: Vec<String>| Some(lines.join("\n")).filter(|text| !text.is_empty());
     let who =
         [("", &record.agent_id), (" as ", &record.role), (" for ", &record.user_id), (" in ", &record.scene)];
     let text = |json: Option<&reach_schemas::Json>| json.map(|json| json.to_text().into_owned());
     let lines = [
+        ("time", in_words.dated_ahead),
         ("who", words(&who.map(|(before, part)| (before, part.as_deref())))),
         ("arguments", text(record.input_snapshot.as_ref())),
-        ("decision", words(&[("", Some(record.effect().as_str())), (" by ", record.policy().as_deref())])),
+        ("decision", words(&[("", Some(&in_words.decision.text)), (link, record.policy().as_deref())])),
+        ("why", paragraph(why.collect())),
         ("rule", text(record.extra.get(POLICY_TEXT_FIELD))),
-        ("approval", approval),
+        ("approval", in_words.approval),
+        ("claims", paragraph(in_words.claims)),
         ("result", text(record.output_snapshot.as_ref())),
         ("error", record.error.clone()),
         ("model said", record.model_output.clone()),
@@ -103,7 +114,8 @@ fn print_record(record: &Event, zone: &TimeZone) -> std::io::Result<()> {
         let Some(value) = value else { continue };
         // A rule is YAML, whose comments would swallow what follows them on one line.
         let shown: Vec<_> = match label {
-            "rule" => value.lines().map(|line| visible(line).into_owned()).collect(),
+            "rule" | "why" | "claims" => value.lines().map(|line| visible(line).into_owned()).collect(),
+            "approval" => vec![one_line(&value, usize::MAX)],
             _ => vec![one_line(&value, MAX_SHOWN_CHARS)],
         };
         outln!("  {label:<11}{}", shown.join(&format!("\n{:13}", "")))?;

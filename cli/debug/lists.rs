@@ -2,9 +2,11 @@
 
 use std::num::NonZeroU32;
 
-use reach_schemas::Status;
+use jiff::tz::TimeZone;
 use reach_schemas::text::visible;
+use reach_schemas::time::describe_period;
 use reach_schemas::traces::{SearchQuery, TraceFilter};
+use reach_schemas::{Status, Timestamp};
 use reach_tui::text;
 
 use super::Origin;
@@ -70,8 +72,19 @@ struct Page {
     json: bool,
 }
 
+impl Page {
+    /// A time that cannot be read is left for the query to report.
+    fn note_period(&self) {
+        let (since, until) = (self.since.as_deref(), self.until.as_deref());
+        output::period(
+            describe_period(since, until, Timestamp::now(), &TimeZone::UTC).ok().flatten().as_deref(),
+        );
+    }
+}
+
 pub(super) async fn traces(args: TracesArgs) -> anyhow::Result<Exit> {
     let TracesArgs { status, looping, agent, user, session, scene, tool, policy, page } = args;
+    page.note_period();
     let Page { since, until, limit, cursor, from, json } = page;
     let filter = TraceFilter {
         status,
@@ -103,6 +116,7 @@ pub(super) async fn traces(args: TracesArgs) -> anyhow::Result<Exit> {
 }
 
 pub(super) async fn search(args: SearchArgs) -> anyhow::Result<Exit> {
+    args.page.note_period();
     let Page { since, until, limit, cursor, from, json } = args.page;
     let query = SearchQuery { q: args.words.join(" "), since, until, limit: Some(limit.get()), cursor };
     let found = from.open()?.search(query).await?;

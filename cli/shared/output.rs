@@ -61,3 +61,10 @@ pub(crate) fn counted(count: impl TryInto<u64>, one: &str, many: &str) -> String
     let count = count.try_into().unwrap_or(u64::MAX);
     format!("{count} {}", if count == 1 { one } else { many })
 }
+
+/// Says what `--since` and `--until` were taken to mean, if either was given.
+pub(crate) fn period(in_words: Option<&str>) {
+    if let Some(period) = in_words {
+        note!("Period: {period}");
+    }
+}

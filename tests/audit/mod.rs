@@ -2,9 +2,13 @@
 
 mod erasure;
 mod export;
+mod hints;
+mod periods;
 mod query;
+mod report;
 mod retention;
 mod verify;
+mod wording;
 
 use std::path::{Path, PathBuf};
 

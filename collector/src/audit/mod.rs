@@ -1,6 +1,8 @@
 //! Audit: queries, exports, reports, proofs, erasure and expiry.
 
+mod checks;
 mod export;
+mod hints;
 mod openapi;
 mod page;
 mod proof;

@@ -1,12 +1,12 @@
 //! The audit routes, for `/openapi.json`.
 
-use reach_schemas::Chain;
 use reach_schemas::audit::{
     AuditCounts, AuditFilter, AuditPage, ErasureReceipt, ErasureRequest, Hold, HoldList, HoldRequest,
-    LogHeads, Verification,
+    LatestChecks, LogHeads, Verification,
 };
 use reach_schemas::keys::Permission::{Admin, Audit};
 use reach_schemas::openapi::OpenApi;
+use reach_schemas::{Chain, Step};
 use serde_json::Value;
 
 pub(crate) fn describe(api: &mut OpenApi) {
@@ -16,6 +16,8 @@ pub(crate) fn describe(api: &mut OpenApi) {
     route.query::<AuditFilter>().reply::<AuditCounts>(200, "The groups.").add();
     let route = api.route("GET", "/api/audit/chain", "The whole run that `trace` names").needs(Audit);
     route.query::<AuditFilter>().reply::<Chain>(200, "Its steps.").add();
+    let route = api.route("GET", "/api/audit/chain/{index}", "One step of that run").needs(Audit);
+    route.query::<AuditFilter>().reply::<Step>(200, "The step, with its payloads.").add();
     let route =
         api.route("GET", "/api/audit/export/{format}", "Export as csv, jsonl, xlsx or parquet").needs(Audit);
     route.query::<AuditFilter>().reply_as("*/*", "The file. `Reach-Manifest` holds its manifest.").add();
@@ -30,6 +32,9 @@ pub(crate) fn describe(api: &mut OpenApi) {
     route.reply_as("application/octet-stream", "Every row, hash and checkpoint.").add();
     let route = api.route("POST", "/api/audit/verification", "Have the server verify its logs").needs(Audit);
     route.reply::<Verification>(200, "The verdict.").add();
+    let route =
+        api.route("GET", "/api/audit/verification", "The server's newest check of itself").needs(Audit);
+    route.reply::<LatestChecks>(200, "Its result and its time.").add();
     let route =
         api.route("POST", "/api/audit/bundle", "Prove records, and that the log extends these checkpoints");
     route.needs(Audit).query::<AuditFilter>().body::<Vec<Value>>().reply::<Value>(200, "The bundle.").add();

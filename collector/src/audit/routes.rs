@@ -15,9 +15,11 @@ use reach_keys::{ApiError, ApiJson, ApiPath, ApiQuery, Authorized, Keys};
 use reach_ledger::Checkpoint;
 use reach_schemas::audit::{
     AuditCounts, AuditFilter, AuditPage, ErasureReceipt, ErasureRequest, ExportFormat, Hold, HoldList,
-    HoldRequest, LogHead, LogHeads, MANIFEST_HEADER, Verification,
+    HoldRequest, LatestChecks, LogHead, LogHeads, MANIFEST_HEADER, Verification, WORDS_FIELD,
 };
 use reach_schemas::keys::Permission;
+use reach_schemas::words::Words;
+use reach_schemas::{Step, Timestamp};
 use serde_json::json;
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::io::ReaderStream;
@@ -26,7 +28,7 @@ use super::proof::{bundle, checkpoints, evidence};
 use super::query::{self, Selection};
 use super::removal::tombstones::{self, Erased};
 use super::removal::{apply, erasure, holds};
-use super::{export, page, reads, report};
+use super::{checks, export, hints, page, reads, report};
 use crate::Collector;
 
 type Shared = State<Arc<Collector>>;
@@ -38,12 +40,13 @@ pub(crate) fn routes(keys: &Keys) -> Router<Arc<Collector>> {
         .route("/api/audit", get(records))
         .route("/api/audit/counts", get(counts))
         .route("/api/audit/chain", get(chain))
+        .route("/api/audit/chain/{index}", get(step))
         .route("/api/audit/export/{format}", get(export))
         .route("/api/audit/report", get(report::as_page))
         .route("/api/audit/report.json", get(report::as_json))
         .route("/api/audit/checkpoints", get(heads))
         .route("/api/audit/evidence", get(evidence))
-        .route("/api/audit/verification", post(verification))
+        .route("/api/audit/verification", get(latest_checks).post(verification))
         .route("/api/audit/bundle", post(bundle))
         .route("/api/audit/holds", get(list_holds));
     let for_admins = Router::new()
@@ -66,7 +69,16 @@ async fn records(
     if filter.group_by.is_some() {
         return Err(ApiError::bad_request("`group_by` is for /api/audit/counts"));
     }
-    let page = query::page(&collector, filter.clone()).await?;
+    let mut page = query::page(&collector, filter.clone()).await?;
+    let zone = filter.zone().map_err(ApiError::bad_request)?;
+    for record in &mut page.records {
+        let words = reach_schemas::Json::of(&Words::of_record(record, &zone));
+        record.extra.insert(WORDS_FIELD.into(), words);
+    }
+    page.period = filter.period(Timestamp::now());
+    if page.total == 0 {
+        page.hints = hints::why_empty(&collector, &filter).await;
+    }
     let reply = json!({"total": page.total, "returned": page.records.len()});
     reads::record(&collector, &key, "query", &filter, page.total, reply).await?;
     Ok(Json(page))
@@ -92,6 +104,20 @@ async fn chain(
     let steps = chain.steps.len() as u64;
     reads::record(&collector, &key, "chain", &filter, steps, json!({"steps": steps})).await?;
     Ok(Json(chain))
+}
+
+async fn step(
+    State(collector): Shared,
+    Extension(key): Authorized,
+    ApiPath(index): ApiPath<usize>,
+    ApiQuery(filter): Filter,
+) -> Reply<Step> {
+    let trace = filter.trace.as_deref().ok_or_else(|| ApiError::bad_request("give `trace`"))?;
+    let mut step = crate::traces::whole_step(&collector, trace, index).await?;
+    let words = Words::of_step(&step, &filter.zone().map_err(ApiError::bad_request)?);
+    step.extra.insert(WORDS_FIELD.into(), reach_schemas::Json::of(&words));
+    reads::record(&collector, &key, "chain", &filter, 1, json!({"step": index})).await?;
+    Ok(Json(step))
 }
 
 async fn export(
@@ -132,10 +158,11 @@ async fn evidence(State(collector): Shared, Extension(key): Authorized) -> Resul
 }
 
 async fn verification(State(collector): Shared, Extension(key): Authorized) -> Reply<Verification> {
-    let verification = evidence::verify(&collector).await?;
-    let reply = json!({"checked_by": "server", "ok": verification.ok});
-    reads::record(&collector, &key, "verify", &AuditFilter::default(), 0, reply).await?;
-    Ok(Json(verification))
+    checks::verify(&collector, &key).await.map(Json)
+}
+
+async fn latest_checks(State(collector): Shared) -> Reply<LatestChecks> {
+    checks::latest(&collector).await.map(Json)
 }
 
 async fn bundle(

@@ -30,7 +30,7 @@ use reach_schemas::{Chain, Step};
 use tokio::sync::watch;
 
 pub(crate) use follower::start;
-pub(crate) use open::chain;
+pub(crate) use open::{chain, whole_step};
 pub(crate) use params::{bad_cursor, microseconds, page_size};
 pub(crate) use settle::{patiently, settle, settle_here};
 pub(crate) use summarise::{expire, refresh};

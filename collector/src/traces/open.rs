@@ -13,7 +13,7 @@ use futures_util::stream::try_unfold;
 use parking_lot::Mutex;
 use reach_keys::{ApiPath, ApiQuery};
 use reach_schemas::text::one_line;
-use reach_schemas::{Chain, Event};
+use reach_schemas::{Chain, Event, Step};
 use serde::Deserialize;
 use tokio::sync::Semaphore;
 
@@ -79,10 +79,15 @@ pub(super) async fn step(
     ApiPath((id, index)): ApiPath<(String, usize)>,
     ApiQuery(query): ApiQuery<InQuery>,
 ) -> Result<Response, ApiError> {
-    let loaded = load(&collector, &query.id.unwrap_or(id)).await?;
+    Ok(axum::Json(whole_step(&collector, &query.id.unwrap_or(id), index).await?).into_response())
+}
+
+/// One step with its payloads, which the chain of a large trace leaves out.
+pub(crate) async fn whole_step(collector: &Arc<Collector>, id: &str, index: usize) -> Result<Step, ApiError> {
+    let loaded = load(collector, id).await?;
     let steps = &loaded.chain.steps;
     let missing = || ApiError::not_found(format!("the trace has {} steps, numbered from 0", steps.len()));
-    Ok(axum::Json(steps.get(index).ok_or_else(missing)?).into_response())
+    steps.get(index).cloned().ok_or_else(missing)
 }
 
 /// Streams any number of events. A failure midway breaks the reply, so that it never looks complete.

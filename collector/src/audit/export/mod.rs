@@ -45,7 +45,8 @@ pub(super) async fn export(
     let (file, (bytes, sha256)) = hashed.map_err(cannot_write)?;
     let checkpoint = checkpoints::heads(collector).await?.notes();
     let query = AuditFilter { limit: None, cursor: None, ..selection.filter.clone() };
-    Ok((file, Manifest { query, format, count, bytes, sha256, exported_at: selection.frozen_at, checkpoint }))
+    let (exported_at, period) = (selection.frozen_at, query.period(selection.frozen_at));
+    Ok((file, Manifest { query, format, count, bytes, sha256, exported_at, period, checkpoint }))
 }
 
 /// Feeds a blocking writer from ClickHouse, a batch at a time.

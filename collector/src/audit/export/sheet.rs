@@ -6,8 +6,10 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use jiff::tz::TimeZone;
+use reach_schemas::approval::Approval;
 use reach_schemas::audit::{POLICY_TEXT_FIELD, show_time};
 use reach_schemas::text::cut;
+use reach_schemas::words::{Standing, dated_ahead};
 use reach_schemas::{Event, Json};
 use rust_xlsxwriter::{Format, Workbook, XlsxError};
 
@@ -17,12 +19,12 @@ const MAX_SHEET_ROWS: usize = 1_048_575;
 
 /// Each column's name, and its width in a workbook.
 #[rustfmt::skip]
-const COLUMNS: [(&str, u8); 28] = [
+const COLUMNS: [(&str, u8); 31] = [
     ("time", 29), ("agent_id", 16), ("role", 12), ("user_id", 22), ("session_id", 14), ("scene", 16), ("tool", 20),
     ("args", 45), ("effect", 10), ("policy", 18), (POLICY_TEXT_FIELD, 30), ("approval", 10), ("approver", 14),
     ("approval_reason", 20), ("status", 9), ("code", 17), ("result", 45), ("error", 30), ("model_output", 40),
     ("replay_of", 12), ("duration_ms", 12), ("kind", 8), ("trace_id", 20), ("action_id", 20), ("event_id", 20),
-    ("sender", 16), ("receipt", 24), ("payload", 10),
+    ("sender", 16), ("receipt", 24), ("payload", 10), ("recorded_by", 12), ("claims", 45), ("dated_ahead", 30),
 ];
 
 enum Cell<'a> {
@@ -35,7 +37,13 @@ fn cells<'a>(record: &'a Event, zone: &TimeZone) -> [Cell<'a>; COLUMNS.len()] {
     let json = |json: Option<&'a Json>| Cell::Text(json.map(Json::to_text).unwrap_or_default());
     let owned = |text: Option<String>| Cell::Text(text.unwrap_or_default().into());
     let receipt = record.receipt.as_ref();
-    let approval = record.approval.as_ref().and_then(|approval| approval.decode());
+    let standing = Standing::of_record(record);
+    // Nobody saw a call that is covered by another's approval, so it has no approver and no reason of its own.
+    let own_approval = standing.approval.as_ref().and_then(Approval::of_this_call);
+    let approval = match own_approval {
+        Some(approval) => Some(approval.state.to_string()),
+        None => standing.approval_in_words(),
+    };
     [
         owned(record.time.or(receipt.map(|receipt| receipt.received_at)).map(|time| show_time(time, zone))),
         text(&record.agent_id),
@@ -48,9 +56,9 @@ fn cells<'a>(record: &'a Event, zone: &TimeZone) -> [Cell<'a>; COLUMNS.len()] {
         json(record.extra.get("effect")),
         text(&record.reach_policy),
         json(record.extra.get(POLICY_TEXT_FIELD)),
-        owned(approval.as_ref().map(|approval| approval.state.to_string())),
-        owned(approval.as_ref().and_then(|approval| approval.approver.clone())),
-        owned(approval.and_then(|approval| approval.reason)),
+        owned(approval),
+        owned(own_approval.and_then(|approval| approval.approver.clone())),
+        owned(own_approval.and_then(|approval| approval.reason.clone())),
         Cell::Text(record.status.unwrap_or_default().as_str().into()),
         text(&record.code),
         json(record.output_snapshot.as_ref()),
@@ -65,6 +73,9 @@ fn cells<'a>(record: &'a Event, zone: &TimeZone) -> [Cell<'a>; COLUMNS.len()] {
         owned(receipt.map(|receipt| receipt.sender.clone())),
         owned(receipt.map(|receipt| format!("{} leaf {}", receipt.log, receipt.leaf))),
         Cell::Text(if receipt.is_some_and(|receipt| receipt.erased) { "removed" } else { "kept" }.into()),
+        owned(receipt.map(|receipt| receipt.recorded_by.to_string())),
+        owned(Some(standing.claims().join("\n"))),
+        owned(dated_ahead(record, zone)),
     ]
 }
 

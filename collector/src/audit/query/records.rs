@@ -69,7 +69,7 @@ pub(crate) async fn page(collector: &Arc<Collector>, filter: AuditFilter) -> Res
     };
     let next =
         records.last().filter(|_| has_more).and_then(|last| Cursor::after(last, selection.frozen_at, total));
-    Ok(AuditPage { total, records, next })
+    Ok(AuditPage { total, records, next, ..AuditPage::default() })
 }
 
 /// Up to `limit` records, newest first, and whether there are more.

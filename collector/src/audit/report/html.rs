@@ -1,20 +1,21 @@
-//! The report as HTML. `maud` escapes every value; only the style sheet goes in as it is.
+//! The report as HTML. `maud` escapes every value; only the style sheets go in as they are.
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use reach_schemas::audit::{AuditFilter, show_time};
-use reach_schemas::decision::PolicySetRecord;
-use reach_schemas::text::one_line;
-use reach_schemas::{Event, Json};
+use reach_schemas::audit::AuditFilter;
+use reach_schemas::text::{one_line, visible};
+use reach_schemas::time::show_clock_time;
+use reach_schemas::words::dated_ahead;
+use reach_schemas::{Event, Json, Object};
+use similar::ChangeTag;
 
+use super::cells::{self, Column};
 use super::{Counts, Listing, Report, Tally, Verdict};
 use crate::audit::page::STYLE;
 
-const MAX_CELL_CHARS: usize = 160;
+const REPORT_STYLE: &str = include_str!("report.css");
+const MAX_NAME_CHARS: usize = 160;
 
 pub(super) fn page(report: &Report) -> Markup {
-    let total = &report.total;
-    let time = |time| show_time(time, &report.zone);
-    let others = Json::of(&AuditFilter { since: None, until: None, tz: None, ..report.filter.clone() });
     html! {
         (DOCTYPE)
         html lang="en" {
@@ -23,36 +24,61 @@ pub(super) fn page(report: &Report) -> Markup {
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
                 title { "Audit report · Agent-Reach" }
-                style { (PreEscaped(STYLE)) }
+                style { (PreEscaped(STYLE)) (PreEscaped(REPORT_STYLE)) }
             }
             body {
-                header { h1 { "Agent-Reach " span { "audit report" } } span.quiet { "Made " (time(report.made_at)) } }
-                main.report {
-                    section.card {
-                        h2 {
-                            "From " (report.since.map_or("the first record".into(), time))
-                            " to " (report.until.map_or("now".into(), time))
-                        }
-                        @if others.get() != "{}" { p { "Only the actions that match " code { (others) } } }
-                        div.totals {
-                            div { b { (total.actions) } "actions" }
-                            @for (count, colour, name) in fates(total) { div { b class=(colour) { (count) } (name) } }
-                        }
-                    }
+                header {
+                    h1 { "Agent-Reach " span { "audit report" } }
+                    span.quiet { "Made " (show_clock_time(report.made_at, &report.zone)) }
+                }
+                main {
+                    (summary(report))
                     (verification(report))
+                    @if let (Some(events), Some(kind)) = (&report.events, &report.filter.kind) {
+                        (listing(report, &format!("Events of kind: {kind}"), events, cells::EVENT))
+                    }
                     (chart("Activity over time", "Period", &report.over_time))
                     (chart("Activity by agent", "Agent", &report.by_agent))
                     (chart("Activity by tool", "Tool", &report.by_tool))
                     (chart("Activity by policy", "Policy", &report.by_policy))
-                    (listing(report, "Denials", &report.denials, ["Agent", "For user", "Tool", "Arguments", "Why"], denial))
-                    (listing(
-                        report, "Dangerous calls and approvals", &report.dangerous,
-                        ["Agent", "For user", "Tool", "Arguments", "Approval", "Result"], dangerous_call,
-                    ))
-                    (listing(report, "Changes to policies, keys and records", &report.changes, ["By", "What", "Details"], change))
+                    (listing(report, "Denials", &report.denials, cells::DENIAL))
+                    (listing(report, "Dangerous calls and approvals", &report.dangerous, cells::DANGEROUS_CALL))
+                    (listing(report, "Changes to policies, keys and records", &report.changes, cells::CHANGE))
+                    (rule_changes(report))
                     (unused_grants(report))
                     (chart("Runs with loops", "Trace", &report.loops))
                 }
+            }
+        }
+    }
+}
+
+fn summary(report: &Report) -> Markup {
+    let period =
+        report.period.as_deref().unwrap_or("from the first record to now").replacen("from", "From", 1);
+    let others = AuditFilter { since: None, until: None, tz: None, kind: None, ..report.filter.clone() };
+    let others: Object = Json::of(&others).decode().unwrap_or_default();
+    html! {
+        section.card {
+            h2 { (period) }
+            @if !others.is_empty() {
+                p { "Only the actions that match:" @for (name, value) in &others { " " (name) " " code { (value) } } }
+            }
+            div.totals {
+                div { b { (report.total.actions) } "actions" }
+                @for (count, colour, name) in fates(&report.total) { div { b class=(colour) { (count) } (name) } }
+            }
+            @if report.only_claimed > 0 {
+                p.wait {
+                    "Only senders' claims, which no router recorded: " (report.only_claimed) " of the "
+                    (report.total.actions) " actions."
+                }
+            } @else if report.total.actions > 0 {
+                p.quiet { "A router recorded each of these actions; none is only a sender's claim." }
+            }
+            @for hint in &report.hints { p.wait { (hint.message) } }
+            @if report.events.is_some() {
+                p.quiet { "The events of the chosen kind have their own table. All the rest is about actions." }
             }
         }
     }
@@ -77,6 +103,7 @@ fn verification(report: &Report) -> Markup {
                 Verdict::NotReached { error } => p.wait { "The log could not be verified: " (error) },
                 Verdict::Reached(result) => {
                     p class=(if result.ok { "good" } else { "bad" }) { b { (result.verdict()) } }
+                    p { (result.meaning()) }
                     ul { @for finding in &result.findings { li { (finding.message) } } }
                     @for note in &result.notes { p.quiet { (note) } }
                 }
@@ -90,22 +117,22 @@ fn verification(report: &Report) -> Markup {
 
 fn chart(title: &str, heading: &str, tallies: &Listing<Tally>) -> Markup {
     let most = tallies.rows.iter().map(|tally| tally.counts.actions).max().unwrap_or(1) as f64;
+    let headings = html! {
+        th.name { (heading) } th.number { "actions" }
+        @for (_, colour, name) in fates(&Counts::default()) { th.number { span class=(colour) { "■ " } (name) } }
+        th.bar {}
+    };
     let rows = html! {
-        tr {
-            th { (heading) } th.number { "actions" }
-            @for (_, colour, name) in fates(&Counts::default()) { th.number { span class=(colour) { "■ " } (name) } }
-            th {}
-        }
         @for Tally { name, counts } in &tallies.rows {
             tr {
-                td { @if name.is_empty() { i.quiet { "none" } } @else { (one_line(name, MAX_CELL_CHARS)) } }
+                td { @if name.is_empty() { i.quiet { "none" } } @else { (one_line(name, MAX_NAME_CHARS)) } }
                 td.number { (counts.actions) }
                 @for (count, ..) in fates(counts) { td.number { @if count > 0 { (count) } } }
                 td { (bar(counts, most)) }
             }
         }
     };
-    section(title, tallies.rows.len(), tallies.total, rows)
+    section(title, tallies.rows.len(), tallies.total, headings, rows)
 }
 
 fn bar(counts: &Counts, most: f64) -> Markup {
@@ -116,7 +143,7 @@ fn bar(counts: &Counts, most: f64) -> Markup {
             Some((start, width, colour))
         });
     html! {
-        svg width="220" height="16" aria-hidden="true" {
+        svg viewBox="0 0 220 16" preserveAspectRatio="none" aria-hidden="true" {
             @for (start, width, colour) in parts {
                 rect class=(colour) x=(format!("{start:.1}")) width=(format!("{:.1}", width.max(1.0))) y="2" height="14" {}
             }
@@ -124,84 +151,75 @@ fn bar(counts: &Counts, most: f64) -> Markup {
     }
 }
 
-fn listing<const COLUMNS: usize>(
-    report: &Report,
-    title: &str,
-    listing: &Listing<Event>,
-    headings: [&str; COLUMNS],
-    cells: fn(&Event) -> [Option<String>; COLUMNS],
-) -> Markup {
-    let time = |record: &Event| {
-        let time = record.time.or(record.receipt.as_ref().map(|receipt| receipt.received_at));
-        time.map(|time| time.to_zoned_datetime(report.zone.clone()).strftime("%F %T %Z").to_string())
+fn listing(report: &Report, title: &str, listing: &Listing<Event>, columns: &[Column]) -> Markup {
+    let damage = |record| match &report.verification {
+        Verdict::Reached(result) => result.damage_to(record),
+        Verdict::NotReached { .. } => None,
     };
+    let headings =
+        html! { th.time { "Time" } @for column in columns { th class=(column.width) { (column.heading) } } };
     let rows = html! {
-        tr { th { "Time" } @for heading in headings { th { (heading) } } }
         @for record in &listing.rows {
+            tr.damaged[damage(record).is_some()] {
+                td {
+                    @if let Some(time) = record.time.or(record.listed_at()) { (show_clock_time(time, &report.zone)) }
+                    @if let Some(mark) = dated_ahead(record, &report.zone) { div.wait { (mark) } }
+                    @if let Some(finding) = damage(record) { div.bad { b { "damaged: " (finding.kind) } } }
+                }
+                @for column in columns { td { ((column.cell)(record)) } }
+            }
+        }
+    };
+    section(title, listing.rows.len(), listing.total, headings, rows)
+}
+
+fn rule_changes(report: &Report) -> Markup {
+    let changes = &report.rule_changes;
+    let headings = html! { th.time { "Time" } th.narrow { "Router" } th.name { "Rule" } th { "Its text" } };
+    let rows = html! {
+        @for change in &changes.rows {
             tr {
-                @for cell in [time(record)].into_iter().chain(cells(record)) {
-                    @let cell = one_line(&cell.unwrap_or_default(), MAX_CELL_CHARS);
-                    td.short[cell.len() <= 18] { (cell) }
+                td { (show_clock_time(change.time, &report.zone)) }
+                td { (change.sender) }
+                td { b { (one_line(&change.policy, MAX_NAME_CHARS)) } " " (change.verb()) }
+                td {
+                    pre.diff {
+                        @for (tag, line) in change.lines() {
+                            @match tag {
+                                ChangeTag::Delete => del { "− " (visible(line)) },
+                                ChangeTag::Insert if !change.first => ins { "+ " (visible(line)) },
+                                _ => span { "  " (visible(line)) },
+                            }
+                        }
+                    }
                 }
             }
         }
     };
-    section(title, listing.rows.len(), listing.total, rows)
-}
-
-fn section(title: &str, shown: usize, total: u64, rows: Markup) -> Markup {
     html! {
-        section.card {
-            h2 { (title) }
-            @if total == 0 { p.quiet { "None in this period." } } @else { table { (rows) } }
-            @if total > shown as u64 { p.quiet { (shown) " of " (total) " are listed; an export has them all." } }
+        (section("Rules that changed", changes.rows.len(), changes.total, headings, rows))
+        @if let Some(time) = changes.compared_since {
+            p.wait {
+                "Rules were compared only from " (show_clock_time(time, &report.zone))
+                " on. A report on an earlier period shows the changes before that."
+            }
         }
     }
 }
 
-fn arguments(record: &Event) -> Option<String> {
-    let is_erased = record.receipt.as_ref().is_some_and(|receipt| receipt.erased);
-    let text = record.input_snapshot.as_ref().map(|json| json.to_text().into_owned());
-    text.or_else(|| is_erased.then(|| "(erased or expired)".into()))
-}
-
-fn denial(record: &Event) -> [Option<String>; 5] {
-    let why = [&record.reach_policy, &record.error, &record.code].into_iter().flatten().next().cloned();
-    [record.agent_id.clone(), record.user_id.clone(), Some(record.tool.clone()), arguments(record), why]
-}
-
-fn dangerous_call(record: &Event) -> [Option<String>; 6] {
-    let approval = record.approval.as_ref().and_then(|approval| approval.decode()).map(|approval| {
-        let by = approval.approver.map(|approver| format!(" by {approver}")).unwrap_or_default();
-        format!(
-            "{}{by}{}",
-            approval.state,
-            approval.reason.map(|reason| format!(": {reason}")).unwrap_or_default()
-        )
-    });
-    let code = record.code.clone().filter(|code| code != "ok");
-    let replay = record.replay_of.as_ref().map(|_| "replay".into());
-    let result = replay.or(code).or(record.status.map(|status| status.to_string()));
-    [
-        record.agent_id.clone(),
-        record.user_id.clone(),
-        Some(record.tool.clone()),
-        arguments(record),
-        approval,
-        result,
-    ]
-}
-
-fn change(record: &Event) -> [Option<String>; 3] {
-    let by = record.agent_id.clone().or(record.receipt.as_ref().map(|receipt| receipt.sender.clone()));
-    let what = record.tool.trim_start_matches("reach.").replace(['_', '.'], " ");
-    let set = PolicySetRecord::from_event(record).map(|set| {
-        let names: Vec<_> = set.policies.into_keys().collect();
-        format!("{} policies: {}", names.len(), names.join(", "))
-    });
-    let removal = record.input_snapshot.as_ref().and_then(|json| json.decode::<reach_ledger::Removal>().ok());
-    let removal = removal.map(|removal| format!("{} events: {}", removal.leaves.count(), removal.reason));
-    [by, Some(what), set.or(removal).or_else(|| arguments(record)).or(record.action_id.clone())]
+/// The headings are in a `thead`, which a browser repeats on each printed page.
+fn section(title: &str, shown: usize, total: u64, headings: Markup, rows: Markup) -> Markup {
+    html! {
+        section.card {
+            h2 { (title) }
+            @if total == 0 {
+                p.quiet { "None in this period." }
+            } @else {
+                div.scroll { table { thead { tr { (headings) } } tbody { (rows) } } }
+            }
+            @if total > shown as u64 { p.quiet { (shown) " of " (total) " are listed; an export has them all." } }
+        }
+    }
 }
 
 fn unused_grants(report: &Report) -> Markup {
@@ -209,11 +227,11 @@ fn unused_grants(report: &Report) -> Markup {
     let Some(grants) = &report.unused_grants else {
         return html! { section.card { h2 { (title) } p.quiet { "No router has recorded its policies." } } };
     };
+    let headings = html! { th { "Policy" } th { "Effect" } th { "Target" } th { "Roles" } };
     let rows = html! {
-        tr { th { "Policy" } th { "Effect" } th { "Target" } th { "Roles" } }
         @for grant in grants {
             tr { td { (grant.policy) } td { (grant.effect) } td { (grant.target) } td { (grant.roles.join(", ")) } }
         }
     };
-    section(title, grants.len(), grants.len() as u64, rows)
+    section(title, grants.len(), grants.len() as u64, headings, rows)
 }

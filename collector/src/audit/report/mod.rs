@@ -1,6 +1,8 @@
 //! The report: what happened in a period, as one page that needs nothing else, or as JSON.
 
+mod cells;
 mod html;
+mod rules;
 
 use std::sync::Arc;
 
@@ -9,15 +11,17 @@ use axum::response::Html;
 use axum::{Extension, Json};
 use jiff::tz::TimeZone;
 use reach_keys::{ApiError, ApiQuery, Authorized};
-use reach_schemas::audit::{AuditFilter, Verification};
+use reach_schemas::audit::{AuditFilter, Hint, Verification};
+use reach_schemas::event::RecordedBy;
 use reach_schemas::keys::Grant;
 use reach_schemas::{Event, Timestamp};
 use serde::Serialize;
 
-use super::proof::{checkpoints, evidence};
+use super::proof::checkpoints;
 use super::query::{Selection, field, newest, recorded_policy_set};
 use super::reads::{self, READ_PREFIX};
 use super::sql::{self, Params};
+use super::{checks, hints};
 use crate::error::query_failed;
 use crate::{Collector, traces};
 
@@ -62,10 +66,18 @@ pub(super) struct Report {
     filter: AuditFilter,
     since: Option<Timestamp>,
     until: Option<Timestamp>,
+    /// `since` and `until` in words.
+    period: Option<String>,
     made_at: Timestamp,
     #[serde(skip)]
     zone: TimeZone,
     total: Counts,
+    /// How many of the actions no router recorded.
+    only_claimed: u64,
+    /// If there is no action, the likely causes.
+    hints: Vec<Hint>,
+    /// The events that the filter's `kind` asks for. All the rest is about actions.
+    events: Option<Listing<Event>>,
     over_time: Listing<Tally>,
     by_agent: Listing<Tally>,
     by_tool: Listing<Tally>,
@@ -73,6 +85,7 @@ pub(super) struct Report {
     denials: Listing<Event>,
     dangerous: Listing<Event>,
     changes: Listing<Event>,
+    rule_changes: rules::RuleChanges,
     /// `None` if no policy set was recorded.
     unused_grants: Option<Vec<reach_policy::UnusedGrant>>,
     /// The actions of the traces that have a loop, by trace.
@@ -102,17 +115,21 @@ async fn recorded_report(
     key: &Grant,
     filter: AuditFilter,
 ) -> Result<Report, ApiError> {
-    if filter.kind.is_some() {
-        return Err(ApiError::bad_request("a report is about actions, so leave out `kind`"));
-    }
-    let report = report(&Selection::new(collector, filter.clone()).await?).await?;
+    let of_actions = AuditFilter { kind: None, ..filter.clone() };
+    let events = match filter.kind {
+        Some(_) => Some(listing(&Selection::new(collector, filter.clone()).await?).await?),
+        None => None,
+    };
+    let report = report(&Selection::new(collector, of_actions.clone()).await?, key).await?;
     let actions = report.total.actions;
+    let hints = if actions == 0 { hints::why_empty(collector, &of_actions).await } else { Vec::new() };
+    let report = Report { filter: filter.clone(), hints, events, ..report };
     reads::record(collector, key, "report", &filter, actions, serde_json::json!({"actions": actions}))
         .await?;
     Ok(report)
 }
 
-async fn report(selection: &Selection) -> Result<Report, ApiError> {
+async fn report(selection: &Selection, key: &Grant) -> Result<Report, ApiError> {
     let collector = &selection.collector;
     let AuditFilter { since, until, tz, .. } = selection.filter.clone();
     let period = AuditFilter { since, until, tz, ..AuditFilter::default() };
@@ -133,7 +150,12 @@ async fn report(selection: &Selection) -> Result<Report, ApiError> {
         filter: selection.filter.clone(),
         since: selection.since,
         until: selection.until,
+        period: selection.filter.period(selection.frozen_at),
         made_at: selection.frozen_at,
+        only_claimed: only_claimed(selection).await?,
+        hints: Vec::new(),
+        events: None,
+        rule_changes: rules::changes(&admin).await?,
         zone: selection.zone.clone(),
         total: tally(selection, "''", "name").await?.rows.pop().map(|all| all.counts).unwrap_or_default(),
         over_time,
@@ -149,11 +171,19 @@ async fn report(selection: &Selection) -> Result<Report, ApiError> {
         unused_grants: unused_grants(&Selection::frozen_at(collector, period, selection.frozen_at).await?)
             .await?,
         loops: tallies(&selection.and_envelope(is_looping.into()), "trace", BUSIEST).await?,
-        verification: evidence::verify(collector)
+        verification: checks::verify(collector, key)
             .await
             .map_or_else(|error| Verdict::NotReached { error: error.message }, Verdict::Reached),
         checkpoint: checkpoints::heads(collector).await?.notes(),
     })
+}
+
+async fn only_claimed(selection: &Selection) -> Result<u64, ApiError> {
+    if selection.filter.recorded_by.is_some_and(|who| who != RecordedBy::Sender) {
+        return Ok(0);
+    }
+    let claims = AuditFilter { recorded_by: Some(RecordedBy::Sender), ..selection.filter.clone() };
+    Selection::frozen_at(&selection.collector, claims, selection.frozen_at).await?.count().await
 }
 
 const BUSIEST: &str = "actions DESC, name";
