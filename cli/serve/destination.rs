@@ -10,14 +10,12 @@ use bytes::Bytes;
 use reach_client::Client;
 use reach_collector::Collector;
 use reach_keys::{ApiError, Keys, Recorder};
+use reach_ledger::GATEWAY_SENDER;
 use reach_router::{Router, Sink, SinkError};
 use reach_schemas::api::IngestReply;
 use reach_schemas::keys::{Grant, Permission};
 
 use crate::shared::local;
-
-/// No key can have this name.
-const GATEWAY_SENDER: &str = "reach:gateway";
 
 struct InProcess(Arc<Collector>);
 

@@ -10,7 +10,7 @@ use axum::extract::{Request, State};
 use axum::routing::post;
 use axum::{Extension, Json, Router};
 use reach_keys::{ApiError, Authorized, Keys};
-use reach_ledger::{Draft, OWN_SENDER};
+use reach_ledger::{Draft, Sender};
 use reach_schemas::api::IngestReply;
 use reach_schemas::keys::{Grant, Permission};
 use reach_schemas::openapi::OpenApi;
@@ -83,7 +83,7 @@ impl Collector {
     /// They are not redacted, since an operator's pattern could spoil a list of leaves.
     pub async fn record(&self, events: Vec<Event>) -> Result<u64, ApiError> {
         self.log.check_room()?;
-        self.log.append(events.into_iter().map(|event| Draft::new(event, OWN_SENDER).into()));
+        self.log.append(events.into_iter().map(|event| Draft::new(event, Sender::COLLECTOR).into()));
         self.log.sync().await?;
         Ok(self.log.accepted())
     }
@@ -94,13 +94,14 @@ impl Collector {
         events: impl Iterator<Item = (u64, Result<Event, String>)>,
     ) -> Result<IngestReply, ApiError> {
         self.log.check_room()?;
+        let known = Sender { name: &sender.name, can_route: sender.allows(Permission::Route) };
         let (mut reply, mut run) = (IngestReply::default(), Vec::new());
         for (line, event) in events {
             match event.and_then(|event| check_sender(sender, event)) {
                 Ok(mut event) => {
                     self.redactor.event(&mut event);
                     event.cut_to_limits();
-                    run.push(Draft::new(event, &sender.name).into());
+                    run.push(Draft::new(event, known).into());
                 }
                 Err(error) => reply.reject(line, self.redactor.text(&error).into_owned()),
             }

@@ -27,9 +27,17 @@ static GENUINE: LazyLock<Genuine> = LazyLock::new(|| {
         let sent =
             Event { user_id: Some("u_204".into()), error: Some("no".into()), ..Event::new("t", "get") };
         let numbered = Event { source_id: Some("router".into()), seq: Some(leaf), ..sent };
-        let placed = Draft::new(numbered, "app").place(LOG, leaf, Timestamp::UNIX_EPOCH);
-        let salted =
-            Record { identity_seal: Seal::Salt([1; 16]), payload_seal: Seal::Salt([2; 16]), ..placed };
+        let placed = Draft::new(numbered, reach_ledger::Sender::ingesting("app")).place(
+            LOG,
+            leaf,
+            Timestamp::UNIX_EPOCH,
+        );
+        let salted = Record {
+            format: 1,
+            identity_seal: Seal::Salt([1; 16]),
+            payload_seal: Seal::Salt([2; 16]),
+            ..placed
+        };
         Record { hash: salted.leaf_hash(), ..salted }
     };
     let (records, mut tree) = ((0..SIZE).map(record).collect::<Vec<_>>(), Tree::default());

@@ -100,8 +100,8 @@ fn a_data_folder_that_is_newer_damaged_or_behind_clickhouse() {
     assert_refused(&mut serve(&server.sandbox, &[]), &[".journal is damaged at byte", "Nothing was skipped"]);
 
     fs::write(&segment, old_journal).unwrap();
-    fs::write(&state_file, old_state.replace("\"format\":1", "\"format\":2")).unwrap();
-    assert_refused(&mut serve(&server.sandbox, &[]), &["stored format 2", "Upgrade reach"]);
+    fs::write(&state_file, old_state.replace("\"format\":2", "\"format\":3")).unwrap();
+    assert_refused(&mut serve(&server.sandbox, &[]), &["stored format 3", "Upgrade reach"]);
 
     fs::write(&state_file, old_state).unwrap();
     fs::remove_file(segment.with_file_name("released")).ok();

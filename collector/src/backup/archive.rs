@@ -10,7 +10,7 @@ use tempfile::NamedTempFile;
 
 use crate::log::Inherited;
 
-pub(super) const FORMAT: u32 = 1;
+pub(super) const FORMAT: u32 = 2;
 pub(super) const MANIFEST: &str = "manifest.json";
 pub(super) const KEYS: &str = "keys.json";
 pub(super) const GATEWAY_STATE: &str = "router/state.db";

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use clickhouse::insert_formatted::InsertFormatted;
-use reach_ledger::{Draft, OWN_SENDER};
+use reach_ledger::{Draft, Sender};
 use reach_schemas::api::Restored;
 use reach_schemas::{Event, Json};
 use tokio::sync::mpsc;
@@ -63,7 +63,7 @@ pub async fn restore(file: &Path, data_dir: &Path, settings: &Settings) -> Resul
     let log = Log::open(data_dir, settings.journal_limit())?;
     let restored = Restored { taken_at, events, checkpoints, log: log.id().into() };
     let citation = Event { input_snapshot: Some(Json::of(&restored)), ..Event::admin("reach.restore") };
-    log.append([Draft::new(citation, OWN_SENDER).into()]);
+    log.append([Draft::new(citation, Sender::COLLECTOR).into()]);
     log.sync().await?;
     fs::remove_file(&marker).map_err(StartError::at(&marker))?;
     Ok(restored)

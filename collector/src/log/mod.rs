@@ -47,7 +47,9 @@ pub enum LogError {
     },
     /// A later release wrote the data folder.
     #[error(
-        "the data folder has stored format {0}, and this release reads format 1. Upgrade reach; nothing was changed"
+        "the data folder has stored format {0}, and this release reads formats up to {known}. Upgrade reach; \
+         nothing was changed",
+        known = state::FORMAT
     )]
     NewerFormat(u32),
     /// The journal and the saved state are not of one log.
@@ -96,7 +98,9 @@ impl Log {
         let options = Options { max_bytes: max_journal_bytes, ..Options::default() };
         let journal = Journal::open(folder.join("journal"), options)?;
         let saved = match saved {
-            Some(saved) if (journal.start()..=journal.end()).contains(&saved.tree.size()) => saved,
+            Some(saved) if (journal.start()..=journal.end()).contains(&saved.tree.size()) => {
+                saved.upgrade(&folder)?
+            }
             None if journal.end() == 0 => State::begin(&folder, Vec::new())?,
             _ => return Err(LogError::Mismatch(folder)),
         };

@@ -70,7 +70,8 @@ mod tests {
     use super::*;
 
     fn entry(sender: &str, event_id: Option<&str>, tool: &str) -> Entry {
-        Draft::new(Event { event_id: event_id.map(Into::into), ..Event::new("tr", tool) }, sender).into()
+        let event = Event { event_id: event_id.map(Into::into), ..Event::new("tr", tool) };
+        Draft::new(event, reach_ledger::Sender::ingesting(sender)).into()
     }
 
     #[test]

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::LogError;
 
-const FORMAT: u32 = 1;
+pub(super) const FORMAT: u32 = 2;
 const FILE_NAME: &str = "state.json";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -65,6 +65,15 @@ impl State {
             Ok(Version { format }) if format > FORMAT => Err(LogError::NewerFormat(format)),
             _ => serde_json::from_slice(&bytes).map(Some).map_err(|cause| failed(cause.into())),
         }
+    }
+
+    /// Marks the folder as of this release's format, before anything is written that an older one cannot read.
+    pub(super) fn upgrade(mut self, folder: &Path) -> Result<Self, LogError> {
+        if self.format < FORMAT {
+            self.format = FORMAT;
+            self.save(folder)?;
+        }
+        Ok(self)
     }
 
     pub(super) fn save(&self, folder: &Path) -> Result<(), LogError> {

@@ -228,7 +228,9 @@ impl Follower {
 }
 
 /// Leaves out an event whose payload was erased or has expired.
-fn add(writer: &mut Writer, record: Record, log: usize) -> tantivy::Result<()> {
+fn add(writer: &mut Writer, mut record: Record, log: usize) -> tantivy::Result<()> {
+    // The index can only drop whole events, and an approver is erased while the rest of the event stays.
+    record.approver.clear();
     let (time, place) = (record.time, Place::new(log, record.leaf));
     if record.payload.is_empty() { Ok(()) } else { writer.add(&record.into_event(), time, place) }
 }

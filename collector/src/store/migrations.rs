@@ -4,6 +4,7 @@
 
 use clickhouse::Client;
 
+use self::Step::{Alter, Create};
 use super::address::is_plain_name;
 use super::{LEAVES_PER_BLOCK, Store, StoreError};
 
@@ -17,7 +18,23 @@ struct Table {
     shard_by: &'static str,
 }
 
-const VERSIONS: &[&[Table]] = &[&[EVENTS, TRACES, TRACE_PARTS, RESENDS, CHECKPOINTS, EXPIRED_LEAVES]];
+enum Step {
+    Create(Table),
+    /// A table's name, and the changes of one `ALTER`.
+    Alter(&'static str, &'static str),
+}
+
+const VERSIONS: &[&[Step]] = &[
+    &[
+        Create(EVENTS),
+        Create(TRACES),
+        Create(TRACE_PARTS),
+        Create(RESENDS),
+        Create(CHECKPOINTS),
+        Create(EXPIRED_LEAVES),
+    ],
+    &[Alter("events", FORMAT_2_COLUMNS)],
+];
 
 /// Inserts and merges are fsynced, and replaced parts go within seconds, since they may hold erased data.
 /// Parts stay small enough for an erasure to rewrite, and compressed blocks for a few rows to be read cheaply.
@@ -71,6 +88,15 @@ const EVENTS: Table = Table {
     keys: "PARTITION BY toYYYYMM(received_at) ORDER BY (log, intDiv(leaf, {block}), trace_id, leaf)",
     shard_by: "trace_id",
 };
+
+/// No row is rewritten: those that are there already read as the defaults.
+const FORMAT_2_COLUMNS: &str = "
+    ADD COLUMN IF NOT EXISTS format UInt8 DEFAULT 1,
+    ADD COLUMN IF NOT EXISTS routed Bool,
+    ADD COLUMN IF NOT EXISTS approval LowCardinality(String),
+    ADD COLUMN IF NOT EXISTS extended_from String,
+    ADD COLUMN IF NOT EXISTS approver String,
+    ADD COLUMN IF NOT EXISTS approver_seal String";
 
 const TRACES: Table = Table {
     name: "traces",
@@ -140,8 +166,8 @@ impl Store {
             }
         }
         for (node, found) in pending {
-            for (version, tables) in (1u32..).zip(VERSIONS).skip(found as usize) {
-                for statement in tables.iter().flat_map(|table| self.statements(table)) {
+            for (version, steps) in (1u32..).zip(VERSIONS).skip(found as usize) {
+                for statement in steps.iter().flat_map(|step| self.statements(step)) {
                     node.query_raw(&statement).execute().await?;
                 }
                 node.query("INSERT INTO migrations (version) VALUES (?)").bind(version).execute().await?;
@@ -203,7 +229,18 @@ impl Store {
         Ok(())
     }
 
-    fn statements(&self, table: &Table) -> Vec<String> {
+    fn statements(&self, step: &Step) -> Vec<String> {
+        match step {
+            Create(table) => self.create(table),
+            Alter(table, changes) => {
+                let spread = self.cluster.as_ref().map(|_| table.to_string());
+                let tables = [self.local(table)].into_iter().chain(spread);
+                tables.map(|table| format!("ALTER TABLE {table} {changes}")).collect()
+            }
+        }
+    }
+
+    fn create(&self, table: &Table) -> Vec<String> {
         let Table { name, columns, engine: (family, own_arguments), keys, shard_by } = table;
         let (local, database) = (self.local(name), self.database());
         let keeper_path = format!("'/clickhouse/tables/{{shard}}/{database}/{name}'");
@@ -238,7 +275,7 @@ mod tests {
     fn replicated_tables_keep_their_own_arguments() {
         let address = tokio::sync::watch::channel(Address::parse("http://db:8123/audit", None).unwrap()).1;
         let cluster = ClusterSettings { name: "main".into(), nodes: vec![], replicated: true };
-        let statements = Store { address, cluster: Some(cluster) }.statements(&TRACES);
+        let statements = Store { address, cluster: Some(cluster) }.create(&TRACES);
         let engine =
             "ReplicatedReplacingMergeTree('/clickhouse/tables/{shard}/audit/traces', '{replica}', version)";
         assert!(statements[0].contains(engine), "{}", statements[0]);

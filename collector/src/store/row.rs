@@ -51,6 +51,13 @@ pub(crate) struct Row {
     #[serde(with = "serde_bytes")]
     pub(crate) payload_seal: Vec<u8>,
     pub(crate) fingerprint: u64,
+    pub(crate) format: u8,
+    pub(crate) routed: bool,
+    pub(crate) approval: String,
+    pub(crate) extended_from: String,
+    pub(crate) approver: String,
+    #[serde(with = "serde_bytes")]
+    pub(crate) approver_seal: Vec<u8>,
     /// Last, because the client takes a reply that ends in recorded ClickHouse error text for a real error.
     pub(crate) hash: [u8; 32],
 }
@@ -95,6 +102,12 @@ impl From<Record> for Row {
             identity_seal: record.identity_seal.as_bytes().into(),
             payload: record.payload,
             payload_seal: record.payload_seal.as_bytes().into(),
+            format: record.format,
+            routed: record.routed,
+            approval: record.approval.map_or("", |state| state.as_str()).into(),
+            extended_from: record.extended_from,
+            approver: record.approver,
+            approver_seal: record.approver_seal.map(|seal| seal.as_bytes().into()).unwrap_or_default(),
             hash: record.hash.0,
         }
     }
@@ -106,7 +119,15 @@ impl TryFrom<Row> for Record {
     fn try_from(row: Row) -> Result<Self, BadRow> {
         let bad = |column| BadRow { log: row.log.clone(), leaf: row.leaf, column };
         let time = |nanos: i64, column| Timestamp::from_nanosecond(nanos.into()).map_err(|_| bad(column));
-        Ok(Self {
+        let record = Self {
+            approval: match row.approval.as_str() {
+                "" => None,
+                state => Some(exactly(state).ok_or_else(|| bad("approval"))?),
+            },
+            approver_seal: match row.approver_seal.as_slice() {
+                [] => None,
+                seal => Some(Seal::from_bytes(seal).ok_or_else(|| bad("approver_seal"))?),
+            },
             received_at: time(row.received_at, "received_at")?,
             time: time(row.time, "time")?,
             kind: exactly(&row.kind).ok_or_else(|| bad("kind"))?,
@@ -135,8 +156,17 @@ impl TryFrom<Row> for Record {
             user_id: row.user_id,
             session_id: row.session_id,
             payload: row.payload,
+            format: row.format,
+            routed: row.routed,
+            extended_from: row.extended_from,
+            approver: row.approver,
             hash: Hash(row.hash),
-        })
+        };
+        if record.fits_its_format() {
+            Ok(record)
+        } else {
+            Err(BadRow { log: record.log, leaf: record.leaf, column: "format" })
+        }
     }
 }
 

@@ -78,7 +78,7 @@ pub(super) async fn for_peer(State(collector): State<Arc<Collector>>) -> Body {
 mod tests {
     use std::pin::pin;
 
-    use reach_ledger::Draft;
+    use reach_ledger::{Draft, Sender};
 
     use super::*;
 
@@ -88,7 +88,9 @@ mod tests {
         let log = Arc::new(Log::open(folder.path(), 1 << 30).unwrap());
         let (mut quick, mut slow) = (pin!(follow(&log, 3)), pin!(follow(&log, 3)));
         for trace_id in ["a", "b", "c", "d"] {
-            log.append(vec![Draft::new(reach_schemas::Event::new(trace_id, "tool"), "sender").into()]);
+            log.append(vec![
+                Draft::new(reach_schemas::Event::new(trace_id, "tool"), Sender::ingesting("sender")).into(),
+            ]);
             log.sync().await.unwrap();
             assert_eq!(quick.next().await.unwrap().trace_id, trace_id);
         }

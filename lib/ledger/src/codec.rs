@@ -7,9 +7,7 @@ use std::str::FromStr;
 
 use reach_schemas::Timestamp;
 
-use crate::{Hash, Record, Seal};
-
-const VERSION: u8 = 1;
+use crate::{FORMAT, Hash, Record, Seal};
 
 /// Bytes that are not a record.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -31,29 +29,38 @@ impl Record {
         write_bytes(out, self.identity_seal.as_bytes());
         write_bytes(out, self.payload.as_bytes());
         write_bytes(out, self.payload_seal.as_bytes());
+        if self.format > 1 {
+            write_bytes(out, self.approver.as_bytes());
+            write_bytes(out, self.approver_seal.as_ref().map_or(&[], Seal::as_bytes));
+        }
         out.extend(self.hash.0);
     }
 
     /// Reads one record from the front of `bytes`, and moves `bytes` past it.
     pub fn decode(bytes: &mut &[u8]) -> Result<Self, DecodeError> {
         let mut reader = Reader(bytes);
-        match reader.array() {
-            Some([VERSION]) => {}
+        let format = match reader.array() {
+            Some([format @ 1..=FORMAT]) => format,
             Some([other]) => return Err(DecodeError::Version(other)),
             None => return Err(DecodeError::Damaged),
-        }
-        let record = reader.record().ok_or(DecodeError::Damaged)?;
+        };
+        let record = reader.record(format).ok_or(DecodeError::Damaged)?;
         *bytes = reader.0;
         Ok(record)
     }
 
     pub(crate) fn write_envelope(&self, out: &mut Vec<u8>) {
-        out.push(VERSION);
+        out.push(self.format);
         write_bytes(out, self.log.as_bytes());
         out.extend(self.leaf.to_be_bytes());
         out.extend(nanos(self.received_at).to_be_bytes());
         out.extend(nanos(self.time).to_be_bytes());
         self.write_claims_but_time(out);
+        if self.format > 1 {
+            out.push(self.routed.into());
+            write_bytes(out, self.approval.map_or("", |state| state.as_str()).as_bytes());
+            write_bytes(out, self.extended_from.as_bytes());
+        }
     }
 
     /// The part of the envelope that is the same for a resend.
@@ -89,7 +96,7 @@ impl Record {
 }
 
 /// A time that does not fit was never stored, so any value that no stored time has will do for it.
-fn nanos(time: Timestamp) -> i64 {
+pub(crate) fn nanos(time: Timestamp) -> i64 {
     time.as_nanosecond().try_into().unwrap_or(i64::MIN)
 }
 
@@ -107,8 +114,9 @@ struct Reader<'a>(&'a [u8]);
 
 impl<'a> Reader<'a> {
     /// The fields stand in the order of their bytes.
-    fn record(&mut self) -> Option<Record> {
+    fn record(&mut self, format: u8) -> Option<Record> {
         Some(Record {
+            format,
             log: self.text()?.into(),
             leaf: u64::from_be_bytes(self.array()?),
             received_at: self.time()?,
@@ -132,11 +140,22 @@ impl<'a> Reader<'a> {
             effect: self.named()?,
             status: self.named()?,
             code: self.text()?.into(),
+            routed: format > 1 && self.flag()?,
+            approval: match self.text_since_format_2(format)? {
+                "" => None,
+                state => Some(state.parse().ok()?),
+            },
+            extended_from: self.text_since_format_2(format)?.into(),
             user_id: self.text()?.into(),
             session_id: self.text()?.into(),
             identity_seal: Seal::from_bytes(self.bytes()?)?,
             payload: self.text()?.into(),
             payload_seal: Seal::from_bytes(self.bytes()?)?,
+            approver: self.text_since_format_2(format)?.into(),
+            approver_seal: match if format > 1 { self.bytes()? } else { &[] } {
+                [] => None,
+                seal => Some(Seal::from_bytes(seal)?),
+            },
             hash: Hash(self.array()?),
         })
     }
@@ -173,6 +192,10 @@ impl<'a> Reader<'a> {
 
     fn text(&mut self) -> Option<&'a str> {
         str::from_utf8(self.bytes()?).ok()
+    }
+
+    fn text_since_format_2(&mut self, format: u8) -> Option<&'a str> {
+        if format > 1 { self.text() } else { Some("") }
     }
 
     fn named<T: FromStr>(&mut self) -> Option<T> {

@@ -4,7 +4,8 @@ use std::mem::take;
 
 use reach_schemas::{Code, Event, Timestamp};
 
-use crate::{Hash, Record, Seal};
+use crate::record::Commitments;
+use crate::{FORMAT, Hash, Record, Seal, Sender, approval};
 
 /// The start of 2262, shortly before nanoseconds overflow 64 bits.
 const LATEST_TIME: Timestamp = Timestamp::constant(9_214_646_400, 0);
@@ -18,25 +19,29 @@ const EMPTY_ENVELOPE: &str = r#"{"trace_id":"","tool":"","kind":"call""#;
 #[derive(Debug, Clone)]
 pub struct Draft {
     record: Record,
-    commitments: [Hash; 2],
+    commitments: Commitments,
 }
 
 impl Draft {
     /// Splits an event that is already redacted and cut to its limits. Any receipt in it is dropped.
-    pub fn new(mut event: Event, sender: &str) -> Self {
+    pub fn new(mut event: Event, sender: Sender<'_>) -> Self {
         let text = |field: &mut Option<String>| field.take().unwrap_or_default();
         let (policy, effect, status) = (event.policy(), event.effect(), event.effective_status());
         let time = event.time.take().map(|time| time.clamp(Timestamp::UNIX_EPOCH, LATEST_TIME));
         let [identity_salt, payload_salt] = rand::random();
         event.receipt = None;
+        // From any other key an approval is only a claim, and stays in the payload with the rest.
+        let approval = event.approval.as_mut().filter(|_| sender.can_route).map(approval::take_apart);
+        let approval = approval.unwrap_or_default();
         let record = Record {
+            format: FORMAT,
             log: String::new(),
             leaf: 0,
             received_at: Timestamp::UNIX_EPOCH,
             time: time.unwrap_or_default(),
             timed: time.is_some(),
             duration_ms: event.duration_ms.take().filter(|ms| ms.is_finite()),
-            sender: sender.into(),
+            sender: sender.name.into(),
             trace_id: take(&mut event.trace_id),
             event_id: text(&mut event.event_id),
             action_id: text(&mut event.action_id),
@@ -53,11 +58,16 @@ impl Draft {
             effect,
             status,
             code: event.code.take_if(|code| Code::NAMES.contains(&code.as_str())).unwrap_or_default(),
+            routed: sender.can_route,
+            approval: approval.state,
+            extended_from: approval.extended_from,
             user_id: text(&mut event.user_id),
             session_id: text(&mut event.session_id),
             identity_seal: Seal::Salt(identity_salt),
             payload: payload_of(&event),
             payload_seal: Seal::Salt(payload_salt),
+            approver_seal: (!approval.approver.is_empty()).then(|| Seal::Salt(rand::random())),
+            approver: approval.approver,
             hash: Hash::default(),
         };
         Self { commitments: record.commitments(), record }
@@ -76,6 +86,13 @@ impl Draft {
         for part in [user_id, session_id, payload] {
             part.clear();
         }
+        self.commitments = self.record.commitments();
+    }
+
+    /// Drops the name of an approver who was erased before the event arrived.
+    pub fn withhold_approver(&mut self) {
+        self.record.approver.clear();
+        self.record.approver_seal = None;
         self.commitments = self.record.commitments();
     }
 

@@ -1,11 +1,11 @@
 //! The tamper-evident log: leaves, the Merkle tree, checkpoints, proofs and the verifier. This crate does no I/O.
 //!
 //! ```
-//! use reach_ledger::{Draft, Signer, Tree};
+//! use reach_ledger::{Draft, Sender, Signer, Tree};
 //! use reach_schemas::{Event, Timestamp};
 //!
 //! let mut tree = Tree::default();
-//! let draft = Draft::new(Event::new("tr_1", "order.get"), "support-app");
+//! let draft = Draft::new(Event::new("tr_1", "order.get"), Sender::ingesting("support-app"));
 //! let record = draft.place("log-1", tree.size(), Timestamp::now());
 //! tree.push(record.hash);
 //!
@@ -15,6 +15,7 @@
 //! # Ok::<(), reach_ledger::NoteError>(())
 //! ```
 
+mod approval;
 mod bundle;
 mod checkpoint;
 mod codec;
@@ -24,6 +25,7 @@ mod proof;
 mod ranges;
 mod record;
 mod removal;
+mod sender;
 mod tree;
 mod verify;
 
@@ -34,7 +36,8 @@ pub use draft::Draft;
 pub use hash::Hash;
 pub use proof::{Proofs, Prover, is_consistent, is_included};
 pub use ranges::Ranges;
-pub use record::{OWN_SENDER, Record, Seal};
+pub use record::{FORMAT, Record, Seal};
 pub use removal::{Extent, Removal};
+pub use sender::{Format1Routers, GATEWAY_SENDER, OWN_SENDER, Sender};
 pub use tree::Tree;
 pub use verify::{Evidence, Inconclusive, Verifier};

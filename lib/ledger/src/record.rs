@@ -1,24 +1,26 @@
-//! One stored event, in stored format 1. Users' data must verify in every later release, so neither the
-//! fields nor their bytes may change. docs/leaf-format.md is the specification.
+//! One stored event. Users' data must verify in every later release, so neither the fields nor the bytes of a
+//! released format may change. docs/leaf-format.md is the specification.
 //!
 //! ```text
-//! leaf = version ‖ envelope ‖ SHA-256(salt₁ ‖ identity) ‖ SHA-256(salt₂ ‖ payload)
+//! leaf = format ‖ envelope ‖ SHA-256(salt₁ ‖ identity) ‖ SHA-256(salt₂ ‖ payload) ‖ SHA-256(salt₃ ‖ approver)?
 //! ```
 //!
-//! The envelope names no person. Identity and payload can each be destroyed with their salt, which leaves
-//! the hash, and so the leaf, as it was.
+//! The envelope names no person. Identity, payload and approver can each be destroyed with their salt, which
+//! leaves the hash, and so the leaf, as it was.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use reach_schemas::event::{Receipt, RecordedBy};
+use reach_schemas::approval::ApprovalState;
+use reach_schemas::event::Receipt;
+use reach_schemas::time::is_dated_ahead;
 use reach_schemas::{Decision, Effect, Encoded, Event, EventKind, Status, Timestamp};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::Hash;
+use crate::codec::nanos;
+use crate::{Format1Routers, Hash, approval};
 
-/// The sender of the collector's own records: erasures, holds, expiries, key changes and audit reads.
-/// No key may have this name.
-pub const OWN_SENDER: &str = "reach:collector";
+/// The format of new leaves.
+pub const FORMAT: u8 = 2;
 
 /// What binds an erasable part to its leaf.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -78,6 +80,9 @@ impl TryFrom<String> for Seal {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Record {
+    /// The format of its leaf. Format 1 has no `routed`, `approval`, `extended_from` or approver.
+    #[serde(default = "first_format")]
+    pub format: u8,
     /// The log of the collector that accepted it.
     pub log: String,
     /// Its place in that log, from 0.
@@ -124,6 +129,15 @@ pub struct Record {
     pub status: Status,
     /// Its code, if that is one of the router's. A sender's own words stay in the payload.
     pub code: String,
+    /// Whether the sender's key could `route`.
+    #[serde(default)]
+    pub routed: bool,
+    /// Where a router's approval stood.
+    #[serde(default)]
+    pub approval: Option<ApprovalState>,
+    /// The earlier action whose approval a router extended to this one.
+    #[serde(default)]
+    pub extended_from: String,
     /// Identity: the user.
     pub user_id: String,
     /// Identity: the conversation.
@@ -134,8 +148,26 @@ pub struct Record {
     pub payload: String,
     /// Binds the payload.
     pub payload_seal: Seal,
+    /// Who answered a router's request for approval. Empty once that person is erased.
+    #[serde(default)]
+    pub approver: String,
+    /// Binds the approver; `None` if the record never had one.
+    #[serde(default)]
+    pub approver_seal: Option<Seal>,
     /// The leaf hash, as it was stored.
     pub hash: Hash,
+}
+
+fn first_format() -> u8 {
+    1
+}
+
+/// The hashes of a leaf's erasable parts.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Commitments {
+    identity: Hash,
+    pub(crate) payload: Hash,
+    approver: Option<Hash>,
 }
 
 impl Record {
@@ -144,23 +176,40 @@ impl Record {
         self.leaf_hash_with(self.commitments())
     }
 
-    pub(crate) fn commitments(&self) -> [Hash; 2] {
-        let mut identity = Vec::new();
-        self.write_identity(&mut identity);
-        [self.identity_seal.commit(&identity), self.payload_seal.commit(self.payload.as_bytes())]
+    /// Whether its format covers all that it holds. Anything beyond that was put there after it was sealed.
+    pub fn fits_its_format(&self) -> bool {
+        let has_no_approver = self.approver.is_empty() && self.approver_seal.is_none();
+        match self.format {
+            1 => has_no_approver && !self.routed && self.approval.is_none() && self.extended_from.is_empty(),
+            FORMAT => has_no_approver || self.approver_seal.is_some(),
+            _ => false,
+        }
     }
 
-    pub(crate) fn leaf_hash_with(&self, [identity, payload]: [Hash; 2]) -> Hash {
+    pub(crate) fn commitments(&self) -> Commitments {
+        let mut identity = Vec::new();
+        self.write_identity(&mut identity);
+        Commitments {
+            identity: self.identity_seal.commit(&identity),
+            payload: self.payload_seal.commit(self.payload.as_bytes()),
+            approver: self.approver_seal.map(|seal| seal.commit(self.approver.as_bytes())),
+        }
+    }
+
+    pub(crate) fn leaf_hash_with(&self, Commitments { identity, payload, approver }: Commitments) -> Hash {
         let mut leaf = Vec::with_capacity(512);
         self.write_envelope(&mut leaf);
         leaf.extend(identity.0);
         leaf.extend(payload.0);
-        Hash::of_leaf(&leaf)
+        leaf.extend(approver.iter().flat_map(|approver| approver.0));
+        // No leaf is empty, so a record that does not fit matches none, whatever hash is stored with it.
+        Hash::of_leaf(if self.fits_its_format() { &leaf } else { &[] })
     }
 
     /// A digest of what the sender said, which a resend repeats and a conflict does not.
     ///
-    /// It is unsalted, so it goes with the payload: without one it is 0.
+    /// It is unsalted, so it goes with the payload: without one it is 0. For the same reason it leaves out the
+    /// approver, who is erased apart from the payload.
     pub fn fingerprint(&self) -> u64 {
         if self.payload.is_empty() {
             return 0;
@@ -176,12 +225,25 @@ impl Record {
         if self.event_id.is_empty() { format!("{}-{}", self.log, self.leaf) } else { self.event_id.clone() }
     }
 
-    /// The event, with its receipt. Without a payload it has what the envelope and the identity say.
+    /// The event, with its receipt. Without a payload it has what the other parts say.
+    ///
+    /// Where it matters whose word a format-1 record is, use [`Self::into_event_among`].
     pub fn into_event(self) -> Event {
+        self.into_event_among(&Format1Routers::default())
+    }
+
+    /// The same, given which senders of format-1 records were routers.
+    pub fn into_event_among(self, routers: &Format1Routers) -> Event {
         let some = |text: String| Some(text).filter(|text| !text.is_empty());
         let event_id = Some(self.shown_id());
         let rest = self.read_payload().unwrap_or_else(|| self.in_place_of_payload());
+        let kept = approval::Kept {
+            state: self.approval,
+            extended_from: self.extended_from,
+            approver: self.approver,
+        };
         Event {
+            approval: approval::put_together(kept, rest.approval),
             trace_id: self.trace_id,
             tool: self.tool,
             event_id,
@@ -200,8 +262,8 @@ impl Record {
             seq: self.seq,
             duration_ms: self.duration_ms,
             receipt: Some(Receipt {
-                recorded_by: RecordedBy::Router,
-                dated_ahead: false,
+                recorded_by: routers.recorded_by(self.format, &self.sender, self.routed),
+                dated_ahead: is_dated_ahead(nanos(self.time), nanos(self.received_at)),
                 sender: self.sender,
                 received_at: self.received_at,
                 log: self.log,

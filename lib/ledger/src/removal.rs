@@ -1,5 +1,5 @@
 //! The record of an erasure or an expiry. It is a leaf itself, it names leaves and never people, and data
-//! that is gone without one is tampering. Like the leaf, it is part of stored format 1.
+//! that is gone without one is tampering. Like the leaf, it is part of the stored format.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::{OWN_SENDER, Ranges, Record};
 
 /// How much of each record goes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Extent {
     /// The payload, which has expired.
@@ -18,6 +18,15 @@ pub enum Extent {
     PayloadAndIdentity,
     /// The whole row, which has expired. Its leaf hash stays.
     Row,
+    /// The approver's name alone, which is erased.
+    Approver,
+}
+
+impl Extent {
+    /// Whether removing this much removes all of `part`.
+    pub fn covers(self, part: Self) -> bool {
+        self == part || matches!((self, part), (Self::Row, _) | (Self::PayloadAndIdentity, Self::Payload))
+    }
 }
 
 /// Leaves of one log whose data is about to go.
@@ -42,7 +51,10 @@ impl Removal {
 
     /// The event that records it.
     pub fn to_event(&self) -> Event {
-        let tool = if self.extent == Extent::PayloadAndIdentity { "reach.erasure" } else { "reach.expiry" };
+        let tool = match self.extent {
+            Extent::PayloadAndIdentity | Extent::Approver => "reach.erasure",
+            Extent::Payload | Extent::Row => "reach.expiry",
+        };
         Event {
             kind: EventKind::Admin,
             input_snapshot: Some(Json::of(self)),

@@ -1,10 +1,12 @@
-//! Stored format 1, the tree and checkpoints, through the public API.
+//! The stored formats, the tree and checkpoints, through the public API.
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use reach_ledger::{
-    Draft, Hash, NoteError, Prover, Record, Seal, SignedCheckpoint, Signer, Tree, is_consistent, is_included,
+    Draft, Hash, NoteError, Prover, Record, Seal, Sender, SignedCheckpoint, Signer, Tree, is_consistent,
+    is_included,
 };
+use reach_schemas::approval::{Approval, ApprovalState};
 use reach_schemas::{Effect, Event, Status, Timestamp};
 use sha2::{Digest, Sha256};
 
@@ -13,9 +15,16 @@ const REFUND: &str = r#"{"trace_id":"tr_1","tool":"order.refund","event_id":"e1"
 "source_id":"r1","seq":7,"code":"policy_denied","reach_policy":"small","allowed":false,"duration_ms":1.5,
 "input_snapshot":{"amount":12345678901234567890123.10},"error":"too much","colour":[1,null]}"#;
 
+const APPROVED: &str = r#"{"trace_id":"tr_1","tool":"order.refund","user_id":"ann","seq":1,"duration_ms":2,
+"approval":{"state":"approved","approver":"sam","reason":"ann's lamp broke","extended_from":"a0"}}"#;
+
 #[cfg(test)]
 fn record(text: &str) -> Record {
-    Draft::new(Event::parse(text).unwrap(), "app").place("log", 3, Timestamp::constant(1_801_387_801, 0))
+    Draft::new(Event::parse(text).unwrap(), Sender::routing("app")).place(
+        "log",
+        3,
+        Timestamp::constant(1_801_387_801, 0),
+    )
 }
 
 #[test]
@@ -29,9 +38,10 @@ fn an_event_comes_back_as_it_was_sent() {
 
 /// If this fails, stored data no longer verifies. Change the code, never these bytes.
 #[test]
-fn format_1_never_changes() {
-    let record =
+fn the_formats_never_change() {
+    let salted =
         Record { identity_seal: Seal::Salt([1; 16]), payload_seal: Seal::Salt([2; 16]), ..record(REFUND) };
+    let record = Record { format: 1, routed: false, ..salted.clone() };
     let payload = r#"{"error":"too much","reach_policy":"small","allowed":false,"input_snapshot":{"amount":12345678901234567890123.10},"colour":[1,null]}"#;
     assert_eq!(record.payload, payload);
     let leaf = [
@@ -49,6 +59,47 @@ fn format_1_never_changes() {
         &Sha256::digest([&[2; 16], payload.as_bytes()].concat()),
     ];
     assert_eq!(record.leaf_hash(), Hash::of_leaf(&leaf.concat()));
+    assert_ne!(Record { routed: true, ..record.clone() }.leaf_hash(), record.leaf_hash());
+
+    let (envelope, parts) = leaf.split_at(leaf.len() - 2);
+    let format_2 = |routing: &[u8], approver: &[u8]| {
+        Hash::of_leaf(&[&[2], &envelope.concat()[1..], routing, &parts.concat(), approver].concat())
+    };
+    assert_eq!(salted.leaf_hash(), format_2(b"\x01\x00\x00", b""));
+    let approved = Record {
+        approval: Some(ApprovalState::Approved),
+        extended_from: "a0".into(),
+        approver: "sam".into(),
+        approver_seal: Some(Seal::Salt([3; 16])),
+        ..salted
+    };
+    let approver = Sha256::digest([&[3; 16][..], b"sam"].concat());
+    assert_eq!(approved.leaf_hash(), format_2(b"\x01\x08approved\x02a0", &approver));
+}
+
+#[test]
+fn a_routers_approver_is_a_part_of_its_own_and_a_claimed_one_is_not() {
+    let read = |record: Record| record.into_event().approval.unwrap().decode().unwrap();
+    let (whole, sent) = (record(APPROVED), Event::parse(APPROVED).unwrap());
+    let approval = sent.approval.as_ref().unwrap().decode().unwrap();
+    assert!(whole.approver == "sam" && !whole.payload.contains("sam"), "{whole:?}");
+    assert_eq!(read(whole.clone()), approval);
+
+    let without_payload = read(Record { payload: String::new(), ..whole.clone() });
+    assert_eq!(without_payload, Approval { reason: None, ..approval.clone() });
+
+    let hash = Sha256::digest([whole.approver_seal.unwrap().as_bytes(), b"sam"].concat());
+    let seal = Some(Seal::Gone(Hash(hash.into())));
+    let without_approver = Record { approver: String::new(), approver_seal: seal, ..whole.clone() };
+    assert_eq!(
+        (without_approver.leaf_hash(), without_approver.fingerprint()),
+        (whole.hash, whole.fingerprint())
+    );
+    assert_eq!(read(without_approver), Approval { approver: None, ..approval });
+
+    let claimed = Draft::new(sent, Sender::ingesting("app")).place("log", 0, Timestamp::now());
+    assert_eq!((claimed.approval, claimed.approver_seal), (None, None));
+    assert!(claimed.into_event().is_claim());
 }
 
 #[test]
@@ -70,7 +121,7 @@ fn a_destroyed_payload_leaves_the_leaf_and_the_envelope() {
 
 #[test]
 fn a_withheld_event_verifies_and_names_nobody() {
-    let mut draft = Draft::new(Event::parse(REFUND).unwrap(), "app");
+    let mut draft = Draft::new(Event::parse(REFUND).unwrap(), Sender::routing("app"));
     draft.withhold();
     let record = draft.place("log", 0, Timestamp::now());
     assert_eq!(record.leaf_hash(), record.hash);
@@ -80,7 +131,11 @@ fn a_withheld_event_verifies_and_names_nobody() {
 #[test]
 fn a_resend_has_the_same_fingerprint_and_a_conflict_another() {
     let untimed = r#"{"trace_id":"t","tool":"x","event_id":"e"}"#;
-    let later = Draft::new(Event::parse(untimed).unwrap(), "app").place("other", 9, Timestamp::now());
+    let later = Draft::new(Event::parse(untimed).unwrap(), Sender::routing("app")).place(
+        "other",
+        9,
+        Timestamp::now(),
+    );
     assert_eq!(later.fingerprint(), record(untimed).fingerprint());
     assert_ne!(record(REFUND).fingerprint(), record(&REFUND.replace("too much", "fine")).fingerprint());
 }
@@ -145,8 +200,8 @@ proptest! {
     }
 
     #[test]
-    fn no_flipped_bit_goes_unnoticed(place: usize, bit in 0..8_u8) {
-        let (record, mut bytes) = (record(REFUND), Vec::new());
+    fn no_flipped_bit_goes_unnoticed(place: usize, bit in 0..8_u8, text in prop::sample::select(&[REFUND, APPROVED][..])) {
+        let (record, mut bytes) = (record(text), Vec::new());
         record.encode(&mut bytes);
         let place = place % bytes.len();
         bytes[place] ^= 1 << bit;

@@ -2,8 +2,8 @@
 #![cfg(test)]
 
 use reach_ledger::{
-    Draft, Evidence, Extent, Hash, Inconclusive, OWN_SENDER, Record, Removal, Seal, SignedCheckpoint, Signer,
-    Tree, Verifier,
+    Draft, Evidence, Extent, Hash, Inconclusive, OWN_SENDER, Record, Removal, Seal, Sender, SignedCheckpoint,
+    Signer, Tree, Verifier,
 };
 use reach_schemas::audit::FindingKind::{self, *};
 use reach_schemas::audit::{LogHead, LogHeads};
@@ -30,7 +30,8 @@ impl Store {
     }
 
     fn append(&mut self, event: Event, sender: &str) {
-        let record = Draft::new(event, sender).place("log", self.tree.size(), Timestamp::now());
+        let record =
+            Draft::new(event, Sender::ingesting(sender)).place("log", self.tree.size(), Timestamp::now());
         self.tree.push(record.hash);
         self.rows.push(record);
     }

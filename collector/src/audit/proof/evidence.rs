@@ -20,9 +20,10 @@ const OLDER_CHECKPOINTS: u64 = 1000;
 
 /// Bytes that are not UTF-8 can only come from tampering. They must reach the verifier, not fail the query.
 #[rustfmt::skip]
-const TEXT_COLUMNS: [&str; 20] = [
+const TEXT_COLUMNS: [&str; 23] = [
     "log", "sender", "trace_id", "event_id", "action_id", "parent_id", "replay_of", "source_id", "kind", "agent_id",
     "role", "scene", "tool", "policy", "effect", "status", "code", "user_id", "session_id", "payload",
+    "approval", "extended_from", "approver",
 ];
 
 struct Frames {

@@ -27,6 +27,8 @@ const OLD_PARTS_PATIENCE: Duration = Duration::from_secs(120);
 /// through hex is needed: a cast to `String` drops the zero bytes that end one hash in 256.
 const DROP_PAYLOAD: &str = "payload = '', fingerprint = 0,
     payload_seal = if(length(payload_seal) = 16, unhex(hex(SHA256(concat(payload_seal, payload)))), payload_seal)";
+const DROP_APPROVER: &str = "approver = '', approver_seal = if(length(approver_seal) = 16,
+    unhex(hex(SHA256(concat(approver_seal, approver)))), approver_seal)";
 
 fn drop_identity() -> String {
     // As the ledger writes a text: LEB128 length first. Names are too short to need a third byte.
@@ -111,6 +113,7 @@ async fn apply(collector: &Arc<Collector>, removal: &Removal) -> Result<(), ApiE
         Extent::PayloadAndIdentity => {
             (format!("UPDATE {DROP_PAYLOAD}, {}", drop_identity()), "length(identity_seal) = 16")
         }
+        Extent::Approver => (format!("UPDATE {DROP_APPROVER}"), "length(approver_seal) = 16"),
         Extent::Row => ("DELETE".into(), "1"),
     };
     // A mutation is costly, and another collector may have made it.
@@ -128,7 +131,9 @@ async fn apply(collector: &Arc<Collector>, removal: &Removal) -> Result<(), ApiE
     }
 
     let log = &collector.log;
-    if removal.log == log.id() || log.inherited().iter().any(|old| old.id == removal.log) {
+    let is_own_log = removal.log == log.id() || log.inherited().iter().any(|old| old.id == removal.log);
+    // The index holds no approver's name.
+    if is_own_log && removal.extent != Extent::Approver {
         collector.search.purge(&removal.log, removal.leaves.iter().collect()).await?;
         if removal.extent == Extent::PayloadAndIdentity {
             let sql = format!("SELECT DISTINCT trace_id, 0 FROM events WHERE {named}");

@@ -108,7 +108,7 @@ impl Tombstones {
 
 #[cfg(test)]
 mod tests {
-    use reach_ledger::Draft;
+    use reach_ledger::{Draft, Sender};
     use reach_schemas::Event;
 
     use super::*;
@@ -135,7 +135,7 @@ mod tests {
             let time = time.map(|time| time.parse().unwrap());
             let event = Event { user_id: user.map(Into::into), time, ..Event::new(trace, "tool") };
             assert_eq!(
-                tombstones.covers(Draft::new(event, "app").record()),
+                tombstones.covers(Draft::new(event, Sender::ingesting("app")).record()),
                 expected,
                 "{trace} {user:?} {time:?}"
             );

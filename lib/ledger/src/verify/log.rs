@@ -19,6 +19,7 @@ pub(super) struct LogCheck {
     pub(super) seen: Bits,
     without_payload: Bits,
     without_identity: Bits,
+    without_approver: Bits,
     doubled: Bits,
     /// Rows that do not match their hash, less their payloads, kept to see whether they only moved.
     changed: Vec<Record>,
@@ -49,14 +50,15 @@ impl LogCheck {
         }
         let commitments = record.commitments();
         if record.leaf_hash_with(commitments) != record.hash || record.fingerprint() != fingerprint {
-            self.keep_changed(record, commitments[1]);
+            self.keep_changed(record, commitments.payload);
             return false;
         }
         for (seal, gone) in [
-            (record.payload_seal, &mut self.without_payload),
-            (record.identity_seal, &mut self.without_identity),
+            (Some(record.payload_seal), &mut self.without_payload),
+            (Some(record.identity_seal), &mut self.without_identity),
+            (record.approver_seal, &mut self.without_approver),
         ] {
-            if seal.is_gone() {
+            if seal.is_some_and(|seal| seal.is_gone()) {
                 gone.insert(record.leaf);
             }
         }
@@ -124,7 +126,7 @@ impl LogCheck {
     pub(super) fn finish(self, log: &str, removals: &[&Removal], findings: &mut Findings) -> LogSummary {
         let size = self.signed.unwrap_or(0);
         let allowed = |extent| {
-            let covering = removals.iter().filter(|removal| removal.extent >= extent);
+            let covering = removals.iter().filter(|removal| removal.extent.covers(extent));
             let ranges = covering.flat_map(|removal| removal.leaves.iter().map(|range| range.into_inner()));
             Ranges::from(ranges.collect::<Vec<_>>())
         };
@@ -159,6 +161,11 @@ impl LogCheck {
                 FindingKind::Removed,
                 outside(&self.without_identity, allowed(Extent::PayloadAndIdentity)),
                 format!("user and session removed, {unexplained}"),
+            ),
+            (
+                FindingKind::Removed,
+                outside(&self.without_approver, allowed(Extent::Approver)),
+                format!("approver removed, {unexplained}"),
             ),
         ] {
             Ranges::iter(&leaves).for_each(|range| findings.add(kind, log, Some(range), &what));
