@@ -80,6 +80,13 @@ pub(crate) enum Audit {
                             reach audit verify --bundle tr_41c.json --public-key reach.pub"
     )]
     Verify(proof::VerifyArguments),
+    /// Mend the table that queries select from, where `verify` finds that it differs from the log
+    #[command(after_help = "Example:\n  reach audit rebuild")]
+    Rebuild {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
     /// Write records with proofs that a third party can check offline
     #[command(after_help = "Example:\n  reach audit prove tr_41c --output tr_41c.json")]
     Prove(proof::ProveArguments),
@@ -117,6 +124,13 @@ pub(crate) async fn run(Command::Audit(command): Command) -> anyhow::Result<Exit
             if json { output::json(&keys)? } else { outln!("{}", keys.join("\n"))? }
         }
         Audit::Verify(arguments) => return proof::run_verify(arguments).await,
+        Audit::Rebuild { json } => {
+            let waiting = progress::spinner("The server is comparing its audit records with the log");
+            let rebuilt = shared::client()?.rebuild_audit().await?;
+            drop(waiting);
+            let traces = output::counted(rebuilt.traces as usize, "trace", "traces");
+            if json { output::json(&rebuilt)? } else { outln!("Rebuilt the audit records of {traces}.")? }
+        }
         Audit::Prove(arguments) => proof::run_prove(arguments).await?,
         Audit::Erase(arguments) => return erase::run(arguments).await,
         Audit::Hold(command) => hold::run(command).await?,

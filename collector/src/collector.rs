@@ -16,6 +16,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::actions::Actions;
 use crate::audit::{self, Audit};
 use crate::engine::Engine;
 use crate::http::BodyBudget;
@@ -51,6 +52,7 @@ pub struct Collector {
     pub(crate) peers: Peers,
     pub(crate) search: search::Search,
     pub(crate) traces: traces::Traces,
+    pub(crate) actions: Actions,
     pub(crate) audit: Audit,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) redactor: Redactor,
@@ -97,6 +99,7 @@ impl Collector {
             peers,
             search: search::Search::new(&log),
             traces: traces::Traces::default(),
+            actions: Actions::new(log.clone(), store.clone()),
             audit,
             metrics,
             redactor,

@@ -24,8 +24,15 @@ const RUN_EVENTS: usize = 1024;
 /// A body this small costs less to read than to hand to another thread.
 const INLINE_BYTES: usize = 16 << 10;
 /// The admin events that only the collector writes, by the start of their tool.
-const RESERVED_TOOLS: [&str; 6] =
-    ["reach.erasure", "reach.hold", "reach.expiry", "reach.audit.", "reach.backup", "reach.restore"];
+const RESERVED_TOOLS: [&str; 7] = [
+    "reach.erasure",
+    "reach.hold",
+    "reach.expiry",
+    "reach.audit.",
+    "reach.backup",
+    "reach.restore",
+    "reach.rebuild",
+];
 
 pub(crate) fn routes(keys: &Keys) -> Router<Arc<Collector>> {
     keys.protect(&[Permission::Ingest], Router::new().route("/v1/events", post(post_events)))

@@ -23,6 +23,7 @@
 //! # Ok(()) }
 //! ```
 
+mod actions;
 mod audit;
 mod backup;
 mod collector;

@@ -199,6 +199,8 @@ named_enum! {
         Rewritten = "rewritten",
         /// A checkpoint is damaged, or signed by an unknown key.
         Untrusted = "untrusted",
+        /// The table that audit queries select from is not what the log's events give.
+        Misshown = "misshown",
     }
 }
 
@@ -256,6 +258,13 @@ impl Verification {
         };
         format!("Verified: {} records are intact, as signed.{bare}", sum(|log| log.records))
     }
+}
+
+/// The reply of `POST /api/audit/rebuild`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Rebuilt {
+    /// The traces that audit queries showed wrongly, and now show as the log holds them.
+    pub traces: u64,
 }
 
 /// Whose data an erasure or a hold is about.

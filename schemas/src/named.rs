@@ -28,6 +28,14 @@ macro_rules! named_enum {
             /// The name of every variant, in order.
             pub const NAMES: &'static [&'static str] = &[$($text),+];
 
+            /// The variant with exactly this name. Unlike `parse`, it minds case.
+            pub fn named(name: &str) -> Option<Self> {
+                match name {
+                    $($text => Some(Self::$variant),)+
+                    _ => None,
+                }
+            }
+
             /// The name that users see.
             pub const fn as_str(self) -> &'static str {
                 match self {

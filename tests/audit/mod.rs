@@ -1,5 +1,6 @@
 //! Audit: queries, exports, proofs, erasure and expiry.
 
+mod actions;
 mod erasure;
 mod export;
 mod query;

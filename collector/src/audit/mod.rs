@@ -12,7 +12,6 @@ mod routes;
 mod settings;
 mod sql;
 
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -51,8 +50,6 @@ pub(crate) struct Audit {
     removing: Mutex<()>,
     applying: Mutex<()>,
     heavy_jobs: Semaphore,
-    /// The latest run of leaves that are all recorded reads.
-    latest_reads: parking_lot::Mutex<Range<u64>>,
 }
 
 impl Audit {
@@ -74,7 +71,6 @@ impl Audit {
             removing: Mutex::new(()),
             applying: Mutex::new(()),
             heavy_jobs: Semaphore::new(HEAVY_JOBS),
-            latest_reads: parking_lot::Mutex::new(0..0),
         })
     }
 

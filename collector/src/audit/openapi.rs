@@ -3,7 +3,7 @@
 use reach_schemas::Chain;
 use reach_schemas::audit::{
     AuditCounts, AuditFilter, AuditPage, ErasureReceipt, ErasureRequest, Hold, HoldList, HoldRequest,
-    LogHeads, Verification,
+    LogHeads, Rebuilt, Verification,
 };
 use reach_schemas::keys::Permission::{Admin, Audit};
 use reach_schemas::openapi::OpenApi;
@@ -36,6 +36,8 @@ pub(crate) fn describe(api: &mut OpenApi) {
 
     let route = api.route("POST", "/api/audit/erasures", "Erase a user, a trace or a text").needs(Admin);
     route.body::<ErasureRequest>().reply::<ErasureReceipt>(200, "The data is gone, or would go.").add();
+    let route = api.route("POST", "/api/audit/rebuild", "Mend what `verify` finds misshown").needs(Admin);
+    route.reply::<Rebuilt>(200, "Audit queries show what the log holds.").add();
     let route = api.route("GET", "/api/audit/holds", "Legal holds").needs(Audit);
     route.reply::<HoldList>(200, "Those in force.").add();
     let route = api.route("POST", "/api/audit/holds", "Place a legal hold").needs(Admin);

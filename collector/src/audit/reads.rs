@@ -58,24 +58,7 @@ pub(super) async fn record(
         ..Event::admin(format!("{READ_PREFIX}{verb}"))
     };
     collector.redactor.event(&mut event);
-    let before = collector.log.accepted();
-    let end = collector.record(vec![event]).await?;
-    if end == before + 1 {
-        let mut run = collector.audit.latest_reads.lock();
-        *run = if run.end == before { run.start } else { before }..end;
-    }
-    Ok(())
-}
-
-/// Waits until ClickHouse has all that this collector has received, and returns up to when that is. One query
-/// after another need not wait for each other's records, unless it shows them.
-pub(super) async fn wait_until_readable(
-    collector: &Collector,
-    shows_reads: bool,
-) -> Result<Timestamp, ApiError> {
-    let ((now, leaves), reads) = (collector.log.moment(), collector.audit.latest_reads.lock().clone());
-    wait_stored(collector, if reads.end == leaves && !shows_reads { reads.start } else { leaves }).await?;
-    Ok(now)
+    collector.record(vec![event]).await.map(drop)
 }
 
 pub(super) async fn wait_stored(collector: &Collector, leaves: u64) -> Result<(), ApiError> {

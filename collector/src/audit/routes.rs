@@ -15,14 +15,14 @@ use reach_keys::{ApiError, ApiJson, ApiPath, ApiQuery, Authorized, Keys};
 use reach_ledger::Checkpoint;
 use reach_schemas::audit::{
     AuditCounts, AuditFilter, AuditPage, ErasureReceipt, ErasureRequest, ExportFormat, Hold, HoldList,
-    HoldRequest, LogHead, LogHeads, MANIFEST_HEADER, Verification,
+    HoldRequest, LogHead, LogHeads, MANIFEST_HEADER, Rebuilt, Verification,
 };
 use reach_schemas::keys::Permission;
 use serde_json::json;
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::io::ReaderStream;
 
-use super::proof::{bundle, checkpoints, evidence};
+use super::proof::{actions, bundle, checkpoints, evidence};
 use super::query::{self, Selection};
 use super::removal::tombstones::{self, Erased};
 use super::removal::{apply, erasure, holds};
@@ -48,6 +48,7 @@ pub(crate) fn routes(keys: &Keys) -> Router<Arc<Collector>> {
         .route("/api/audit/holds", get(list_holds));
     let for_admins = Router::new()
         .route("/api/audit/erasures", post(erase))
+        .route("/api/audit/rebuild", post(rebuild))
         .route("/api/audit/holds", post(place_hold))
         .route("/api/audit/holds/{id}", delete(release_hold))
         .route(checkpoints::PEER_PATH, post(own_heads))
@@ -136,6 +137,12 @@ async fn verification(State(collector): Shared, Extension(key): Authorized) -> R
     let reply = json!({"checked_by": "server", "ok": verification.ok});
     reads::record(&collector, &key, "verify", &AuditFilter::default(), 0, reply).await?;
     Ok(Json(verification))
+}
+
+async fn rebuild(State(collector): Shared, Extension(key): Authorized) -> Reply<Rebuilt> {
+    // It goes on if its caller goes away.
+    let job = tokio::spawn(async move { actions::rebuild(&collector, &key).await });
+    job.await.map_err(ApiError::unavailable)?.map(Json)
 }
 
 async fn bundle(

@@ -4,9 +4,6 @@ use clickhouse::Client;
 use clickhouse::query::Query;
 use reach_ledger::Ranges;
 
-/// Past this much memory, a sort or a grouping goes to disk.
-const SPILL_BYTES: &str = "268435456";
-
 /// The payload, in a form that ClickHouse's JSON functions can read. They take one number beyond 64 bits, or
 /// half a surrogate pair, as a fault of the whole document, which would hide its record from every filter.
 pub(super) const JSON: &str = r#"if(isValidJSON(payload), payload, arrayStringConcat(arrayMap(
@@ -52,12 +49,7 @@ impl Params {
     }
 
     pub(super) fn query(&self, client: &Client, sql: &str) -> Query {
-        let query = client
-            .query(sql)
-            .with_setting("max_bytes_before_external_sort", SPILL_BYTES)
-            // Or a sort would also wait until it had half the machine's memory.
-            .with_setting("max_bytes_ratio_before_external_sort", "0")
-            .with_setting("max_bytes_before_external_group_by", SPILL_BYTES)
+        let query = crate::store::spilling(client.query(sql))
             // Lists of leaves are written out.
             .with_setting("max_query_size", "67108864")
             .with_setting("max_ast_elements", "10000000")

@@ -75,6 +75,28 @@ impl Log {
         drop(self.wanted.subscribe().wait_for(|&wanted| wanted > count).await);
     }
 
+    /// How many leaves the `actions` table reflects.
+    pub(crate) fn folded(&self) -> watch::Receiver<u64> {
+        self.folded.subscribe()
+    }
+
+    pub(crate) fn set_folded(&self, count: u64) {
+        self.folded.send_replace(count);
+        self.head.lock().pending.traces.retain(|_, trace| trace.end > count);
+    }
+
+    /// Returns when `actions` reflects `count` leaves, and has that done without the usual gathering.
+    pub(crate) async fn wait_folded(&self, count: u64) {
+        self.wait_stored(count).await;
+        self.fold_wanted.send_modify(|wanted| *wanted = count.max(*wanted));
+        drop(self.folded().wait_for(|&folded| folded >= count).await);
+    }
+
+    /// Returns when someone is waiting for `actions` to reflect more than `count` leaves.
+    pub(crate) async fn fold_wanted_beyond(&self, count: u64) {
+        drop(self.fold_wanted.subscribe().wait_for(|&wanted| wanted > count).await);
+    }
+
     /// How many leaves the search index holds durably.
     pub(crate) fn indexed(&self) -> watch::Receiver<u64> {
         self.indexed.subscribe()

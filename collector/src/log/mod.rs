@@ -7,7 +7,7 @@
 
 mod follow;
 mod keeper;
-mod latest;
+mod pending;
 mod resends;
 mod state;
 
@@ -21,7 +21,8 @@ use reach_schemas::Timestamp;
 use tokio::sync::watch;
 
 pub(crate) use follow::Follower;
-use latest::Latest;
+use pending::Pending;
+pub(crate) use pending::PendingTrace;
 use resends::Window;
 pub(crate) use resends::{Entry, RESEND_WINDOW, ResendKey};
 pub(crate) use state::{Inherited, State};
@@ -80,6 +81,8 @@ pub(crate) struct Log {
     indexed: watch::Sender<u64>,
     /// The highest count of stored leaves that anyone has waited for.
     wanted: watch::Sender<u64>,
+    folded: watch::Sender<u64>,
+    fold_wanted: watch::Sender<u64>,
     store_trouble: Mutex<Option<String>>,
 }
 
@@ -87,7 +90,7 @@ struct Head {
     tree: Tree,
     last_receipt: Timestamp,
     window: Window,
-    latest: Latest,
+    pending: Pending,
 }
 
 impl Log {
@@ -108,7 +111,7 @@ impl Log {
             tree: saved.tree.clone(),
             last_receipt: saved.last_receipt,
             window: Window::default(),
-            latest: Latest::new(journal.end()),
+            pending: Pending::new(journal.end()),
         };
         let log = Self {
             id: saved.id.clone(),
@@ -118,6 +121,8 @@ impl Log {
             stored: watch::Sender::new(saved.stored.max(journal.start())),
             indexed: watch::Sender::new(journal.start()),
             wanted: watch::Sender::new(0),
+            folded: watch::Sender::new(0),
+            fold_wanted: watch::Sender::new(0),
             saved: Mutex::new(saved),
             store_trouble: Mutex::new(None),
             runtime: tokio::runtime::Handle::current(),
@@ -176,7 +181,7 @@ impl Log {
             let Some(draft) = head.window.admit(entry) else { continue };
             let record = draft.place(&self.id, head.tree.size(), received_at);
             head.tree.push(record.hash);
-            head.latest.note(&record.trace_id, record.leaf);
+            head.pending.note(&record);
             let start = bytes.len();
             record.encode(&mut bytes);
             ranges.push(start..bytes.len());
@@ -215,9 +220,20 @@ impl Log {
         self.journal.durable_end()
     }
 
-    /// A count of leaves that covers every accepted event of this trace.
+    /// A count of leaves that covers the events of this trace that `actions` does not reflect yet.
     pub(crate) fn end_of_trace(&self, trace_id: &str) -> u64 {
-        self.head.lock().latest.end_of(trace_id)
+        self.head.lock().pending.end_of(trace_id)
+    }
+
+    /// The same for all traces, which leaves out admin events.
+    pub(crate) fn end_of_traces(&self) -> u64 {
+        self.head.lock().pending.end()
+    }
+
+    /// The traces with such events, and a count of leaves among which any other trace may have some.
+    pub(crate) fn pending_traces(&self) -> (Vec<(String, PendingTrace)>, u64) {
+        let pending = &self.head.lock().pending;
+        (pending.traces.iter().map(|(id, trace)| (id.clone(), trace.clone())).collect(), pending.unknown)
     }
 
     pub(crate) fn accepted_at_start(&self) -> u64 {

@@ -4,7 +4,7 @@
 
 use clickhouse::Client;
 
-use self::Step::{Alter, Create};
+use self::Step::{Alter, Create, Run};
 use super::address::is_plain_name;
 use super::{LEAVES_PER_BLOCK, Store, StoreError};
 
@@ -22,6 +22,8 @@ enum Step {
     Create(Table),
     /// A table's name, and the changes of one `ALTER`.
     Alter(&'static str, &'static str),
+    /// A statement that is the same with and without a cluster.
+    Run(&'static str),
 }
 
 const VERSIONS: &[&[Step]] = &[
@@ -33,7 +35,19 @@ const VERSIONS: &[&[Step]] = &[
         Create(CHECKPOINTS),
         Create(EXPIRED_LEAVES),
     ],
-    &[Alter("events", FORMAT_2_COLUMNS)],
+    &[
+        Alter("events", FORMAT_2_COLUMNS),
+        Create(ACTIONS),
+        Create(ACTION_HOURS),
+        Create(ACTION_TOTALS),
+        Create(FOLLOWED),
+        Alter(
+            "traces",
+            "DROP COLUMN IF EXISTS call_outcomes, DROP COLUMN IF EXISTS call_times,
+             DROP COLUMN IF EXISTS call_durations",
+        ),
+        Run(AUDIT_ACTIONS),
+    ],
 ];
 
 /// Inserts and merges are fsynced, and replaced parts go within seconds, since they may hold erased data.
@@ -97,6 +111,79 @@ const FORMAT_2_COLUMNS: &str = "
     ADD COLUMN IF NOT EXISTS extended_from String,
     ADD COLUMN IF NOT EXISTS approver String,
     ADD COLUMN IF NOT EXISTS approver_seal String";
+
+/// Partitions keep a late row from making `FINAL` merge the whole table. Senders choose their times, so all
+/// that is older than this product shares one.
+const ACTIONS: Table = Table {
+    name: "actions",
+    columns: "
+        listed_at DateTime64(9, 'UTC') CODEC(Delta, ZSTD(1)),
+        log LowCardinality(String),
+        leaf UInt64 CODEC(Delta, LZ4),
+        version UInt64,
+        received_at DateTime64(9, 'UTC'),
+        trace_id String,
+        shown_from Int64, shown_until Int64, shown_earlier Array(Tuple(Int64, Int64)), is_resend Bool,
+        sender LowCardinality(String), recorded_by LowCardinality(String), kind LowCardinality(String),
+        agent_id LowCardinality(String), role LowCardinality(String), scene LowCardinality(String),
+        tool LowCardinality(String), policy LowCardinality(String), effect LowCardinality(String),
+        status LowCardinality(String), code LowCardinality(String),
+        replay_of String,
+        duration_us Nullable(Int64) CODEC(T64, LZ4),
+        action_status LowCardinality(String), action_code LowCardinality(String),
+        approval_state LowCardinality(String), answered_by String, covered_by String,
+        for_user String, user_known_at Int64, in_session String, session_known_at Int64,
+        beside Array(Tuple(String, UInt64)),
+        INDEX by_user for_user TYPE bloom_filter(0.001) GRANULARITY 1,
+        INDEX by_session in_session TYPE bloom_filter(0.001) GRANULARITY 4,
+        INDEX by_trace trace_id TYPE bloom_filter(0.001) GRANULARITY 4",
+    engine: ("Replacing", &["version"]),
+    keys: "PARTITION BY greatest(toYYYYMM(listed_at), 202401)
+           ORDER BY (-toUnixTimestamp64Nano(listed_at), log, -leaf)",
+    shard_by: "trace_id",
+};
+
+const ACTION_HOURS: Table = Table {
+    name: "action_hours",
+    columns: "hour Int64, changes UInt64",
+    engine: ("Summing", &[]),
+    keys: "ORDER BY hour",
+    shard_by: "hour",
+};
+
+const ACTION_TOTALS: Table = Table {
+    name: "action_totals",
+    columns: "
+        slot_length Int64, dimension String, slot Int64, key String, stamp UInt64,
+        calls UInt64, errors UInt64, denials UInt64,
+        durations AggregateFunction(quantilesDD(0.01, 0.5, 0.95), Float64), loops AggregateFunction(uniqExact, UInt64)",
+    engine: ("Replacing", &["stamp"]),
+    keys: "ORDER BY (slot_length, dimension, slot, key)",
+    shard_by: "slot",
+};
+
+const FOLLOWED: Table = Table {
+    name: "followed",
+    columns: "log String, follower String, leaves UInt64",
+    engine: ("Replacing", &["leaves"]),
+    keys: "ORDER BY (log, follower)",
+    shard_by: "log",
+};
+
+/// For BI tools: docs/sql-view.md. It runs as its maker, so that its readers need no right to the tables.
+const AUDIT_ACTIONS: &str = "
+    CREATE OR REPLACE VIEW audit_actions DEFINER = CURRENT_USER SQL SECURITY DEFINER AS
+    SELECT
+        a.listed_at AS time, e.trace_id AS trace_id, e.action_id AS action_id, e.event_id AS event_id,
+        e.sender AS sender, a.recorded_by AS recorded_by, e.agent_id AS agent_id, e.role AS role, e.scene AS scene,
+        a.for_user AS user_id, a.in_session AS session_id, e.tool AS tool, e.policy AS policy, e.effect AS effect,
+        a.action_status AS status, a.action_code AS code, e.replay_of != '' AS is_replay,
+        e.duration_ms AS duration_ms, a.approval_state AS approval, a.answered_by AS approver,
+        a.covered_by AS covered_by, JSONExtractRaw(e.payload, 'input_snapshot') AS args,
+        JSONExtractRaw(e.payload, 'output_snapshot') AS result, e.payload = '' AS is_erased
+    FROM events AS e
+    GLOBAL INNER JOIN (SELECT * FROM actions FINAL WHERE shown_until = 9223372036854775807) AS a
+    ON e.log = a.log AND e.leaf = a.leaf";
 
 const TRACES: Table = Table {
     name: "traces",
@@ -232,6 +319,7 @@ impl Store {
     fn statements(&self, step: &Step) -> Vec<String> {
         match step {
             Create(table) => self.create(table),
+            Run(statement) => vec![statement.to_string()],
             Alter(table, changes) => {
                 let spread = self.cluster.as_ref().map(|_| table.to_string());
                 let tables = [self.local(table)].into_iter().chain(spread);

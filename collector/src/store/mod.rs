@@ -3,6 +3,7 @@
 mod address;
 mod follower;
 mod migrations;
+mod query;
 mod row;
 
 use std::path::Path;
@@ -15,6 +16,7 @@ use tokio::sync::watch;
 
 pub(crate) use address::Address;
 pub(crate) use follower::Inserter;
+pub(crate) use query::{insert, spilling};
 pub(crate) use row::{BadRow, LEAVES_PER_BLOCK, Row};
 
 use crate::engine::Engine;
@@ -116,6 +118,11 @@ impl Store {
     /// The same, for a query that reads so little that starting threads would cost more than they save.
     pub(crate) fn client_for_few_rows(&self) -> Client {
         self.client().with_setting("max_threads", "1")
+    }
+
+    /// The same, for `actions FINAL`. All the versions of a row are in one month's partition.
+    pub(crate) fn client_for_actions(&self) -> Client {
+        self.client().with_setting("do_not_merge_across_partitions_select_final", "1")
     }
 
     /// Every server that holds data, for DDL, mutations and system tables. Name tables with [`Self::local`].

@@ -1,7 +1,9 @@
 //! A row of `events`: a ledger record in ClickHouse's types.
 
 use reach_ledger::{Hash, Record, Seal};
-use reach_schemas::{Event, Timestamp};
+use reach_schemas::approval::ApprovalState;
+use reach_schemas::time::is_dated_ahead;
+use reach_schemas::{Effect, Event, EventKind, Status, Timestamp};
 use serde::{Deserialize, Serialize};
 
 /// Rows are sorted by trace within each run of this many leaves. So a range of leaves reads only its own
@@ -63,6 +65,29 @@ pub(crate) struct Row {
 }
 
 impl Row {
+    /// By trace, and then in order of arrival.
+    pub(crate) fn sort_by_trace(rows: &mut [Self]) {
+        fn key(row: &Row) -> (&str, i64, &str, u64) {
+            (&row.trace_id, row.received_at, &row.log, row.leaf)
+        }
+        rows.sort_by(|a, b| key(a).cmp(&key(b)));
+    }
+
+    /// As [`Record::listed_at`].
+    pub(crate) fn listed_at(&self) -> i64 {
+        if is_dated_ahead(self.time, self.received_at) { self.received_at } else { self.time }
+    }
+
+    /// Admin events belong to the audit log, and are part of no trace.
+    pub(crate) fn is_admin(&self) -> bool {
+        self.kind == EventKind::Admin.as_str()
+    }
+
+    /// Whether its user and session, if it had any, are still there.
+    pub(crate) fn has_identity(&self) -> bool {
+        Seal::from_bytes(&self.identity_seal).is_some_and(|seal| !seal.is_gone())
+    }
+
     pub(crate) fn into_event(self) -> Result<Event, BadRow> {
         Record::try_from(self).map(Record::into_event)
     }
@@ -119,10 +144,11 @@ impl TryFrom<Row> for Record {
     fn try_from(row: Row) -> Result<Self, BadRow> {
         let bad = |column| BadRow { log: row.log.clone(), leaf: row.leaf, column };
         let time = |nanos: i64, column| Timestamp::from_nanosecond(nanos.into()).map_err(|_| bad(column));
+        // Names must match in case too: SQL filters would miss a row whose `deny` was changed to `Deny`.
         let record = Self {
             approval: match row.approval.as_str() {
                 "" => None,
-                state => Some(exactly(state).ok_or_else(|| bad("approval"))?),
+                state => Some(ApprovalState::named(state).ok_or_else(|| bad("approval"))?),
             },
             approver_seal: match row.approver_seal.as_slice() {
                 [] => None,
@@ -130,9 +156,9 @@ impl TryFrom<Row> for Record {
             },
             received_at: time(row.received_at, "received_at")?,
             time: time(row.time, "time")?,
-            kind: exactly(&row.kind).ok_or_else(|| bad("kind"))?,
-            effect: exactly(&row.effect).ok_or_else(|| bad("effect"))?,
-            status: exactly(&row.status).ok_or_else(|| bad("status"))?,
+            kind: EventKind::named(&row.kind).ok_or_else(|| bad("kind"))?,
+            effect: Effect::named(&row.effect).ok_or_else(|| bad("effect"))?,
+            status: Status::named(&row.status).ok_or_else(|| bad("status"))?,
             identity_seal: Seal::from_bytes(&row.identity_seal).ok_or_else(|| bad("identity_seal"))?,
             payload_seal: Seal::from_bytes(&row.payload_seal).ok_or_else(|| bad("payload_seal"))?,
             log: row.log,
@@ -168,9 +194,4 @@ impl TryFrom<Row> for Record {
             Err(BadRow { log: record.log, leaf: record.leaf, column: "format" })
         }
     }
-}
-
-/// Unlike `parse`, minds case: SQL filters would miss a row whose `deny` was changed to `Deny`.
-fn exactly<T: serde::de::DeserializeOwned>(name: &str) -> Option<T> {
-    T::deserialize(serde::de::value::StrDeserializer::<serde::de::value::Error>::new(name)).ok()
 }

@@ -6,11 +6,11 @@ use std::ops::Range;
 use clickhouse::Client;
 use clickhouse::error::Result;
 use foldhash::HashMap;
-use reach_ledger::Record;
-use reach_schemas::EventKind;
+use reach_ledger::{OWN_SENDER, Record};
 use serde::Serialize;
 
-use super::read::NOT_ADMIN;
+use super::summarise::Trace;
+use crate::actions::{self, Arrived};
 use crate::store::Row;
 
 /// How much is kept in memory, in the unit of [`Part::weight`]. Further rows are only counted.
@@ -31,6 +31,8 @@ pub(super) struct Part {
 #[derive(Default)]
 pub(super) struct Arrivals {
     by_trace: HashMap<String, (Part, Vec<Row>)>,
+    /// Admin events are part of no trace, and have no weight.
+    admin: Vec<Row>,
     weight: u64,
 }
 
@@ -40,9 +42,8 @@ fn weight(row: &Row) -> u64 {
 
 impl Arrivals {
     pub(super) async fn from_store(client: &Client, log: &str, leaves: Range<u64>) -> Result<Self> {
-        let sql =
-            format!("SELECT ?fields FROM events WHERE log = ? AND leaf >= ? AND leaf < ? AND {NOT_ADMIN}");
-        let mut rows = client.query(&sql).bind(log).bind(leaves.start).bind(leaves.end).fetch::<Row>()?;
+        let sql = "SELECT ?fields FROM events WHERE log = ? AND leaf >= ? AND leaf < ?";
+        let mut rows = client.query(sql).bind(log).bind(leaves.start).bind(leaves.end).fetch::<Row>()?;
         let mut arrivals = Self::default();
         while let Some(row) = rows.next().await? {
             arrivals.add(row);
@@ -51,8 +52,7 @@ impl Arrivals {
     }
 
     pub(super) fn extend(&mut self, records: Vec<Record>) {
-        let of_traces = records.into_iter().filter(|record| record.kind != EventKind::Admin);
-        of_traces.for_each(|record| self.add(record.into()));
+        records.into_iter().for_each(|record| self.add(record.into()));
     }
 
     pub(super) fn weight(&self) -> u64 {
@@ -60,6 +60,9 @@ impl Arrivals {
     }
 
     fn add(&mut self, row: Row) {
+        if row.is_admin() {
+            return self.admin.push(Row { payload: String::new(), ..row });
+        }
         let place = (row.leaf, row.received_at, row.time / 1000);
         let (part, rows) = self.by_trace.entry(row.trace_id.clone()).or_insert_with(|| {
             let (trace_id, log) = (row.trace_id.clone(), row.log.clone());
@@ -78,9 +81,29 @@ impl Arrivals {
         self.by_trace.values().map(|(part, _)| part)
     }
 
-    /// The rows of a trace, if those at hand make up the whole of its weight.
-    pub(super) fn take_whole(&mut self, trace_id: &str, whole_weight: u64) -> Option<Vec<Row>> {
-        let (_, rows) = self.by_trace.remove(trace_id)?;
-        (rows.iter().map(weight).sum::<u64>() == whole_weight).then_some(rows)
+    pub(super) fn trace_ids(&self) -> Vec<String> {
+        self.by_trace.keys().cloned().collect()
+    }
+
+    /// Takes out the rows of the traces for which those at hand make up the whole weight. `known` are all the traces.
+    pub(super) fn sort_out(&mut self, known: &[Trace], log: String, leaves: Range<u64>) -> Arrived {
+        let mut arrived = Arrived { log, leaves, whole: Vec::new(), others: Vec::new() };
+        for trace in known {
+            let rows = self.by_trace.get_mut(&trace.trace_id).map(|(_, rows)| std::mem::take(rows));
+            match rows.filter(|rows| rows.iter().map(weight).sum::<u64>() == trace.weight && !rows.is_empty())
+            {
+                Some(mut rows) => {
+                    Row::sort_by_trace(&mut rows);
+                    arrived.whole.push((trace.weight, rows));
+                }
+                None => arrived.others.push(trace.into()),
+            }
+        }
+        // The collector never writes a record twice, but a router may send an admin event again.
+        let (own, sent): (Vec<_>, Vec<_>) = self.admin.drain(..).partition(|row| row.sender == OWN_SENDER);
+        arrived.whole.extend(own.into_iter().map(|row| (0, vec![row])));
+        let ids: foldhash::HashSet<_> = sent.into_iter().map(|row| row.trace_id).collect();
+        arrived.others.extend(ids.into_iter().map(|id| actions::Trace { id, ..Default::default() }));
+        arrived
     }
 }

@@ -1,6 +1,7 @@
-//! The task that keeps the list of traces up to date with this collector's stored rows.
+//! The task that keeps `actions` and the list of traces up to date with this collector's stored rows.
 //!
-//! It saves how far it is only after the summaries are written, and doing a leaf twice changes nothing.
+//! It saves how far it is only after the rows are written, and doing a leaf twice changes nothing. So a collector
+//! can also do it for a log whose own collector is gone.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,8 +12,9 @@ use tokio::time::sleep;
 
 use super::arrivals::{Arrivals, MAX_KEPT_WEIGHT};
 use super::schedule::Schedule;
-use super::summarise::{insert, summarise};
-use crate::store::LEAVES_PER_BLOCK;
+use super::summarise::{self, summarise};
+use super::{overview, progress};
+use crate::store::{LEAVES_PER_BLOCK, insert};
 use crate::{Collector, log};
 
 /// Unless a reader waits, rows gather for this long: larger rounds cost less for each event.
@@ -24,62 +26,87 @@ const RETRY: Duration = Duration::from_secs(1);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
 
 pub(crate) fn start(collector: &Arc<Collector>) {
-    let (own, stop) = (collector.clone(), collector.stop.clone());
-    collector.tasks.spawn(stop.run_until_cancelled_owned(follow(own)));
+    let stop = &collector.stop;
+    collector.tasks.spawn(stop.clone().run_until_cancelled_owned(follow(collector.clone())));
+    collector.tasks.spawn(stop.clone().run_until_cancelled_owned(overview::keep_counted(collector.clone())));
 }
 
 async fn follow(collector: Arc<Collector>) {
-    let file = collector.data_dir.join("traces.json");
-    // Without the file, every trace is summarised again.
-    let saved = tokio::fs::read(&file).await.ok().and_then(|text| serde_json::from_slice(&text).ok());
-    let mut saved: BTreeMap<String, u64> = saved.unwrap_or_default();
-    let log = &collector.log;
-    let inherited =
-        log.inherited().iter().map(|inherited| (inherited.id.as_str(), Some(inherited.tree.size())));
-    for (id, size) in inherited.chain([(log.id(), None)]) {
-        let from = saved.get(id).copied().filter(|&count| count <= size.unwrap_or(log.accepted()));
-        let mut follower = Follower {
-            collector: &collector,
-            log: id,
-            next: from.unwrap_or(0),
-            journal: None,
-            schedule: Schedule::default(),
+    let mut follower = None;
+    let mut was_failing = false;
+    loop {
+        let round = async {
+            let follower = match &mut follower {
+                Some(follower) => follower,
+                None => follower.insert(Follower::of_own_log(&collector).await?),
+            };
+            follower.pause().await;
+            let stored = *collector.log.stored().borrow();
+            follower.round(stored).await
         };
-        let mut was_failing = false;
-        while size != Some(follower.done()) {
-            if size.is_none() {
-                collector.traces.summarised.send_replace(follower.done());
-                follower.pause().await;
+        let round = round.await;
+        if let Err(error) = &round {
+            if !was_failing {
+                tracing::warn!("audit records and the list of traces are behind, and will catch up: {error}");
             }
-            let round = follower.round(size).await;
-            if let Err(error) = &round {
-                if !was_failing {
-                    tracing::warn!("the list of traces is behind, and will catch up: {error}");
-                }
-                sleep(RETRY).await;
-            }
-            was_failing = round.is_err();
-            if saved.insert(id.into(), follower.done()) != Some(follower.done())
-                && let Err(error) =
-                    tokio::fs::write(&file, serde_json::to_vec(&saved).unwrap_or_default()).await
-            {
-                tracing::warn!("cannot write {}: {error}", file.display());
-            }
+            sleep(RETRY).await;
+        }
+        was_failing = round.is_err();
+    }
+}
+
+/// Catches up with the stored rows of every log but this collector's and the `tended` ones, whose collectors run.
+pub(super) async fn adopt(collector: &Arc<Collector>, tended: &[String]) -> Result<()> {
+    let _alone = collector.traces.adopting.lock().await;
+    let unfinished = progress::unfinished(collector, tended).await?;
+    let mut left: u64 = unfinished.iter().map(|(_, leaves)| leaves.end - leaves.start).sum();
+    for (log, leaves) in unfinished {
+        let mut follower = Follower::new(collector, log, leaves.start).await;
+        while follower.done() < leaves.end {
+            collector.traces.adopted_backlog.send_replace(Some(left));
+            let before = follower.done();
+            follower.round(leaves.end).await?;
+            left = left.saturating_sub(follower.done() - before);
         }
     }
+    collector.traces.adopted_backlog.send_replace(Some(0));
+    Ok(())
 }
 
 struct Follower<'a> {
     collector: &'a Arc<Collector>,
-    log: &'a str,
-    /// The first leaf that is not yet counted towards its trace.
+    log: String,
+    /// The first leaf that `actions` does not reflect yet.
     next: u64,
+    /// Leaves below this were counted towards their traces before `actions` existed.
+    counted: u64,
+    saved: u64,
     /// Where the last round stopped reading.
     journal: Option<log::Follower>,
     schedule: Schedule,
 }
 
-impl Follower<'_> {
+impl<'a> Follower<'a> {
+    async fn new(collector: &'a Arc<Collector>, log: String, next: u64) -> Self {
+        // Format 1 kept its progress in this file.
+        let file = tokio::fs::read(collector.data_dir.join("traces.json")).await.unwrap_or_default();
+        let mut counted: BTreeMap<String, u64> = serde_json::from_slice(&file).unwrap_or_default();
+        let counted = counted.remove(&log).unwrap_or_default();
+        Self { collector, log, next, counted, saved: next, journal: None, schedule: Schedule::default() }
+    }
+
+    async fn of_own_log(collector: &'a Arc<Collector>) -> Result<Self> {
+        let next = progress::of_own_log(collector).await?.min(collector.log.accepted());
+        collector.log.set_folded(next);
+        collector.traces.summarised.send_replace(next);
+        super::settle::adopt_in_background(collector);
+        Ok(Self::new(collector, collector.log.id().into(), next).await)
+    }
+
+    fn is_own(&self) -> bool {
+        self.log == self.collector.log.id()
+    }
+
     /// How many leaves the summaries reflect.
     fn done(&self) -> u64 {
         self.schedule.first_waiting().unwrap_or(self.next)
@@ -87,41 +114,62 @@ impl Follower<'_> {
 
     /// Returns when there is a round's worth of work, or a reader is waiting for some.
     async fn pause(&self) {
-        let (mut stored, done) = (self.collector.log.stored(), self.done());
+        let Collector { log, traces, .. } = &**self.collector;
+        let (mut stored, done) = (log.stored(), self.done());
         if *stored.wait_for(|&count| count > done).await.as_deref().unwrap_or(&0) >= self.next + FULL_ROUND {
             return;
         }
-        let mut wanted = self.collector.traces.wanted.subscribe();
-        let _ =
-            tokio::time::timeout(GATHER, async { drop(wanted.wait_for(|&count| count > done).await) }).await;
+        let mut wanted = traces.wanted.subscribe();
+        tokio::select! {
+            () = sleep(GATHER) => {}
+            () = async { drop(wanted.wait_for(|&count| count > done).await) } => {}
+            () = log.fold_wanted_beyond(self.next) => {}
+        }
         if *stored.borrow() == self.next {
             sleep(SHORTEST_PAUSE).await;
         }
     }
 
-    /// `size` is that of an inherited log, where nothing is gained by letting a trace rest.
-    async fn round(&mut self, size: Option<u64>) -> Result<()> {
-        let Collector { log, store, .. } = &**self.collector;
-        let stored = size.unwrap_or_else(|| *log.stored().borrow());
-        let is_recent = size.is_none() && self.next >= log.accepted_at_start();
-        let (arrivals, end) = if stored <= self.next {
+    /// Takes the next leaves of those below `stored`.
+    async fn round(&mut self, stored: u64) -> Result<()> {
+        let Collector { log, store, traces, actions, .. } = &**self.collector;
+        let is_recent = self.is_own() && self.next >= log.accepted_at_start();
+        let (mut arrivals, end) = if stored <= self.next {
             (Arrivals::default(), self.next)
         } else if is_recent && let Some(read) = self.read_journal(stored).await {
             read
         } else {
-            let end = stored.min((self.next + 1).next_multiple_of(LEAVES_PER_BLOCK));
-            (Arrivals::from_store(&store.client(), self.log, self.next..end).await?, end)
+            let limit = if self.next < self.counted { self.counted.min(stored) } else { stored };
+            let end = limit.min((self.next + 1).next_multiple_of(LEAVES_PER_BLOCK));
+            (Arrivals::from_store(&store.client(), &self.log, self.next..end).await?, end)
         };
-        insert(&store.client(), "trace_parts", arrivals.parts().collect::<Vec<_>>()).await?;
+        if self.next >= self.counted {
+            insert(&store.client(), "trace_parts", arrivals.parts().collect::<Vec<_>>()).await?;
+        }
+        let known = summarise::look_up(self.collector, arrivals.trace_ids()).await?;
+        let arrived = actions.add(arrivals.sort_out(&known, self.log.clone(), self.next..end)).await?;
+        self.next = end;
+        if self.is_own() {
+            log.set_folded(end);
+        }
+
         for part in arrivals.parts() {
             self.schedule.note(part.trace_id.clone(), part.first.0, part.weight);
         }
-        self.next = end;
-        let is_awaited = *self.collector.traces.wanted.borrow() > self.done();
+        let is_awaited = *traces.wanted.borrow() > self.done();
         let due = self.schedule.due(Instant::now(), is_awaited);
-        let mut weights = summarise(self.collector, due.clone(), arrivals).await?;
-        weights.retain(|_| size.is_none());
+        let at_hand = arrived.whole.into_iter().map(|(_, rows)| rows).collect();
+        let mut weights = summarise(self.collector, &due, known, at_hand).await?;
+        // In a log that has stopped growing, nothing is gained by letting a trace rest.
+        weights.retain(|_| self.is_own());
         self.schedule.analysed(Instant::now(), &due, weights);
+        if self.is_own() {
+            traces.summarised.send_replace(self.done());
+        }
+        if self.saved != self.done() {
+            progress::save(self.collector, &self.log, self.done()).await?;
+            self.saved = self.done();
+        }
         Ok(())
     }
 

@@ -11,6 +11,7 @@ mod list;
 mod open;
 mod overview;
 mod params;
+mod progress;
 mod read;
 mod schedule;
 mod settle;
@@ -32,7 +33,7 @@ use tokio::sync::watch;
 pub(crate) use follower::start;
 pub(crate) use open::chain;
 pub(crate) use params::{bad_cursor, microseconds, page_size};
-pub(crate) use settle::{patiently, settle, settle_here};
+pub(crate) use settle::{patiently, settle, settle_here, settle_other_logs};
 pub(crate) use summarise::{expire, refresh};
 
 use crate::Collector;
@@ -47,6 +48,9 @@ pub(crate) struct Traces {
     summarised: watch::Sender<u64>,
     /// The highest such count that a reader has waited for.
     wanted: watch::Sender<u64>,
+    /// How many leaves of logs with no running collector are yet to be followed; `None` until that is known.
+    adopted_backlog: watch::Sender<Option<u64>>,
+    adopting: tokio::sync::Mutex<()>,
     opened: open::Opened,
 }
 
@@ -66,6 +70,7 @@ pub(crate) fn routes(keys: &Keys) -> Router<Arc<Collector>> {
         .route("/api/tail", get(tail::tail));
     let for_peers = Router::new()
         .route(settle::PEER_PATH, post(settle::for_peer))
+        .route(settle::FOLD_PATH, post(settle::fold_for_peer))
         .route(tail::PEER_PATH, get(tail::for_peer));
     keys.protect(&[Permission::Read], for_readers).merge(keys.protect(&[Permission::Admin], for_peers))
 }

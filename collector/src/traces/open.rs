@@ -12,6 +12,7 @@ use clickhouse::Client;
 use futures_util::stream::try_unfold;
 use parking_lot::Mutex;
 use reach_keys::{ApiPath, ApiQuery};
+use reach_ledger::Format1Routers;
 use reach_schemas::text::one_line;
 use reach_schemas::{Chain, Event};
 use serde::Deserialize;
@@ -98,17 +99,20 @@ pub(super) async fn events(
         "SELECT ?fields FROM events WHERE trace_id = ? AND {NOT_ADMIN} ORDER BY received_at, log, leaf"
     );
     let rows = client.query(&sql).bind(resolve(&client, &id).await?).fetch::<Row>().map_err(query_failed)?;
-    let chunks = try_unfold(Some((client, rows, CitedSets::default())), async |state| {
-        let Some((client, mut rows, mut cited)) = state else { return Ok::<_, axum::BoxError>(None) };
+    let routers = collector.actions.format_1_routers().await.map_err(query_failed)?;
+    let chunks = try_unfold(Some((client, rows, CitedSets::default(), routers)), async |state| {
+        let Some((client, mut rows, mut cited, routers)) = state else {
+            return Ok::<_, axum::BoxError>(None);
+        };
         let mut lines = Vec::new();
-        while let Some(event) = rows.next().await?.map(event_of) {
+        while let Some(event) = rows.next().await?.map(|row| event_of(row, &routers)) {
             cited.note(&event);
             write_line(&mut lines, &event)?;
             if lines.len() >= 64 << 10 {
-                return Ok(Some((lines, Some((client, rows, cited)))));
+                return Ok(Some((lines, Some((client, rows, cited, routers)))));
             }
         }
-        cited.events(&client).await?.iter().try_for_each(|set| write_line(&mut lines, set))?;
+        cited.events(&client, &routers).await?.iter().try_for_each(|set| write_line(&mut lines, set))?;
         Ok(Some((lines, None)))
     });
     Ok(([(CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(chunks)).into_response())
@@ -121,20 +125,26 @@ fn write_line(lines: &mut Vec<u8>, event: &Event) -> serde_json::Result<()> {
 async fn load(collector: &Arc<Collector>, id: &str) -> Result<Arc<Loaded>, ApiError> {
     settle_trace(collector, id).await;
     let (opened, client) = (&collector.traces.opened, collector.store.client_for_few_rows());
+    let routers = collector.actions.format_1_routers().await.map_err(query_failed)?;
     let _turn = opened.opening.acquire().await;
-    if let Some(loaded) = opened.load(&client, id).await? {
+    if let Some(loaded) = opened.load(&client, &routers, id).await? {
         return Ok(loaded);
     }
     settle_rows(collector).await;
-    opened.load(&client, &resolve(&client, id).await?).await?.ok_or_else(|| unknown(id))
+    opened.load(&client, &routers, &resolve(&client, id).await?).await?.ok_or_else(|| unknown(id))
 }
 
 impl Opened {
-    async fn load(&self, client: &Client, trace_id: &str) -> Result<Option<Arc<Loaded>>, ApiError> {
+    async fn load(
+        &self,
+        client: &Client,
+        routers: &Arc<Format1Routers>,
+        trace_id: &str,
+    ) -> Result<Option<Arc<Loaded>>, ApiError> {
         let kept = self.kept.lock().iter().find(|loaded| loaded.chain.trace_id == trace_id).cloned();
         if let Some(kept) = kept {
             let sql = format!(
-                "SELECT count(), sum(length(identity_seal) + length(payload_seal)) FROM events
+                "SELECT count(), sum(length(identity_seal) + length(payload_seal) + length(approver_seal)) FROM events
                  WHERE trace_id = ? AND {NOT_ADMIN}"
             );
             if client.query(&sql).bind(trace_id).fetch_all::<(u64, u64)>().await.map_err(query_failed)?
@@ -145,7 +155,9 @@ impl Opened {
             self.kept.lock().retain(|loaded| loaded.chain.trace_id != trace_id);
         }
 
-        let Some(loaded) = read_chain(client, trace_id).await?.map(Arc::new) else { return Ok(None) };
+        let Some(loaded) = read_chain(client, routers, trace_id).await?.map(Arc::new) else {
+            return Ok(None);
+        };
         if is_large(&loaded.chain, loaded.bytes) {
             let mut kept = self.kept.lock();
             kept.push_front(loaded.clone());
@@ -158,7 +170,11 @@ impl Opened {
     }
 }
 
-async fn read_chain(client: &Client, trace_id: &str) -> Result<Option<Loaded>, ApiError> {
+async fn read_chain(
+    client: &Client,
+    routers: &Arc<Format1Routers>,
+    trace_id: &str,
+) -> Result<Option<Loaded>, ApiError> {
     let Rows { mut rows, bytes, is_partial } =
         read::rows_of(client, &[trace_id], 0).await.map_err(query_failed)?;
     if is_partial {
@@ -172,16 +188,21 @@ async fn read_chain(client: &Client, trace_id: &str) -> Result<Option<Loaded>, A
     if rows.is_empty() {
         return Ok(None);
     }
-    let seals = rows.iter().map(|row| (row.identity_seal.len() + row.payload_seal.len()) as u64).sum();
+    let seals = rows
+        .iter()
+        .map(|row| (row.identity_seal.len() + row.payload_seal.len() + row.approver_seal.len()) as u64)
+        .sum();
     let state = (rows.len() as u64, seals);
+    let known = routers.clone();
     let (mut events, cited) = crate::blocking(move || {
-        read::sort(&mut rows);
+        Row::sort_by_trace(&mut rows);
         let mut cited = CitedSets::default();
-        let events: Vec<Event> = rows.into_iter().map(event_of).inspect(|event| cited.note(event)).collect();
+        let events: Vec<Event> =
+            rows.into_iter().map(|row| event_of(row, &known)).inspect(|event| cited.note(event)).collect();
         (events, cited)
     })
     .await;
-    events.extend(cited.events(client).await.map_err(query_failed)?);
+    events.extend(cited.events(client, routers).await.map_err(query_failed)?);
     Ok(Some(Loaded { chain: crate::blocking(move || reach_analysis::chain(events)).await, bytes, state }))
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use clickhouse::Client;
 use clickhouse::error::Result;
+use reach_ledger::{Format1Routers, Record};
 use reach_schemas::decision::PolicySetRecord;
 use reach_schemas::{Event, EventKind};
 use serde::Deserialize;
@@ -46,18 +47,10 @@ pub(super) async fn rows_of(client: &Client, trace_ids: &[&str], received_from: 
     Ok(found)
 }
 
-/// By trace, and then in order of arrival.
-pub(super) fn sort(rows: &mut [Row]) {
-    fn key(row: &Row) -> (&str, i64, &str, u64) {
-        (&row.trace_id, row.received_at, &row.log, row.leaf)
-    }
-    rows.sort_by(|a, b| key(a).cmp(&key(b)));
-}
-
 /// A row that no collector wrote stays in its trace, as a step that says so.
-pub(super) fn event_of(row: Row) -> Event {
+pub(super) fn event_of(row: Row, routers: &Format1Routers) -> Event {
     let trace_id = row.trace_id.clone();
-    row.into_event().unwrap_or_else(|bad_row| Event {
+    Record::try_from(row).map(|record| record.into_event_among(routers)).unwrap_or_else(|bad_row| Event {
         kind: EventKind::Span,
         error: Some(bad_row.to_string()),
         ..Event::new(trace_id, "unreadable row")
@@ -81,13 +74,17 @@ impl CitedSets {
     }
 
     /// The event that first recorded each.
-    pub(super) async fn events(&self, client: &Client) -> Result<Vec<Event>> {
+    pub(super) async fn events(&self, client: &Client, routers: &Format1Routers) -> Result<Vec<Event>> {
         if self.0.is_empty() {
             return Ok(Vec::new());
         }
         let sql = "SELECT ?fields FROM events WHERE trace_id IN ? AND kind = 'admin' AND tool = ?
                    ORDER BY received_at, leaf LIMIT 1 BY trace_id";
         let rows = client.query(sql).bind(&self.0).bind(PolicySetRecord::TOOL).fetch_all::<Row>().await?;
-        Ok(rows.into_iter().filter_map(|row| row.into_event().ok()).collect())
+        Ok(rows
+            .into_iter()
+            .map(|row| event_of(row, routers))
+            .filter(|event| event.kind == EventKind::Admin)
+            .collect())
     }
 }

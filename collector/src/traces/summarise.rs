@@ -4,17 +4,20 @@
 //! `trace_parts`, then reads that count, then reads the rows, and writes the count as the summary's
 //! version. So a higher version was always made from at least the rows that a lower one counted.
 
+use std::sync::Arc;
+
+use clickhouse::Client;
 use clickhouse::error::Result;
-use clickhouse::{Client, RowOwned, RowWrite};
 use foldhash::HashMap;
+use reach_ledger::Format1Routers;
 use reach_schemas::Timestamp;
 use serde::Deserialize;
 
-use super::arrivals::Arrivals;
 use super::read;
 use super::summary::{Resend, Summary};
 use crate::Collector;
-use crate::store::{Row, StoreError};
+use crate::actions::{self, totals};
+use crate::store::{Row, StoreError, insert};
 
 const TRACES_PER_QUERY: usize = 4096;
 /// How much is read and analysed at once, in the unit of [`Trace::weight`].
@@ -41,14 +44,18 @@ impl Trace {
     }
 }
 
-/// Summarises these traces, and returns how large each is. `arrivals` are counted in `trace_parts` already.
-pub(super) async fn summarise(
-    collector: &Collector,
-    mut trace_ids: Vec<String>,
-    mut arrivals: Arrivals,
-) -> Result<Vec<(String, u64)>> {
-    let client =
-        collector.store.client().with_setting("max_query_size", (TRACES_PER_QUERY * 512).to_string());
+impl From<&Trace> for actions::Trace {
+    fn from(trace: &Trace) -> Self {
+        Self { id: trace.trace_id.clone(), first_received: trace.first_received(), weight: trace.weight }
+    }
+}
+
+fn client_for_many_ids(collector: &Collector) -> Client {
+    collector.store.client().with_setting("max_query_size", (TRACES_PER_QUERY * 512).to_string())
+}
+
+/// What `trace_parts` says of these traces. Of one that it lacks, nothing is known.
+pub(super) async fn look_up(collector: &Collector, mut trace_ids: Vec<String>) -> Result<Vec<Trace>> {
     trace_ids.sort_unstable();
     let mut traces: Vec<Trace> = Vec::new();
     for trace_ids in trace_ids.chunks(TRACES_PER_QUERY) {
@@ -57,16 +64,43 @@ pub(super) async fn summarise(
                    FROM (SELECT trace_id, min(first) AS earliest, sum(weight) AS size FROM trace_parts
                          WHERE trace_id IN ? GROUP BY trace_id, log)
                    GROUP BY trace_id";
-        traces.extend(client.query(sql).bind(trace_ids).fetch_all::<Trace>().await?);
+        traces.extend(client_for_many_ids(collector).query(sql).bind(trace_ids).fetch_all::<Trace>().await?);
     }
+    if traces.len() < trace_ids.len() {
+        let found: foldhash::HashSet<_> = traces.iter().map(|trace| &trace.trace_id).collect();
+        trace_ids.retain(|trace_id| !found.contains(trace_id));
+        traces.extend(trace_ids.into_iter().map(|trace_id| Trace {
+            trace_id,
+            firsts: Vec::new(),
+            weight: 0,
+        }));
+    }
+    Ok(traces)
+}
+
+/// Summarises the traces that are `due`, and returns how large each is. Some were just looked up, and of some of
+/// those, all the rows are at hand.
+pub(super) async fn summarise(
+    collector: &Collector,
+    due: &[String],
+    mut traces: Vec<Trace>,
+    at_hand: Vec<Vec<Row>>,
+) -> Result<Vec<(String, u64)>> {
+    let client = client_for_many_ids(collector);
+    let mut unknown: foldhash::HashSet<&String> = due.iter().collect();
+    traces.retain(|trace| unknown.remove(&trace.trace_id));
+    traces.extend(look_up(collector, unknown.into_iter().cloned().collect()).await?);
+    traces.retain(|trace| !trace.firsts.is_empty());
     let weights = traces.iter().map(|trace| (trace.trace_id.clone(), trace.weight)).collect();
 
+    let mut summaries =
+        Summaries { routers: collector.actions.format_1_routers().await?, ..Default::default() };
     let (mut summaries, mut traces) = crate::blocking(move || {
-        let mut summaries = Summaries::default();
-        traces.retain(|trace| {
-            let rows = arrivals.take_whole(&trace.trace_id, trace.weight);
-            rows.map(|rows| summaries.add(trace, rows)).is_none()
-        });
+        let of_trace =
+            |rows: Vec<Row>| Some((rows.first().filter(|row| !row.is_admin())?.trace_id.clone(), rows));
+        let mut at_hand: HashMap<String, Vec<Row>> = at_hand.into_iter().filter_map(of_trace).collect();
+        traces
+            .retain(|trace| at_hand.remove(&trace.trace_id).map(|rows| summaries.add(trace, rows)).is_none());
         (summaries, traces)
     })
     .await;
@@ -96,12 +130,16 @@ pub(super) async fn summarise(
         insert(&client, "resends", &summaries.resends),
         insert(&client, "traces", &summaries.traces)
     )?;
+    totals::note_changes(&collector.store, summaries.times).await?;
     Ok(weights)
 }
 
 /// New rows for the tables of these names.
 #[derive(Default)]
 struct Summaries {
+    routers: Arc<Format1Routers>,
+    /// When the calls are listed whose trace may have begun or ceased to have a loop.
+    times: Vec<i64>,
     traces: Vec<Summary>,
     resends: Vec<Resend>,
 }
@@ -123,9 +161,13 @@ impl Summaries {
     }
 
     fn add(&mut self, trace: &Trace, mut rows: Vec<Row>) {
-        read::sort(&mut rows);
+        Row::sort_by_trace(&mut rows);
+        // Calls of one hour void the same counts.
+        let mut times: Vec<_> = rows.iter().map(Row::listed_at).collect();
+        times.dedup_by_key(|time| *time / totals::HOUR);
+        self.times.append(&mut times);
         self.resends.extend(Resend::among(&rows));
-        let summary = Summary::of(trace, rows);
+        let summary = Summary::of(trace, rows, &self.routers);
         // A collector that saw only its own log's rows may have listed the trace at that log's time.
         let other_times =
             trace.firsts.iter().map(|&(_, time)| time).filter(|&time| time != summary.listed_at);
@@ -134,26 +176,13 @@ impl Summaries {
     }
 }
 
-pub(super) async fn insert<'a, T: RowOwned + RowWrite>(
-    client: &Client,
-    table: &str,
-    rows: impl IntoIterator<Item = &'a T>,
-) -> Result<()> {
-    let mut rows = rows.into_iter().peekable();
-    if rows.peek().is_none() {
-        return Ok(());
-    }
-    let mut insert = client.insert::<T>(table).await?;
-    for row in rows {
-        insert.write(row).await?;
-    }
-    insert.end().await
-}
-
-/// Summarises traces again after their rows were blanked or deleted. The version stays, and the later row wins.
+/// Works out the summaries and the `actions` of traces again, after their rows were blanked or deleted. The
+/// version stays, and the later row wins.
 pub(crate) async fn refresh(collector: &Collector, trace_ids: Vec<String>) -> Result<(), StoreError> {
     for trace_ids in trace_ids.chunks(16 * TRACES_PER_QUERY) {
-        summarise(collector, trace_ids.into(), Arrivals::default()).await?;
+        let traces = look_up(collector, trace_ids.into()).await?;
+        collector.actions.rewrite(traces.iter().map(Into::into).collect()).await?;
+        summarise(collector, trace_ids, traces, Vec::new()).await?;
     }
     Ok(())
 }

@@ -2,17 +2,14 @@
 
 use std::collections::hash_map::{Entry, HashMap};
 
+use reach_ledger::Format1Routers;
 use reach_policy::fold_name;
-use reach_schemas::{Effect, Status, Step, StepKind, Timestamp};
+use reach_schemas::{Step, StepKind, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::read::event_of;
 use super::summarise::Trace;
 use crate::store::Row;
-
-/// How a call ended, as `call_outcomes` keeps it.
-pub(super) const ERROR: u8 = 1;
-pub(super) const DENIAL: u8 = 2;
 
 /// A row of `traces`. Times are microseconds since 1970, but those of receipt are nanoseconds.
 #[derive(Debug, Default, clickhouse::Row, Serialize, Deserialize)]
@@ -39,12 +36,9 @@ pub(super) struct Summary {
     agents: Vec<String>,
     /// Folded, as names are compared.
     scenes: Vec<String>,
-    /// These have one item for each tool call.
+    /// The tools that it called, and the policies that decided.
     call_tools: Vec<String>,
     call_policies: Vec<String>,
-    call_outcomes: Vec<u8>,
-    call_times: Vec<i64>,
-    call_durations: Vec<Option<f64>>,
 }
 
 impl Summary {
@@ -56,14 +50,14 @@ impl Summary {
     }
 
     /// `rows` are all those of one trace, in order of arrival.
-    pub(super) fn of(trace: &Trace, rows: Vec<Row>) -> Self {
+    pub(super) fn of(trace: &Trace, rows: Vec<Row>, routers: &Format1Routers) -> Self {
         let (first_received, listed_at) = trace.first();
         let (trace_id, version) = (trace.trace_id.clone(), trace.weight);
         let Some(last_received) = rows.last().map(|row| row.received_at) else {
             return Self { listed_at, trace_id, version, hidden: true, first_received, ..Self::default() };
         };
         let last_time = rows.iter().map(|row| row.time / 1000).max().unwrap_or(listed_at);
-        let chain = reach_analysis::chain(rows.into_iter().map(event_of).collect());
+        let chain = reach_analysis::chain(rows.into_iter().map(|row| event_of(row, routers)).collect());
         let line = reach_analysis::summary(&chain);
         let started_at = line.started_at.map_or(first_received / 1000, Timestamp::as_microsecond);
         let length = (line.duration_ms.unwrap_or_default().max(0.0) * 1000.0) as i64;
@@ -73,7 +67,6 @@ impl Summary {
             names.dedup();
             names
         };
-        let calls = || chain.steps.iter().filter(|step| step.kind == StepKind::Tool);
         Self {
             listed_at,
             version,
@@ -96,21 +89,12 @@ impl Summary {
             scene: line.scene.unwrap_or_default(),
             agents: distinct(|step| step.agent_id.clone()),
             scenes: distinct(|step| Some(fold_name(step.scene.as_ref()?).into())),
-            call_tools: calls().map(|call| call.tool.clone()).collect(),
-            call_policies: calls().map(|call| call.decision.policy.clone().unwrap_or_default()).collect(),
-            call_outcomes: calls().map(outcome).collect(),
-            call_times: calls().map(|call| call.time.map_or(started_at, Timestamp::as_microsecond)).collect(),
-            call_durations: calls().map(|call| call.duration_ms).collect(),
+            call_tools: distinct(|step| (step.kind == StepKind::Tool).then(|| step.tool.clone())),
+            call_policies: distinct(|step| {
+                step.decision.policy.clone().filter(|_| step.kind == StepKind::Tool)
+            }),
             trace_id,
         }
-    }
-}
-
-fn outcome(call: &Step) -> u8 {
-    match (call.decision.effect, call.status) {
-        (Effect::Deny, _) => DENIAL,
-        (_, Status::Error) => ERROR,
-        _ => 0,
     }
 }
 

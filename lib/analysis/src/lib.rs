@@ -10,6 +10,7 @@
 //! # Ok::<(), reach_analysis::read::ReadError>(())
 //! ```
 
+pub mod action;
 mod cause;
 mod chain;
 mod diff;

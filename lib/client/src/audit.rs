@@ -3,7 +3,7 @@
 use futures_util::{Stream, TryStreamExt};
 use reach_schemas::audit::{
     AuditCounts, AuditFilter, AuditPage, ErasureReceipt, ErasureRequest, ExportFormat, Hold, HoldList,
-    HoldRequest, LogHeads, MANIFEST_HEADER, Manifest,
+    HoldRequest, LogHeads, MANIFEST_HEADER, Manifest, Rebuilt,
 };
 use reqwest::{Method, Response};
 use serde::Serialize;
@@ -71,6 +71,11 @@ impl Client {
         &self,
     ) -> Result<impl Stream<Item = Result<impl AsRef<[u8]> + use<>, ClientError>> + use<>, ClientError> {
         Ok(self.chunks(self.send(self.request(Method::GET, &["api", "audit", "evidence"])).await?))
+    }
+
+    /// Has the server work out anew the audit records that verification finds misshown.
+    pub async fn rebuild_audit(&self) -> Result<Rebuilt, ClientError> {
+        self.post(&["api", "audit", "rebuild"], &()).await
     }
 
     /// A `reach_ledger::Bundle` of the records that match, which also proves that it extends `earlier`, a

@@ -220,6 +220,15 @@ impl Record {
         xxh3_64_with_seed(self.payload.as_bytes(), xxh3_64_with_seed(&claims, 0))
     }
 
+    /// The time by which it is ordered and filtered: its own, unless that is ahead of its receipt.
+    pub fn listed_at(&self) -> Timestamp {
+        if self.is_dated_ahead() { self.received_at } else { self.time }
+    }
+
+    fn is_dated_ahead(&self) -> bool {
+        is_dated_ahead(nanos(self.time), nanos(self.received_at))
+    }
+
     /// The id that readers show: the sender's, or else one made from the record's place.
     pub fn shown_id(&self) -> String {
         if self.event_id.is_empty() { format!("{}-{}", self.log, self.leaf) } else { self.event_id.clone() }
@@ -235,7 +244,7 @@ impl Record {
     /// The same, given which senders of format-1 records were routers.
     pub fn into_event_among(self, routers: &Format1Routers) -> Event {
         let some = |text: String| Some(text).filter(|text| !text.is_empty());
-        let event_id = Some(self.shown_id());
+        let (event_id, dated_ahead) = (Some(self.shown_id()), self.is_dated_ahead());
         let rest = self.read_payload().unwrap_or_else(|| self.in_place_of_payload());
         let kept = approval::Kept {
             state: self.approval,
@@ -263,7 +272,7 @@ impl Record {
             duration_ms: self.duration_ms,
             receipt: Some(Receipt {
                 recorded_by: routers.recorded_by(self.format, &self.sender, self.routed),
-                dated_ahead: is_dated_ahead(nanos(self.time), nanos(self.received_at)),
+                dated_ahead,
                 sender: self.sender,
                 received_at: self.received_at,
                 log: self.log,

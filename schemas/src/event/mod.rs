@@ -179,6 +179,14 @@ impl Event {
         self.receipt.as_ref().is_some_and(|receipt| receipt.recorded_by == RecordedBy::Sender)
     }
 
+    /// Moves an approval that no router recorded out of `approval`, where it would pass for a real one.
+    pub fn set_claimed_approval_apart(&mut self) {
+        let is_claim = self.is_claim();
+        if let Some(approval) = self.approval.take_if(|_| is_claim) {
+            self.extra.insert(crate::audit::CLAIMED_APPROVAL_FIELD.into(), approval.json);
+        }
+    }
+
     /// The time by which it is ordered and filtered: its own, unless it has none or is dated ahead.
     pub fn listed_at(&self) -> Option<Timestamp> {
         match &self.receipt {

@@ -6,29 +6,29 @@ use reach_keys::ApiError;
 use tokio::io::AsyncWriteExt;
 
 use super::cannot_write;
-use crate::audit::query::{Selection, field, with_owners};
+use crate::audit::query::{Fields, Selection};
 use crate::error::query_failed;
 
 #[rustfmt::skip]
-const FIELDS: [&str; 17] = [
-    "agent_id", "role", "user_id", "session_id", "scene", "tool", "args", "effect", "policy", "approver", "status",
-    "code", "result", "error", "trace_id", "action_id", "sender",
+const FIELDS: [&str; 20] = [
+    "agent_id", "role", "user_id", "session_id", "scene", "tool", "args", "effect", "policy", "approval", "approver",
+    "covered_by", "status", "code", "result", "error", "trace_id", "action_id", "sender", "recorded_by",
 ];
 
 pub(super) async fn write(selection: &Selection, file: File) -> Result<(File, u64), ApiError> {
-    let mut selection = selection.clone();
+    let mut fields = Fields::of(selection);
     let mut columns = Vec::new();
     for name in FIELDS {
-        columns.push(format!("toString({}) AS {name}", field(&mut selection, name)?));
+        columns.push(format!("toString({}) AS {name}", fields.get(name)?));
     }
     let columns = columns.join(", ");
     // The setting keeps a column's new value from being used in place of its old one.
     let sql = format!(
         "SELECT time, {columns}, replay_of, duration_ms, kind, event_id, received_at, log, leaf, payload
-         FROM {} ORDER BY time, log, leaf",
-        with_owners(&selection, &columns)
+         FROM {} ORDER BY listed_at, log, leaf",
+        fields.rows()
     );
-    let query = selection.query(&sql).with_setting("prefer_column_name_to_alias", "1");
+    let query = fields.selection.query(&sql).with_setting("prefer_column_name_to_alias", "1");
     let mut chunks = query
         .with_setting("output_format_parquet_row_group_size_bytes", "67108864")
         .fetch_bytes("Parquet")

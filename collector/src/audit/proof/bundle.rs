@@ -40,7 +40,7 @@ pub(crate) async fn bundle(selection: &Selection, earlier: &[Checkpoint]) -> Res
 }
 
 async fn selected_records(selection: &Selection) -> Result<BTreeMap<String, Vec<Record>>, ApiError> {
-    let sql = format!("SELECT ?fields FROM events WHERE {} LIMIT {}", selection.predicate(), MAX_RECORDS + 1);
+    let sql = format!("SELECT ?fields FROM {} LIMIT {}", selection.events(), MAX_RECORDS + 1);
     let mut rows = selection.query(&sql).fetch::<Row>().map_err(query_failed)?;
     let (mut by_log, mut count, mut bytes) = (BTreeMap::<_, Vec<_>>::new(), 0, 0);
     while let Some(row) = rows.next().await.map_err(query_failed)? {

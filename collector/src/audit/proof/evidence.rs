@@ -2,13 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use reach_keys::ApiError;
 use reach_ledger::{Evidence, Hash, Record, Verifier};
 use reach_schemas::audit::Verification;
 use tokio::sync::mpsc;
+use tokio_util::task::AbortOnDropHandle;
 
+use super::actions::misshown_traces;
 use super::checkpoints::heads;
 use crate::Collector;
 use crate::error::query_failed;
@@ -17,6 +20,9 @@ use crate::store::{LEAVES_PER_BLOCK, Row};
 const CHUNK_BYTES: usize = 256 << 10;
 /// How many older checkpoints of a log are sent. They narrow down where a rewrite lies.
 const OLDER_CHECKPOINTS: u64 = 1000;
+const MISSHOWN_EXAMPLES: usize = 5;
+/// A verifier that hears nothing for long gives up, so an empty frame is sent this often.
+const KEEP_ALIVE: Duration = Duration::from_secs(5);
 
 /// Bytes that are not UTF-8 can only come from tampering. They must reach the verifier, not fail the query.
 #[rustfmt::skip]
@@ -68,7 +74,23 @@ pub(crate) async fn verify(collector: &Arc<Collector>) -> Result<Verification, A
     collector.compute(move || verifier.finish()).await.map_err(ApiError::unavailable)
 }
 
-async fn write(collector: &Collector, frames: &mut Frames) -> Result<(), ApiError> {
+/// Checks the `actions` table while the logs are sent.
+async fn write(collector: &Arc<Collector>, frames: &mut Frames) -> Result<(), ApiError> {
+    let own = collector.clone();
+    let mut check = AbortOnDropHandle::new(tokio::spawn(async move { misshown_traces(&own).await }));
+    write_logs(collector, frames).await?;
+    let checked = loop {
+        match tokio::time::timeout(KEEP_ALIVE, &mut check).await {
+            Ok(checked) => break checked.map_err(ApiError::unavailable)?,
+            Err(_) => frames.send(Evidence::Hashes(Vec::new())).await?,
+        }
+    };
+    let summary =
+        |traces: Vec<_>| (traces.len() as u64, traces.into_iter().take(MISSHOWN_EXAMPLES).collect());
+    frames.send(Evidence::Misshown(checked.map(summary).map_err(|error| error.message))).await
+}
+
+async fn write_logs(collector: &Collector, frames: &mut Frames) -> Result<(), ApiError> {
     let first = heads(collector).await?;
     // Read before the last heads are signed, so that none of these can be newer than they.
     let mut older = BTreeMap::new();

@@ -6,7 +6,6 @@ use reach_schemas::text::one_line;
 use serde::Deserialize;
 
 use super::{Selection, condition};
-use crate::audit::sql::names_no;
 use crate::error::query_failed;
 
 const DEFAULT_GROUPS: u32 = 100;
@@ -14,58 +13,75 @@ const MAX_GROUPS: u32 = 100_000;
 const MAX_FIELDS: usize = 8;
 const MAX_VALUE_CHARS: usize = 1024;
 
-/// The SQL for a field of a record, over [`with_owners`].
-pub(crate) fn field(selection: &mut Selection, name: &str) -> Result<String, ApiError> {
-    let owned = |column| format!("if({}, owner_{column}, {column})", names_no(column));
-    Ok(match name {
-        "user" | "user_id" => owned("user_id"),
-        "session" | "session_id" => owned("session_id"),
-        "agent" | "agent_id" => "agent_id".into(),
-        "trace" | "trace_id" => "trace_id".into(),
-        "policy" | "reach_policy" => "policy".into(),
-        "tool" | "scene" | "role" | "effect" | "kind" | "sender" | "action_id" | "source_id" => name.into(),
-        "status" => selection.status().into(),
-        "code" => format!("if({0} = '', {1}, {0})", selection.code(), selection.params.value_at(&["code"])),
-        "operation" | "connector" | "error" | "allowed" => selection.params.value_at(&[name]),
-        "approver" => selection.params.value_at(&["approval", "approver"]),
-        "risk" => selection.params.value_at(&["decision", "input", "risk"]),
-        "hour" => local_time(selection, "%F %H:00"),
-        "day" => local_time(selection, "%F"),
-        "month" => local_time(selection, "%Y-%m"),
-        _ => selection.params.value_at(&condition::path_of(name).ok_or_else(|| {
-            ApiError::bad_request(format!(
-                "cannot group by {:?}; use user, session, agent, role, scene, tool, operation, connector, risk, \
-                 policy, effect, approver, status, code, error, kind, trace, sender, hour, day, month, or a path \
-                 such as args.order_id",
-                one_line(name, 60)
-            ))
-        })?),
-    })
+/// Gives the SQL for fields of a selection's records, and then the rows to read them from.
+pub(crate) struct Fields {
+    pub(crate) selection: Selection,
+    reads_events: bool,
+}
+
+impl Fields {
+    pub(crate) fn of(selection: &Selection) -> Self {
+        Self { selection: selection.clone(), reads_events: false }
+    }
+
+    pub(crate) fn get(&mut self, name: &str) -> Result<String, ApiError> {
+        if let Some(column) = self.in_actions(name) {
+            return Ok(column);
+        }
+        self.reads_events = true;
+        let (code, params) = (self.selection.code(), &mut self.selection.params);
+        Ok(match name {
+            "action_id" | "source_id" => name.into(),
+            "code" => format!("if({code} = '', {}, {code})", params.value_at(&["code"])),
+            "operation" | "connector" | "error" | "allowed" => params.value_at(&[name]),
+            "risk" => params.value_at(&["decision", "input", "risk"]),
+            _ => params.value_at(&condition::path_of(name).ok_or_else(|| {
+                ApiError::bad_request(format!(
+                    "cannot group by {:?}; use user, session, agent, role, scene, tool, operation, connector, risk, \
+                     policy, effect, approval, approver, status, code, error, kind, trace, sender, recorded_by, hour, \
+                     day, month, or a path such as args.order_id",
+                    one_line(name, 60)
+                ))
+            })?),
+        })
+    }
+
+    fn in_actions(&mut self, name: &str) -> Option<String> {
+        let selection = &mut self.selection;
+        Some(match name {
+            "user" | "user_id" => "for_user".into(),
+            "session" | "session_id" => "in_session".into(),
+            "agent" | "agent_id" => "agent_id".into(),
+            "trace" | "trace_id" => "trace_id".into(),
+            "policy" | "reach_policy" => "policy".into(),
+            "tool" | "scene" | "role" | "effect" | "kind" | "sender" | "recorded_by" | "covered_by" => {
+                name.into()
+            }
+            "status" => selection.status().into(),
+            "approval" => "if(covered_by = '', approval_state, 'covered')".into(),
+            "approver" => "answered_by".into(),
+            "hour" => local_time(selection, "%F %H:00"),
+            "day" => local_time(selection, "%F"),
+            "month" => local_time(selection, "%Y-%m"),
+            _ => return None,
+        })
+    }
+
+    /// What follows `FROM` in a query for the fields that were asked for.
+    pub(crate) fn rows(&self) -> String {
+        if self.reads_events { self.selection.events() } else { self.selection.actions() }
+    }
 }
 
 fn local_time(selection: &mut Selection, format: &str) -> String {
     let Selection { zone, params, frozen_at, .. } = selection;
     match zone.iana_name() {
-        Some(name) => format!("formatDateTime(time, '{format}', {})", params.text(name)),
+        Some(name) => format!("formatDateTime(listed_at, '{format}', {})", params.text(name)),
         None => format!(
-            "formatDateTime(addSeconds(time, {}), '{format}', 'UTC')",
+            "formatDateTime(addSeconds(listed_at, {}), '{format}', 'UTC')",
             zone.to_offset(*frozen_at).seconds()
         ),
     }
-}
-
-/// The selected rows. If `columns` needs them, each has the user and session of its trace too.
-pub(crate) fn with_owners(selection: &Selection, columns: &str) -> String {
-    let rows = format!("(SELECT * FROM events WHERE {}) AS selected", selection.predicate());
-    if !columns.contains("owner_") {
-        return rows;
-    }
-    format!(
-        "{rows} ANY LEFT JOIN (
-            SELECT trace_id, minIf(user_id, user_id != '') AS owner_user_id,
-                minIf(session_id, session_id != '') AS owner_session_id
-            FROM events WHERE user_id != '' OR session_id != '' GROUP BY trace_id) AS owners USING (trace_id)"
-    )
 }
 
 #[derive(clickhouse::Row, Deserialize)]
@@ -77,24 +93,24 @@ struct Group {
     all_groups: u64,
 }
 
-pub(crate) async fn counts(mut selection: Selection) -> Result<AuditCounts, ApiError> {
+pub(crate) async fn counts(selection: Selection) -> Result<AuditCounts, ApiError> {
     let names = selection.filter.group_by.clone().unwrap_or_default();
     let fields: Vec<String> = names.split(',').map(|name| name.trim().into()).collect();
     if fields.len() > MAX_FIELDS {
         return Err(ApiError::bad_request(format!("group by at most {MAX_FIELDS} fields")));
     }
     let as_text = |sql| format!("leftUTF8(toString({sql}), {MAX_VALUE_CHARS})");
-    let columns: Result<Vec<_>, _> =
-        fields.iter().map(|name| field(&mut selection, name).map(as_text)).collect();
+    let mut wanted = Fields::of(&selection);
+    let columns: Result<Vec<_>, _> = fields.iter().map(|name| wanted.get(name).map(as_text)).collect();
     let columns = columns?.join(", ");
     let sql = format!(
         "SELECT CAST([{columns}], 'Array(String)') AS group_values, count() AS records,
             countIf(replay_of != '') AS replays, sum(records) OVER () AS all_records, count() OVER () AS all_groups
          FROM {} GROUP BY group_values ORDER BY records DESC, group_values LIMIT {}",
-        with_owners(&selection, &columns),
+        wanted.rows(),
         selection.filter.limit.unwrap_or(DEFAULT_GROUPS).clamp(1, MAX_GROUPS),
     );
-    let groups: Vec<Group> = selection.query(&sql).fetch_all().await.map_err(query_failed)?;
+    let groups: Vec<Group> = wanted.selection.query(&sql).fetch_all().await.map_err(query_failed)?;
     let (total, total_groups) = groups.first().map_or((0, 0), |group| (group.all_records, group.all_groups));
     let groups = groups.into_iter().map(|group| AuditGroup {
         values: group.group_values,

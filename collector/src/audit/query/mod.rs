@@ -2,10 +2,13 @@
 
 mod condition;
 mod counts;
-mod places;
+mod freshness;
+mod page;
 mod records;
 mod selection;
 
-pub(super) use counts::{counts, field, with_owners};
-pub(super) use records::{Records, newest, page, recorded_policy_set};
+pub(super) use counts::{Fields, counts};
+pub(super) use freshness::wait_for_all;
+pub(super) use page::{Newest, newest, page};
+pub(super) use records::{Records, recorded_policy_set};
 pub(super) use selection::Selection;

@@ -8,13 +8,12 @@ use reach_keys::ApiError;
 use reach_ledger::{Extent, Record, Removal};
 use reach_schemas::Event;
 
-use super::{is_own, named_by};
+use super::{derived, is_own, named_by};
 use crate::Collector;
 use crate::audit::proof::checkpoints;
 use crate::audit::sql::Params;
 use crate::error::query_failed;
 use crate::store::Row;
-use crate::traces;
 
 pub(crate) const PEER_PATH: &str = "/api/peer/audit/removals";
 
@@ -64,7 +63,7 @@ pub(super) async fn record_and_apply(
 pub(crate) async fn keep_up(collector: Arc<Collector>) {
     loop {
         let caught_up = async {
-            crate::audit::reads::wait_until_readable(&collector, false).await?;
+            crate::audit::reads::wait_stored(&collector, collector.log.accepted()).await?;
             catch_up(&collector).await
         };
         if let Err(error) = caught_up.await {
@@ -99,6 +98,7 @@ pub(crate) async fn catch_up(collector: &Arc<Collector>) -> Result<(), ApiError>
             progress.insert(record.log, record.leaf.saturating_add(1));
         }
     }
+    derived::finish(collector).await?;
     let (journal, parts) = tokio::join!(collector.log.purge(), wait_for_old_parts(collector));
     journal?;
     parts?;
@@ -135,14 +135,8 @@ async fn apply(collector: &Arc<Collector>, removal: &Removal) -> Result<(), ApiE
     // The index holds no approver's name.
     if is_own_log && removal.extent != Extent::Approver {
         collector.search.purge(&removal.log, removal.leaves.iter().collect()).await?;
-        if removal.extent == Extent::PayloadAndIdentity {
-            let sql = format!("SELECT DISTINCT trace_id, 0 FROM events WHERE {named}");
-            let found: Vec<(String, u8)> =
-                params.query(&store.client(), &sql).fetch_all().await.map_err(query_failed)?;
-            traces::refresh(collector, found.into_iter().map(|(trace, _)| trace).collect()).await?;
-        }
     }
-    Ok(())
+    derived::refresh(collector, &params, &named, removal.extent).await
 }
 
 /// A mutation writes new parts. The data is gone only when ClickHouse has deleted the ones they replace.
@@ -150,8 +144,11 @@ async fn wait_for_old_parts(collector: &Collector) -> Result<(), ApiError> {
     let started = Instant::now();
     for node in collector.store.nodes() {
         let old_parts = || {
-            let sql = "SELECT name FROM system.parts WHERE database = currentDatabase() AND table = ? AND _state != 'Active'";
-            node.query(sql).bind(collector.store.local("events")).fetch_all::<String>()
+            let sql = "SELECT concat(table, '/', name) FROM system.parts
+                       WHERE database = currentDatabase() AND table IN ? AND _state != 'Active'";
+            node.query(sql)
+                .bind(["events", "actions"].map(|table| collector.store.local(table)).as_slice())
+                .fetch_all::<String>()
         };
         let mut lingering = old_parts().await.map_err(query_failed)?;
         while !lingering.is_empty() {

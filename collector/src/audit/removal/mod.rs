@@ -5,6 +5,7 @@
 //! crash cut short is finished at the next start.
 
 pub(super) mod apply;
+mod derived;
 pub(super) mod erasure;
 pub(super) mod expiry;
 pub(super) mod holds;

@@ -15,7 +15,7 @@ use reach_schemas::{Event, Timestamp};
 use serde::Serialize;
 
 use super::proof::{checkpoints, evidence};
-use super::query::{Selection, field, newest, recorded_policy_set};
+use super::query::{Fields, Newest, Selection, newest, recorded_policy_set, wait_for_all};
 use super::reads::{self, READ_PREFIX};
 use super::sql::{self, Params};
 use crate::error::query_failed;
@@ -105,7 +105,9 @@ async fn recorded_report(
     if filter.kind.is_some() {
         return Err(ApiError::bad_request("a report is about actions, so leave out `kind`"));
     }
-    let report = report(&Selection::new(collector, filter.clone()).await?).await?;
+    // A report also lists the changes and the grants of its period, whatever its filter.
+    let now = wait_for_all(collector).await?;
+    let report = report(&Selection::frozen_at(collector, filter.clone(), now).await?).await?;
     let actions = report.total.actions;
     reads::record(collector, key, "report", &filter, actions, serde_json::json!({"actions": actions}))
         .await?;
@@ -118,8 +120,9 @@ async fn report(selection: &Selection) -> Result<Report, ApiError> {
     let period = AuditFilter { since, until, tz, ..AuditFilter::default() };
     let admin = AuditFilter { kind: Some("admin".into()), ..period.clone() };
     let admin = Selection::frozen_at(collector, admin, selection.frozen_at).await?;
-    let mut risky = selection.clone();
-    let (risk, approver) = (field(&mut risky, "risk")?, field(&mut risky, "approver")?);
+    let mut risky = Fields::of(selection);
+    let is_risky = format!("{} IN ('dangerous', 'system')", risky.get("risk")?);
+    let risky = risky.selection;
     traces::settle(collector).await;
     let is_looping = "trace_id GLOBAL IN (SELECT trace_id FROM traces FINAL WHERE looping AND NOT hidden)";
 
@@ -135,20 +138,28 @@ async fn report(selection: &Selection) -> Result<Report, ApiError> {
         until: selection.until,
         made_at: selection.frozen_at,
         zone: selection.zone.clone(),
-        total: tally(selection, "''", "name").await?.rows.pop().map(|all| all.counts).unwrap_or_default(),
+        total: tally(&Fields::of(selection), "''", "name")
+            .await?
+            .rows
+            .pop()
+            .map(|all| all.counts)
+            .unwrap_or_default(),
         over_time,
         by_agent: tallies(selection, "agent", BUSIEST).await?,
         by_tool: tallies(selection, "tool", BUSIEST).await?,
         by_policy: tallies(selection, "policy", BUSIEST).await?,
-        denials: listing(&selection.and_envelope("effect = 'deny'".into())).await?,
-        dangerous: listing(&risky.and_payload(format!(
-            "effect = 'approve' OR {risk} IN ('dangerous', 'system') OR {approver} != ''"
-        )))
+        denials: listing(&selection.and("effect = 'deny'")).await?,
+        dangerous: listing(
+            &risky.and(&format!(
+                "effect = 'approve' OR approval_state != '' OR {}",
+                risky.in_events(&is_risky)
+            )),
+        )
         .await?,
-        changes: listing(&admin.and_envelope(format!("NOT startsWith(tool, '{READ_PREFIX}')"))).await?,
+        changes: listing(&admin.and(&format!("NOT startsWith(tool, '{READ_PREFIX}')"))).await?,
         unused_grants: unused_grants(&Selection::frozen_at(collector, period, selection.frozen_at).await?)
             .await?,
-        loops: tallies(&selection.and_envelope(is_looping.into()), "trace", BUSIEST).await?,
+        loops: tallies(&selection.and(is_looping), "trace", BUSIEST).await?,
         verification: evidence::verify(collector)
             .await
             .map_or_else(|error| Verdict::NotReached { error: error.message }, Verdict::Reached),
@@ -159,20 +170,21 @@ async fn report(selection: &Selection) -> Result<Report, ApiError> {
 const BUSIEST: &str = "actions DESC, name";
 
 async fn tallies(selection: &Selection, name: &str, order: &str) -> Result<Listing<Tally>, ApiError> {
-    let mut selection = selection.clone();
-    let column = field(&mut selection, name)?;
-    tally(&selection, &column, order).await
+    let mut fields = Fields::of(selection);
+    let column = fields.get(name)?;
+    tally(&fields, &column, order).await
 }
 
-async fn tally(selection: &Selection, column: &str, order: &str) -> Result<Listing<Tally>, ApiError> {
+async fn tally(fields: &Fields, column: &str, order: &str) -> Result<Listing<Tally>, ApiError> {
+    let selection = &fields.selection;
     let sql = format!(
         "WITH multiIf(replay_of != '', 'replay', effect = 'deny', 'deny', toString({})) AS fate
          SELECT CAST({column}, 'String') AS name, count() OVER (), count() AS actions,
             countIf(fate = 'replay'), countIf(fate = 'deny'), countIf(fate = 'error'),
             countIf(fate = 'pending'), countIf(fate = 'success')
-         FROM events WHERE {} GROUP BY name ORDER BY {order} LIMIT {MAX_ROWS}",
+         FROM {} GROUP BY name ORDER BY {order} LIMIT {MAX_ROWS}",
         selection.status(),
-        selection.predicate()
+        fields.rows()
     );
     let rows = selection
         .query(&sql)
@@ -187,7 +199,8 @@ async fn tally(selection: &Selection, column: &str, order: &str) -> Result<Listi
 }
 
 async fn listing(selection: &Selection) -> Result<Listing<Event>, ApiError> {
-    Ok(Listing { rows: newest(selection, MAX_ROWS).await?.0, total: selection.count().await? })
+    let Newest { records, total, .. } = newest(selection, MAX_ROWS, None).await?;
+    Ok(Listing { rows: records, total })
 }
 
 /// The grants of the last policy set of the period that decided nothing in it.
@@ -198,9 +211,8 @@ async fn unused_grants(period: &Selection) -> Result<Option<Vec<reach_policy::Un
         return Ok(None);
     };
     let sql = format!(
-        "SELECT toString(policy), toString(tool), count() FROM events
-         WHERE {} AND effect IN ('allow', 'approve') GROUP BY policy, tool",
-        period.predicate()
+        "SELECT toString(policy), toString(tool), count() FROM {} GROUP BY policy, tool",
+        period.and("effect IN ('allow', 'approve') AND recorded_by = 'router'").actions()
     );
     let mut usage = reach_policy::Usage::default();
     for (policy, tool, calls) in

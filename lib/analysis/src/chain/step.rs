@@ -1,12 +1,13 @@
-//! The events of one action, merged into a step. The furthest stage decides how it ended.
+//! The events of one action, merged into a step. [`State`] decides which of them count.
 
-use reach_schemas::approval::ApprovalState;
-use reach_schemas::{Code, Effect, Event, EventKind, Json, Status, Step, StepKind, Timestamp};
+use reach_schemas::audit::{CLAIMED_APPROVAL_FIELD, CLAIMS_FIELD};
+use reach_schemas::{Decision, Effect, Event, EventKind, Json, Status, Step, StepKind, Timestamp};
 
 use super::fold::Group;
+use crate::action::{Facts, State};
 use crate::read::{AGENT_OPERATION, SPAN_NAME};
 
-/// How many conflicting events a step shows.
+/// How many conflicting events, and how many claims, a step shows.
 const SHOWN_CONFLICTS: usize = 8;
 
 /// A step that has no place in the tree yet.
@@ -24,124 +25,139 @@ pub(super) struct Draft {
     pub(super) sort_time: Option<Timestamp>,
 }
 
-/// How far an action had got when an event was written.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Stage {
-    /// A span that only goes with a call, such as that of its approval, never says how the call ended.
-    Aside,
-    AwaitsApproval,
-    Answered,
-    Started,
-    AwaitsResult,
-    Unknown,
-    /// A span tells how it ended, but with less detail than the router's own record.
-    Traced,
-    Finished,
+/// An event whose decision has been read, which is done only once.
+struct Decided {
+    event: Event,
+    decision: Decision,
+    status: Status,
 }
 
-fn stage(event: &Event) -> Stage {
-    let has_code = |code: Code| event.code.as_deref() == Some(code.as_str());
-    let is_pending = event.status == Some(Status::Pending);
-    match event.kind {
-        EventKind::Span => Stage::Aside,
-        EventKind::Approval => Stage::Answered,
-        EventKind::Started => Stage::Started,
-        _ if has_code(Code::ApprovalRequired) => Stage::AwaitsApproval,
-        _ if is_pending && event.code.is_none() && event.effect() == Effect::Approve => Stage::AwaitsApproval,
-        _ if is_pending => Stage::AwaitsResult,
-        _ if has_code(Code::OutcomeUnknown) => Stage::Unknown,
-        _ if event.extra.contains_key(SPAN_NAME) => Stage::Traced,
-        _ => Stage::Finished,
+impl From<Event> for Decided {
+    fn from(mut event: Event) -> Self {
+        let decision = event.full_decision();
+        // So that the decision is not parsed again to find the status.
+        let sent = (event.decision.take(), event.allowed.replace(decision.effect != Effect::Deny));
+        let status = event.effective_status();
+        (event.decision, event.allowed) = sent;
+        Self { event, decision, status }
     }
 }
 
-/// Whether a limit kept the tool from running.
-fn was_refused(event: &Event) -> bool {
-    let code = event.code.as_deref().and_then(|code| code.parse().ok());
-    matches!(
-        code,
-        Some(
-            Code::RateLimited
-                | Code::BudgetExceeded
-                | Code::CircuitOpen
-                | Code::LoopDetected
-                | Code::Unavailable
-        )
-    )
+impl Decided {
+    fn facts(&self) -> Facts<'_> {
+        let event = &self.event;
+        let approval = event.approval.as_ref().filter(|_| !event.is_claim());
+        Facts {
+            sender: event.receipt.as_ref().map_or("", |receipt| &receipt.sender),
+            is_claim: event.is_claim(),
+            kind: event.kind,
+            effect: self.decision.effect,
+            status: self.status,
+            code: event.code.as_deref().and_then(reach_schemas::Code::named),
+            approval: approval.and_then(|approval| Some(approval.decode()?.state)),
+            is_replay: event.replay_of.is_some(),
+            time: event.time.map(Timestamp::as_nanosecond),
+            has_source: event.source_id.is_some(),
+            seq: event.seq,
+        }
+    }
+
+    fn is_span(&self) -> bool {
+        self.event.extra.contains_key(SPAN_NAME)
+    }
+
+    /// What a span may add to a router's record: where the call stands in the trace, and its attributes.
+    fn place_in_trace(self) -> Self {
+        let Event { tool, action_id, event_id, parent_id, extra, .. } = self.event;
+        Event { tool, action_id, event_id, parent_id, extra, ..Event::default() }.into()
+    }
 }
 
-pub(super) fn draft(Group { mut events, mut conflicts, time_at_arrival }: Group) -> Draft {
+pub(super) fn draft(Group { events, mut conflicts, time_at_arrival }: Group) -> Draft {
+    let events: Vec<Decided> = events.into_iter().map(Decided::from).collect();
+    let state = State::of(&events.iter().map(Decided::facts).collect::<Vec<_>>());
+    let mut events: Vec<_> = events.into_iter().map(Some).collect();
+    let mut take = |place: &usize| events.get_mut(*place).and_then(Option::take);
     let mut draft = Draft::default();
-    if events.len() > 1 {
-        events.sort_by_cached_key(|event| {
-            let is_routers = !event.extra.contains_key(SPAN_NAME);
-            (stage(event), is_routers, event.time, event.seq, event.time.and(event.event_id.clone()))
-        });
-        // A call that was refused may be sent again under its id.
-        let latest_start = events.iter().filter_map(|event| event.time).max();
-        let is_earlier_try = |event: &mut Event| was_refused(event) && event.time < latest_start;
-        let has_later_try = events.iter().any(|event| {
-            event.time == latest_start
-                && stage(event) >= Stage::Started
-                && !event.extra.contains_key(SPAN_NAME)
-        });
-        if has_later_try {
-            let codes: Vec<_> =
-                events.extract_if(.., is_earlier_try).filter_map(|event| event.code).collect();
-            if let Some(code) = codes.last() {
-                draft.step.warnings.push(format!("An earlier try with this id was refused: {code}."));
-            }
+    let Some(record) = take(&state.record) else { return draft };
+    let (kind, is_claim, is_span) = (record.event.kind, record.event.is_claim(), record.is_span());
+
+    // A span of a call, and the record of that call, tell of one thing: they are merged unless they disagree.
+    let tells_the_same = |other: &Decided| match other.event.kind {
+        EventKind::Call => {
+            other.is_span() != is_span && [state.status, Status::Pending].contains(&other.status)
         }
-        let rivals = events.iter().rev().skip(1).filter(|event| stage(event) == Stage::Finished);
-        conflicts.extend(rivals.take(SHOWN_CONFLICTS).cloned());
+        _ => true,
+    };
+    let (mut merged, mut claims, mut refusal) = (Vec::new(), Vec::new(), None);
+    for other in state.claims.iter().filter_map(&mut take) {
+        match tells_the_same(&other) {
+            true if is_claim => merged.push(other),
+            true if other.is_span() => merged.push(other.place_in_trace()),
+            _ => claims.push(other.event),
+        }
     }
-    let mut furthest = Stage::Finished;
-    for event in events {
-        furthest = stage(&event);
-        draft.add(event);
+    for other in state.other_tries.iter().filter_map(&mut take) {
+        let facts = other.facts();
+        if other.is_span() != is_span && tells_the_same(&other) {
+            merged.push(other);
+        } else if facts.is_refusal() {
+            refusal = other.event.code.or(Some("denied".into()));
+        } else if facts.kind == EventKind::Call && facts.status != Status::Pending && !facts.is_replay {
+            conflicts.push(other.event);
+        }
     }
+    // Where both tell how it ended, the span has less detail, so the other is laid over it.
+    let has_more_detail =
+        |other: &Decided| is_span && other.event.kind == EventKind::Call && other.status == state.status;
+    let (over, under): (Vec<_>, Vec<_>) = merged.into_iter().partition(has_more_detail);
+    let leading_up = state.leading_up.iter().filter_map(&mut take);
+    under.into_iter().chain(leading_up).chain([record]).chain(over).for_each(|event| draft.add(event));
+
     let step = &mut draft.step;
-    let answer = step.approval.as_ref().map(|approval| approval.state);
-    match (furthest, answer) {
-        (Stage::Started, _) => {
-            (step.status, step.code) = (Status::Error, Some(Code::OutcomeUnknown.to_string()));
-            step.error = Some("it started, and no end is recorded".into());
-        }
-        (Stage::Answered, Some(ApprovalState::Rejected | ApprovalState::Expired)) => {
-            (step.status, step.code) = (Status::Error, Some(Code::ApprovalRejected.to_string()));
-        }
-        (Stage::Answered, _) if step.status != Status::Error => {
-            (step.status, step.code) = (Status::Pending, None)
-        }
-        _ => {}
+    step.status = state.status;
+    if matches!(kind, EventKind::Started | EventKind::Approval) {
+        step.code = state.code.map(|code| code.to_string());
     }
-    if !conflicts.is_empty() {
-        conflicts.sort_by_cached_key(|event| Json::of(event).to_string());
-        let count = conflicts.len();
-        step.warnings
-            .push(format!("Conflict: {count} more with this id and other content; see `conflicts`."));
-        conflicts.truncate(SHOWN_CONFLICTS);
-        step.extra.insert("conflicts".into(), Json::of(&conflicts));
+    if kind == EventKind::Started {
+        step.error = Some("it started, and no end is recorded".into());
     }
+    step.warnings.extend(refusal.map(|code| format!("Another try with this id was refused: {code}.")));
+    conflicts.iter_mut().for_each(|event| event.receipt = None);
+    list(step, "conflicts", conflicts, |count| {
+        format!("Conflict: {count} more with this id and other content")
+    });
+    list(step, CLAIMS_FIELD, claims, |count| format!("Claim: {count} more with this id, from other keys"));
     draft.sort_time = step.time.or(time_at_arrival);
     draft
 }
 
+/// Shows, in the step's field `name`, events that did not count.
+fn list(step: &mut Step, name: &str, mut events: Vec<Event>, warning: fn(usize) -> String) {
+    if events.is_empty() {
+        return;
+    }
+    step.warnings.push(format!("{}; see `{name}`.", warning(events.len())));
+    events.sort_by_cached_key(|event| Json::of(event).to_string());
+    events.truncate(SHOWN_CONFLICTS);
+    events.iter_mut().for_each(Event::set_claimed_approval_apart);
+    step.extra.insert(name.into(), Json::of(&events));
+}
+
 impl Draft {
     /// Lays an event of a later stage over what is known.
-    fn add(&mut self, mut event: Event) {
+    fn add(&mut self, Decided { mut event, decision, .. }: Decided) {
         let step = &mut self.step;
-        let decision = event.full_decision();
-        // So that the decision is not parsed again to find the status.
-        (event.decision, event.allowed) = (None, Some(decision.effect != Effect::Deny));
-        let detail = |decision: &reach_schemas::Decision| {
+        let detail = |decision: &Decision| {
             (decision.effect != Effect::Unchecked, decision.policy_set.is_some(), decision.policy.is_some())
         };
         // A call that was decided again after its approval may be denied with no policy to name.
         if detail(&decision) >= detail(&step.decision) || decision.effect == Effect::Deny {
             step.decision = decision;
         }
-        step.status = event.effective_status();
+        // These two fields speak for the collector, whatever a sender put under their names.
+        event.extra.retain(|name, _| name != CLAIMS_FIELD && name != CLAIMED_APPROVAL_FIELD);
+        event.set_claimed_approval_apart();
         (step.code, step.error) = (event.code, event.error);
         step.kind = match event.kind {
             EventKind::Model => StepKind::Model,

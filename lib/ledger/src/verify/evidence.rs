@@ -26,6 +26,9 @@ pub enum Evidence {
     Log(String, Vec<String>),
     /// The stored hashes of the next leaves, those of expired rows included.
     Hashes(Vec<(u64, Hash)>),
+    /// The collector's own check of the table that audit queries select from: how many traces it shows wrongly,
+    /// and some of them. Or else why it could not be checked.
+    Misshown(Result<(u64, Vec<String>), String>),
     /// The collector could not go on, and why.
     Failed(String),
     /// Nothing follows.
@@ -57,6 +60,7 @@ impl Evidence {
                 }
                 b'H'
             }
+            Self::Misshown(traces) => json(b'M', traces, out),
             Self::Failed(why) => json(b'F', why, out),
             Self::End => b'E',
         };
@@ -94,6 +98,7 @@ impl Evidence {
                 };
                 body.chunks(40).map(pair).collect::<Option<_>>().map(Self::Hashes)
             }
+            b'M' => serde_json::from_slice(body).ok().map(Self::Misshown),
             b'F' => serde_json::from_slice(body).ok().map(Self::Failed),
             b'E' => Some(Self::End),
             _ => None,

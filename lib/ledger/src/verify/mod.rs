@@ -79,6 +79,7 @@ pub struct Verifier {
     /// By `source_id`.
     numbers: BTreeMap<String, Numbering>,
     rows: u64,
+    misshown: Option<Result<(u64, Vec<String>), String>>,
     findings: Findings,
 }
 
@@ -135,6 +136,7 @@ impl Verifier {
                 let check = self.logs.get_mut(log).ok_or(Inconclusive::Garbled)?;
                 hashes.into_iter().for_each(|(leaf, hash)| check.take_hash(leaf, hash, &mut self.findings));
             }
+            (Stage::Hashes(_), Evidence::Misshown(checked)) => self.misshown = Some(checked),
             (Stage::Hashes(_), Evidence::End) => self.stage = Stage::Done,
             _ => return Err(Inconclusive::Garbled),
         }
@@ -240,6 +242,17 @@ impl Verifier {
             check.finish(&log, &removals.collect::<Vec<_>>(), &mut self.findings)
         });
         let logs = logs.collect();
+        // A damaged log explains a table that differs from it, and may keep it from being checked at all.
+        if let Some(checked) = self.misshown.filter(|_| self.findings.is_empty())
+            && let (count @ 1.., examples) = checked.map_err(Inconclusive::Failed)?
+        {
+            let what = format!(
+                "the log is intact, but `actions`, the table that audit queries select from, differs from it; \
+                 `reach audit rebuild` mends that. Traces: {count}, such as {}",
+                examples.join(", ")
+            );
+            self.findings.add(FindingKind::Misshown, "(all)", None, &what);
+        }
         Ok(self.findings.into_verification(logs))
     }
 

@@ -1,0 +1,41 @@
+//! Checks that audit queries show what the log holds, and mends the `actions` table where they do not.
+
+use std::sync::Arc;
+
+use reach_keys::ApiError;
+use reach_schemas::audit::Rebuilt;
+use reach_schemas::keys::Grant;
+use reach_schemas::{Event, Json};
+
+use crate::audit::query::wait_for_all;
+use crate::audit::reads::done_by;
+use crate::audit::removal::apply;
+use crate::error::query_failed;
+use crate::{Collector, actions, traces};
+
+/// The traces whose rows in `actions` are not what their events give.
+pub(super) async fn misshown_traces(collector: &Arc<Collector>) -> Result<Vec<String>, ApiError> {
+    let compare = async || {
+        let as_of = wait_for_all(collector).await?;
+        collector.actions.differing_traces(as_of).await.map_err(query_failed)
+    };
+    if compare().await?.is_empty() {
+        return Ok(Vec::new());
+    }
+    // A removal changes the events first and the table after, so it may have come between.
+    let _ = apply::catch_up(collector).await;
+    let _no_removals = collector.audit.pause_removals().await;
+    compare().await
+}
+
+/// Writes the rows of those traces anew. The log records that it was needed.
+pub(crate) async fn rebuild(collector: &Arc<Collector>, key: &Grant) -> Result<Rebuilt, ApiError> {
+    let traces = misshown_traces(collector).await?;
+    let rebuilt = Rebuilt { traces: traces.len() as u64 };
+    let event = Event { input_snapshot: Some(Json::of(&rebuilt)), ..Event::admin("reach.rebuild") };
+    collector.record(vec![done_by(key, event)]).await?;
+    let _no_removals = collector.audit.pause_removals().await;
+    actions::delete_traces(&collector.store, &traces).await.map_err(query_failed)?;
+    traces::refresh(collector, traces).await?;
+    Ok(rebuilt)
+}

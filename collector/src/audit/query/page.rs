@@ -1,0 +1,132 @@
+//! One page of audit records, newest first.
+
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use reach_keys::ApiError;
+use reach_schemas::audit::{AuditFilter, AuditPage};
+use reach_schemas::{Event, Json, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::Selection;
+use super::records::{Place, RecordMaker, WorkedOut, rows_at};
+use crate::Collector;
+use crate::actions::{self, NEWEST_FIRST};
+use crate::error::query_failed;
+
+const DEFAULT_PAGE: u32 = 100;
+const MAX_PAGE: u32 = 10_000;
+/// A page ends early at this many bytes of payload.
+const MAX_PAGE_BYTES: usize = 64 << 20;
+/// Events are read so many at a time, so that a page of large ones ends before much more is read.
+const EVENTS_PER_QUERY: usize = 256;
+
+/// What the first page was frozen at and counted, and the last record of the page before.
+#[derive(Serialize, Deserialize)]
+struct Cursor(Timestamp, u64, (Timestamp, String, u64));
+
+impl Cursor {
+    fn parse(text: &str) -> Result<Self, ApiError> {
+        let cursor =
+            BASE64_URL_SAFE_NO_PAD.decode(text).ok().and_then(|json| serde_json::from_slice(&json).ok());
+        cursor.ok_or_else(crate::traces::bad_cursor)
+    }
+
+    fn after(last: Listed, frozen_at: Timestamp, total: u64) -> Option<String> {
+        let listed_at = Timestamp::from_nanosecond(last.listed_at.into()).ok()?;
+        let cursor = Self(frozen_at, total, (listed_at, last.log, last.leaf));
+        Some(BASE64_URL_SAFE_NO_PAD.encode(Json::of(&cursor).get()))
+    }
+}
+
+/// A selected row of `actions`.
+#[derive(clickhouse::Row, Deserialize)]
+struct Listed {
+    listed_at: i64,
+    log: String,
+    leaf: u64,
+    trace_id: String,
+    for_user: String,
+    action_status: String,
+    action_code: String,
+    beside: Vec<(String, u64)>,
+    /// How many rows are selected, if they were counted along the way.
+    total: u64,
+}
+
+pub(crate) async fn page(collector: &Arc<Collector>, filter: AuditFilter) -> Result<AuditPage, ApiError> {
+    let limit = filter.limit.unwrap_or(DEFAULT_PAGE).min(MAX_PAGE) as usize;
+    let (selection, known_total) = match filter.cursor.as_deref().map(Cursor::parse).transpose()? {
+        Some(Cursor(frozen_at, total, (time, log, leaf))) => {
+            let mut whole = Selection::frozen_at(collector, filter, frozen_at).await?;
+            let last = format!("({}, {}, -{leaf})", -actions::nanos(time), whole.params.text(log));
+            (
+                whole.and(&format!("{} AND ({NEWEST_FIRST}) > {last}", actions::listed_until(time))),
+                Some(total),
+            )
+        }
+        None => (Selection::new(collector, filter).await?, None),
+    };
+    let Newest { records, last, total } = newest(&selection, limit, known_total).await?;
+    let next = last.and_then(|last| Cursor::after(last, selection.frozen_at, total));
+    Ok(AuditPage { total, records, next })
+}
+
+/// The newest records of a selection.
+pub(crate) struct Newest {
+    pub(crate) records: Vec<Event>,
+    pub(crate) total: u64,
+    /// The last of them, if more follow.
+    last: Option<Listed>,
+}
+
+/// Up to `limit` records. They are counted unless their total is known.
+pub(crate) async fn newest(
+    selection: &Selection,
+    limit: usize,
+    total: Option<u64>,
+) -> Result<Newest, ApiError> {
+    // A query that must visit every selected row anyway counts them too. Any other stops at its limit.
+    let visits_all = selection.is_of_few_traces() || selection.filter.conditions.is_some();
+    let counted = if visits_all && total.is_none() { "count() OVER ()" } else { "toUInt64(0)" };
+    let sql = format!(
+        "SELECT ?fields FROM (SELECT *, {counted} AS total FROM {} ORDER BY {NEWEST_FIRST} LIMIT {})
+         ORDER BY {NEWEST_FIRST}",
+        selection.actions(),
+        limit + 1
+    );
+    let page = async {
+        let listed: Vec<Listed> = selection.query(&sql).fetch_all().await.map_err(query_failed)?;
+        read(selection, listed, limit).await
+    };
+    let count =
+        async { if total.is_none() && !visits_all { selection.count().await.map(Some) } else { Ok(total) } };
+    let (page, total) = tokio::try_join!(page, count)?;
+    Ok(Newest { total: total.unwrap_or(page.total), ..page })
+}
+
+/// The records of the first `limit` rows, or of as many as fit a page.
+async fn read(selection: &Selection, mut listed: Vec<Listed>, limit: usize) -> Result<Newest, ApiError> {
+    let (total, found) = (listed.first().map_or(0, |row| row.total), listed.len());
+    listed.truncate(limit);
+    let (mut rows, mut bytes, mut taken) = (Vec::new(), 0, 0);
+    'page: for listed in listed.chunks(EVENTS_PER_QUERY) {
+        let places =
+            listed.iter().map(|row| Place { log: &row.log, leaf: row.leaf, trace_id: &row.trace_id });
+        let mut stored = rows_at(&selection.collector, places).await?;
+        for Listed { log, leaf, for_user, action_status, action_code, beside, .. } in listed {
+            taken += 1;
+            // An event may have expired just now.
+            let Some(row) = stored.remove(&(log.clone(), *leaf)) else { continue };
+            bytes += row.payload.len();
+            let (user, status, code) = (for_user.clone(), action_status.clone(), action_code.clone());
+            rows.push((row, WorkedOut { user, status, code, beside: beside.clone() }));
+            if bytes >= MAX_PAGE_BYTES {
+                break 'page;
+            }
+        }
+    }
+    listed.truncate(taken);
+    let records = RecordMaker::new(selection).records(rows).await?;
+    Ok(Newest { records, total, last: listed.pop().filter(|_| taken < found) })
+}

@@ -1,0 +1,48 @@
+//! Carries a removal through to the tables that are made from `events`. Every collector does this for every
+//! removal, whatever its log and extent, since each may have just written a row from the events as they were.
+
+use reach_keys::ApiError;
+use reach_ledger::Extent;
+
+use crate::actions::{self, totals};
+use crate::audit::sql::Params;
+use crate::error::query_failed;
+use crate::{Collector, traces};
+
+/// How many traces are worked out again at a time.
+const TRACES_PER_REFRESH: usize = 64 << 10;
+
+/// Follows a change to the rows for which `named`, a condition on `log` and `leaf`, holds. It can be repeated.
+pub(super) async fn refresh(
+    collector: &Collector,
+    params: &Params,
+    named: &str,
+    extent: Extent,
+) -> Result<(), ApiError> {
+    let store = &collector.store;
+    // Or the follower could yet write rows from the journal's copy, which is as it was.
+    collector.log.wait_folded(collector.log.accepted()).await;
+    // Rows that have expired are gone from `events`, but still in `actions`.
+    let table = if extent == Extent::Row { "actions" } else { "events" };
+    let sql =
+        format!("SELECT trace_id, 0 FROM {table} WHERE {named} GROUP BY trace_id ORDER BY min(received_at)");
+    let found: Vec<(String, u8)> =
+        params.query(&store.client(), &sql).fetch_all().await.map_err(query_failed)?;
+    for batch in found.chunks(TRACES_PER_REFRESH) {
+        traces::refresh(collector, batch.iter().map(|(trace_id, _)| trace_id.clone()).collect()).await?;
+    }
+    if extent == Extent::Row {
+        for node in store.nodes().iter().filter(|_| !found.is_empty()) {
+            let sql = format!("ALTER TABLE {} DELETE WHERE {named}", store.local("actions"));
+            params.query(node, &sql).execute().await.map_err(query_failed)?;
+        }
+        totals::forget(store).await.map_err(query_failed)?;
+    }
+    Ok(())
+}
+
+/// Has ClickHouse drop the rows that [`refresh`] replaced. Call it once after all of those, and then wait for the
+/// old parts of `actions` to go, as for those of `events`.
+pub(super) async fn finish(collector: &Collector) -> Result<(), ApiError> {
+    actions::drop_replaced_rows(&collector.store).await.map_err(query_failed)
+}
