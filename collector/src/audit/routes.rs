@@ -15,7 +15,7 @@ use reach_keys::{ApiError, ApiJson, ApiPath, ApiQuery, Authorized, Keys};
 use reach_ledger::Checkpoint;
 use reach_schemas::audit::{
     AuditCounts, AuditFilter, AuditPage, ErasureReceipt, ErasureRequest, ExportFormat, Hold, HoldList,
-    HoldRequest, LatestChecks, LogHead, LogHeads, MANIFEST_HEADER, Verification, WORDS_FIELD,
+    HoldRequest, LatestChecks, LogHead, LogHeads, MANIFEST_HEADER, Rebuilt, Verification, WORDS_FIELD,
 };
 use reach_schemas::keys::Permission;
 use reach_schemas::words::Words;
@@ -24,7 +24,7 @@ use serde_json::json;
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::io::ReaderStream;
 
-use super::proof::{bundle, checkpoints, evidence};
+use super::proof::{actions, bundle, checkpoints, evidence};
 use super::query::{self, Selection};
 use super::removal::tombstones::{self, Erased};
 use super::removal::{apply, erasure, holds};
@@ -51,6 +51,7 @@ pub(crate) fn routes(keys: &Keys) -> Router<Arc<Collector>> {
         .route("/api/audit/holds", get(list_holds));
     let for_admins = Router::new()
         .route("/api/audit/erasures", post(erase))
+        .route("/api/audit/rebuild", post(rebuild))
         .route("/api/audit/holds", post(place_hold))
         .route("/api/audit/holds/{id}", delete(release_hold))
         .route(checkpoints::PEER_PATH, post(own_heads))
@@ -163,6 +164,12 @@ async fn verification(State(collector): Shared, Extension(key): Authorized) -> R
 
 async fn latest_checks(State(collector): Shared) -> Reply<LatestChecks> {
     checks::latest(&collector).await.map(Json)
+}
+
+async fn rebuild(State(collector): Shared, Extension(key): Authorized) -> Reply<Rebuilt> {
+    // It goes on if its caller goes away.
+    let job = tokio::spawn(async move { actions::rebuild(&collector, &key).await });
+    job.await.map_err(ApiError::unavailable)?.map(Json)
 }
 
 async fn bundle(

@@ -18,7 +18,7 @@ use reach_schemas::{Event, Timestamp};
 use serde::Serialize;
 
 use super::proof::checkpoints;
-use super::query::{Selection, field, newest, recorded_policy_set};
+use super::query::{Fields, Newest, Selection, newest, recorded_policy_set, wait_for_all};
 use super::reads::{self, READ_PREFIX};
 use super::sql::{self, Params};
 use super::{checks, hints};
@@ -115,12 +115,14 @@ async fn recorded_report(
     key: &Grant,
     filter: AuditFilter,
 ) -> Result<Report, ApiError> {
-    let of_actions = AuditFilter { kind: None, ..filter.clone() };
+    // A report also lists the changes and the grants of its period, whatever its filter.
+    let now = wait_for_all(collector).await?;
     let events = match filter.kind {
-        Some(_) => Some(listing(&Selection::new(collector, filter.clone()).await?).await?),
+        Some(_) => Some(listing(&Selection::frozen_at(collector, filter.clone(), now).await?).await?),
         None => None,
     };
-    let report = report(&Selection::new(collector, of_actions.clone()).await?, key).await?;
+    let of_actions = AuditFilter { kind: None, ..filter.clone() };
+    let report = report(&Selection::frozen_at(collector, of_actions.clone(), now).await?, key).await?;
     let actions = report.total.actions;
     let hints = if actions == 0 { hints::why_empty(collector, &of_actions).await } else { Vec::new() };
     let report = Report { filter: filter.clone(), hints, events, ..report };
@@ -135,8 +137,9 @@ async fn report(selection: &Selection, key: &Grant) -> Result<Report, ApiError> 
     let period = AuditFilter { since, until, tz, ..AuditFilter::default() };
     let admin = AuditFilter { kind: Some("admin".into()), ..period.clone() };
     let admin = Selection::frozen_at(collector, admin, selection.frozen_at).await?;
-    let mut risky = selection.clone();
-    let (risk, approver) = (field(&mut risky, "risk")?, field(&mut risky, "approver")?);
+    let mut risky = Fields::of(selection);
+    let is_risky = format!("{} IN ('dangerous', 'system')", risky.get("risk")?);
+    let risky = risky.selection;
     traces::settle(collector).await;
     let is_looping = "trace_id GLOBAL IN (SELECT trace_id FROM traces FINAL WHERE looping AND NOT hidden)";
 
@@ -157,20 +160,28 @@ async fn report(selection: &Selection, key: &Grant) -> Result<Report, ApiError> 
         events: None,
         rule_changes: rules::changes(&admin).await?,
         zone: selection.zone.clone(),
-        total: tally(selection, "''", "name").await?.rows.pop().map(|all| all.counts).unwrap_or_default(),
+        total: tally(&Fields::of(selection), "''", "name")
+            .await?
+            .rows
+            .pop()
+            .map(|all| all.counts)
+            .unwrap_or_default(),
         over_time,
         by_agent: tallies(selection, "agent", BUSIEST).await?,
         by_tool: tallies(selection, "tool", BUSIEST).await?,
         by_policy: tallies(selection, "policy", BUSIEST).await?,
-        denials: listing(&selection.and_envelope("effect = 'deny'".into())).await?,
-        dangerous: listing(&risky.and_payload(format!(
-            "effect = 'approve' OR {risk} IN ('dangerous', 'system') OR {approver} != ''"
-        )))
+        denials: listing(&selection.and("effect = 'deny'")).await?,
+        dangerous: listing(
+            &risky.and(&format!(
+                "effect = 'approve' OR approval_state != '' OR {}",
+                risky.in_events(&is_risky)
+            )),
+        )
         .await?,
-        changes: listing(&admin.and_envelope(format!("NOT startsWith(tool, '{READ_PREFIX}')"))).await?,
+        changes: listing(&admin.and(&format!("NOT startsWith(tool, '{READ_PREFIX}')"))).await?,
         unused_grants: unused_grants(&Selection::frozen_at(collector, period, selection.frozen_at).await?)
             .await?,
-        loops: tallies(&selection.and_envelope(is_looping.into()), "trace", BUSIEST).await?,
+        loops: tallies(&selection.and(is_looping), "trace", BUSIEST).await?,
         verification: checks::verify(collector, key)
             .await
             .map_or_else(|error| Verdict::NotReached { error: error.message }, Verdict::Reached),
@@ -189,20 +200,21 @@ async fn only_claimed(selection: &Selection) -> Result<u64, ApiError> {
 const BUSIEST: &str = "actions DESC, name";
 
 async fn tallies(selection: &Selection, name: &str, order: &str) -> Result<Listing<Tally>, ApiError> {
-    let mut selection = selection.clone();
-    let column = field(&mut selection, name)?;
-    tally(&selection, &column, order).await
+    let mut fields = Fields::of(selection);
+    let column = fields.get(name)?;
+    tally(&fields, &column, order).await
 }
 
-async fn tally(selection: &Selection, column: &str, order: &str) -> Result<Listing<Tally>, ApiError> {
+async fn tally(fields: &Fields, column: &str, order: &str) -> Result<Listing<Tally>, ApiError> {
+    let selection = &fields.selection;
     let sql = format!(
         "WITH multiIf(replay_of != '', 'replay', effect = 'deny', 'deny', toString({})) AS fate
          SELECT CAST({column}, 'String') AS name, count() OVER (), count() AS actions,
             countIf(fate = 'replay'), countIf(fate = 'deny'), countIf(fate = 'error'),
             countIf(fate = 'pending'), countIf(fate = 'success')
-         FROM events WHERE {} GROUP BY name ORDER BY {order} LIMIT {MAX_ROWS}",
+         FROM {} GROUP BY name ORDER BY {order} LIMIT {MAX_ROWS}",
         selection.status(),
-        selection.predicate()
+        fields.rows()
     );
     let rows = selection
         .query(&sql)
@@ -217,7 +229,8 @@ async fn tally(selection: &Selection, column: &str, order: &str) -> Result<Listi
 }
 
 async fn listing(selection: &Selection) -> Result<Listing<Event>, ApiError> {
-    Ok(Listing { rows: newest(selection, MAX_ROWS).await?.0, total: selection.count().await? })
+    let Newest { records, total, .. } = newest(selection, MAX_ROWS, None).await?;
+    Ok(Listing { rows: records, total })
 }
 
 /// The grants of the last policy set of the period that decided nothing in it.
@@ -228,9 +241,8 @@ async fn unused_grants(period: &Selection) -> Result<Option<Vec<reach_policy::Un
         return Ok(None);
     };
     let sql = format!(
-        "SELECT toString(policy), toString(tool), count() FROM events
-         WHERE {} AND effect IN ('allow', 'approve') GROUP BY policy, tool",
-        period.predicate()
+        "SELECT toString(policy), toString(tool), count() FROM {} GROUP BY policy, tool",
+        period.and("effect IN ('allow', 'approve') AND recorded_by = 'router'").actions()
     );
     let mut usage = reach_policy::Usage::default();
     for (policy, tool, calls) in
