@@ -135,6 +135,9 @@ pub const CLAIMS_FIELD: &str = "claims";
 /// The field of an audit record, or of a step's `extra`, that holds an approval which no router recorded.
 pub const CLAIMED_APPROVAL_FIELD: &str = "claimed_approval";
 
+/// The field of a step's `extra` that names the key, if the step has a decision or an approval that no router recorded.
+pub const CLAIMED_BY_FIELD: &str = "claimed_by";
+
 /// The reply of `GET /api/audit/counts`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct AuditCounts {
@@ -288,8 +291,8 @@ impl Verification {
             "By the server's own check, no record was changed, added or lost since it was signed, erasure and \
              expiry aside; that does not show that what a sender reported is true."
         } else {
-            "The stored records are not the ones that the server signed, so answers from this log may be wrong or \
-             incomplete."
+            "Some records are missing, or are not as the server signed them, so answers from this log may be wrong \
+             or incomplete."
         }
     }
 

@@ -68,7 +68,9 @@ fn a_routers_word_counts_and_other_claims_stand_beside_it() {
     let exported = server.reach(&["audit", "export", "--format", "jsonl"]).exits(0).stdout;
     let mut exported: Vec<Value> = exported.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     exported.reverse();
-    assert_eq!(json!(exported), server.get("/api/audit")["records"]);
+    let mut listed = server.get("/api/audit")["records"].as_array().unwrap().clone();
+    listed.iter_mut().for_each(|record| drop(record.as_object_mut().unwrap().remove("in_words")));
+    assert_eq!(exported, listed);
     assert_eq!(server.get("/api/overview")["total"]["errors"], 1);
     assert_eq!(findings(&server, &[]), [""; 0]);
 }

@@ -94,7 +94,8 @@ fn the_report_tells_the_period_and_keeps_text_as_text() {
             json!({"trace_id": "circles", "event_id": round, "output_snapshot": "same"}),
         )
     }));
-    server.ingest(&events);
+    server.post("/v1/events", &router, &events.into()).expect(200);
+    server.settle();
 
     let page = server.reach(&["audit", "report", "--since", "2021-01-01"]).exits(0).stdout;
     let section = |title: &str| {

@@ -94,7 +94,7 @@ fn a_senders_claim_is_set_apart_and_names_its_key() {
         assert!(account.contains("Only a claim of the key app"), "{account}");
     }
     for account in [&text, &page, &sheet, &report, &replay] {
-        assert!(account.contains("No router recorded the approval that"), "{account}");
+        assert!(account.contains("No router recorded the approval that the key app claims"), "{account}");
         assert_eq!(
             account.matches("approved").count(),
             account.matches("claims: approved by sam").count(),

@@ -120,7 +120,7 @@ impl Search<'_> {
             }
         }
         let (group_by, limit) = (Some(name.into()), Some(MAX_CANDIDATES));
-        let grouped = AuditFilter { group_by, limit, ..self.changed(&without_all())? };
+        let grouped = AuditFilter { group_by, limit, ..self.changed(&without_all()) };
         let groups = query::counts(Selection::new(self.collector, grouped).await?).await?.groups;
         let known: Vec<_> = groups.into_iter().flat_map(|group| group.values).collect();
         let value = value.to_owned();
@@ -194,14 +194,37 @@ impl Search<'_> {
         self.given.get(name)?.as_str().map(String::from)
     }
 
-    fn changed(&self, change: &Change) -> Result<AuditFilter, ApiError> {
-        let mut filter = self.given.clone();
-        filter.extend(change.iter().map(|(name, value)| (name.clone(), value.clone().into())));
-        serde_json::from_value(filter.into()).map_err(ApiError::bad_request)
+    /// Every query here is the asker's own filter with a change, and never a new one.
+    fn changed(&self, change: &Change) -> AuditFilter {
+        let mut filter = self.filter.clone();
+        for (name, value) in change.clone() {
+            match name.as_str() {
+                "user" => filter.user = value,
+                "tool" => filter.tool = value,
+                "agent" => filter.agent = value,
+                "policy" => filter.policy = value,
+                "approver" => filter.approver = value,
+                "scene" => filter.scene = value,
+                "sender" => filter.sender = value,
+                "session" => filter.session = value,
+                "trace" => filter.trace = value,
+                "q" => filter.q = value,
+                "where" => filter.conditions = value,
+                "since" => filter.since = value,
+                "until" => filter.until = value,
+                "kind" => filter.kind = value,
+                // These are only ever left out.
+                "effect" => filter.effect = None,
+                "status" => filter.status = None,
+                "recorded_by" => filter.recorded_by = None,
+                _ => {}
+            }
+        }
+        filter
     }
 
     async fn count(&self, change: &Change) -> Result<u64, ApiError> {
-        Selection::new(self.collector, self.changed(change)?).await?.count().await
+        Selection::new(self.collector, self.changed(change)).await?.count().await
     }
 }
 

@@ -1,11 +1,12 @@
 //! On whose word a call ran: a policy's, an approver's, or only that of the key that sent its record.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use super::Phrase;
 use super::Tone::{Bad, Good, Quiet, Wait};
 use crate::approval::{Approval, ApprovalState};
-use crate::audit::{CLAIMED_APPROVAL_FIELD, CLAIMS_FIELD};
+use crate::audit::{CLAIMED_APPROVAL_FIELD, CLAIMED_BY_FIELD, CLAIMS_FIELD};
 use crate::text::one_line;
 use crate::{Code, Effect, Event, Json, Status, Step};
 
@@ -17,11 +18,11 @@ const QUOTED_CHARS: usize = 400;
 pub struct Standing<'a> {
     /// The approval that a router recorded.
     pub approval: Option<Approval>,
+    /// The key that sent it, if that is no router's.
+    pub claimant: Option<Cow<'a, str>>,
     effect: Effect,
     status: Status,
     replay_of: Option<&'a str>,
-    /// The key that sent it, if that is no router's.
-    claimant: Option<&'a str>,
     extra: &'a BTreeMap<String, Json>,
 }
 
@@ -35,7 +36,7 @@ impl<'a> Standing<'a> {
             effect: effect.unwrap_or_else(|| record.effect()),
             status: record.effective_status(),
             replay_of: record.replay_of.as_deref(),
-            claimant: sender_of(record).filter(|_| record.is_claim()),
+            claimant: sender_of(record).filter(|_| record.is_claim()).map(Cow::from),
             extra: &record.extra,
         }
     }
@@ -47,7 +48,7 @@ impl<'a> Standing<'a> {
             effect: step.decision.effect,
             status: step.status,
             replay_of: step.replay_of.as_deref(),
-            claimant: None,
+            claimant: step.extra.get(CLAIMED_BY_FIELD).and_then(Json::as_str),
             extra: &step.extra,
         }
     }
@@ -85,14 +86,17 @@ impl<'a> Standing<'a> {
 
     /// What is said of the call that no router recorded, a sentence each.
     pub fn claims(&self) -> Vec<String> {
+        let only_claimed = |name| format!("Only a claim of {}; no router recorded this.", key(Some(name)));
+        self.claimant.as_deref().map(only_claimed).into_iter().chain(self.side_claims()).collect()
+    }
+
+    /// Those of the claims that the record itself does not show: a claimed approval, and what other keys said.
+    pub fn side_claims(&self) -> Vec<String> {
         let mut claims = Vec::new();
-        if self.claimant.is_some() {
-            claims.push(format!("Only a claim of {}; no router recorded this.", key(self.claimant)));
-        }
         if let Some(approval) = claimed_approval(self.extra) {
             claims.push(format!(
                 "No router recorded the approval that {} claims: {approval}",
-                key(self.claimant)
+                key(self.claimant.as_deref())
             ));
         }
         let others = self.extra.get(CLAIMS_FIELD).and_then(|others| others.decode::<Vec<Json>>().ok());

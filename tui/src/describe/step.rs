@@ -3,7 +3,6 @@
 use ratatui::text::Span;
 use reach_schemas::approval::Approval;
 use reach_schemas::decision::PolicyTexts;
-use reach_schemas::words::Standing;
 use reach_schemas::{Chain, Effect, Json, Status, Step, StepKind};
 
 use crate::format::{json_preview, preview};
@@ -61,11 +60,6 @@ pub(crate) fn recorded(json: &Option<Json>) -> Option<&Json> {
 /// `approved by ana: checked the invoice`.
 pub(crate) fn approval(approval: &Approval) -> String {
     preview(&approval.with_reason(), MAX_APPROVAL_CHARACTERS)
-}
-
-/// What senders say of the step that no router recorded, a sentence each.
-pub(crate) fn claims(step: &Step) -> impl Iterator<Item = String> {
-    Standing::of_step(step).claims().into_iter().map(|claim| preview(&claim, MAX_APPROVAL_CHARACTERS))
 }
 
 /// The model's words that led to a step: its own record of them, or else its turn's.

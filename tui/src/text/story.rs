@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use jiff::tz::TimeZone;
 use ratatui::text::{Line, Span};
 use reach_schemas::approval::Approval;
+use reach_schemas::words::Standing;
 use reach_schemas::{Chain, Effect, Step};
 
 use super::{indented, left_out, plain};
@@ -120,15 +121,18 @@ fn steps(chain: &Chain) -> Vec<Line<'static>> {
                 let policy =
                     step.decision.policy.as_ref().map(|policy| format!("{} {policy}", step.decision.effect));
                 let approval = step.approval.as_ref().map(Approval::summary);
-                let notes: Vec<String> =
-                    [policy, approval, step.duration_ms.map(duration)].into_iter().flatten().collect();
+                let claimant = Standing::of_step(step).claimant.map(|key| format!("claimed by {key}"));
+                let notes: Vec<String> = [policy, approval, claimant, step.duration_ms.map(duration)]
+                    .into_iter()
+                    .flatten()
+                    .collect();
                 line.extend((!notes.is_empty()).then(|| Span::raw(format!("  [{}]", notes.join(", ")))));
                 line
             }
         });
         if let Row::Step(index) = *row {
-            let claims = describe::step::claims(&chain.steps[index]);
-            lines.extend(claims.map(|claim| Line::raw(format!("{:digits$}   ! {claim}", ""))));
+            let claims = Standing::of_step(&chain.steps[index]).side_claims();
+            lines.extend(claims.iter().map(|claim| Line::raw(format!("{:digits$}   ! {claim}", ""))));
         }
     }
     lines

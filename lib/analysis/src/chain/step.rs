@@ -1,6 +1,6 @@
 //! The events of one action, merged into a step. [`State`] decides which of them count.
 
-use reach_schemas::audit::{CLAIMED_APPROVAL_FIELD, CLAIMS_FIELD};
+use reach_schemas::audit::{CLAIMED_APPROVAL_FIELD, CLAIMED_BY_FIELD, CLAIMS_FIELD};
 use reach_schemas::{Decision, Effect, Event, EventKind, Json, Status, Step, StepKind, Timestamp};
 
 use super::fold::Group;
@@ -151,12 +151,19 @@ impl Draft {
         let detail = |decision: &Decision| {
             (decision.effect != Effect::Unchecked, decision.policy_set.is_some(), decision.policy.is_some())
         };
+        let is_decided = decision.effect != Effect::Unchecked;
         // A call that was decided again after its approval may be denied with no policy to name.
         if detail(&decision) >= detail(&step.decision) || decision.effect == Effect::Deny {
             step.decision = decision;
         }
-        // These two fields speak for the collector, whatever a sender put under their names.
-        event.extra.retain(|name, _| name != CLAIMS_FIELD && name != CLAIMED_APPROVAL_FIELD);
+        // These fields speak for the collector, whatever a sender put under their names.
+        event
+            .extra
+            .retain(|name, _| ![CLAIMS_FIELD, CLAIMED_APPROVAL_FIELD, CLAIMED_BY_FIELD].contains(&&**name));
+        let claims_authority = event.is_claim() && (is_decided || event.approval.is_some());
+        let claimant =
+            event.receipt.as_ref().filter(|_| claims_authority).map(|receipt| Json::of(&receipt.sender));
+        event.extra.extend(claimant.map(|key| (CLAIMED_BY_FIELD.into(), key)));
         event.set_claimed_approval_apart();
         (step.code, step.error) = (event.code, event.error);
         step.kind = match event.kind {

@@ -3,6 +3,7 @@
 use ratatui::text::{Line, Span};
 use reach_policy::{Redecision, Rules};
 use reach_schemas::event::{Change, ChangeKind};
+use reach_schemas::words::Standing;
 use reach_schemas::{Code, Effect, Json, Loop, Status, Step, StepKind};
 
 use super::tree::Tree;
@@ -24,7 +25,8 @@ pub(super) fn write_step(document: &mut Document<'_>, tree: &Tree, step: &Step, 
     document.lines(
         step.warnings.iter().map(|warning| Line::styled(format!("! {}", preview(warning, 2000)), WARN)),
     );
-    document.lines(describe::step::claims(step).map(|claim| Line::styled(format!("! {claim}"), WARN)));
+    document
+        .lines(Standing::of_step(step).claims().iter().map(|claim| Line::styled(format!("! {claim}"), WARN)));
     if step.deferred {
         document.line(Line::styled("Loading the arguments and the result…", FAINT));
     }
