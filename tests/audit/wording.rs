@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{refund, with};
-use crate::support::Server;
+use crate::support::{ADMIN_KEY, Server};
 
 /// A refund that needed approval, as a router records it.
 fn large_refund(action: &str, fields: Value) -> Value {
@@ -116,5 +116,29 @@ fn an_event_from_the_future_is_marked() {
     let [text, page, sheet, report, _] = accounts(&server, "tr_soon");
     for account in [text, page, sheet, report] {
         assert!(account.contains("2200-01-01") && account.contains("dated ahead; received 20"), "{account}");
+    }
+}
+
+#[test]
+fn an_approval_still_reads_rightly_after_the_customer_is_erased() {
+    let server = Server::start();
+    let approval = json!({"state": "approved", "approver": "sam", "reason": "her lamp broke"});
+    let extended = with(approval.clone(), json!({"extended_from": "seen"}));
+    let events = [
+        large_refund("seen", json!({"approval": approval})),
+        large_refund("covered", json!({"approval": extended})),
+    ];
+    send(&server, &server.add_key(&["router", "--can", "route"]), &events);
+    server
+        .post("/api/audit/erasures", ADMIN_KEY, &json!({"subject": {"user": "ann"}, "reason": "ticket 1"}))
+        .expect(200);
+
+    for (trace, words) in
+        [("tr_seen", "approved by sam"), ("tr_covered", "covered by sam's approval of seen")]
+    {
+        let [text, page, _, report, replay] = accounts(&server, trace);
+        for account in [text, page, report, replay] {
+            assert!(account.contains(words) && !account.contains("lamp"), "{account}");
+        }
     }
 }

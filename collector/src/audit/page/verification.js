@@ -14,7 +14,7 @@ let newestRequest = 0;
 
 function showDate(time) {
   const format = { year: "numeric", month: "2-digit", day: "2-digit", hour: "2-digit", minute: "2-digit", second: "2-digit" };
-  return new Date(time).toLocaleString("sv", { ...format, timeZoneName: "shortOffset" }).replace("GMT", "UTC");
+  return new Date(time).toLocaleString("sv", { ...format, timeZoneName: "shortOffset" }).replace(/GMT(\+0$)?/, "UTC");
 }
 
 // The finding that names the row of this record, if one does.
