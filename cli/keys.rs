@@ -14,16 +14,16 @@ pub(crate) enum Command {
         /// What it may do: call, ingest, route, read, audit, approve, admin
         #[arg(long, required = true, value_delimiter = ',')]
         can: Vec<Permission>,
-        /// The agent that it calls as [default: its name]
+        /// The agent that it calls as [default: its name], and pin what it reads to this agent
         #[arg(long)]
         agent: Option<String>,
         /// A role that it holds; the first is the default
         #[arg(long = "role", value_name = "ROLE")]
         roles: Vec<String>,
-        /// Pin it to this user
+        /// Pin it to this user: it acts for, and reads the records of, no other
         #[arg(long = "user", value_name = "USER")]
         users: Vec<String>,
-        /// Pin it to this scene
+        /// Pin it to this scene, likewise
         #[arg(long = "scene", value_name = "SCENE")]
         scenes: Vec<String>,
         /// Print JSON

@@ -3,7 +3,6 @@
 use std::num::NonZeroU32;
 
 use jiff::tz::TimeZone;
-use reach_schemas::text::visible;
 use reach_schemas::time::describe_period;
 use reach_schemas::traces::{SearchQuery, TraceFilter};
 use reach_schemas::{Status, Timestamp};
@@ -112,7 +111,14 @@ pub(super) async fn traces(args: TracesArgs) -> anyhow::Result<Exit> {
             note!("There are more; raise --limit to see them.");
         }
     }
+    note_lag(found.behind, &found.unanswered);
     Ok(Exit::Yes)
+}
+
+pub(super) fn note_lag(behind: u64, unanswered: &[String]) {
+    if let Some(lag) = text::lag(behind, unanswered) {
+        note!("This is not complete: {lag}.");
+    }
 }
 
 pub(super) async fn search(args: SearchArgs) -> anyhow::Result<Exit> {
@@ -131,8 +137,6 @@ pub(super) async fn search(args: SearchArgs) -> anyhow::Result<Exit> {
             note!("{} of {} hits; raise --limit to see more.", found.hits.len(), found.total);
         }
     }
-    if !found.unanswered.is_empty() {
-        note!("Hits are missing: {} did not answer.", visible(&found.unanswered.join(", ")));
-    }
+    note_lag(found.behind, &found.unanswered);
     Ok((!found.hits.is_empty()).into())
 }

@@ -50,13 +50,15 @@ pub(super) async fn run(args: Args) -> anyhow::Result<Exit> {
         (Some(id), ..) => vec![id],
         (None, Some(session), _) => source.session(session).await?,
         (None, None, Source::File(_)) => Vec::new(),
-        (None, None, Source::Server(_)) => match source.list(TraceFilter::default(), 1).await?.traces.pop() {
-            Some(newest) => vec![newest.trace_id],
-            None => {
+        (None, None, Source::Server(_)) => {
+            let mut page = source.list(TraceFilter::default(), 1).await?;
+            super::lists::note_lag(page.behind, &page.unanswered);
+            let Some(newest) = page.traces.pop() else {
                 note!("reach: there are no traces yet; `reach import FILE` loads some");
                 return Ok(Exit::No);
-            }
-        },
+            };
+            vec![newest.trace_id]
+        }
     };
     let chains = async || -> anyhow::Result<Vec<Arc<Chain>>> {
         match &source {

@@ -97,8 +97,7 @@ async fn show(args: &Args, server: &Server, config_dir: &Path) -> anyhow::Result
 
 async fn until_searchable(client: &Client) -> anyhow::Result<()> {
     loop {
-        let stats = client.stats().await?;
-        if stats.stored.min(stats.indexed) >= stats.accepted {
+        if client.stats().await?.has_caught_up() {
             return Ok(());
         }
         tokio::time::sleep(Duration::from_millis(20)).await;

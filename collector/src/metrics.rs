@@ -92,6 +92,7 @@ impl Probe for LogGauges {
         let followers = [
             ("clickhouse", *log.stored().borrow()),
             ("index", *log.indexed().borrow()),
+            ("actions", *log.folded().borrow()),
             ("traces", *self.1.borrow()),
         ];
         let accepted = log.accepted();

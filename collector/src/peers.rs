@@ -85,12 +85,13 @@ impl Peers {
     }
 
     /// Opens an endless reply at every other collector, and returns each one's URL and lines.
-    pub(crate) async fn follow(
+    pub(crate) async fn follow<Q: Serialize>(
         &self,
         path: &str,
-    ) -> Vec<(String, Result<impl Stream<Item = Result<String, LinesCodecError>> + use<>, String>)> {
+        question: &Q,
+    ) -> Vec<(String, Result<impl Stream<Item = Result<String, LinesCodecError>> + use<Q>, String>)> {
         let open = async |url: &String| {
-            let request = self.http.get(format!("{url}{path}")).bearer_auth(&self.key);
+            let request = self.http.post(format!("{url}{path}")).bearer_auth(&self.key).json(question);
             let request = request.header(ASKER_HEADER, &self.own_log).timeout(LONGEST_STREAM);
             let head = tokio::time::timeout(2 * CONNECT_PATIENCE, reply(request)).await;
             let lines = head.unwrap_or_else(|late| Err(late.to_string())).transpose()?.map(|response| {

@@ -21,7 +21,7 @@ pub(crate) fn routes(keys: &Keys) -> Router<Arc<Collector>> {
 }
 
 pub(crate) fn describe(api: &mut OpenApi) {
-    api.route("GET", "/api/stats", "Count the events in the ledger, in ClickHouse and in the index")
+    api.route("GET", "/api/stats", "Count the events in the ledger, and those that each follower has")
         .needs("read, audit or ingest")
         .reply::<Stats>(200, "The counts.")
         .add();
@@ -36,6 +36,8 @@ async fn stats(State(collector): State<Arc<Collector>>) -> Json<Stats> {
                 total.accepted += stats.accepted;
                 total.stored += stats.stored;
                 total.indexed += stats.indexed;
+                total.folded += stats.folded;
+                total.summarised += stats.summarised;
             }
             Err(_) => total.unanswered.push(peer),
         }
@@ -48,7 +50,11 @@ impl Collector {
         let inherited: u64 = self.log.inherited().iter().map(|log| log.tree.size()).sum();
         // The followers are read first, so that neither seems to be ahead of the log.
         let (stored, indexed) = (*self.log.stored().borrow(), *self.log.indexed().borrow());
+        let (folded, summarised) = (*self.log.folded().borrow(), *self.traces.summarised().borrow());
+        let adopted = inherited.saturating_sub(self.traces.adopted_backlog().unwrap_or(inherited));
         Stats {
+            folded: adopted + folded,
+            summarised: adopted + summarised,
             accepted: inherited + self.log.accepted(),
             stored: inherited + stored,
             // The index takes in the inherited logs before it begins on this one.

@@ -70,9 +70,22 @@ pub struct Stats {
     pub stored: u64,
     /// Events that search finds.
     pub indexed: u64,
+    /// Events that audit queries reflect.
+    #[serde(default)]
+    pub folded: u64,
+    /// Events that the list of traces and the overview reflect.
+    #[serde(default)]
+    pub summarised: u64,
     /// The collectors that did not answer, whose events are missing from these counts.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unanswered: Vec<String>,
+}
+
+impl Stats {
+    /// Whether every query reflects every event.
+    pub fn has_caught_up(&self) -> bool {
+        [self.stored, self.indexed, self.folded, self.summarised].iter().all(|&count| count >= self.accepted)
+    }
 }
 
 /// The reply of `POST /api/backup`.

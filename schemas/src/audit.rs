@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::event::RecordedBy;
+use crate::keys::Pins;
 use crate::time::{describe_period, parse_zone};
 use crate::{Effect, Event, Status, Timestamp};
 
@@ -78,6 +79,10 @@ pub struct AuditFilter {
     /// The `next` of the page before.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cursor: Option<String>,
+    /// What the asking key is pinned to. The server sets it, and a manifest or a bundle shows it.
+    #[serde(skip_serializing_if = "Pins::is_empty")]
+    #[schemars(skip)]
+    pub pinned_to: Pins,
 }
 
 impl AuditFilter {

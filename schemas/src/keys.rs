@@ -25,6 +25,35 @@ named_enum! {
     }
 }
 
+impl Permission {
+    /// Whether it opens what others have recorded, unlike those with which a key acts for itself.
+    pub fn shows_records(self) -> bool {
+        matches!(self, Self::Read | Self::Audit | Self::Admin)
+    }
+}
+
+/// The records that a key may read. A part that is empty does not narrow them.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Pins {
+    /// Only those of these users.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub users: Vec<String>,
+    /// Only those of this agent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+    /// Only those in these scenes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub scenes: Vec<String>,
+}
+
+impl Pins {
+    /// Whether the key may read everything.
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
 /// Who holds a key, and what it may do. Also the body of `POST /api/keys`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -33,16 +62,16 @@ pub struct Grant {
     pub name: String,
     /// What it may do.
     pub can: Vec<Permission>,
-    /// The agent that it calls as; by default, its name.
+    /// The agent that it calls as, and the only one whose records it may read. By default it calls as its name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub agent: Option<String>,
     /// Its roles; the first is the default.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub roles: Vec<String>,
-    /// The only users that it may act for. Empty means any.
+    /// The only users that it may act for, or read the records of. Empty means any.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub users: Vec<String>,
-    /// The only scenes that it may act in. Empty means any.
+    /// The only scenes that it may act in, or read the records of. Empty means any.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub scenes: Vec<String>,
 }
@@ -54,6 +83,11 @@ impl Grant {
         self.can.iter().any(|&held| {
             held == wanted || matches!((held, wanted), (Admin, Ingest | Read | Audit) | (Route, Ingest))
         })
+    }
+
+    /// What it is pinned to.
+    pub fn pins(&self) -> Pins {
+        Pins { users: self.users.clone(), agent: self.agent.clone(), scenes: self.scenes.clone() }
     }
 
     /// The agent that the key calls as.

@@ -64,15 +64,24 @@ pub struct TraceSummary {
     pub denials: u64,
     /// The tokens spent.
     pub tokens: u64,
+    /// Whether an event's `time` was still in the future when it arrived, and so counts as the time of its receipt.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub dated_ahead: bool,
 }
 
 /// The reply of `GET /api/traces`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
 pub struct TracePage {
     /// Newest first.
     pub traces: Vec<TraceSummary>,
     /// The cursor of the next page; null on the last.
     pub next: Option<String>,
+    /// Up to how many acknowledged events this does not reflect yet.
+    pub behind: u64,
+    /// The collectors that did not answer, whose latest events may be missing too.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unanswered: Vec<String>,
 }
 
 /// The query of `GET /api/search`.
@@ -101,6 +110,8 @@ pub struct SearchReply {
     pub hits: Vec<Hit>,
     /// The cursor of the next page; null on the last.
     pub next: Option<String>,
+    /// Up to how many acknowledged events this does not reflect yet.
+    pub behind: u64,
     /// The collectors that did not answer, whose events are missing from this reply.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unanswered: Vec<String>,
@@ -119,6 +130,9 @@ pub struct Hit {
     /// When it happened.
     #[schemars(with = "Option<String>")]
     pub time: Option<Timestamp>,
+    /// Whether its own time was still in the future when it arrived. `time` is then that of its receipt.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub dated_ahead: bool,
     /// The text around the match.
     pub snippet: String,
     /// The byte ranges of `snippet` that matched.
@@ -184,4 +198,9 @@ pub struct Overview {
     pub by_tool: Vec<(String, Tally)>,
     /// By deciding policy, busiest first.
     pub by_policy: Vec<(String, Tally)>,
+    /// Up to how many acknowledged events this does not reflect yet.
+    pub behind: u64,
+    /// The collectors that did not answer, whose latest events may be missing too.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unanswered: Vec<String>,
 }

@@ -5,6 +5,7 @@ mod erasure;
 mod export;
 mod hints;
 mod periods;
+mod pins;
 mod query;
 mod report;
 mod retention;

@@ -2,6 +2,7 @@
 
 mod collectors;
 mod grpc;
+mod lag;
 mod otlp;
 mod queries;
 mod spans;

@@ -10,6 +10,7 @@
 
 pub(crate) mod check;
 mod fold;
+pub(crate) mod pins;
 mod read;
 pub(crate) mod totals;
 mod write;

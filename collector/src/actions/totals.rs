@@ -8,9 +8,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use clickhouse::error::Result;
+use reach_schemas::keys::Pins;
 use serde::{Deserialize, Serialize};
 
-use super::IS_CURRENT;
+use super::{IS_CURRENT, pins};
 use crate::store::{Store, insert};
 
 const MILLISECOND: i64 = 1_000_000;
@@ -82,10 +83,15 @@ pub(crate) async fn count(
     since: Option<i64>,
     until: Option<i64>,
     periods: u32,
+    pins: &Pins,
 ) -> Result<Option<Totals>> {
     let range = since.unwrap_or(0)..=until.unwrap_or(i64::MAX);
-    let (first, last, hours) =
-        tokio::try_join!(edge(store, &range, "DESC"), edge(store, &range, "ASC"), hours_in(store, &range))?;
+    let visible = format!("{} AND {}", between(&range), pins::within(pins));
+    let (first, last, hours) = tokio::try_join!(
+        edge(store, &visible, "DESC"),
+        edge(store, &visible, "ASC"),
+        hours_in(store, &range)
+    )?;
     let Some((first, last)) = first.zip(last) else { return Ok(None) };
     // Calls that arrive meanwhile may lie outside this.
     let range = since.unwrap_or(first)..=until.unwrap_or(last);
@@ -93,9 +99,10 @@ pub(crate) async fn count(
     let period = round_up(length, i128::from(periods) * i128::from(MILLISECOND)) / i64::from(periods);
     let slot = SLOT_LENGTHS.iter().map(|seconds| seconds * 1000 * MILLISECOND).rfind(|&slot| slot <= period);
 
-    let Some(slot) = slot.filter(|_| hours.values().sum::<u64>() >= FEW_ROWS) else {
+    // The kept counts are everyone's.
+    let Some(slot) = slot.filter(|_| pins.is_empty() && hours.values().sum::<u64>() >= FEW_ROWS) else {
         let start = *range.start();
-        let calls = counted(&between(&range), start, period, EXACT_WHEN_FEW);
+        let calls = counted(&format!("{} AND {visible}", between(&range)), start, period, EXACT_WHEN_FEW);
         let groups = summed(store, &calls, "slot", EXACT_WHEN_FEW).await?;
         return Ok(Some(Totals { start, period, periods, groups }));
     };
@@ -130,11 +137,10 @@ fn between(range: &RangeInclusive<i64>) -> String {
 }
 
 /// The time of the first or the last call. A row that has since been replaced may widen the range a little.
-async fn edge(store: &Store, range: &RangeInclusive<i64>, order: &str) -> Result<Option<i64>> {
+async fn edge(store: &Store, condition: &str, order: &str) -> Result<Option<i64>> {
     let sql = format!(
-        "SELECT toUnixTimestamp64Nano(listed_at) FROM actions WHERE {IS_CURRENT} AND {}
-         ORDER BY -toUnixTimestamp64Nano(listed_at) {order} LIMIT 1",
-        between(range)
+        "SELECT toUnixTimestamp64Nano(listed_at) FROM actions WHERE {IS_CURRENT} AND {condition}
+         ORDER BY -toUnixTimestamp64Nano(listed_at) {order} LIMIT 1"
     );
     Ok(store.client_for_few_rows().query(&sql).fetch_all().await?.pop())
 }

@@ -40,7 +40,7 @@ pub(super) async fn record(
     count: u64,
     reply: impl Serialize,
 ) -> Result<(), ApiError> {
-    let mut filter = AuditFilter { cursor: None, ..filter.clone() };
+    let mut filter = AuditFilter { cursor: None, pinned_to: Default::default(), ..filter.clone() };
     // Looking for someone who was erased must not write their name back.
     let is_erased = filter.user.as_ref().is_some_and(|user| collector.audit.tombstones.has_user(user));
     let AuditFilter { user, session, q, conditions, .. } = &mut filter;

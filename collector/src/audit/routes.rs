@@ -4,8 +4,9 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use axum::body::Body;
-use axum::extract::State;
+use axum::extract::{FromRequestParts, State};
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_TYPE};
+use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{delete, get, post};
 use axum::{Extension, Json, Router};
@@ -32,11 +33,23 @@ use super::{checks, export, hints, page, reads, report};
 use crate::Collector;
 
 type Shared = State<Arc<Collector>>;
-type Filter = ApiQuery<AuditFilter>;
 type Reply<T> = Result<Json<T>, ApiError>;
 
+/// A request's filter, narrowed to what its key is pinned to.
+pub(super) struct Filter(pub(super) AuditFilter);
+
+impl<S: Send + Sync> FromRequestParts<S> for Filter {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, ApiError> {
+        let ApiQuery(filter) = ApiQuery::from_request_parts(parts, state).await?;
+        let key = Authorized::from_request_parts(parts, state).await.map_err(ApiError::forbidden)?;
+        Ok(Self(AuditFilter { pinned_to: key.pins(), ..filter }))
+    }
+}
+
 pub(crate) fn routes(keys: &Keys) -> Router<Arc<Collector>> {
-    let for_auditors = Router::new()
+    let narrowed = Router::new()
         .route("/api/audit", get(records))
         .route("/api/audit/counts", get(counts))
         .route("/api/audit/chain", get(chain))
@@ -45,9 +58,10 @@ pub(crate) fn routes(keys: &Keys) -> Router<Arc<Collector>> {
         .route("/api/audit/report", get(report::as_page))
         .route("/api/audit/report.json", get(report::as_json))
         .route("/api/audit/checkpoints", get(heads))
+        .route("/api/audit/bundle", post(bundle));
+    let for_auditors = Router::new()
         .route("/api/audit/evidence", get(evidence))
         .route("/api/audit/verification", get(latest_checks).post(verification))
-        .route("/api/audit/bundle", post(bundle))
         .route("/api/audit/holds", get(list_holds));
     let for_admins = Router::new()
         .route("/api/audit/erasures", post(erase))
@@ -57,7 +71,8 @@ pub(crate) fn routes(keys: &Keys) -> Router<Arc<Collector>> {
         .route(checkpoints::PEER_PATH, post(own_heads))
         .route(tombstones::PEER_PATH, post(remember))
         .route(apply::PEER_PATH, post(catch_up));
-    keys.protect(&[Permission::Audit], for_auditors)
+    keys.protect_narrowed(&[Permission::Audit], narrowed)
+        .merge(keys.protect(&[Permission::Audit], for_auditors))
         .merge(keys.protect(&[Permission::Admin], for_admins))
         .merge(page::routes())
 }
@@ -65,7 +80,7 @@ pub(crate) fn routes(keys: &Keys) -> Router<Arc<Collector>> {
 async fn records(
     State(collector): Shared,
     Extension(key): Authorized,
-    ApiQuery(filter): Filter,
+    Filter(filter): Filter,
 ) -> Reply<AuditPage> {
     if filter.group_by.is_some() {
         return Err(ApiError::bad_request("`group_by` is for /api/audit/counts"));
@@ -88,7 +103,7 @@ async fn records(
 async fn counts(
     State(collector): Shared,
     Extension(key): Authorized,
-    ApiQuery(filter): Filter,
+    Filter(filter): Filter,
 ) -> Reply<AuditCounts> {
     let counts = query::counts(Selection::new(&collector, filter.clone()).await?).await?;
     reads::record(&collector, &key, "counts", &filter, counts.total, json!({"total": counts.total})).await?;
@@ -98,10 +113,10 @@ async fn counts(
 async fn chain(
     State(collector): Shared,
     Extension(key): Authorized,
-    ApiQuery(filter): Filter,
+    Filter(filter): Filter,
 ) -> Reply<reach_schemas::Chain> {
     let trace = filter.trace.as_deref().ok_or_else(|| ApiError::bad_request("give `trace`"))?;
-    let chain = crate::traces::chain(&collector, trace).await?;
+    let chain = crate::traces::chain(&collector, trace, &filter.pinned_to).await?;
     let steps = chain.steps.len() as u64;
     reads::record(&collector, &key, "chain", &filter, steps, json!({"steps": steps})).await?;
     Ok(Json(chain))
@@ -111,10 +126,10 @@ async fn step(
     State(collector): Shared,
     Extension(key): Authorized,
     ApiPath(index): ApiPath<usize>,
-    ApiQuery(filter): Filter,
+    Filter(filter): Filter,
 ) -> Reply<Step> {
     let trace = filter.trace.as_deref().ok_or_else(|| ApiError::bad_request("give `trace`"))?;
-    let mut step = crate::traces::whole_step(&collector, trace, index).await?;
+    let mut step = crate::traces::whole_step(&collector, trace, index, &filter.pinned_to).await?;
     let words = Words::of_step(&step, &filter.zone().map_err(ApiError::bad_request)?);
     step.extra.insert(WORDS_FIELD.into(), reach_schemas::Json::of(&words));
     reads::record(&collector, &key, "chain", &filter, 1, json!({"step": index})).await?;
@@ -125,7 +140,7 @@ async fn export(
     State(collector): Shared,
     Extension(key): Authorized,
     ApiPath(format): ApiPath<ExportFormat>,
-    ApiQuery(filter): Filter,
+    Filter(filter): Filter,
 ) -> Result<Response, ApiError> {
     let (file, manifest) = export::export(&Selection::new(&collector, filter).await?, format).await?;
     let reply = json!({"format": format, "count": manifest.count, "sha256": manifest.sha256});
@@ -175,7 +190,7 @@ async fn rebuild(State(collector): Shared, Extension(key): Authorized) -> Reply<
 async fn bundle(
     State(collector): Shared,
     Extension(key): Authorized,
-    ApiQuery(filter): Filter,
+    Filter(filter): Filter,
     ApiJson(earlier): ApiJson<Vec<Checkpoint>>,
 ) -> Result<Response, ApiError> {
     let bundle = bundle::bundle(&Selection::new(&collector, filter).await?, &earlier).await?;

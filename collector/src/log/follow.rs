@@ -55,6 +55,18 @@ impl Log {
         self.journal.wait_for(leaf).await;
     }
 
+    /// Returns when an event of a trace, and not just an admin event, is on disk at this leaf or later.
+    pub(crate) async fn wait_for_trace_event(&self, leaf: u64) {
+        let mut next = leaf;
+        loop {
+            self.wait_for(next).await;
+            next = self.accepted();
+            if self.end_of_traces() > leaf {
+                return;
+            }
+        }
+    }
+
     /// How many leaves are readable in ClickHouse.
     pub(crate) fn stored(&self) -> watch::Receiver<u64> {
         self.stored.subscribe()

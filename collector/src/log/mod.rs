@@ -225,9 +225,9 @@ impl Log {
         self.head.lock().pending.end_of(trace_id)
     }
 
-    /// The same for all traces, which leaves out admin events.
+    /// A count of leaves that covers every event of every trace, and so leaves out the latest admin events.
     pub(crate) fn end_of_traces(&self) -> u64 {
-        self.head.lock().pending.end()
+        self.head.lock().pending.end
     }
 
     /// The traces with such events, and a count of leaves among which any other trace may have some.

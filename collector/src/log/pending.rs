@@ -34,12 +34,14 @@ impl PendingTrace {
 pub(super) struct Pending {
     /// Any trace may have events among this many leaves.
     pub(super) unknown: u64,
+    /// The leaf after the last event of any trace.
+    pub(super) end: u64,
     pub(super) traces: HashMap<String, PendingTrace>,
 }
 
 impl Pending {
     pub(super) fn new(leaves: u64) -> Self {
-        Self { unknown: leaves, traces: HashMap::default() }
+        Self { unknown: leaves, end: leaves, traces: HashMap::default() }
     }
 
     /// Admin events are part of no trace, and whoever asks for them waits for the whole log.
@@ -55,6 +57,7 @@ impl Pending {
             self.traces
                 .insert(record.trace_id.clone(), PendingTrace { end, times: time..=time, names: Vec::new() });
         }
+        self.end = end;
         let Some(trace) = self.traces.get_mut(&record.trace_id) else { return };
         (trace.end, trace.times) = (end, time.min(*trace.times.start())..=time.max(*trace.times.end()));
         for name in [&record.user_id, &record.session_id] {
@@ -67,10 +70,5 @@ impl Pending {
     /// A count of leaves that covers every pending event of this trace.
     pub(super) fn end_of(&self, trace_id: &str) -> u64 {
         self.traces.get(trace_id).map_or(self.unknown, |trace| trace.end)
-    }
-
-    /// A count of leaves that covers every pending event of any trace.
-    pub(super) fn end(&self) -> u64 {
-        self.traces.values().map(|trace| trace.end).fold(self.unknown, u64::max)
     }
 }

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use reach_schemas::Timestamp;
+use reach_schemas::keys::Pins;
 use reach_schemas::traces::Hit;
 use serde::{Deserialize, Serialize};
 use tantivy::query::Query;
@@ -19,6 +20,7 @@ use super::layout::Place;
 use super::snippet::snippet;
 use super::tag::Tag;
 use crate::Collector;
+use crate::actions::pins;
 use crate::error::query_failed;
 use crate::store::{Row, StoreError};
 use crate::traces::{patiently, settle_here};
@@ -40,6 +42,7 @@ pub(super) struct PageQuestion {
     pub(super) times: RangeInclusive<i64>,
     pub(super) below: Option<Position>,
     pub(super) limit: usize,
+    pub(super) pins: Pins,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -47,6 +50,7 @@ pub(super) struct Page {
     /// The log of the collector that answered.
     pub(super) log: String,
     pub(super) total: u64,
+    pub(super) behind: u64,
     pub(super) hits: Vec<(Position, Hit)>,
 }
 
@@ -61,8 +65,15 @@ pub(super) type Leaves = Option<Vec<(String, Vec<u64>)>>;
 
 pub(super) async fn page(collector: &Arc<Collector>, question: &PageQuestion) -> Result<Page, ApiError> {
     let expression = parse(&question.words)?;
-    tokio::join!(settle_here(collector), settle_index(collector));
-    let resent = resent_places(collector).await?;
+    let (unsummarised, unindexed) = tokio::join!(settle_here(collector), settle_index(collector));
+    let resent = places(collector, "resends WHERE log = ?").await?;
+    let (visible, behind) = match question.pins.is_empty() {
+        true => (None, unindexed),
+        false => {
+            let within_pins = format!("actions FINAL WHERE log = ? AND {}", pins::within(&question.pins));
+            (Some(places(collector, &within_pins).await?), unindexed.max(unsummarised))
+        }
+    };
     let logs = &collector.search.logs;
     let below = question.below.as_ref().map(|(time, log, leaf)| match logs.binary_search(log) {
         Ok(own) => (*time, Place::new(own, *leaf)),
@@ -70,10 +81,19 @@ pub(super) async fn page(collector: &Arc<Collector>, question: &PageQuestion) ->
     });
     let (times, limit) = (question.times.clone(), question.limit);
     let matches = run(collector, &expression, move |searcher, query| {
-        collect::newest(searcher, query, &Selection { times, resent: &resent, below, limit })
+        collect::newest(
+            searcher,
+            query,
+            &Selection { times, resent: &resent, visible: visible.as_deref(), below, limit },
+        )
     });
     let Matches { total, newest } = matches.await?;
-    Ok(Page { log: collector.log.id().into(), total, hits: hits(collector, expression, newest).await? })
+    Ok(Page {
+        log: collector.log.id().into(),
+        total,
+        behind,
+        hits: hits(collector, expression, newest).await?,
+    })
 }
 
 pub(super) async fn leaves(
@@ -98,9 +118,12 @@ pub(super) async fn leaves(
     Ok(places.map(|places| places.chunk_by(|a, b| a.log() == b.log()).filter_map(of_one_log).collect()))
 }
 
-async fn settle_index(collector: &Collector) {
+/// Returns how many acknowledged events the index still lacks. Search shows no admin events, so it waits for none.
+async fn settle_index(collector: &Collector) -> u64 {
     let accepted = collector.log.accepted();
-    patiently(collector, accepted, indexed(collector, accepted)).await;
+    let needed = collector.log.end_of_traces().min(accepted);
+    patiently(collector, accepted, indexed(collector, needed)).await;
+    needed.saturating_sub(*collector.log.indexed().borrow())
 }
 
 async fn indexed(collector: &Collector, leaves: u64) {
@@ -179,14 +202,11 @@ async fn inherited(collector: &Collector, expression: &Expression) -> Result<Vec
     Ok(inherited)
 }
 
-async fn resent_places(collector: &Collector) -> Result<Vec<Place>, StoreError> {
-    let mut places = Vec::new();
+/// The places of some rows, in order. `rows` follows `FROM`, and takes the log as its parameter.
+async fn places(collector: &Collector, rows: &str) -> Result<Vec<Place>, StoreError> {
+    let (mut places, sql) = (Vec::new(), format!("SELECT leaf FROM {rows} ORDER BY leaf"));
     for (position, log) in collector.search.logs.iter().enumerate() {
-        let query = collector
-            .store
-            .client_for_few_rows()
-            .query("SELECT leaf FROM resends WHERE log = ? ORDER BY leaf")
-            .bind(log);
+        let query = collector.store.client_for_few_rows().query(&sql).bind(log);
         places.extend(query.fetch_all::<u64>().await?.into_iter().map(|leaf| Place::new(position, leaf)));
     }
     Ok(places)
@@ -239,6 +259,7 @@ fn filled(hit: Hit, row: Row, expression: &Expression) -> Hit {
         Err(bad_row) => return Hit { snippet: bad_row.to_string(), ..hit },
     };
     let (snippet, highlights) = snippet(&event, expression);
-    let (event_id, time) = (event.event_id.unwrap_or_default(), event.time.or(hit.time));
-    Hit { trace_id: hit.trace_id, event_id, tool: event.tool, time, snippet, highlights }
+    let (time, dated_ahead) = (event.listed_at(), event.receipt.is_some_and(|receipt| receipt.dated_ahead));
+    let event_id = event.event_id.unwrap_or_default();
+    Hit { trace_id: hit.trace_id, event_id, tool: event.tool, time, dated_ahead, snippet, highlights }
 }

@@ -22,6 +22,8 @@ pub(super) struct Selection<'a> {
     pub(super) times: RangeInclusive<i64>,
     /// Rows that repeat an earlier one, in order. They are neither counted nor returned.
     pub(super) resent: &'a [Place],
+    /// For a pinned key, the only rows that are, in order.
+    pub(super) visible: Option<&'a [Place]>,
     /// Only matches below this rank are returned, though all are counted.
     pub(super) below: Option<Rank>,
     pub(super) limit: usize,
@@ -51,8 +53,13 @@ pub(super) fn newest(searcher: &Searcher, query: &dyn Query, wanted: &Selection)
             continue;
         }
         let resent = segment.among(wanted.resent);
-        let is_all_counted =
-            resent.is_empty() && [earliest, latest].iter().all(|end| wanted.times.contains(end));
+        let within_pins = wanted.visible.map(|places| segment.among(places));
+        if within_pins.is_some_and(<[Place]>::is_empty) {
+            continue;
+        }
+        let is_all_counted = resent.is_empty()
+            && within_pins.is_none()
+            && [earliest, latest].iter().all(|end| wanted.times.contains(end));
         let is_off_the_page = best.floor.is_some_and(|(floor, _)| latest < floor)
             || wanted.below.is_some_and(|(ceiling, _)| earliest > ceiling);
         if is_all_counted && is_off_the_page {
@@ -61,7 +68,8 @@ pub(super) fn newest(searcher: &Searcher, query: &dyn Query, wanted: &Selection)
             continue;
         }
         segment.for_each(&*visible, |doc, rank @ (time, place)| {
-            if wanted.times.contains(&time) && resent.binary_search(&place).is_err() {
+            let is_visible = within_pins.is_none_or(|places| places.binary_search(&place).is_ok());
+            if is_visible && wanted.times.contains(&time) && resent.binary_search(&place).is_err() {
                 total += 1;
                 if wanted.below.is_none_or(|ceiling| rank < ceiling) {
                     best.offer(rank, DocAddress::new(segment.ordinal, doc));
@@ -92,6 +100,11 @@ pub(super) fn every(
     }
     places.sort_unstable();
     Ok(Some(places))
+}
+
+/// The latest time in the index, in microseconds.
+pub(super) fn latest_time(searcher: &Searcher) -> tantivy::Result<Option<i64>> {
+    Ok(Segment::newest_first(searcher)?.iter().map(|segment| segment.times.max_value()).max())
 }
 
 fn weigh(searcher: &Searcher, query: &dyn Query) -> tantivy::Result<Box<dyn Weight>> {

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use reach_ledger::Record;
 use reach_schemas::Timestamp;
+use reach_schemas::time::is_dated_ahead;
 use tantivy::TantivyError;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
@@ -97,6 +98,10 @@ impl Follower {
                 drop(writer);
                 self.replace("it is ahead of the log")
             }
+            Ok(writer) if self.holds_future_times(&writer) => {
+                drop(writer);
+                self.replace("it lists events by times that are still in the future")
+            }
             Ok(writer) => {
                 self.collector.log.set_indexed(writer.leaves(self.own_log));
                 Ok(writer)
@@ -104,6 +109,13 @@ impl Follower {
             Err(error @ TantivyError::LockFailure(..)) => Err(error.into()),
             Err(error) => self.replace(&error.to_string()),
         }
+    }
+
+    /// The index of a format-1 folder may.
+    fn holds_future_times(&self, writer: &Writer) -> bool {
+        let now = crate::actions::nanos(self.collector.log.moment().0);
+        let latest = super::collect::latest_time(&writer.searcher()).ok().flatten();
+        latest.is_some_and(|time| is_dated_ahead(time.saturating_mul(1000), now))
     }
 
     fn replace(&self, cause: &str) -> Result<Writer, Trouble> {
@@ -231,6 +243,6 @@ impl Follower {
 fn add(writer: &mut Writer, mut record: Record, log: usize) -> tantivy::Result<()> {
     // The index can only drop whole events, and an approver is erased while the rest of the event stays.
     record.approver.clear();
-    let (time, place) = (record.time, Place::new(log, record.leaf));
+    let (time, place) = (record.listed_at(), Place::new(log, record.leaf));
     if record.payload.is_empty() { Ok(()) } else { writer.add(&record.into_event(), time, place) }
 }

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use axum::extract::State;
 use axum::routing::{get, post};
-use axum::{Json, Router};
-use reach_keys::{ApiJson, ApiQuery, Keys};
+use axum::{Extension, Json, Router};
+use reach_keys::{ApiJson, ApiQuery, Authorized, Keys};
 use reach_schemas::keys::Permission;
 use reach_schemas::openapi::OpenApi;
 use reach_schemas::traces::{SearchQuery, SearchReply};
@@ -25,7 +25,8 @@ const PAGE_PATIENCE: Duration = Duration::from_secs(15);
 pub(crate) fn routes(keys: &Keys) -> Router<Arc<Collector>> {
     let for_peers = Router::new().route(PEER_PAGE, post(own_page)).route(PEER_LEAVES, post(own_leaves));
     let for_readers = Router::new().route("/api/search", get(search));
-    keys.protect(&[Permission::Read], for_readers).merge(keys.protect(&[Permission::Admin], for_peers))
+    keys.protect_narrowed(&[Permission::Read], for_readers)
+        .merge(keys.protect(&[Permission::Admin], for_peers))
 }
 
 pub(crate) fn describe(api: &mut OpenApi) {
@@ -38,6 +39,7 @@ pub(crate) fn describe(api: &mut OpenApi) {
 
 async fn search(
     State(collector): State<Arc<Collector>>,
+    Extension(key): Authorized,
     ApiQuery(query): ApiQuery<SearchQuery>,
 ) -> Result<Json<SearchReply>, ApiError> {
     let limit = page_size(query.limit);
@@ -50,6 +52,7 @@ async fn search(
             .transpose()?,
         words: query.q,
         limit: limit + 1,
+        pins: key.pins(),
     };
     let (own, others) = tokio::join!(
         answer::page(&collector, &question),
@@ -70,6 +73,7 @@ async fn search(
     // A collector that is listed under two names answers twice.
     let pages: BTreeMap<String, Page> = pages.into_iter().map(|page| (page.log.clone(), page)).collect();
     reply.total = pages.values().map(|page| page.total).sum();
+    reply.behind = pages.values().map(|page| page.behind).sum();
     let mut hits: Vec<_> = pages.into_values().flat_map(|page| page.hits).collect();
     hits.sort_by(|(a, _), (b, _)| b.cmp(a));
     if hits.len() > limit {

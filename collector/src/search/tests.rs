@@ -49,7 +49,8 @@ impl Fixture {
     }
 
     fn find(&self, query: &str) -> Vec<u64> {
-        let wanted = Selection { times: i64::MIN..=i64::MAX, resent: &[], below: None, limit: 100 };
+        let wanted =
+            Selection { times: i64::MIN..=i64::MAX, resent: &[], visible: None, below: None, limit: 100 };
         self.select(query, &wanted).1.into_iter().rev().collect()
     }
 }
@@ -110,7 +111,7 @@ fn pasted_errors_find_themselves_and_nothing_else() {
 fn pages_and_totals_hold_across_segments_ranges_and_resends() {
     let index = Fixture::new(&vec![said("same"); 30], 5);
     let resent = [Place::new(0, 7), Place::new(0, 26)];
-    let mut wanted = Selection { times: 3..=27, resent: &resent, below: None, limit: 3 };
+    let mut wanted = Selection { times: 3..=27, resent: &resent, visible: None, below: None, limit: 3 };
     assert_eq!(index.select("same", &wanted), (23, vec![27, 25, 24]));
     wanted.below = Some((9, Place::new(0, 9)));
     assert_eq!(index.select("same", &wanted), (23, vec![8, 6, 5]));
@@ -164,7 +165,7 @@ fn a_phrase_is_found_in_exactly_the_texts_that_hold_it() {
         let index = Fixture::new(&Vec::from_iter(texts.iter().map(|text| said(text))), 200);
         for phrase in phrases {
             let holds = |&leaf: &u64| format!(" {} ", texts[leaf as usize]).contains(&format!(" {phrase} "));
-            let all = Selection { times: 0..=300, resent: &[], below: None, limit: 300 };
+            let all = Selection { times: 0..=300, resent: &[], visible: None, below: None, limit: 300 };
             let found = index.select(&format!("\"{phrase}\""), &all).1;
             prop_assert_eq!(found, Vec::from_iter((0..300).rev().filter(holds)));
         }

@@ -44,7 +44,7 @@ const VERSIONS: &[&[Step]] = &[
         Alter(
             "traces",
             "DROP COLUMN IF EXISTS call_outcomes, DROP COLUMN IF EXISTS call_times,
-             DROP COLUMN IF EXISTS call_durations",
+             DROP COLUMN IF EXISTS call_durations, ADD COLUMN IF NOT EXISTS dated_ahead Bool",
         ),
         Run(AUDIT_ACTIONS),
     ],

@@ -3,19 +3,22 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use axum::Json;
 use axum::extract::State;
+use axum::{Extension, Json};
 use clickhouse::Client;
 use clickhouse::query::Query;
-use reach_keys::ApiQuery;
+use reach_keys::{ApiQuery, Authorized};
 use reach_policy::fold_name;
 use reach_schemas::Timestamp;
+use reach_schemas::keys::Pins;
 use reach_schemas::traces::{TraceFilter, TracePage, TraceSummary};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::settle::Lag;
 use super::{IDS_PER_QUERY, bad_cursor, microseconds, page_size, settle};
 use crate::Collector;
+use crate::actions::pins;
 use crate::store::StoreError;
 use reach_keys::ApiError;
 
@@ -26,6 +29,7 @@ struct Line {
     scene: String,
     status: String,
     looping: bool,
+    dated_ahead: bool,
     duration_ms: Option<f64>,
     steps: u64,
     denials: u64,
@@ -38,10 +42,12 @@ struct Line {
 
 pub(super) async fn list(
     State(collector): State<Arc<Collector>>,
+    Extension(key): Authorized,
     ApiQuery(filter): ApiQuery<TraceFilter>,
 ) -> Result<Json<TracePage>, ApiError> {
-    let (conditions, limit) = (Conditions::of(&filter)?, page_size(filter.limit));
-    settle(&collector).await;
+    let pins = key.pins();
+    let (conditions, limit) = (Conditions::of(&filter, &pins)?, page_size(filter.limit));
+    let Lag { behind, unanswered } = settle(&collector).await;
     let client = collector.store.client_for_few_rows();
     let mut lines = newest(&client, &conditions, limit + 1).await?;
     let has_more = lines.len() > limit;
@@ -49,16 +55,20 @@ pub(super) async fn list(
     let last = lines.last().filter(|_| has_more);
     let next = last.map(|line| format!("{}.{}", line.listed_at, hex::encode(&line.trace_id)));
 
-    let mut identities = identities(&client, &lines).await?;
+    let mut names = names(&client, &lines, &pins).await?;
     let some = |text: String| Some(text).filter(|text| !text.is_empty());
     let summary = |line: Line| {
-        let (user_id, session_id) = identities.remove(&line.trace_id).unwrap_or_default();
+        let Names { user_id, session_id, agent_id, scene, .. } =
+            names.remove(&line.trace_id).unwrap_or_default();
+        // The trace's first agent and scene may be outside a key's pins.
+        let (agent_id, scene) = if pins.is_empty() { (line.agent_id, line.scene) } else { (agent_id, scene) };
         TraceSummary {
             trace_id: line.trace_id,
             status: line.status.parse().unwrap_or_default(),
             looping: line.looping,
-            agent_id: some(line.agent_id),
-            scene: some(line.scene),
+            dated_ahead: line.dated_ahead,
+            agent_id: some(agent_id),
+            scene: some(scene),
             user_id: some(user_id),
             session_id: some(session_id),
             started_at: Timestamp::from_microsecond(line.started_at).ok(),
@@ -68,14 +78,14 @@ pub(super) async fn list(
             tokens: line.tokens,
         }
     };
-    Ok(Json(TracePage { traces: lines.into_iter().map(summary).collect(), next }))
+    Ok(Json(TracePage { traces: lines.into_iter().map(summary).collect(), next, behind, unanswered }))
 }
 
 /// SQL conditions on `traces`, each with its values.
-struct Conditions(Vec<(&'static str, Vec<Value>)>);
+struct Conditions(Vec<(String, Vec<Value>)>);
 
 impl Conditions {
-    fn of(filter: &TraceFilter) -> Result<Self, ApiError> {
+    fn of(filter: &TraceFilter, pins: &Pins) -> Result<Self, ApiError> {
         let text = |text: &Option<String>| text.clone().filter(|text| !text.is_empty()).map(Value::from);
         let times = microseconds(filter.since.as_deref(), filter.until.as_deref())?;
         let cursor = filter
@@ -85,22 +95,42 @@ impl Conditions {
             .map(|cursor| position(cursor).ok_or_else(bad_cursor))
             .transpose()?;
         let scene = filter.scene.as_deref().map(|scene| fold_name(scene).into());
-        let conditions = [
+        let of_whole_trace = [
             ("status = ?", filter.status.map(|status| status.as_str().into())),
             ("looping = ?", filter.looping.map(Value::from)),
-            ("has(agents, ?)", text(&filter.agent)),
-            ("has(scenes, ?)", text(&scene)),
-            ("has(call_tools, ?)", text(&filter.tool)),
-            ("has(call_policies, ?)", text(&filter.policy)),
-            ("trace_id GLOBAL IN (SELECT trace_id FROM events WHERE user_id = ?)", text(&filter.user)),
-            ("trace_id GLOBAL IN (SELECT trace_id FROM events WHERE session_id = ?)", text(&filter.session)),
             ("ended_at >= ?", Some((*times.start()).into())),
             ("started_at <= ?", Some((*times.end()).into())),
         ];
-        let given = conditions.into_iter().filter_map(|(sql, value)| Some((sql, vec![value?])));
+        // What one event must have: in the summary, if that holds it, and in `actions`.
+        let is_scene = format!("{} = ?", pins::folded_scene("scene"));
+        let of_one_event = [
+            (Some("has(agents, ?)"), "agent_id = ?", text(&filter.agent)),
+            (Some("has(scenes, ?)"), &is_scene, text(&scene)),
+            (Some("has(call_tools, ?)"), "tool = ?", text(&filter.tool)),
+            (Some("has(call_policies, ?)"), "policy = ?", text(&filter.policy)),
+            (None, "for_user = ?", text(&filter.user)),
+            (None, "in_session = ?", text(&filter.session)),
+        ];
+        let has_event = |condition: &str| {
+            format!(
+                "trace_id GLOBAL IN (SELECT trace_id FROM actions WHERE {condition} AND {})",
+                pins::within(pins)
+            )
+        };
+        let of_one_event = of_one_event.into_iter().map(|(in_summary, in_actions, value)| {
+            // A summary covers events that are outside a key's pins too.
+            (
+                in_summary.filter(|_| pins.is_empty()).map_or_else(|| has_event(in_actions), String::from),
+                value,
+            )
+        });
+        let conditions =
+            of_whole_trace.into_iter().map(|(sql, value)| (sql.into(), value)).chain(of_one_event);
+        let given = conditions.filter_map(|(sql, value)| Some((sql, vec![value?])));
+        let given = given.chain((!pins.is_empty()).then(|| (has_event("1"), Vec::new())));
         let onward = cursor.map(|(time, trace_id)| {
             (
-                "(listed_at < ? OR (listed_at = ? AND trace_id < ?))",
+                "(listed_at < ? OR (listed_at = ? AND trace_id < ?))".into(),
                 vec![time.into(), time.into(), trace_id.into()],
             )
         });
@@ -139,23 +169,39 @@ async fn newest(client: &Client, conditions: &Conditions, count: usize) -> Resul
     }
 }
 
-/// The user and the session of each trace. They are read from the rows, the one place that erasure must reach.
-async fn identities(
-    client: &Client,
-    lines: &[Line],
-) -> Result<HashMap<String, (String, String)>, StoreError> {
-    let mut identities = HashMap::new();
+/// The first of each that a trace's events name.
+#[derive(Default, clickhouse::Row, Deserialize)]
+struct Names {
+    trace_id: String,
+    user_id: String,
+    session_id: String,
+    agent_id: String,
+    scene: String,
+}
+
+/// The names in each trace's events within the pins. People are not named in summaries, so that an erasure need not
+/// rewrite those.
+async fn names(client: &Client, lines: &[Line], pins: &Pins) -> Result<HashMap<String, Names>, StoreError> {
+    let first = |column| {
+        format!("toString(argMinIf({column}, (time, received_at, leaf), {column} != '')) AS first_{column}")
+    };
+    let firsts = ["user_id", "session_id", "agent_id", "scene"].map(first).join(", ");
+    let sql = format!(
+        "WITH ? AS ids SELECT trace_id, first_user_id AS user_id, first_session_id AS session_id,
+             first_agent_id AS agent_id, first_scene AS scene
+         FROM (SELECT trace_id, {firsts} FROM events WHERE trace_id IN ids AND {}
+               AND received_at BETWEEN fromUnixTimestamp64Nano(toInt64(?)) AND fromUnixTimestamp64Nano(toInt64(?))
+               GROUP BY trace_id)",
+        pins::events_within(pins, "trace_id IN ids")
+    );
+    let mut names = HashMap::new();
     for lines in lines.chunks(IDS_PER_QUERY) {
-        let sql = "SELECT trace_id, argMinIf(user_id, (time, received_at, leaf), user_id != ''),
-                          argMinIf(session_id, (time, received_at, leaf), session_id != ''), 0
-                   FROM events WHERE trace_id IN ?
-                   AND received_at BETWEEN fromUnixTimestamp64Nano(toInt64(?)) AND fromUnixTimestamp64Nano(toInt64(?))
-                   GROUP BY trace_id";
-        let query = client.query(sql).bind(lines.iter().map(|line| &line.trace_id).collect::<Vec<_>>());
+        let query = client.query(&sql).bind(lines.iter().map(|line| &line.trace_id).collect::<Vec<_>>());
         let query = query.bind(lines.iter().map(|line| line.first_received).min());
         let query = query.bind(lines.iter().map(|line| line.last_received).max());
-        let found = query.fetch_all::<(String, String, String, u8)>().await?;
-        identities.extend(found.into_iter().map(|(trace_id, user, session, _)| (trace_id, (user, session))));
+        names.extend(
+            query.fetch_all::<Names>().await?.into_iter().map(|found| (found.trace_id.clone(), found)),
+        );
     }
-    Ok(identities)
+    Ok(names)
 }

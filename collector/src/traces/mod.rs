@@ -9,6 +9,7 @@ mod defer;
 mod follower;
 mod list;
 mod open;
+mod openings;
 mod overview;
 mod params;
 mod progress;
@@ -52,11 +53,16 @@ pub(crate) struct Traces {
     adopted_backlog: watch::Sender<Option<u64>>,
     adopting: tokio::sync::Mutex<()>,
     opened: open::Opened,
+    openings: openings::Openings,
 }
 
 impl Traces {
     pub(crate) fn summarised(&self) -> watch::Receiver<u64> {
         self.summarised.subscribe()
+    }
+
+    pub(crate) fn adopted_backlog(&self) -> Option<u64> {
+        *self.adopted_backlog.borrow()
     }
 }
 
@@ -71,8 +77,9 @@ pub(crate) fn routes(keys: &Keys) -> Router<Arc<Collector>> {
     let for_peers = Router::new()
         .route(settle::PEER_PATH, post(settle::for_peer))
         .route(settle::FOLD_PATH, post(settle::fold_for_peer))
-        .route(tail::PEER_PATH, get(tail::for_peer));
-    keys.protect(&[Permission::Read], for_readers).merge(keys.protect(&[Permission::Admin], for_peers))
+        .route(tail::PEER_PATH, post(tail::for_peer));
+    keys.protect_narrowed(&[Permission::Read], for_readers)
+        .merge(keys.protect(&[Permission::Admin], for_peers))
 }
 
 pub(crate) fn describe(api: &mut OpenApi) {

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use axum::Extension;
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::StatusCode;
@@ -11,17 +12,20 @@ use axum::response::{IntoResponse, Response};
 use clickhouse::Client;
 use futures_util::stream::try_unfold;
 use parking_lot::Mutex;
-use reach_keys::{ApiPath, ApiQuery};
+use reach_keys::{ApiPath, ApiQuery, Authorized};
 use reach_ledger::Format1Routers;
+use reach_schemas::keys::Pins;
 use reach_schemas::text::one_line;
 use reach_schemas::{Chain, Event, Step};
 use serde::Deserialize;
 use tokio::sync::Semaphore;
 
 use super::defer::{is_large, outline};
+use super::openings;
 use super::read::{self, CitedSets, MAX_TRACE_BYTES, MAX_TRACE_ROWS, NOT_ADMIN, Rows, event_of};
-use super::settle::{settle_rows, settle_trace};
+use super::settle::wait_for_events;
 use crate::Collector;
+use crate::actions::pins;
 use crate::error::query_failed;
 use crate::store::Row;
 use reach_keys::ApiError;
@@ -58,8 +62,8 @@ pub(super) struct InQuery {
 }
 
 /// The trace with this id or unique prefix. The payloads of a large one are deferred.
-pub(crate) async fn chain(collector: &Arc<Collector>, id: &str) -> Result<Chain, ApiError> {
-    let loaded = load(collector, id).await?;
+pub(crate) async fn chain(collector: &Arc<Collector>, id: &str, pins: &Pins) -> Result<Chain, ApiError> {
+    let loaded = load(collector, id, pins).await?;
     if is_large(&loaded.chain, loaded.bytes) {
         return Ok(crate::blocking(move || outline(&loaded.chain)).await);
     }
@@ -68,42 +72,58 @@ pub(crate) async fn chain(collector: &Arc<Collector>, id: &str) -> Result<Chain,
 
 pub(super) async fn get_chain(
     State(collector): State<Arc<Collector>>,
+    Extension(key): Authorized,
     ApiPath(id): ApiPath<String>,
     ApiQuery(query): ApiQuery<InQuery>,
 ) -> Result<Response, ApiError> {
-    let chain = chain(&collector, &query.id.unwrap_or(id)).await?;
+    let chain = chain(&collector, &query.id.unwrap_or(id), &key.pins()).await?;
+    openings::record(&collector, &key, &chain.trace_id).await?;
     Ok(crate::blocking(move || axum::Json(chain).into_response()).await)
 }
 
 pub(super) async fn step(
     State(collector): State<Arc<Collector>>,
+    Extension(key): Authorized,
     ApiPath((id, index)): ApiPath<(String, usize)>,
     ApiQuery(query): ApiQuery<InQuery>,
 ) -> Result<Response, ApiError> {
-    Ok(axum::Json(whole_step(&collector, &query.id.unwrap_or(id), index).await?).into_response())
+    let loaded = load(&collector, &query.id.unwrap_or(id), &key.pins()).await?;
+    openings::record(&collector, &key, &loaded.chain.trace_id).await?;
+    Ok(axum::Json(step_of(&loaded.chain, index)?).into_response())
 }
 
 /// One step with its payloads, which the chain of a large trace leaves out.
-pub(crate) async fn whole_step(collector: &Arc<Collector>, id: &str, index: usize) -> Result<Step, ApiError> {
-    let loaded = load(collector, id).await?;
-    let steps = &loaded.chain.steps;
-    let missing = || ApiError::not_found(format!("the trace has {} steps, numbered from 0", steps.len()));
-    steps.get(index).cloned().ok_or_else(missing)
+pub(crate) async fn whole_step(
+    collector: &Arc<Collector>,
+    id: &str,
+    index: usize,
+    pins: &Pins,
+) -> Result<Step, ApiError> {
+    step_of(&load(collector, id, pins).await?.chain, index).cloned()
+}
+
+fn step_of(chain: &Chain, index: usize) -> Result<&Step, ApiError> {
+    let missing =
+        || ApiError::not_found(format!("the trace has {} steps, numbered from 0", chain.steps.len()));
+    chain.steps.get(index).ok_or_else(missing)
 }
 
 /// Streams any number of events. A failure midway breaks the reply, so that it never looks complete.
 pub(super) async fn events(
     State(collector): State<Arc<Collector>>,
+    Extension(key): Authorized,
     ApiPath(id): ApiPath<String>,
     ApiQuery(query): ApiQuery<InQuery>,
 ) -> Result<Response, ApiError> {
-    let id = query.id.unwrap_or(id);
-    settle_rows(&collector).await;
-    let client = collector.store.client();
+    let (client, pins) = (collector.store.client(), key.pins());
+    wait_for_events(&collector, None, &pins).await?;
+    let trace_id = resolve(&client, &query.id.unwrap_or(id), &pins).await?;
+    openings::record(&collector, &key, &trace_id).await?;
     let sql = format!(
-        "SELECT ?fields FROM events WHERE trace_id = ? AND {NOT_ADMIN} ORDER BY received_at, log, leaf"
+        "SELECT ?fields FROM events WHERE trace_id = ? AND {NOT_ADMIN} AND {} ORDER BY received_at, log, leaf",
+        visible_in(&trace_id, &pins)
     );
-    let rows = client.query(&sql).bind(resolve(&client, &id).await?).fetch::<Row>().map_err(query_failed)?;
+    let rows = client.query(&sql).bind(trace_id).fetch::<Row>().map_err(query_failed)?;
     let routers = collector.actions.format_1_routers().await.map_err(query_failed)?;
     let chunks = try_unfold(Some((client, rows, CitedSets::default(), routers)), async |state| {
         let Some((client, mut rows, mut cited, routers)) = state else {
@@ -127,16 +147,21 @@ fn write_line(lines: &mut Vec<u8>, event: &Event) -> serde_json::Result<()> {
     serde_json::to_writer(&mut *lines, event).map(|()| lines.push(b'\n'))
 }
 
-async fn load(collector: &Arc<Collector>, id: &str) -> Result<Arc<Loaded>, ApiError> {
-    settle_trace(collector, id).await;
+/// Holds for the events of a trace that are within the pins.
+fn visible_in(trace_id: &str, pins: &Pins) -> String {
+    pins::events_within(pins, &format!("trace_id = {}", pins::literal(trace_id)))
+}
+
+async fn load(collector: &Arc<Collector>, id: &str, pins: &Pins) -> Result<Arc<Loaded>, ApiError> {
+    wait_for_events(collector, Some(id), pins).await?;
     let (opened, client) = (&collector.traces.opened, collector.store.client_for_few_rows());
     let routers = collector.actions.format_1_routers().await.map_err(query_failed)?;
     let _turn = opened.opening.acquire().await;
-    if let Some(loaded) = opened.load(&client, &routers, id).await? {
+    if let Some(loaded) = opened.load(&client, &routers, id, pins).await? {
         return Ok(loaded);
     }
-    settle_rows(collector).await;
-    opened.load(&client, &routers, &resolve(&client, id).await?).await?.ok_or_else(|| unknown(id))
+    wait_for_events(collector, None, pins).await?;
+    opened.load(&client, &routers, &resolve(&client, id, pins).await?, pins).await?.ok_or_else(|| unknown(id))
 }
 
 impl Opened {
@@ -145,7 +170,12 @@ impl Opened {
         client: &Client,
         routers: &Arc<Format1Routers>,
         trace_id: &str,
+        pins: &Pins,
     ) -> Result<Option<Arc<Loaded>>, ApiError> {
+        // Only whole traces are kept, and they are not for a pinned key.
+        if !pins.is_empty() {
+            return Ok(read_chain(client, routers, trace_id, pins).await?.map(Arc::new));
+        }
         let kept = self.kept.lock().iter().find(|loaded| loaded.chain.trace_id == trace_id).cloned();
         if let Some(kept) = kept {
             let sql = format!(
@@ -160,7 +190,7 @@ impl Opened {
             self.kept.lock().retain(|loaded| loaded.chain.trace_id != trace_id);
         }
 
-        let Some(loaded) = read_chain(client, routers, trace_id).await?.map(Arc::new) else {
+        let Some(loaded) = read_chain(client, routers, trace_id, pins).await?.map(Arc::new) else {
             return Ok(None);
         };
         if is_large(&loaded.chain, loaded.bytes) {
@@ -179,9 +209,10 @@ async fn read_chain(
     client: &Client,
     routers: &Arc<Format1Routers>,
     trace_id: &str,
+    pins: &Pins,
 ) -> Result<Option<Loaded>, ApiError> {
     let Rows { mut rows, bytes, is_partial } =
-        read::rows_of(client, &[trace_id], 0).await.map_err(query_failed)?;
+        read::rows_of(client, &[trace_id], 0, &visible_in(trace_id, pins)).await.map_err(query_failed)?;
     if is_partial {
         let message = format!(
             "the trace has over {MAX_TRACE_ROWS} events or {} MiB, which is more than the server opens; save it \
@@ -212,12 +243,13 @@ async fn read_chain(
 }
 
 /// The trace with this id, or else the only one whose id starts so.
-async fn resolve(client: &Client, id: &str) -> Result<String, ApiError> {
+async fn resolve(client: &Client, id: &str, pins: &Pins) -> Result<String, ApiError> {
     let is_hex = id.bytes().all(|byte| byte.is_ascii_hexdigit());
     let as_otlp = if is_hex { id.to_ascii_lowercase() } else { id.into() };
+    let (table, is_visible) = (if pins.is_empty() { "events" } else { "actions FINAL" }, pins::within(pins));
     let sql = format!(
-        "SELECT DISTINCT trace_id, trace_id = ? AS is_whole FROM events
-         WHERE (startsWith(trace_id, ?) OR startsWith(trace_id, ?)) AND {NOT_ADMIN}
+        "SELECT DISTINCT trace_id, trace_id = ? AS is_whole FROM {table}
+         WHERE (startsWith(trace_id, ?) OR startsWith(trace_id, ?)) AND {NOT_ADMIN} AND {is_visible}
          ORDER BY is_whole DESC, trace_id LIMIT ?"
     );
     let query = client.query(&sql).bind(id).bind(id).bind(as_otlp).bind(CANDIDATES_SHOWN + 1);

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Json;
 use axum::extract::State;
-use reach_keys::{ApiError, ApiQuery};
+use axum::{Extension, Json};
+use reach_keys::{ApiError, ApiQuery, Authorized};
 use reach_schemas::Timestamp;
+use reach_schemas::keys::Pins;
 use reach_schemas::traces::{Overview, OverviewQuery, Tally};
 
+use super::settle::Lag;
 use super::{microseconds, settle};
 use crate::Collector;
 use crate::actions::totals::{self, Group, Totals};
@@ -20,15 +22,17 @@ const RECOUNT_EVERY: Duration = Duration::from_secs(30);
 
 pub(super) async fn overview(
     State(collector): State<Arc<Collector>>,
+    Extension(key): Authorized,
     ApiQuery(query): ApiQuery<OverviewQuery>,
 ) -> Result<Json<Overview>, ApiError> {
     let (since, until) = microseconds(query.since.as_deref(), query.until.as_deref())?.into_inner();
     let since = (since != i64::MIN).then(|| since.saturating_mul(1000).max(0));
     let until = (until != i64::MAX).then(|| until.saturating_mul(1000).saturating_add(999).max(-1));
-    settle(&collector).await;
+    let Lag { behind, unanswered } = settle(&collector).await;
     let buckets = query.buckets.unwrap_or(DEFAULT_BUCKETS).clamp(1, MAX_BUCKETS);
-    let totals = totals::count(&collector.store, since, until, buckets).await.map_err(query_failed)?;
-    Ok(Json(totals.map(arrange).unwrap_or_default()))
+    let totals =
+        totals::count(&collector.store, since, until, buckets, &key.pins()).await.map_err(query_failed)?;
+    Ok(Json(Overview { behind, unanswered, ..totals.map(arrange).unwrap_or_default() }))
 }
 
 /// Counts what has changed now and then, so that whoever opens the whole overview finds it counted.
@@ -38,7 +42,7 @@ pub(super) async fn keep_counted(collector: Arc<Collector>) {
         tokio::time::sleep(RECOUNT_EVERY).await;
         summarised.mark_unchanged();
         // The follower reports an outage itself, and a reader counts what is left.
-        let _ = totals::count(&collector.store, None, None, DEFAULT_BUCKETS).await;
+        let _ = totals::count(&collector.store, None, None, DEFAULT_BUCKETS, &Pins::default()).await;
     }
 }
 

@@ -28,11 +28,17 @@ pub(super) struct Rows {
     pub(super) is_partial: bool,
 }
 
-/// `received_from`, in nanoseconds, spares ClickHouse the older blocks.
-pub(super) async fn rows_of(client: &Client, trace_ids: &[&str], received_from: i64) -> Result<Rows> {
+/// Those that meet `condition`. `received_from`, in nanoseconds, spares ClickHouse the older blocks.
+pub(super) async fn rows_of(
+    client: &Client,
+    trace_ids: &[&str],
+    received_from: i64,
+    condition: &str,
+) -> Result<Rows> {
     let sql = format!(
         "SELECT ?fields FROM events
-         WHERE trace_id IN ? AND received_at >= fromUnixTimestamp64Nano(toInt64(?)) AND {NOT_ADMIN} LIMIT ?"
+         WHERE trace_id IN ? AND received_at >= fromUnixTimestamp64Nano(toInt64(?)) AND {NOT_ADMIN}
+         AND {condition} LIMIT ?"
     );
     let mut cursor =
         client.query(&sql).bind(trace_ids).bind(received_from).bind(MAX_TRACE_ROWS + 1).fetch::<Row>()?;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use axum::Json;
 use axum::extract::State;
 use reach_keys::ApiError;
+use reach_schemas::keys::Pins;
 use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
 
@@ -16,6 +17,8 @@ use crate::error::query_failed;
 pub(super) const PEER_PATH: &str = "/api/peer/settle";
 pub(super) const FOLD_PATH: &str = "/api/peer/actions";
 const PATIENCE: Duration = Duration::from_secs(5);
+/// A peer answers after waiting that long itself.
+const PEER_TIMEOUT: Duration = Duration::from_secs(6);
 /// Hurrying a follower makes it write a small part, so that is done only after ingest has paused this long.
 const PAUSE: Duration = Duration::from_millis(30);
 
@@ -25,7 +28,7 @@ pub(crate) async fn patiently(collector: &Collector, accepted: u64, caught_up: i
     tokio::select! {
         biased;
         () = within_reason(collector, caught_up) => {}
-        () = collector.log.wait_for(accepted) => {}
+        () = collector.log.wait_for_trace_event(accepted) => {}
     }
 }
 
@@ -35,38 +38,81 @@ async fn within_reason(collector: &Collector, caught_up: impl Future<Output = ()
     }
 }
 
-/// Waits for the rows that this collector has accepted.
-pub(super) async fn settle_rows(collector: &Collector) {
-    within_reason(collector, collector.log.wait_stored(collector.log.accepted())).await;
+/// Waits until ClickHouse has this many leaves, for an answer that has no way to say that it is incomplete.
+pub(super) async fn wait_stored(collector: &Collector, leaves: u64) -> Result<(), ApiError> {
+    let log = &collector.log;
+    within_reason(collector, log.wait_stored(leaves)).await;
+    refuse_if_behind(collector, leaves, *log.stored().borrow())
 }
 
-/// Waits for the rows of one trace that this collector has accepted.
-pub(super) async fn settle_trace(collector: &Collector, trace_id: &str) {
-    within_reason(collector, collector.log.wait_stored(collector.log.end_of_trace(trace_id))).await;
+/// The same for the events of one trace, or of all. What a pinned key sees of them depends on `actions` too.
+pub(super) async fn wait_for_events(
+    collector: &Arc<Collector>,
+    trace_id: Option<&str>,
+    pins: &Pins,
+) -> Result<(), ApiError> {
+    let log = &collector.log;
+    let leaves = trace_id.map_or_else(|| log.end_of_traces(), |trace_id| log.end_of_trace(trace_id));
+    if pins.is_empty() {
+        return wait_stored(collector, leaves).await;
+    }
+    tokio::join!(settle_other_logs(collector), within_reason(collector, log.wait_folded(leaves))).0?;
+    refuse_if_behind(collector, leaves, *log.folded().borrow())
 }
 
-/// Waits for the summaries of what this collector has accepted.
-pub(crate) async fn settle_here(collector: &Collector) {
+fn refuse_if_behind(collector: &Collector, needed: u64, reached: u64) -> Result<(), ApiError> {
+    if reached >= needed {
+        return Ok(());
+    }
+    let cause = collector.log.store_trouble().unwrap_or_else(|| "try again".into());
+    Err(ApiError::unavailable(format!(
+        "{} acknowledged events cannot be read yet, so the trace could be incomplete; {cause}",
+        needed - reached
+    )))
+}
+
+/// Waits for the summaries of what this collector has accepted, and returns how many events they still lack.
+pub(crate) async fn settle_here(collector: &Collector) -> u64 {
     let (traces, accepted) = (&collector.traces, collector.log.accepted());
+    // The summaries hold no admin events, so there is no need to wait for the records of earlier reads.
+    let needed = collector.log.end_of_traces().min(accepted);
     let summarised = async {
-        if *traces.summarised.borrow() < accepted {
+        if *traces.summarised.borrow() < needed {
             sleep(PAUSE).await;
+            collector.log.wait_stored(needed).await;
+            traces.wanted.send_modify(|wanted| *wanted = needed.max(*wanted));
+            drop(traces.summarised.subscribe().wait_for(|&count| count >= needed).await);
         }
-        collector.log.wait_stored(accepted).await;
-        traces.wanted.send_modify(|wanted| *wanted = accepted.max(*wanted));
-        drop(traces.summarised.subscribe().wait_for(|&count| count >= accepted).await);
+        drop(traces.adopted_backlog.subscribe().wait_for(|&left| left == Some(0)).await);
     };
     patiently(collector, accepted, summarised).await;
+    let inherited = || collector.log.inherited().iter().map(|log| log.tree.size()).sum();
+    needed.saturating_sub(*traces.summarised.borrow()) + traces.adopted_backlog().unwrap_or_else(inherited)
+}
+
+/// How far the summaries are behind what was acknowledged.
+pub(crate) struct Lag {
+    pub(crate) behind: u64,
+    /// The collectors that did not say.
+    pub(crate) unanswered: Vec<String>,
 }
 
 /// Waits for the summaries of what every collector has accepted.
-pub(crate) async fn settle(collector: &Collector) {
-    tokio::join!(settle_here(collector), collector.peers.ask_within::<(), ()>(PATIENCE, PEER_PATH, &()));
+pub(crate) async fn settle(collector: &Collector) -> Lag {
+    let others = collector.peers.ask_within::<(), u64>(PEER_TIMEOUT, PEER_PATH, &());
+    let (behind, others) = tokio::join!(settle_here(collector), others);
+    let mut lag = Lag { behind, unanswered: Vec::new() };
+    for (peer, answer) in others {
+        match answer {
+            Ok(behind) => lag.behind += behind,
+            Err(_) => lag.unanswered.push(peer),
+        }
+    }
+    lag
 }
 
-pub(super) async fn for_peer(State(collector): State<Arc<Collector>>) -> Json<()> {
-    settle_here(&collector).await;
-    Json(())
+pub(super) async fn for_peer(State(collector): State<Arc<Collector>>) -> Json<u64> {
+    Json(settle_here(&collector).await)
 }
 
 /// A collector's answer to whether `actions` reflects all that it has accepted.
@@ -84,8 +130,7 @@ pub(super) async fn fold_for_peer(State(collector): State<Arc<Collector>>) -> Js
 
 /// Asks the other collectors to catch up. Returns the answers, and whether every one of them gave one.
 async fn ask_peers(collector: &Collector) -> (Vec<Folded>, bool) {
-    let answers =
-        collector.peers.ask_within::<(), Folded>(PATIENCE + Duration::from_secs(1), FOLD_PATH, &()).await;
+    let answers = collector.peers.ask_within::<(), Folded>(PEER_TIMEOUT, FOLD_PATH, &()).await;
     let asked = answers.len();
     let answers: Vec<_> = answers.into_iter().filter_map(|(_, answer)| answer.ok()).collect();
     let have_all_answered = answers.len() == asked;

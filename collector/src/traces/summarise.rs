@@ -11,6 +11,7 @@ use clickhouse::error::Result;
 use foldhash::HashMap;
 use reach_ledger::Format1Routers;
 use reach_schemas::Timestamp;
+use reach_schemas::time::is_dated_ahead;
 use serde::Deserialize;
 
 use super::read;
@@ -34,14 +35,20 @@ pub(super) struct Trace {
 }
 
 impl Trace {
-    /// When its first row was received, and that row's time.
+    /// When its first row was received, and where that row lists it.
     pub(super) fn first(&self) -> (i64, i64) {
-        self.firsts.first().copied().unwrap_or_default()
+        self.firsts.first().copied().map(listed).unwrap_or_default()
     }
 
     fn first_received(&self) -> i64 {
         self.first().0
     }
+}
+
+/// Gives a first row that is dated ahead the time of its receipt. That is in nanoseconds, and a time in microseconds.
+fn listed((received_at, time): (i64, i64)) -> (i64, i64) {
+    let is_ahead = is_dated_ahead(time.saturating_mul(1000), received_at);
+    (received_at, if is_ahead { received_at / 1000 } else { time })
 }
 
 impl From<&Trace> for actions::Trace {
@@ -123,7 +130,7 @@ pub(super) async fn summarise(
         }
         let ids: Vec<&str> = group.iter().map(|trace| trace.trace_id.as_str()).collect();
         let received_from = group.iter().map(Trace::first_received).min().unwrap_or_default();
-        let rows = read::rows_of(&client, &ids, received_from).await?.rows;
+        let rows = read::rows_of(&client, &ids, received_from, "1").await?.rows;
         summaries = crate::blocking(move || summaries.with(&group, rows)).await;
     }
     tokio::try_join!(
@@ -168,9 +175,10 @@ impl Summaries {
         self.times.append(&mut times);
         self.resends.extend(Resend::among(&rows));
         let summary = Summary::of(trace, rows, &self.routers);
-        // A collector that saw only its own log's rows may have listed the trace at that log's time.
-        let other_times =
-            trace.firsts.iter().map(|&(_, time)| time).filter(|&time| time != summary.listed_at);
+        // A collector that saw only its own log's rows may have listed the trace at that log's time, and format 1
+        // listed it at a time that was ahead.
+        let times = trace.firsts.iter().flat_map(|&first| [first.1, listed(first).1]);
+        let other_times = times.filter(|&time| time != summary.listed_at);
         self.traces.extend(other_times.map(|time| summary.hiding(time)));
         self.traces.push(summary);
     }

@@ -25,6 +25,7 @@ pub(super) struct Summary {
     last_received: i64,
     status: String,
     looping: bool,
+    dated_ahead: bool,
     started_at: i64,
     ended_at: i64,
     duration_ms: Option<f64>,
@@ -50,12 +51,17 @@ impl Summary {
     }
 
     /// `rows` are all those of one trace, in order of arrival.
-    pub(super) fn of(trace: &Trace, rows: Vec<Row>, routers: &Format1Routers) -> Self {
+    pub(super) fn of(trace: &Trace, mut rows: Vec<Row>, routers: &Format1Routers) -> Self {
         let (first_received, listed_at) = trace.first();
         let (trace_id, version) = (trace.trace_id.clone(), trace.weight);
         let Some(last_received) = rows.last().map(|row| row.received_at) else {
             return Self { listed_at, trace_id, version, hidden: true, first_received, ..Self::default() };
         };
+        let mut dated_ahead = false;
+        for row in &mut rows {
+            dated_ahead |= row.time != row.listed_at();
+            row.time = row.listed_at();
+        }
         let last_time = rows.iter().map(|row| row.time / 1000).max().unwrap_or(listed_at);
         let chain = reach_analysis::chain(rows.into_iter().map(|row| event_of(row, routers)).collect());
         let line = reach_analysis::summary(&chain);
@@ -75,6 +81,7 @@ impl Summary {
             last_received,
             status: line.status.as_str().into(),
             looping: line.looping,
+            dated_ahead,
             started_at,
             ended_at: started_at.saturating_add(length).max(if line.started_at.is_some() {
                 0

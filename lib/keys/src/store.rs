@@ -13,6 +13,7 @@ use reach_schemas::Timestamp;
 use reach_schemas::keys::{Grant, KeyInfo, NewKey, Permission};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+use tokio::sync::watch;
 
 use crate::file::{new_key, write_private};
 
@@ -21,7 +22,11 @@ const FORMAT: u32 = 1;
 const MAX_NAME_BYTES: usize = 128;
 const RELOAD_PERIOD: Duration = Duration::from_millis(400);
 
-type KeyHash = [u8; 32];
+pub(crate) type KeyHash = [u8; 32];
+
+pub(crate) fn hash_of(key: &str) -> KeyHash {
+    Sha256::digest(key).into()
+}
 
 /// Why keys could not be read or changed.
 #[derive(Debug, thiserror::Error)]
@@ -67,6 +72,8 @@ struct Shared {
     path: PathBuf,
     admin: KeyHash,
     grants: ArcSwap<HashMap<KeyHash, Arc<Grant>>>,
+    /// Signalled whenever a key has gone.
+    revoked: watch::Sender<()>,
     /// Keeps a reload that read the old file from undoing a change.
     loading: Mutex<()>,
 }
@@ -79,11 +86,12 @@ impl Keys {
                 "the admin key is empty: give REACH_ADMIN_KEY a value, or unset it",
             ));
         }
-        let admin = Sha256::digest(admin_key.trim()).into();
+        let admin = hash_of(admin_key.trim());
         let keys = Self(Arc::new(Shared {
             path: path.into(),
             admin,
             grants: ArcSwap::default(),
+            revoked: watch::Sender::new(()),
             loading: Mutex::new(()),
         }));
         keys.reload()?;
@@ -107,7 +115,16 @@ impl Keys {
 
     /// What this key may do, if it is one.
     pub fn authenticate(&self, key: &str) -> Option<Arc<Grant>> {
-        self.0.grants.load().get(&KeyHash::from(Sha256::digest(key))).cloned()
+        self.grant_of(&hash_of(key))
+    }
+
+    pub(crate) fn grant_of(&self, key: &KeyHash) -> Option<Arc<Grant>> {
+        self.0.grants.load().get(key).cloned()
+    }
+
+    /// Returns when this key is revoked, here or on a server that shares the file.
+    pub(crate) async fn revocation(&self, key: KeyHash) {
+        drop(self.0.revoked.subscribe().wait_for(|()| self.grant_of(&key).is_none()).await);
     }
 
     /// The keys that were added, oldest first.
@@ -124,11 +141,7 @@ impl Keys {
             if grant.name == ADMIN_NAME || keys.iter().any(|key| key.grant.name == grant.name) {
                 return Err(KeyError::Taken(grant.name));
             }
-            keys.push(StoredKey {
-                sha256: Sha256::digest(&made.key).into(),
-                created_at: Timestamp::now(),
-                grant,
-            });
+            keys.push(StoredKey { sha256: hash_of(&made.key), created_at: Timestamp::now(), grant });
             Ok(made)
         })
     }
@@ -167,7 +180,11 @@ impl Keys {
         let admin = Grant { name: ADMIN_NAME.into(), can: vec![Permission::Admin], ..Grant::default() };
         let grants =
             self.read()?.into_iter().map(|key| (key.sha256, key.grant)).chain([(self.0.admin, admin)]);
-        self.0.grants.store(Arc::new(grants.map(|(hash, grant)| (hash, Arc::new(grant))).collect()));
+        let before =
+            self.0.grants.swap(Arc::new(grants.map(|(hash, grant)| (hash, Arc::new(grant))).collect()));
+        if before.keys().any(|key| self.grant_of(key).is_none()) {
+            self.0.revoked.send_replace(());
+        }
         Ok(())
     }
 

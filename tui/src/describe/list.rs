@@ -4,13 +4,14 @@ use ratatui::text::{Line, Span};
 use reach_schemas::Timestamp;
 use reach_schemas::traces::{Hit, TraceSummary};
 
-use crate::format::{duration, preview};
+use crate::format::{count, duration, preview};
 use crate::theme::{self, FAINT};
 use crate::widgets::paint;
 use crate::widgets::table::Column;
 
 /// How much of a snippet comes before its match, which a narrow window must still show.
 const LEAD_CHARACTERS: usize = 20;
+const DATED_AHEAD: &str = "dated ahead";
 
 pub(crate) const TRACE_COLUMNS: [Column; 10] = [
     Column::text("STATUS", 9, 0),
@@ -34,14 +35,12 @@ pub(crate) const HIT_COLUMNS: [Column; 4] = [
 
 pub(crate) fn trace(trace: &TraceSummary, time: impl Fn(Timestamp) -> String) -> [Line<'static>; 10] {
     let name = |name: &Option<String>| Line::raw(preview(name.as_deref().unwrap_or_default(), 40));
-    let mut marks = Line::default();
-    marks.extend(trace.looping.then(|| Span::styled("↻ loop", theme::LOOP)));
-    if trace.denials > 0 {
-        marks.push_span(Span::styled(
-            format!("{}⊘ {}", if trace.looping { " " } else { "" }, trace.denials),
-            theme::BAD,
-        ));
-    }
+    let marks = [
+        trace.looping.then(|| Span::styled("↻ loop", theme::LOOP)),
+        (trace.denials > 0).then(|| Span::styled(format!("⊘ {}", trace.denials), theme::BAD)),
+        trace.dated_ahead.then(|| Span::styled(DATED_AHEAD, theme::WARN)),
+    ];
+    let marks = Line::from_iter(marks.into_iter().flatten().flat_map(|mark| [Span::raw(" "), mark]).skip(1));
     [
         super::status(trace.status).into(),
         Line::raw(trace.trace_id.clone()),
@@ -65,10 +64,21 @@ pub(crate) fn hit(hit: &Hit, time: impl Fn(Timestamp) -> String) -> [Line<'stati
     {
         before.content = format!("…{}", before.content.get(start..).unwrap_or_default()).into();
     }
+    if hit.dated_ahead {
+        pieces.insert(0, Span::styled(format!("({DATED_AHEAD}) "), theme::WARN));
+    }
     [
         Line::raw(hit.trace_id.clone()),
         Line::styled(hit.time.map(time).unwrap_or_default(), FAINT),
         Line::styled(preview(&hit.tool, 40), theme::STRONG),
         Line::from(pieces),
     ]
+}
+
+/// Says what a list, a search or the overview lacks, if anything.
+pub fn lag(behind: u64, unanswered: &[String]) -> Option<String> {
+    let behind = (behind > 0).then(|| format!("up to {} behind", count(behind, "event")));
+    let unanswered =
+        (!unanswered.is_empty()).then(|| format!("no answer from {}", preview(&unanswered.join(", "), 200)));
+    behind.into_iter().chain(unanswered).reduce(|first, second| format!("{first}; {second}"))
 }

@@ -34,7 +34,11 @@ impl TraceFile {
                 && (is_in_range(chain.started_at) || chain.steps.iter().any(|step| is_in_range(step.time)))
         };
         let (chains, next) = page(self.newest_first().filter(fits), &filter.cursor, filter.limit);
-        Ok(TracePage { traces: chains.into_iter().map(reach_analysis::summary).collect(), next })
+        Ok(TracePage {
+            traces: chains.into_iter().map(reach_analysis::summary).collect(),
+            next,
+            ..TracePage::default()
+        })
     }
 
     /// Finds the steps that hold every word, as plain text.
@@ -55,7 +59,7 @@ impl TraceFile {
         let total = found.len() as u64;
         let (found, next) = page(found.into_iter(), &query.cursor, query.limit);
         let hits = found.into_iter().map(|(chain, step)| hit(chain, step, needles.first())).collect();
-        Ok(SearchReply { total, hits, next, unanswered: Vec::new() })
+        Ok(SearchReply { total, hits, next, ..SearchReply::default() })
     }
 
     /// Traces with no times count as newer the later they stand in the file.
@@ -109,6 +113,7 @@ fn hit(chain: &Chain, step: &Step, needle: Option<&Needle>) -> Hit {
     let (snippet, highlights) = around_match.unwrap_or_default();
     let event_id = step.id.clone().unwrap_or_else(|| step.index.to_string());
     Hit {
+        dated_ahead: false,
         trace_id: chain.trace_id.clone(),
         event_id,
         tool: step.tool.clone(),

@@ -64,7 +64,7 @@ impl Source {
             let page = self.traces(filter.clone()).await?;
             traces.extend(page.traces);
             if page.next.is_none() || traces.len() >= most {
-                return Ok(TracePage { traces, next: page.next });
+                return Ok(TracePage { traces, ..page });
             }
             filter.cursor = page.next;
         }

@@ -64,7 +64,7 @@ impl Live {
 fn page(ids: &[&str]) -> Reply {
     let traces =
         ids.iter().map(|id| reach_analysis::summary(&Chain { trace_id: (*id).into(), ..Chain::default() }));
-    Reply::Traces(TracePage { traces: traces.collect(), next: None })
+    Reply::Traces(TracePage { traces: traces.collect(), ..TracePage::default() })
 }
 
 fn running(steps: usize, deferred: bool) -> Reply {

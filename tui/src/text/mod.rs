@@ -13,6 +13,7 @@ use reach_schemas::text::visible;
 
 use crate::describe;
 use crate::format::count;
+pub use describe::list::lag;
 pub use diff::diff;
 pub use lists::{hits, traces};
 pub use story::{story, what_if};

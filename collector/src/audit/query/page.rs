@@ -113,7 +113,8 @@ async fn read(selection: &Selection, mut listed: Vec<Listed>, limit: usize) -> R
     'page: for listed in listed.chunks(EVENTS_PER_QUERY) {
         let places =
             listed.iter().map(|row| Place { log: &row.log, leaf: row.leaf, trace_id: &row.trace_id });
-        let mut stored = rows_at(&selection.collector, places).await?;
+        // They were selected within the pins.
+        let mut stored = rows_at(&selection.collector, places, &Default::default()).await?;
         for Listed { log, leaf, for_user, action_status, action_code, beside, .. } in listed {
             taken += 1;
             // An event may have expired just now.

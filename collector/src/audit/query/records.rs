@@ -8,11 +8,13 @@ use reach_keys::ApiError;
 use reach_ledger::{Format1Routers, Record};
 use reach_schemas::audit::{CLAIMED_APPROVAL_FIELD, CLAIMS_FIELD, POLICY_TEXT_FIELD};
 use reach_schemas::decision::{PolicySetRecord, PolicyTexts};
+use reach_schemas::keys::Pins;
 use reach_schemas::{Event, Json, Status};
 use serde::Deserialize;
 
 use super::Selection;
 use crate::Collector;
+use crate::actions::pins;
 use crate::audit::sql::Params;
 use crate::error::query_failed;
 use crate::store::{LEAVES_PER_BLOCK, Row};
@@ -40,10 +42,11 @@ pub(super) struct Place<'a> {
     pub(super) trace_id: &'a str,
 }
 
-/// The rows of `events` at these places, by log and leaf.
+/// The rows of `events` at these places and within the pins, by log and leaf.
 pub(super) async fn rows_at(
     collector: &Collector,
     places: impl Iterator<Item = Place<'_>>,
+    pins: &Pins,
 ) -> Result<HashMap<(String, u64), Row>, ApiError> {
     let (mut runs, mut leaves) = (BTreeSet::new(), BTreeSet::new());
     for Place { log, leaf, trace_id } in places {
@@ -54,7 +57,9 @@ pub(super) async fn rows_at(
         return Ok(HashMap::new());
     }
     let sql = format!(
-        "SELECT ?fields FROM events WHERE (log, intDiv(leaf, {LEAVES_PER_BLOCK}), trace_id) IN ? AND leaf IN ?"
+        "WITH ? AS runs, ? AS leaves SELECT ?fields FROM events
+         WHERE (log, intDiv(leaf, {LEAVES_PER_BLOCK}), trace_id) IN runs AND leaf IN leaves AND {}",
+        pins::events_within(pins, "leaf IN leaves")
     );
     // The sorting key finds the rows, and consulting the other indexes too would take longer than reading them.
     let client = collector.store.client_for_few_rows().with_setting("use_skip_indexes", "0");
@@ -113,12 +118,12 @@ impl<'a> RecordMaker<'a> {
     }
 
     pub(super) async fn records(&mut self, rows: Vec<(Row, WorkedOut)>) -> Result<Vec<Event>, ApiError> {
-        let Selection { collector, frozen_at, .. } = self.selection;
+        let Selection { collector, filter, frozen_at, .. } = self.selection;
         let is_by_action = self.selection.is_by_action();
         let places = rows.iter().filter(|_| is_by_action).flat_map(|(row, worked_out)| {
             worked_out.beside.iter().map(|(log, leaf)| Place { log, leaf: *leaf, trace_id: &row.trace_id })
         });
-        let mut others = rows_at(collector, Vec::from_iter(places).into_iter()).await?;
+        let mut others = rows_at(collector, Vec::from_iter(places).into_iter(), &filter.pinned_to).await?;
         others.retain(|_, row| row.received_at <= crate::actions::nanos(*frozen_at));
         let routers = collector.actions.format_1_routers().await.map_err(query_failed)?;
         let read = move || {

@@ -9,14 +9,16 @@ use clickhouse::query::Query;
 use jiff::tz::TimeZone;
 use reach_keys::ApiError;
 use reach_schemas::audit::AuditFilter;
+use reach_schemas::keys::Pins;
 use reach_schemas::time::{Edge, parse_bound};
 use reach_schemas::{EventKind, Timestamp};
 
 use super::{condition, freshness};
+use crate::actions::{self, pins};
 use crate::audit::sql::{self, Params};
 use crate::error::query_failed;
 use crate::store::LEAVES_PER_BLOCK;
-use crate::{Collector, actions, search};
+use crate::{Collector, search};
 
 /// The most events that `q` may match.
 const MAX_SEARCH_MATCHES: usize = 500_000;
@@ -56,7 +58,8 @@ impl Selection {
         filter: AuditFilter,
         frozen_at: Timestamp,
     ) -> Result<Self, ApiError> {
-        if reach_schemas::Json::of(&filter).get().len() > MAX_FILTER_BYTES {
+        let asked = AuditFilter { pinned_to: Pins::default(), ..filter.clone() };
+        if reach_schemas::Json::of(&asked).get().len() > MAX_FILTER_BYTES {
             return Err(ApiError::bad_request(format!(
                 "the filters may have {MAX_FILTER_BYTES} bytes in all"
             )));
@@ -118,7 +121,8 @@ impl Selection {
 
     /// Whether the filter names a user, a session or a trace, and so selects a small share of the table.
     pub(super) fn is_of_few_traces(&self) -> bool {
-        self.filter.user.is_some() || self.filter.session.is_some() || self.filter.trace.is_some()
+        let AuditFilter { user, session, trace, pinned_to, .. } = &self.filter;
+        user.is_some() || session.is_some() || trace.is_some() || !pinned_to.users.is_empty()
     }
 
     /// The column with the status that a record shows.
@@ -194,9 +198,7 @@ impl Selection {
             }
         }
         if let Some(scene) = filter.scene.map(|scene| self.params.text(scene)) {
-            // Scenes compare as they do in policies.
-            let plain = |scene: &str| format!("lowerUTF8(replaceRegexpAll({scene}, '[-_]', ''))");
-            self.on_both(format!("{} = {}", plain("scene"), plain(&scene)));
+            self.on_both(format!("{} = {}", pins::folded_scene("scene"), pins::folded_scene(&scene)));
         }
         let worked_out = [
             (self.status(), filter.status.map(|status| status.as_str())),
@@ -227,6 +229,7 @@ impl Selection {
             let is_theirs = |name| format!("{column} = {} AND {known_at} <= {now}", self.params.text(name));
             self.conditions.extend(name.as_ref().map(is_theirs));
         }
+        self.conditions.push(pins::within(&self.filter.pinned_to));
         if self.is_of_few_traces() {
             // This is how `events` is sorted, so ClickHouse goes straight to their rows.
             let place = format!("log, intDiv(leaf, {LEAVES_PER_BLOCK}), trace_id");

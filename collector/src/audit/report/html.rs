@@ -225,7 +225,11 @@ fn section(title: &str, shown: usize, total: u64, headings: Markup, rows: Markup
 fn unused_grants(report: &Report) -> Markup {
     let title = "Unused grants";
     let Some(grants) = &report.unused_grants else {
-        return html! { section.card { h2 { (title) } p.quiet { "No router has recorded its policies." } } };
+        let why = match report.filter.pinned_to.is_empty() {
+            true => "No router has recorded its policies.",
+            false => "A pinned key does not see every call, so it cannot tell.",
+        };
+        return html! { section.card { h2 { (title) } p.quiet { (why) } } };
     };
     let headings = html! { th { "Policy" } th { "Effect" } th { "Target" } th { "Roles" } };
     let rows = html! {

@@ -10,7 +10,7 @@ use axum::extract::State;
 use axum::response::Html;
 use axum::{Extension, Json};
 use jiff::tz::TimeZone;
-use reach_keys::{ApiError, ApiQuery, Authorized};
+use reach_keys::{ApiError, Authorized};
 use reach_schemas::audit::{AuditFilter, Hint, Verification};
 use reach_schemas::event::RecordedBy;
 use reach_schemas::keys::Grant;
@@ -20,6 +20,7 @@ use serde::Serialize;
 use super::proof::checkpoints;
 use super::query::{Fields, Newest, Selection, newest, recorded_policy_set, wait_for_all};
 use super::reads::{self, READ_PREFIX};
+use super::routes::Filter;
 use super::sql::{self, Params};
 use super::{checks, hints};
 use crate::error::query_failed;
@@ -97,7 +98,7 @@ pub(super) struct Report {
 pub(super) async fn as_page(
     State(collector): State<Arc<Collector>>,
     Extension(key): Authorized,
-    ApiQuery(filter): ApiQuery<AuditFilter>,
+    Filter(filter): Filter,
 ) -> Result<Html<String>, ApiError> {
     Ok(Html(html::page(&recorded_report(&collector, &key, filter).await?).into_string()))
 }
@@ -105,7 +106,7 @@ pub(super) async fn as_page(
 pub(super) async fn as_json(
     State(collector): State<Arc<Collector>>,
     Extension(key): Authorized,
-    ApiQuery(filter): ApiQuery<AuditFilter>,
+    Filter(filter): Filter,
 ) -> Result<Json<Report>, ApiError> {
     recorded_report(&collector, &key, filter).await.map(Json)
 }
@@ -133,8 +134,10 @@ async fn recorded_report(
 
 async fn report(selection: &Selection, key: &Grant) -> Result<Report, ApiError> {
     let collector = &selection.collector;
-    let AuditFilter { since, until, tz, .. } = selection.filter.clone();
-    let period = AuditFilter { since, until, tz, ..AuditFilter::default() };
+    let AuditFilter { since, until, tz, pinned_to, .. } = selection.filter.clone();
+    // What is said of the whole log is not for a pinned key.
+    let is_pinned = !pinned_to.is_empty();
+    let period = AuditFilter { since, until, tz, pinned_to, ..AuditFilter::default() };
     let admin = AuditFilter { kind: Some("admin".into()), ..period.clone() };
     let admin = Selection::frozen_at(collector, admin, selection.frozen_at).await?;
     let mut risky = Fields::of(selection);
@@ -179,12 +182,19 @@ async fn report(selection: &Selection, key: &Grant) -> Result<Report, ApiError> 
         )
         .await?,
         changes: listing(&admin.and(&format!("NOT startsWith(tool, '{READ_PREFIX}')"))).await?,
-        unused_grants: unused_grants(&Selection::frozen_at(collector, period, selection.frozen_at).await?)
-            .await?,
+        unused_grants: match is_pinned {
+            true => None,
+            false => {
+                unused_grants(&Selection::frozen_at(collector, period, selection.frozen_at).await?).await?
+            }
+        },
         loops: tallies(&selection.and(is_looping), "trace", BUSIEST).await?,
-        verification: checks::verify(collector, key)
-            .await
-            .map_or_else(|error| Verdict::NotReached { error: error.message }, Verdict::Reached),
+        verification: match is_pinned {
+            true => Verdict::NotReached { error: "that takes a key with no pins".into() },
+            false => checks::verify(collector, key)
+                .await
+                .map_or_else(|error| Verdict::NotReached { error: error.message }, Verdict::Reached),
+        },
         checkpoint: checkpoints::heads(collector).await?.notes(),
     })
 }

@@ -9,6 +9,7 @@ use crate::read::{AGENT_OPERATION, SPAN_NAME};
 
 /// How many conflicting events, and how many claims, a step shows.
 const SHOWN_CONFLICTS: usize = 8;
+const DATED_AHEAD: &str = "Its time was still in the future when it arrived; check the sender's clock.";
 
 /// A step that has no place in the tree yet.
 #[derive(Default)]
@@ -166,6 +167,9 @@ impl Draft {
             _ => StepKind::Tool,
         };
         step.tool = event.tool;
+        if event.receipt.as_ref().is_some_and(|receipt| receipt.dated_ahead) {
+            event.warnings.push(DATED_AHEAD.into());
+        }
         step.time = step.time.into_iter().chain(event.time).min();
         overlay(&mut step.duration_ms, event.duration_ms);
         overlay(&mut step.args, event.input_snapshot);

@@ -156,6 +156,9 @@ impl Screen for Overview {
                 self.cursors[TIME].selected =
                     figures.over_time.iter().rposition(|(_, tally)| tally.calls > 0).unwrap_or(0);
             }
+            if figures.behind > 0 {
+                self.feed.touch(context);
+            }
             self.figures = figures.clone();
             self.relist();
         }

@@ -8,6 +8,7 @@ use reach_schemas::traces::Tally;
 
 use super::{Overview, POLICIES, TIME, TOOLS};
 use crate::app::Context;
+use crate::describe::list;
 use crate::format::duration;
 use crate::screens::draw_absence;
 use crate::screens::traces::filter;
@@ -69,6 +70,8 @@ pub(super) fn draw(overview: &Overview, buffer: &mut Buffer, area: Rect, context
     let mut title = Line::from("Over time");
     title.extend((!range.is_empty()).then(|| Span::styled(format!(" {range}"), theme::WARN)));
     title.extend(overview.feed.failure.as_ref().map(|_| Span::styled(" ✗ not up to date", theme::BAD)));
+    let lag = list::lag(overview.figures.behind, &overview.figures.unanswered);
+    title.extend(lag.map(|lag| Span::styled(format!(" ({lag})"), theme::WARN)));
     if overview.figures.total.calls == 0 {
         paint::border(buffer, area, title, "", true);
         return draw_absence(

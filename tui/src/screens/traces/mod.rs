@@ -10,6 +10,7 @@ use reach_schemas::traces::{Hit, SearchQuery, TraceFilter, TraceSummary};
 
 use super::{Landing, Replay, Screen, trace_actions};
 use crate::app::{Context, Feed, Purpose};
+use crate::describe::list;
 use crate::keymap::{Action, Place};
 use crate::request::{Answer, Reply, Request, Ticket};
 use crate::widgets::cursor::Cursor;
@@ -29,6 +30,8 @@ pub(crate) struct Traces {
     traces: Vec<TraceSummary>,
     hits: Vec<Hit>,
     total_hits: u64,
+    /// What the last reply said that it lacks.
+    lag: Option<String>,
     next_page: Option<String>,
     /// Whether the request under way is for a further page.
     is_extending: bool,
@@ -174,6 +177,10 @@ impl Screen for Traces {
                 let kept = self.selected_id().filter(|_| self.cursor.selected > 0);
                 let place = page.traces.iter().position(|trace| Some(trace.trace_id.as_str()) == kept);
                 self.cursor.selected = place.unwrap_or(self.cursor.selected);
+                self.lag = list::lag(page.behind, &page.unanswered);
+                if page.behind > 0 {
+                    self.feed.touch(context);
+                }
                 (self.traces, self.next_page) = (page.traces.clone(), page.next.clone());
             }
             Some(Reply::Hits(reply)) => {
@@ -182,10 +189,7 @@ impl Screen for Traces {
                 }
                 self.hits.extend_from_slice(&reply.hits);
                 (self.total_hits, self.next_page) = (reply.total, reply.next.clone());
-                if !reply.unanswered.is_empty() {
-                    context
-                        .refuse(format!("Hits are missing: {} did not answer.", reply.unanswered.join(", ")));
-                }
+                self.lag = list::lag(reply.behind, &reply.unanswered);
             }
             _ => return,
         }

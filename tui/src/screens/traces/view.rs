@@ -30,6 +30,7 @@ pub(super) fn draw(screen: &Traces, buffer: &mut Buffer, area: Rect, context: &C
         (!narrowing.is_empty()).then(|| Span::styled(format!(" {}", narrowing.trim_end()), theme::WARN)),
     );
     title.extend(screen.is_frozen.then(|| Span::styled(" ‖ frozen", theme::WARN)));
+    title.extend(screen.lag.as_ref().map(|lag| Span::styled(format!(" ({lag})"), theme::WARN)));
     let note = match (&screen.feed.failure, screen.len()) {
         (_, 0) => String::new(),
         (Some(_), _) => "✗ not up to date".into(),
@@ -41,8 +42,11 @@ pub(super) fn draw(screen: &Traces, buffer: &mut Buffer, area: Rect, context: &C
     paint::border(buffer, area, title, &note, true);
 
     if screen.len() == 0 {
-        let if_empty =
-            if narrowing.is_empty() { NO_TRACES } else { "Nothing matches. Press esc to go back." };
+        let if_empty = match screen.lag {
+            Some(_) => "Nothing so far, but the server has events that it cannot show yet.",
+            None if narrowing.is_empty() => NO_TRACES,
+            None => "Nothing matches. Press esc to go back.",
+        };
         return draw_absence(buffer, paint::inside(area), &screen.feed, if_empty);
     }
     let time = |time| crate::format::recent_time(time, context.now, &context.zone);

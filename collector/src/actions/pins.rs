@@ -1,0 +1,41 @@
+//! What a pinned key may see. Every route that answers such a key narrows its answer with these conditions.
+//!
+//! An event is within the pins if its user (or else its trace's), its agent and its scene each are. One that names
+//! no user, agent or scene is outside a pin on that.
+
+use reach_schemas::keys::Pins;
+
+/// Holds for the rows of `actions` that are within the pins.
+pub(crate) fn within(pins: &Pins) -> String {
+    let any = |column: &str, names: Vec<String>| match names.is_empty() {
+        true => "1".into(),
+        false => format!("{column} IN ({})", names.join(", ")),
+    };
+    let scenes = pins.scenes.iter().map(|scene| folded_scene(&literal(scene)));
+    [
+        any("for_user", pins.users.iter().map(|user| literal(user)).collect()),
+        any("agent_id", pins.agent.iter().map(|agent| literal(agent)).collect()),
+        any(&folded_scene("scene"), scenes.collect()),
+    ]
+    .join(" AND ")
+}
+
+/// Holds for the rows of `events` that are within the pins, among those that meet `condition` in `actions`.
+pub(crate) fn events_within(pins: &Pins, condition: &str) -> String {
+    match pins.is_empty() {
+        true => "1".into(),
+        false => format!(
+            "(log, leaf) GLOBAL IN (SELECT log, leaf FROM actions FINAL WHERE {condition} AND {})",
+            within(pins)
+        ),
+    }
+}
+
+/// A scene as policies compare it: `OrderRefund` is `order_refund`.
+pub(crate) fn folded_scene(scene: &str) -> String {
+    format!("lowerUTF8(replaceRegexpAll({scene}, '[-_]', ''))")
+}
+
+pub(crate) fn literal(text: &str) -> String {
+    format!("unhex('{}')", hex::encode(text))
+}
