@@ -36,7 +36,7 @@ async fn stats(State(collector): State<Arc<Collector>>) -> Json<Stats> {
                 total.accepted += stats.accepted;
                 total.stored += stats.stored;
                 total.indexed += stats.indexed;
-                total.folded += stats.folded;
+                total.auditable += stats.auditable;
                 total.summarised += stats.summarised;
             }
             Err(_) => total.unanswered.push(peer),
@@ -53,7 +53,7 @@ impl Collector {
         let (folded, summarised) = (*self.log.folded().borrow(), *self.traces.summarised().borrow());
         let adopted = inherited.saturating_sub(self.traces.adopted_backlog().unwrap_or(inherited));
         Stats {
-            folded: adopted + folded,
+            auditable: adopted + folded,
             summarised: adopted + summarised,
             accepted: inherited + self.log.accepted(),
             stored: inherited + stored,

@@ -72,7 +72,7 @@ pub struct Stats {
     pub indexed: u64,
     /// Events that audit queries reflect.
     #[serde(default)]
-    pub folded: u64,
+    pub auditable: u64,
     /// Events that the list of traces and the overview reflect.
     #[serde(default)]
     pub summarised: u64,
@@ -84,7 +84,9 @@ pub struct Stats {
 impl Stats {
     /// Whether every query reflects every event.
     pub fn has_caught_up(&self) -> bool {
-        [self.stored, self.indexed, self.folded, self.summarised].iter().all(|&count| count >= self.accepted)
+        [self.stored, self.indexed, self.auditable, self.summarised]
+            .iter()
+            .all(|&count| count >= self.accepted)
     }
 }
 

@@ -26,7 +26,7 @@ fn replies_say_how_far_behind_they_are_and_audit_refuses() {
         Reply::of(server.request(Method::GET, "/api/audit", ADMIN_KEY)).expect(503);
     });
     let stats = server.get("/api/stats");
-    assert_eq!(["accepted", "stored", "folded", "summarised"].map(|name| &stats[name]), [11, 11, 1, 1]);
+    assert_eq!(["accepted", "stored", "auditable", "summarised"].map(|name| &stats[name]), [11, 11, 1, 1]);
 
     server.sql("RENAME TABLE elsewhere TO trace_parts");
     assert_eq!(server.get("/api/audit")["total"], 11);

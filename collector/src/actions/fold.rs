@@ -51,7 +51,7 @@ pub(super) struct ActionRow {
     /// How the action stands while this is its record.
     action_status: String,
     action_code: String,
-    /// What a router recorded of its approval.
+    /// What a router recorded of its approval. The state is `covered` if that was extended from another action.
     approval_state: String,
     answered_by: String,
     covered_by: String,
@@ -175,6 +175,9 @@ impl Fold<'_> {
         let (for_user, user_known_at) = named(self.naming.user, |row| &row.user_id);
         let (in_session, session_known_at) = named(self.naming.session, |row| &row.session_id);
         let Approval { approver, extended_from, .. } = approval.unwrap_or_default();
+        let covered_by = extended_from.unwrap_or_default();
+        let approval_state =
+            if covered_by.is_empty() { facts.approval.map_or("", ApprovalState::as_str) } else { "covered" };
         let row = ActionRow {
             listed_at: event.listed_at(),
             log: event.log.clone(),
@@ -197,9 +200,9 @@ impl Fold<'_> {
             duration_us: event.duration_ms.map(|ms| (ms * 1e3).round() as i64),
             action_status: status.as_str().into(),
             action_code: code.map_or("", Code::as_str).into(),
-            approval_state: facts.approval.map_or("", ApprovalState::as_str).into(),
+            approval_state: approval_state.into(),
             answered_by: approver.unwrap_or_default(),
-            covered_by: extended_from.unwrap_or_default(),
+            covered_by,
             for_user,
             user_known_at,
             in_session,

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::checkpoint::signed_text;
 use crate::verify::findings::Findings;
 use crate::{
-    Checkpoint, Hash, NoteError, PublicKey, Record, SignedCheckpoint, Signer, Tree, is_consistent,
+    Checkpoint, Hash, NoteError, PublicKey, Record, Seal, SignedCheckpoint, Signer, Tree, is_consistent,
     is_included,
 };
 
@@ -65,9 +65,10 @@ impl Bundle {
     fn statement(&self) -> String {
         let mut records = Tree::default();
         for ProvenRecord { record, .. } in self.logs.iter().flat_map(|log| &log.records) {
-            records.push(Hash::of_leaf(
-                &[&record.hash.0, record.identity_seal.as_bytes(), record.payload_seal.as_bytes()].concat(),
-            ));
+            let seals =
+                [Some(&record.identity_seal), Some(&record.payload_seal), record.approver_seal.as_ref()];
+            let seals = seals.into_iter().flatten().flat_map(Seal::as_bytes);
+            records.push(Hash::of_leaf(&Vec::from_iter(record.hash.0.iter().chain(seals).copied())));
         }
         let query = Hash::of(&[Json::of(&self.query).get().as_bytes()]);
         format!("agent-reach bundle\n{}\n{query}\n{}\n{}\n", self.made_at, records.size(), records.root())

@@ -58,7 +58,7 @@ impl Fields {
                 name.into()
             }
             "status" => selection.status().into(),
-            "approval" => "if(covered_by = '', approval_state, 'covered')".into(),
+            "approval" => "approval_state".into(),
             "approver" => "answered_by".into(),
             "hour" => local_time(selection, "%F %H:00"),
             "day" => local_time(selection, "%F"),
