@@ -21,7 +21,7 @@ use crate::wire::Format;
 /// Asks about the call with this number, and says whether the answer is right.
 type Query = fn(&Server, &Calls, usize) -> anyhow::Result<bool>;
 
-const QUERIES: [(&str, Query); 6] = [
+const QUERIES: [(&str, Query); 9] = [
     ("open a trace", |server, calls, number| {
         let chain: Chain =
             server.get(&format!("/api/traces/{}", hex::encode(calls.get(number).trace_id)), &[])?;
@@ -41,10 +41,21 @@ const QUERIES: [(&str, Query); 6] = [
         Ok(search(server, calls.chinese_word(number % 20))?.hits.len() == 20)
     }),
     ("audit by user and month", audit),
+    // During ingest these two must wait for the newest events: the first for the user's, and the second for all.
+    ("audit by user, up to now", |server, calls, number| {
+        let user = calls.get(number).user;
+        Ok(server.get::<AuditPage>("/api/audit", &[("user", &user)])?.total >= CALLS_PER_TRACE as u64)
+    }),
+    ("the audit page, with no filter", |server, calls, _| {
+        Ok(server.get::<AuditPage>("/api/audit", &[])?.total >= calls.count() as u64)
+    }),
+    ("the overview of everything", |server, calls, _| {
+        Ok(server.get::<Overview>("/api/overview", &[])?.total.calls >= calls.count() as u64)
+    }),
 ];
 
-/// The command line, and what the debugger's overview and the audit page ask for as they open.
-const TASKS: [(&str, Query); 7] = [
+/// The command line, and a narrower overview.
+const TASKS: [(&str, Query); 5] = [
     ("`reach replay ID`", |server, calls, number| {
         let call = calls.get(number);
         prints(server, &["replay", &hex::encode(call.trace_id)], &call.tool)
@@ -62,12 +73,6 @@ const TASKS: [(&str, Query); 7] = [
         let day = [("since", "2026-03-01"), ("until", "2026-03-01")];
         Ok(server.get::<Overview>("/api/overview", &day)?.total.calls > 0)
     }),
-    ("the overview of everything", |server, calls, _| {
-        Ok(server.get::<Overview>("/api/overview", &[])?.total.calls == calls.count() as u64)
-    }),
-    ("the audit page, with no filter", |server, calls, _| {
-        Ok(server.get::<AuditPage>("/api/audit", &[])?.total == calls.count() as u64)
-    }),
 ];
 
 pub(crate) fn run(options: &Options) -> anyhow::Result<()> {
@@ -79,6 +84,17 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<()> {
     let store = format!("At {} events", calls.count());
     alone(&format!("{store}: filling it, the generator on the same cores"), Unit::PerSecond, &[per_second])?;
     server.process.wait_until_idle()?;
+    let overview = Instant::now();
+    ensure!(
+        server.get::<Overview>("/api/overview", &[])?.total.calls == calls.count() as u64,
+        "a wrong overview"
+    );
+    alone(
+        &format!("{store}: the first overview of everything"),
+        Unit::Millis,
+        &[overview.elapsed().as_secs_f64() * 1e3],
+    )?;
+    ensure!(server.get::<AuditPage>("/api/audit", &[])?.total == calls.count() as u64, "a wrong audit total");
     ask_all(options, &server, &calls, &store)?;
     for (name, query) in TASKS {
         let millis = times(
