@@ -3,12 +3,12 @@
 use serde_json::{Value, json};
 
 use super::{refund, with};
-use crate::support::Server;
+use crate::support::{Run, Server};
 
 #[test]
 fn an_empty_answer_names_its_cause_and_a_query_that_finds_records() {
     let server = Server::start();
-    assert_eq!(server.get("/api/audit")["hints"][0]["message"], "The log holds no actions at all.");
+    assert_eq!(server.get("/api/audit")["hints"][0]["message"], "There are no actions at all.");
     let turn = json!({"trace_id": "tr_m", "kind": "model", "tool": "gpt", "agent_id": "planner"});
     server.ingest(&[
         refund("7731", "u_204", 120),
@@ -51,4 +51,15 @@ fn an_empty_answer_names_its_cause_and_a_query_that_finds_records() {
         assert!(run.stderr.contains("Try it with --tool order.refund"), "{run:?}");
     }
     assert!(server.reach(&["audit", "report", "--tool", "refund"]).exits(0).stdout.contains("Did you mean"));
+}
+
+#[test]
+fn a_pinned_key_is_told_of_no_record_beyond_its_pins() {
+    let server = Server::start();
+    server.ingest(&[refund("a", "ann", 1), with(refund("b", "bernard", 1), json!({"tool": "payroll.read"}))]);
+    let key = server.add_key(&["hers", "--can", "audit", "--user", "ann"]);
+    for filter in [["--user", "BERNARD"], ["--user", "bern"], ["--tool", "payroll"]] {
+        let run = Run::of(server.command(&key).args(["audit", "query"]).args(filter)).exits(0);
+        assert!(run.stderr.contains("This key is pinned") && !run.stderr.contains("Did you mean"), "{run:?}");
+    }
 }

@@ -42,6 +42,10 @@ pub(super) async fn why_empty(collector: &Arc<Collector>, filter: &AuditFilter) 
         };
         search.add(message.into(), Change::new());
     }
+    if !filter.pinned_to.is_empty() {
+        let message = "This key is pinned to some users, agents or scenes, and sees no other records.";
+        search.add(message.into(), Change::new());
+    }
     search.hints
 }
 
@@ -68,7 +72,7 @@ impl Search<'_> {
         }
         if self.hints.is_empty() && self.count(&without_all()).await? == 0 {
             let what = self.filter.kind.as_ref().map_or("actions", |_| "events of this kind");
-            self.add(format!("The log holds no {what} at all."), Change::new());
+            self.add(format!("There are no {what} at all."), Change::new());
         }
         Ok(())
     }
@@ -194,7 +198,7 @@ impl Search<'_> {
         self.given.get(name)?.as_str().map(String::from)
     }
 
-    /// Every query here is the asker's own filter with a change, and never a new one.
+    /// Every query here is the asker's own filter with a change, so that it keeps their key's pins.
     fn changed(&self, change: &Change) -> AuditFilter {
         let mut filter = self.filter.clone();
         for (name, value) in change.clone() {

@@ -212,6 +212,16 @@ def the_newest_check_is_shown(page):
     eventually(lambda: KEY not in page.driver.current_url)
 
 
+def a_pinned_key_sees_its_part(page):
+    page.press("Sign out")
+    page.type(os.environ["PINNED_KEY"], Keys.ENTER)
+    page.shows("#count", "2 of 2 records")
+    page.shows("#verdict", "only part of the log")
+    assert not page.all("#findings li")
+    page.find(f"{ROWS} button").click()
+    page.shows("#record-fields", "Nearest miss", "{amount_lte: 500}")
+
+
 def main():
     records.send()
     page = Browser(sys.argv[1], Path(sys.argv[2]))
@@ -229,6 +239,7 @@ def main():
             a_manifest_goes_with_its_export,
             the_report_prints_whole,
             the_newest_check_is_shown,
+            a_pinned_key_sees_its_part,
         ]:
             part(page)
             assert not page.script_errors, page.script_errors

@@ -23,8 +23,12 @@ export function damageTo({ receipt: { log, leaf } }) {
   return latest.finished?.result.findings.find(namesIt);
 }
 
+// The server refuses a pinned key.
+const isForbidden = () => failedAttempt?.status === 403;
+
 // A failed check is shown until one passes. One that passed is not shown as current after a later attempt failed.
 function verdict() {
+  if (isForbidden()) return ["quiet", "This key sees only part of the log, so it cannot verify it.", ""];
   const { finished } = latest;
   const unfinished = failedAttempt ?? latest.unfinished;
   const since = unfinished ? `The attempt of ${showDate(unfinished.at)} reached no result: ${unfinished.error}` : "";
@@ -42,6 +46,7 @@ function show() {
   const [className, textContent, meaning] = verdict();
   Object.assign(byId("verdict"), { className, textContent });
   say(byId("meaning"), meaning);
+  byId("verify").hidden = isForbidden();
   const { findings = [], unlisted = 0 } = latest.finished?.result ?? {};
   const more = unlisted > 0 ? [`${counted(unlisted, "more finding")}, whose rows are not marked below`] : [];
   byId("findings").replaceChildren(...[...findings.map(({ message }) => message), ...more].map((line) => element("li", "", line)));
@@ -50,7 +55,7 @@ function show() {
 }
 
 function noteFailure(error) {
-  if (error.name !== "AbortError") failedAttempt = { at: Date.now(), error: error.message };
+  if (error.name !== "AbortError") failedAttempt = { at: Date.now(), error: error.message, status: error.status };
 }
 
 export async function refreshVerification() {
