@@ -1,12 +1,13 @@
 //! `reach policy diff` and `reach policy review`: the rules against calls that were really made.
 
 use std::fs::File;
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use anyhow::Context;
 use futures_util::TryStreamExt;
 use reach_analysis::read::{self, ReadError};
-use reach_policy::{GrantedTools, Impact, ShiftGroup, Usage};
+use reach_policy::{GrantedTools, ImpactTally, ShiftGroup, Usage};
 use reach_schemas::audit::AuditFilter;
 use reach_schemas::text::visible;
 use reach_schemas::time::{Edge, parse_bound};
@@ -55,8 +56,27 @@ impl Recorded {
         AuditFilter { since, until, agent, ..AuditFilter::default() }
     }
 
-    async fn visit_stored(&self, mut visit: impl FnMut(&str, Step)) -> anyhow::Result<()> {
-        let mut records = std::pin::pin!(client()?.audit_records(&self.filter()).await?);
+    fn period(&self) -> anyhow::Result<RangeInclusive<Timestamp>> {
+        let bound = |text: &Option<String>, edge| {
+            text.as_ref()
+                .map(|text| parse_bound(text, edge, Timestamp::now(), &jiff::tz::TimeZone::UTC))
+                .transpose()
+        };
+        let (since, until) = (bound(&self.since, Edge::Since)?, bound(&self.until, Edge::Until)?);
+        Ok(since.unwrap_or(Timestamp::MIN)..=until.unwrap_or(Timestamp::MAX))
+    }
+
+    /// Tells the steps that the flags ask about.
+    fn selector(&self) -> anyhow::Result<impl Fn(&Step) -> bool> {
+        let period = self.period()?;
+        Ok(move |step: &Step| {
+            step.time.is_none_or(|time| period.contains(&time))
+                && (self.agent.is_none() || self.agent == step.agent_id)
+        })
+    }
+
+    async fn visit_stored(filter: &AuditFilter, mut visit: impl FnMut(&str, Step)) -> anyhow::Result<()> {
+        let mut records = std::pin::pin!(client()?.audit_records(filter).await?);
         while let Some(record) = records.try_next().await? {
             let chain = reach_analysis::chain(vec![record]);
             chain.steps.into_iter().for_each(|step| visit(&chain.trace_id, step));
@@ -64,18 +84,8 @@ impl Recorded {
         Ok(())
     }
 
+    /// Visits every step, whatever the flags select.
     fn visit_files(&self, mut visit: impl FnMut(&str, Step)) -> anyhow::Result<()> {
-        let bound = |text: &Option<String>, edge| {
-            text.as_ref()
-                .map(|text| parse_bound(text, edge, Timestamp::now(), &jiff::tz::TimeZone::UTC))
-                .transpose()
-        };
-        let (since, until) = (bound(&self.since, Edge::Since)?, bound(&self.until, Edge::Until)?);
-        let period = since.unwrap_or(Timestamp::MIN)..=until.unwrap_or(Timestamp::MAX);
-        let is_wanted = |step: &Step| {
-            step.time.is_none_or(|time| period.contains(&time))
-                && (self.agent.is_none() || self.agent == step.agent_id)
-        };
         let mut events = ByTrace::default();
         for path in &self.files {
             let cannot_read = || format!("cannot read {}", path.display());
@@ -92,25 +102,46 @@ impl Recorded {
         }
         events.finish(&mut |events| {
             for chain in reach_analysis::chains(events) {
-                chain.steps.into_iter().filter(is_wanted).for_each(|step| visit(&chain.trace_id, step));
+                chain.steps.into_iter().for_each(|step| visit(&chain.trace_id, step));
             }
         })
     }
 }
 
 pub(super) async fn diff(Diff { recorded, role, scene }: Diff) -> anyhow::Result<Exit> {
-    let (rules, mut impact) = (recorded.common.rules()?, Impact::default());
+    let (rules, is_selected) = (recorded.common.rules()?, recorded.selector()?);
+    let longest_window = rules.policies.limits().filter_map(|limits| Some(limits.window?.0)).max();
+    let is_from_server = recorded.files.is_empty();
+    let has_background = !is_from_server || longest_window.is_some();
+    let mut tally = ImpactTally::new(&rules, is_from_server);
     let add = |trace_id: &str, mut step: Step| {
         if step.decision.policy_set.is_none() {
             (step.role, step.scene) =
                 (step.role.or_else(|| role.clone()), step.scene.or_else(|| scene.clone()));
         }
-        impact.add(&rules, trace_id, &step);
+        if has_background && !is_selected(&step) {
+            tally.add_background(&step)
+        } else {
+            tally.add(trace_id, &step)
+        }
     };
-    if recorded.files.is_empty() {
-        recorded.visit_stored(add).await?
+    if is_from_server {
+        let mut filter = recorded.filter();
+        // Earlier calls, and other agents', draw on the same counts and sums.
+        if let Some(window) = longest_window {
+            let earliest = recorded.period()?.start().checked_sub(window + window / 100).ok();
+            (filter.since, filter.agent) =
+                (earliest.filter(|time| *time > Timestamp::UNIX_EPOCH).map(|time| time.to_string()), None);
+        }
+        Recorded::visit_stored(&filter, add).await?
     } else {
         recorded.visit_files(add)?
+    }
+    let impact = tally.finish();
+    if rules.policies.limits().any(|limits| limits.rate_per_minute.or(limits.concurrency).is_some()) {
+        note!(
+            "`rate_per_minute` and `concurrency` are not replayed: they only make a caller wait and try again."
+        );
     }
     if recorded.common.json {
         output::json(&impact)?;
@@ -141,8 +172,10 @@ pub(super) async fn review(recorded: Recorded) -> anyhow::Result<Exit> {
     let (rules, mut usage) = (recorded.common.rules()?, Usage::default());
     let is_known = !recorded.files.is_empty() || has_server();
     if !recorded.files.is_empty() {
+        let is_selected = recorded.selector()?;
         recorded.visit_files(|_, step| {
-            let winner = step.decision.policy.filter(|_| step.kind == StepKind::Tool);
+            let winner =
+                step.decision.policy.as_ref().filter(|_| step.kind == StepKind::Tool && is_selected(&step));
             winner.iter().for_each(|policy| usage.add(policy, &step.tool, 1));
         })?;
     } else if is_known {
@@ -184,7 +217,7 @@ async fn count_stored(recorded: &Recorded, usage: &mut Usage) -> anyhow::Result<
     if counts.total_groups > counts.groups.len() as u64 {
         let add =
             |_: &str, step: Step| step.decision.policy.iter().for_each(|name| usage.add(name, &step.tool, 1));
-        return recorded.visit_stored(add).await;
+        return Recorded::visit_stored(&recorded.filter(), add).await;
     }
     for group in counts.groups {
         if let [policy, tool] = group.values.as_slice() {

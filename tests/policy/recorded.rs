@@ -48,6 +48,14 @@ fn the_gateways_own_calls_are_decided_again_and_reviewed() {
     });
     assert_eq!((&same["changed"], &same["cannot_tell"]), (&json!(0), &json!(0)));
 
+    edit(&server.sandbox, "policies.yaml", "{amount: 2000}", "{amount: 700}");
+    assert_eq!(changes(&diff()), ["1 allow to deny"]);
+    let records = server.get("/api/audit?tool=order.refund&where=args.amount=400")["records"].clone();
+    let since = records[0]["time"].as_str().unwrap();
+    let latest = server.reach(&["policy", "diff", "--json", "--since", since]).exits(0).json();
+    assert_eq!((&latest["calls"], &latest["changed"]), (&json!(2), &json!(1)), "earlier calls count");
+    edit(&server.sandbox, "policies.yaml", "{amount: 700}", "{amount: 2000}");
+
     edit(&server.sandbox, "policies.yaml", "amount_lte: 500", "amount_lte: 100");
     assert_eq!(changes(&diff()), ["2 allow to deny"]);
 

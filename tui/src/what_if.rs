@@ -25,14 +25,12 @@ impl Change {
     }
 }
 
-/// The steps that would go otherwise under `rules`. An unchecked call ran, so allowing it is no change.
+/// The steps that would go otherwise under `rules`.
 pub fn changes(chain: &Chain, rules: &Rules) -> BTreeMap<usize, Change> {
-    let changed = chain.steps.iter().filter_map(|step| {
-        match rules.redecide_unless(step, Some(step.decision.effect.max(Effect::Allow)))? {
-            Redecision::Decided(now) => Some((step.index, Change::Decision(now))),
-            Redecision::CannotTell(why) => Some((step.index, Change::CannotTell(why))),
-            Redecision::NotACall => None,
-        }
+    let changed = rules.redecide_trace(&chain.steps).into_iter().filter_map(|(index, now)| match now {
+        Redecision::Decided(now) => Some((index, Change::Decision(now))),
+        Redecision::CannotTell(why) => Some((index, Change::CannotTell(why))),
+        Redecision::NotACall => None,
     });
     changed.collect()
 }

@@ -18,6 +18,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod budgets;
 mod call;
 mod cases;
 mod config;
@@ -33,10 +34,11 @@ mod review;
 mod rules;
 mod tools;
 
+pub use budgets::recorded_effect;
 pub use call::{Call, Caller};
 pub use cases::{CaseResult, add_test_case};
 pub use config::{ConfigError, Place, Source};
-pub use impact::{Impact, Shift, ShiftGroup};
+pub use impact::{Impact, ImpactTally, Shift, ShiftGroup};
 pub use import::{Import, ImportOptions, Skipped};
 pub use lint::{Finding, FindingKind};
 pub use names::{fold_name, is_within, same_name, suggest};

@@ -2,6 +2,7 @@
 //!
 //! An answer is given only when it cannot turn on a value that was redacted, cut, erased or never recorded.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use reach_schemas::decision::DecisionInput;
@@ -9,6 +10,7 @@ use reach_schemas::event::ChangeKind;
 use reach_schemas::{Code, Decision, Effect, Object, Step, StepKind, redact, text};
 use serde_json::Value;
 
+use crate::budgets::{Budgets, Verdict, recorded_effect};
 use crate::call::{Input, value_at};
 use crate::policies::condition::{Condition, Kind};
 use crate::policies::policy::Policy;
@@ -34,13 +36,65 @@ pub(crate) enum Again<T> {
 }
 
 impl Rules {
-    /// Decides a recorded step again. No tool is called: facts and paths are those recorded.
+    /// Decides a recorded step again, by itself: counts and sums are left out. No tool is called: facts and paths
+    /// are those recorded.
     pub fn redecide(&self, step: &Step) -> Redecision {
         self.redecide_unless(step, None).unwrap_or(Redecision::NotACall)
     }
 
-    /// The same, or `None` if the effect would be `expected`, which saves putting it into words.
-    pub fn redecide_unless(&self, step: &Step, expected: Option<Effect>) -> Option<Redecision> {
+    /// Decides one of a trace's steps again, with the counts and sums that the others would have left it.
+    pub fn redecide_among(&self, step: &Step, steps: &[Step]) -> Redecision {
+        self.stopped_by_budgets(steps).remove(&step.index).unwrap_or_else(|| self.redecide(step))
+    }
+
+    /// Decides a trace's steps again, counts and sums included, and gives by index those that would or might go
+    /// otherwise. An unchecked call ran, so allowing it is no change.
+    pub fn redecide_trace(&self, steps: &[Step]) -> BTreeMap<usize, Redecision> {
+        let mut stopped = self.stopped_by_budgets(steps);
+        let changed = steps.iter().filter_map(|step| {
+            let before = recorded_effect(step).max(Effect::Allow);
+            match stopped.remove(&step.index).or_else(|| self.redecide_unless(step, Some(before)))? {
+                Redecision::Decided(now) if now.effect == before => None,
+                Redecision::NotACall => None,
+                change => Some((step.index, change)),
+            }
+        });
+        changed.collect()
+    }
+
+    /// By index, the steps that a count or a sum would or might refuse.
+    fn stopped_by_budgets(&self, steps: &[Step]) -> BTreeMap<usize, Redecision> {
+        if self.policies.limits().all(|limits| limits.window.is_none()) {
+            return BTreeMap::new();
+        }
+        // Other traces draw on the same budgets.
+        let mut budgets = Budgets::new(true);
+        for step in steps {
+            if let Again::Ruled(Some(claim)) = self.rule_again(step, |ruling| budgets.claim_of(step, ruling))
+            {
+                budgets.push(claim, Some(step.index));
+            }
+        }
+        let stopped = budgets.judge().filter_map(|(index, verdict)| match verdict {
+            Verdict::Fits => None,
+            Verdict::CannotTell(why) => Some((index, Redecision::CannotTell(why))),
+            Verdict::Refused { policy, why } => {
+                let reason = Some(format!("`{policy}` permits it, but it is {why}"));
+                Some((
+                    index,
+                    Redecision::Decided(Box::new(Decision {
+                        effect: Effect::Deny,
+                        reason,
+                        ..Decision::default()
+                    })),
+                ))
+            }
+        });
+        stopped.collect()
+    }
+
+    /// `None` if the effect would be `expected`, which saves putting it into words.
+    fn redecide_unless(&self, step: &Step, expected: Option<Effect>) -> Option<Redecision> {
         let is_news = |effect| Some(effect) != expected;
         let decision =
             match self.rule_again(step, |ruling| is_news(ruling.effect()).then(|| ruling.decision())) {
@@ -208,7 +262,7 @@ impl Record<'_> {
 }
 
 /// Whether the value at a path, a part of it, or a value around it was replaced by a marker.
-fn is_lost(object: &Object, path: &[String]) -> bool {
+pub(crate) fn is_lost(object: &Object, path: &[String]) -> bool {
     fn holds_marker(value: &Value) -> bool {
         match value {
             Value::String(text) => is_marked(text),

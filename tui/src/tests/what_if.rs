@@ -35,3 +35,15 @@ async fn a_test_case_expects_what_the_local_policies_decide() {
     let cases = std::fs::read_to_string(folder.path().join("policy-tests.yaml")).unwrap();
     assert!(cases.contains("order.refund") && cases.contains("900") && cases.contains("allow"), "{cases}");
 }
+
+#[tokio::test]
+async fn a_lowered_sum_is_a_change() {
+    let policies = "policies:
+  - {name: read_orders, effect: allow, tool: order.get, conditions: {role: support}}
+  - {name: small_refunds, effect: allow, tool: order.refund, conditions: {role: support},
+     resource_limits: {max_sum: {amount: 5}, window: 1d}}";
+    let rules = Message::Rules(Ok(Arc::new(reach_policy::Rules::from_yaml(shop::TOOLS, policies).unwrap())));
+    let mut driver = Driver::shop(Some("tr_clean")).await;
+    driver.send(rules).await.sees("change 1 step").press("i").await.is_on("⇒ deny order.refund");
+    driver.sees("max_sum.amount");
+}

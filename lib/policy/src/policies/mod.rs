@@ -123,6 +123,11 @@ impl PolicySet {
         self.policies.len()
     }
 
+    /// The `resource_limits` of every policy.
+    pub fn limits(&self) -> impl Iterator<Item = &ResourceLimits> {
+        self.policies.iter().map(|policy| &policy.spec.resource_limits)
+    }
+
     /// Whether it has none.
     pub fn is_empty(&self) -> bool {
         self.policies.is_empty()

@@ -55,6 +55,15 @@ impl<'a> Ruling<'a> {
         self.winner.map(|winner| self.set.get(winner.id))
     }
 
+    pub(crate) fn call(&self) -> &Call<'a> {
+        &self.call
+    }
+
+    /// The hash of the policies that decided.
+    pub(crate) fn policy_set(&self) -> &'a str {
+        self.set.hash()
+    }
+
     /// What was decided.
     pub fn effect(&self) -> Effect {
         self.effect

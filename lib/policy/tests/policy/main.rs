@@ -2,6 +2,7 @@
 #![expect(clippy::unwrap_used, reason = "the helpers of tests")]
 
 mod arguments;
+mod budgets;
 mod crowds;
 mod deciding;
 mod importing;

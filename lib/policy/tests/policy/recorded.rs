@@ -1,4 +1,4 @@
-use reach_policy::{Impact, Redecision, Rules, Source, add_test_case};
+use reach_policy::{ImpactTally, Redecision, Rules, Source, add_test_case};
 use reach_schemas::Effect::{Allow, Deny};
 use reach_schemas::{Effect, Step, Timestamp};
 use serde_json::{Value, json};
@@ -71,11 +71,13 @@ fn an_old_scope_is_undone_first() {
 
 #[test]
 fn changes_are_grouped() {
-    let (rules, mut impact) = (rules(OWN_AND_SMALL), Impact::default());
+    let rules = rules(OWN_AND_SMALL);
+    let mut tally = ImpactTally::new(&rules, true);
     for (trace, amount) in [("a", json!(5)), ("b", json!(200)), ("c", json!(300)), ("d", json!("[REDACTED]"))]
     {
-        impact.add(&rules, trace, &step(json!({"args": {"amount": amount}})));
+        tally.add(trace, &step(json!({"args": {"amount": amount}})));
     }
+    let impact = tally.finish();
     assert_eq!((impact.calls, impact.changed, impact.cannot_tell), (4, 2, 1));
     let denied = json!({
         "tool": "order.refund", "before": "allow", "after": "deny", "policy": null, "calls": 2, "traces": ["b", "c"],

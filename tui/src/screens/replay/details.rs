@@ -69,7 +69,7 @@ pub(super) fn write_why(document: &mut Document<'_>, tree: &Tree, step: &Step, r
         return document.line(Line::styled("Policies decide tool calls, and this step is not one.", FAINT));
     }
     if let Some(rules) = rules.filter(|_| !step.deferred) {
-        write_what_if(document, step, rules);
+        write_what_if(document, step, &tree.chain.steps, rules);
     }
     document.lines(describe::decision::of_step(step, describe::step::policies(&tree.chain, step)));
     document.lines(step.handling.iter().flat_map(describe::decision::guards));
@@ -82,14 +82,14 @@ pub(super) fn write_why(document: &mut Document<'_>, tree: &Tree, step: &Step, r
     }
 }
 
-fn write_what_if(document: &mut Document<'_>, step: &Step, rules: &Rules) {
+fn write_what_if(document: &mut Document<'_>, step: &Step, steps: &[Step], rules: &Rules) {
     let title = Span::styled("What if ⇒ ", theme::ACCENT.bold());
-    match rules.redecide(step) {
+    match rules.redecide_among(step, steps) {
         Redecision::CannotTell(why) => {
             document.line(vec![title, Span::styled(format!("Cannot tell: {why}"), WARN)])
         }
         Redecision::Decided(now)
-            if (now.effect, &now.policy) == (step.decision.effect, &step.decision.policy) =>
+            if (now.effect, &now.policy) == (reach_policy::recorded_effect(step), &step.decision.policy) =>
         {
             return;
         }
