@@ -96,6 +96,9 @@ async fn examine(flags: &Serve) -> Vec<Check> {
     let data_dir = settings.data_dir.clone().map_or_else(local::default_data_dir, Ok);
     let is_served = data_dir.as_ref().is_ok_and(|folder| serve::is_served(folder));
     checks.push(Check::new("ports", ports(&settings, is_served).await));
+    if let Some(folder) = data_dir.as_ref().ok().filter(|folder| folder.is_dir()) {
+        checks.push(Check::new("removals", removals(folder, is_served)));
+    }
     checks.push(Check::new("disk", data_dir.and_then(|folder| disk(&folder))));
     checks
 }
@@ -183,6 +186,18 @@ async fn ports(settings: &Settings, is_served: bool) -> Verdict {
     let (http, grpc) = serve::bind_ports(settings).await?;
     let grpc = grpc.map_or("off".into(), |grpc| format!("free at {}", grpc.url()));
     Ok((Status::Ok, format!("HTTP is free at {}, and gRPC is {grpc}", http.url())))
+}
+
+fn removals(data_dir: &Path, is_served: bool) -> Verdict {
+    let status = reach_collector::unfinished_removals(data_dir).context("cannot read audit/erasures.json")?;
+    if status.unfinished == 0 {
+        return Ok((Status::Ok, "no erasure or expiry is unfinished".into()));
+    }
+    let next = if is_served { "the server keeps trying" } else { "start the server to go on" };
+    let unfinished = counted(status.unfinished, "erasure or expiry is", "erasures or expiries are");
+    let failures: String =
+        status.failures.iter().map(|cause| format!("\nThe last try failed: {cause}")).collect();
+    Ok((Status::Warning, format!("{unfinished} unfinished; {next}{failures}")))
 }
 
 fn disk(data_dir: &Path) -> Verdict {

@@ -1,20 +1,26 @@
 //! `reach audit erase`.
 
+use std::convert::Infallible;
 use std::io::{self, IsTerminal, Write};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
-use reach_client::ClientError;
-use reach_schemas::audit::{ErasureReceipt, ErasureRequest, Subject};
+use reach_client::{Client, ClientError};
+use reach_schemas::audit::{ErasureReceipt, ErasureRequest, RemovalProgress, RemovalStage, Subject};
 use reach_schemas::text::visible;
 
 use crate::shared::output::counted;
-use crate::shared::{self, Exit, output};
+use crate::shared::{self, Exit, output, progress};
+
+const POLL_EVERY: Duration = Duration::from_millis(300);
+/// Without a terminal, progress is a line at most this often, so a quick erasure prints none.
+const LINE_EVERY: Duration = Duration::from_secs(5);
 
 /// Whose data is meant. The command that takes these flags says whether one is required.
 #[derive(clap::Args)]
 #[group(skip)]
 pub(crate) struct SubjectFlags {
-    /// A user's events, and the events of their traces that name no user
+    /// A user's events, and the events of their traces that name no user; also their name as an approver
     #[arg(long, group = "subject")]
     user: Option<String>,
     /// Every event of one trace
@@ -55,7 +61,7 @@ pub(super) async fn run(arguments: Arguments) -> anyhow::Result<Exit> {
     let client = shared::client()?;
     let subject = whose.subject().context("give --user, --trace or --match")?;
     let request = ErasureRequest { subject, reason: reason.unwrap_or_default(), dry_run: !yes };
-    let Some(mut receipt) = unless_held(client.erase(&request).await)? else { return Ok(Exit::No) };
+    let Some(mut receipt) = unless_held(erase(&client, &request).await)? else { return Ok(Exit::No) };
     if !yes && !dry_run && receipt.blocked_by.is_empty() {
         note!("{}", describe(&receipt));
         ensure!(io::stdin().is_terminal(), "nothing was erased; add --yes to erase without being asked");
@@ -65,12 +71,50 @@ pub(super) async fn run(arguments: Arguments) -> anyhow::Result<Exit> {
             note!("Nothing was erased.");
             return Ok(Exit::No);
         }
-        let erased = unless_held(client.erase(&ErasureRequest { dry_run: false, ..request }).await)?;
+        let erased = unless_held(erase(&client, &ErasureRequest { dry_run: false, ..request }).await)?;
         let Some(erased) = erased else { return Ok(Exit::No) };
         receipt = erased;
     }
     if json { output::json(&receipt) } else { outln!("{}", describe(&receipt)) }?;
     Ok(receipt.blocked_by.is_empty().into())
+}
+
+async fn erase(client: &Client, request: &ErasureRequest) -> Result<ErasureReceipt, ClientError> {
+    if request.dry_run {
+        let _spinner = progress::spinner("Counting");
+        return client.erase(request).await;
+    }
+    tokio::select! {
+        receipt = client.erase(request) => receipt,
+        never = show_progress(client) => match never {},
+    }
+}
+
+async fn show_progress(client: &Client) -> Infallible {
+    let (spinner, mut last_line) = (progress::spinner("Counting"), Instant::now());
+    loop {
+        tokio::time::sleep(POLL_EVERY).await;
+        // If the server is gone, the erasure's own request says so.
+        let Some(progress) = client.removals().await.ok().and_then(|status| status.progress) else {
+            continue;
+        };
+        let message = describe_progress(progress);
+        if spinner.is_hidden() && last_line.elapsed() >= LINE_EVERY {
+            note!("{message}");
+            last_line = Instant::now();
+        }
+        spinner.set_message(message);
+    }
+}
+
+fn describe_progress(RemovalProgress { stage, done, total }: RemovalProgress) -> String {
+    match stage {
+        RemovalStage::Finding => "Step 1 of 5: finding the events".into(),
+        RemovalStage::Rows => format!("Step 2 of 5: {done} of {total} events erased"),
+        RemovalStage::Index => "Step 3 of 5: rewriting the search index".into(),
+        RemovalStage::Traces => format!("Step 4 of 5: {done} of {total} traces updated"),
+        RemovalStage::Files => "Step 5 of 5: deleting old files".into(),
+    }
 }
 
 /// A legal hold is a true "no", not a failure to run.
@@ -96,6 +140,17 @@ fn describe(receipt: &ErasureReceipt) -> String {
         Some(id) => format!("Erased {what}. The log records this as {id}."),
         None => format!("Would erase {what}."),
     }];
+    let approvals = [
+        (receipt.approvers, "The approver is erased too, so their name goes from {}."),
+        (
+            receipt.approvers_in_payloads,
+            "The approver's name goes with the payload of {} in stored format 1.",
+        ),
+        (receipt.approvers_kept, "Who approved stays in {}; the reason that they gave goes."),
+    ];
+    for (count, line) in approvals.into_iter().filter(|&(count, _)| count > 0) {
+        lines.push(line.replace("{}", &counted(count, "event", "events")));
+    }
     lines.extend(receipt.blocked_by.iter().map(|hold| {
         format!(
             "Blocked by the legal hold {} ({}); `reach audit hold release` ends it.",

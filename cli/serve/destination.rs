@@ -7,8 +7,9 @@ use anyhow::Context;
 use axum::extract::Request;
 use axum::middleware::map_request;
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
 use reach_client::Client;
-use reach_collector::Collector;
+use reach_collector::{Collector, LocalGateway};
 use reach_keys::{ApiError, Keys, Recorder};
 use reach_ledger::GATEWAY_SENDER;
 use reach_router::{Router, Sink, SinkError};
@@ -56,13 +57,18 @@ pub(super) fn key_recorder(collector: Option<Arc<Collector>>, gateway: Option<Ro
 }
 
 /// Lets the collector's erasures reach the gateway's state and spool.
-pub(super) fn eraser(gateway: Router) -> reach_collector::GatewayEraser {
-    Box::new(move |users, traces| {
-        let gateway = gateway.clone();
+pub(super) struct OwnGateway(pub(super) Router);
+
+impl LocalGateway for OwnGateway {
+    fn flush(&self) -> BoxFuture<'_, Result<(), String>> {
+        Box::pin(async { self.0.flush().await.map_err(|error| error.to_string()) })
+    }
+
+    fn erase(&self, users: Vec<String>, traces: Vec<String>) -> BoxFuture<'_, Result<(), String>> {
         Box::pin(
-            async move { gateway.erase(&users, &traces).await.map(drop).map_err(|error| error.to_string()) },
+            async move { self.0.erase(&users, &traces).await.map(drop).map_err(|error| error.to_string()) },
         )
-    })
+    }
 }
 
 /// Has a replay or an audit query see the calls that this server's gateway has just answered.

@@ -65,19 +65,15 @@ impl Server {
             let start = gateway::Start { config_dir, data_dir: &data_dir, sink, keys: &keys, url: &url };
             let Gateway { router, routes: gateway_routes } = gateway::start(start).await?;
             if let Some(collector) = &parts.collector {
-                collector.erase_in_gateway_with(destination::eraser(router.clone()));
+                collector.set_gateway(destination::OwnGateway(router.clone()));
                 routes = destination::delivered_before_reads(routes, router.clone(), keys.clone());
             }
             routes = routes.merge(gateway_routes);
             parts.gateway = Some(router);
         }
         if let Some(collector) = &parts.collector {
-            routes = routes.merge(backup::routes(
-                &keys,
-                collector.clone(),
-                parts.gateway.clone(),
-                data_dir.clone(),
-            ));
+            let backup = backup::routes(&keys, collector.clone(), parts.gateway.clone(), data_dir.clone());
+            routes = routes.merge(collector.needing_store(backup));
         }
         let recorder = destination::key_recorder(parts.collector.clone(), parts.gateway.clone());
         let routes = routes.merge(reach_keys::routes(&keys, recorder)).merge(health::routes(parts.clone()));

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use axum::middleware::from_fn_with_state;
+use axum::extract::{Request, State};
+use axum::middleware::{Next, from_fn_with_state};
 use parking_lot::Mutex;
-use reach_keys::Keys;
+use reach_keys::{ApiError, Keys};
 use reach_schemas::Redactor;
 use reach_schemas::openapi::OpenApi;
 use tokio::sync::Semaphore;
@@ -22,7 +23,7 @@ use crate::engine::Engine;
 use crate::http::BodyBudget;
 use crate::log::Log;
 use crate::peers::{Peers, refuse_own_questions};
-use crate::store::{Inserter, Store, StoreError};
+use crate::store::{Health, Inserter, Store, StoreError};
 use crate::{Metrics, Settings, StartError, backup, ingest, otlp, search, status, traces};
 
 /// How long a stopping collector goes on storing. What is left waits in the journal for the next start.
@@ -115,6 +116,14 @@ impl Collector {
             store,
         });
         collector.metrics.watch(&collector.log, collector.traces.summarised());
+        collector.metrics.watch_store(
+            &collector.log,
+            collector.store.health(),
+            collector.audit.backlog.clone(),
+        );
+        collector
+            .tasks
+            .spawn(collector.stop.clone().run_until_cancelled_owned(collector.store.clone().watch()));
         collector.tasks.spawn(inserter.run(collector.stop.clone()));
         collector.tasks.spawn(collector.log.clone().keep(collector.stop.clone()));
         search::start(&collector).await;
@@ -127,12 +136,12 @@ impl Collector {
     pub fn routes(self: &Arc<Self>) -> Router {
         let routes = [
             // One line an area.
-            audit::routes(&self.keys),
+            self.needing_store(audit::routes(&self.keys)),
             ingest::routes(&self.keys),
             otlp::http_routes(),
-            search::routes(&self.keys),
+            self.needing_store(search::routes(&self.keys)),
             status::routes(&self.keys),
-            traces::routes(&self.keys),
+            self.needing_store(traces::routes(&self.keys)),
         ];
         let not_from_self = from_fn_with_state(Arc::from(self.log.id()), refuse_own_questions);
         routes
@@ -140,6 +149,14 @@ impl Collector {
             .fold(Router::new(), Router::merge)
             .route_layer(not_from_self)
             .with_state(self.clone())
+    }
+
+    /// Has these routes answer 503, and not hang, when ClickHouse stops answering.
+    pub fn needing_store<S: Clone + Send + Sync + 'static>(&self, routes: Router<S>) -> Router<S> {
+        let unless_silent = async |State(store): State<Arc<Store>>, request: Request, next: Next| {
+            store.unless_silent(next.run(request)).await.map_err(ApiError::from)
+        };
+        routes.route_layer(from_fn_with_state(self.store.clone(), unless_silent))
     }
 
     /// OTLP over gRPC.
@@ -155,7 +172,7 @@ impl Collector {
     /// Stores what was accepted, if ClickHouse is there, and then stops everything.
     pub async fn shutdown(self: &Arc<Self>) {
         self.close_streams();
-        if self.log.store_trouble().is_none() {
+        if self.log.store_trouble().is_none() && *self.store.health().borrow() != Health::Silent {
             let _ = timeout(DRAIN_PATIENCE, audit::store_checkpoint(self)).await;
         }
         self.stop.cancel();

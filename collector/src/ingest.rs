@@ -124,9 +124,7 @@ impl Collector {
         let offered = entries.len() as u64;
         // This runs under the log's lock, so an event either meets a new tombstone or precedes its erasure.
         let accepted = self.log.append(entries.into_iter().map(|mut entry| {
-            if self.audit.tombstones.covers(entry.draft.record()) {
-                entry.draft.withhold();
-            }
+            self.audit.tombstones.withhold_erased(&mut entry.draft);
             entry
         }));
         reply.accepted += accepted;

@@ -41,7 +41,7 @@ mod status;
 mod store;
 mod traces;
 
-pub use audit::{CheckpointSettings, GatewayEraser, Period, RetentionSettings};
+pub use audit::{CheckpointSettings, LocalGateway, Period, RetentionSettings, unfinished_removals};
 pub use backup::restore;
 pub use collector::{Collector, Start, describe};
 pub use error::StartError;

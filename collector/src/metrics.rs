@@ -15,7 +15,9 @@ use reach_keys::ApiError;
 use reach_schemas::api::IngestReply;
 use tokio::sync::watch;
 
+use crate::audit::Backlog;
 use crate::log::Log;
+use crate::store::Health;
 
 type ByLabel = Family<[(&'static str, &'static str); 1], Counter>;
 
@@ -80,6 +82,42 @@ impl Metrics {
         self.count_ingest(&IngestReply::default());
         self.registry.lock().register_collector(Box::new(LogGauges(Arc::downgrade(log), summarised)));
     }
+
+    pub(crate) fn watch_store(&self, log: &Arc<Log>, health: watch::Receiver<Health>, backlog: Arc<Backlog>) {
+        self.registry.lock().register_collector(Box::new(StoreGauges {
+            log: Arc::downgrade(log),
+            health,
+            backlog,
+        }));
+    }
+}
+
+#[derive(Debug)]
+struct StoreGauges {
+    log: Weak<Log>,
+    health: watch::Receiver<Health>,
+    backlog: Arc<Backlog>,
+}
+
+impl Probe for StoreGauges {
+    fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
+        let Some(log) = self.log.upgrade() else { return Ok(()) };
+        let is_up = *self.health.borrow() == Health::Up && log.store_trouble().is_none();
+        let removals = self.backlog.status();
+        let gauges = [
+            ("clickhouse_up", "1 unless the last ping or the last insert failed.", is_up.into()),
+            (
+                "removals_unfinished",
+                "Erasures and expiries that have begun and not finished.",
+                removals.unfinished,
+            ),
+            ("removals_failing", "Those of them whose last try failed.", removals.failures.len() as u64),
+        ];
+        for (name, help, value) in gauges {
+            encoder.encode_descriptor(name, help, None, MetricType::Gauge)?.encode_gauge(&value)?;
+        }
+        Ok(())
+    }
 }
 
 /// Read at each scrape, so they cost nothing in between.
@@ -99,7 +137,6 @@ impl Probe for LogGauges {
         let gauges = [
             ("log_leaves", "Events in this collector's log.", accepted),
             ("journal_bytes", "The size of the journal on disk.", log.journal_bytes()),
-            ("clickhouse_up", "1 unless the last insert failed.", log.store_trouble().is_none().into()),
         ];
         for (name, help, value) in gauges {
             encoder.encode_descriptor(name, help, None, MetricType::Gauge)?.encode_gauge(&value)?;

@@ -66,7 +66,7 @@ impl Collector {
     /// Succeeds if events are being taken and stored, and queries can be answered.
     pub async fn check_ready(&self) -> Result<(), ApiError> {
         self.log.check_room()?;
-        self.store.ping().await?;
+        self.store.unless_silent(self.store.ping()).await??;
         self.log.store_trouble().map_or(Ok(()), |trouble| Err(ApiError::unavailable(trouble)))
     }
 }

@@ -222,6 +222,8 @@ named_enum! {
         Reordered = "reordered",
         /// A payload or an identity is gone, and no erasure or expiry accounts for it.
         Removed = "removed",
+        /// An erasure or expiry was recorded over an hour ago, and the data is still there.
+        Unfinished = "unfinished",
         /// An event that a router numbered never arrived.
         Gap = "gap",
         /// A log is shorter than a checkpoint says, or missing.
@@ -259,6 +261,9 @@ pub struct LogSummary {
     pub records: u64,
     /// Those of them whose payload was erased or has expired.
     pub without_payload: u64,
+    /// Those of them that still hold data whose erasure or expiry is recorded.
+    #[serde(default)]
+    pub awaiting_removal: u64,
 }
 
 /// The result of verifying the logs, or a bundle.
@@ -287,7 +292,11 @@ impl Verification {
             0 => String::new(),
             count => format!(" {count} of them have no payload, having been erased or expired."),
         };
-        format!("Verified: {} records are intact, as signed.{bare}", sum(|log| log.records))
+        let waiting = match sum(|log| log.awaiting_removal) {
+            0 => String::new(),
+            count => format!(" An erasure or expiry is unfinished: {count} still hold data that it names."),
+        };
+        format!("Verified: {} records are intact, as signed.{bare}{waiting}", sum(|log| log.records))
     }
 
     /// What the result proves, in one sentence, when the server checked itself.
@@ -353,11 +362,11 @@ pub struct Rebuilt {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Subject {
-    /// A user's events, and the events of their traces that name no user.
+    /// A user's events, and the events of their traces that name no user; also their name as an approver.
     User(String),
     /// Every event of one trace.
     Trace(String),
-    /// Every event whose payload, user or session holds this text, in any case.
+    /// Every event whose payload, user or session holds this text, in any case; also any approver's name that does.
     Match(String),
 }
 
@@ -393,6 +402,15 @@ pub struct ErasureReceipt {
     pub traces: u64,
     /// The recorded audit reads that named the subject, which it covers too.
     pub audit_reads: u64,
+    /// The events that lose their approver's name, because that person is erased.
+    #[serde(default)]
+    pub approvers: u64,
+    /// Those of `events` that still say who approved. The approver's reason goes with the payload.
+    #[serde(default)]
+    pub approvers_kept: u64,
+    /// Those of `events`, in stored format 1, whose approver's name is part of the payload and goes with it.
+    #[serde(default)]
+    pub approvers_in_payloads: u64,
     /// How many other events mention the subject. They stay.
     pub mentions: u64,
     /// Some of the traces of those.
@@ -401,6 +419,44 @@ pub struct ErasureReceipt {
     pub blocked_by: Vec<Hold>,
     /// Where copies may remain.
     pub out_of_reach: Vec<String>,
+}
+
+/// The reply of `GET /api/audit/removals`: the erasures and expiries that one collector has not finished.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RemovalStatus {
+    /// How many there are, running or failed.
+    pub unfinished: u64,
+    /// For each whose last try failed, why.
+    pub failures: Vec<String>,
+    /// What is being done now.
+    pub progress: Option<RemovalProgress>,
+}
+
+/// How far the running erasure or expiry is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct RemovalProgress {
+    /// What it is doing.
+    pub stage: RemovalStage,
+    /// How many rows or traces of this stage are done.
+    pub done: u64,
+    /// How many there are; 0 where they cannot be counted.
+    pub total: u64,
+}
+
+named_enum! {
+    /// The stages of an erasure or an expiry, in order.
+    pub enum RemovalStage {
+        /// Finding the rows, and erasing the gateway's copies.
+        Finding = "finding",
+        /// Rewriting rows in ClickHouse.
+        Rows = "rows",
+        /// Rewriting the search index.
+        Index = "index",
+        /// Working out again what is derived from each trace.
+        Traces = "traces",
+        /// Waiting for the replaced files to be deleted.
+        Files = "files",
+    }
 }
 
 /// The body of `POST /api/audit/holds`.

@@ -138,6 +138,106 @@ fn an_erasure_that_was_cut_short_is_finished_at_the_next_start() {
 }
 
 #[test]
+fn a_failing_erasure_shows_holds_up_no_other_and_is_finished_later() {
+    let mut server = Server::start();
+    server.ingest(&[refund("a", "ann", 1), refund("b", "bob", 1), refund("c", "cy", 1)]);
+    // ClickHouse works this column out again when it changes a user.
+    server.sql("ALTER TABLE events ADD COLUMN trap UInt8 MATERIALIZED throwIf(trace_id = 'tr_a' AND user_id = '', 'trap')");
+    let erase = |user| server.reach(&["audit", "erase", "--user", user, "--reason", "t-1", "--yes"]);
+    assert!(erase("ann").exits(2).stderr.contains("keeps trying"));
+    assert!(erase("bob").exits(0).stdout.contains("another erasure or expiry has failed"));
+    let left = "SELECT user_id, payload != '' FROM events WHERE tool = 'order.refund' ORDER BY trace_id";
+    assert_eq!(server.sql(left), "ann\t1\n\t0\ncy\t1\n");
+
+    let metrics = server.get("/metrics");
+    assert!(
+        ["unfinished", "failing"]
+            .iter()
+            .all(|name| metrics.as_str().unwrap().contains(&format!("reach_removals_{name} 1\n")))
+    );
+    assert!(server.reach(&["audit", "verify"]).exits(0).stdout.contains("is unfinished: 1 still hold"));
+    let doctor =
+        server.reach(&["doctor", "--data-dir", "data", "--listen", "127.0.0.1:0", "--grpc-listen", "off"]);
+    assert!(
+        doctor.stdout.contains("1 erasure or expiry is unfinished") && doctor.stdout.contains("trap"),
+        "{doctor:?}"
+    );
+
+    server.sandbox.write("reach.yaml", "retention: {payloads: 1s}\n");
+    server.restart();
+    eventually("payloads to expire", || (server.sql(left) == "ann\t0\n\t0\ncy\t0\n").then_some(()));
+
+    server.sql("ALTER TABLE events DROP COLUMN trap");
+    server.restart();
+    eventually("the erasure to finish", || {
+        (server.get("/api/audit/removals")["unfinished"] == 0).then_some(())
+    });
+    assert_eq!(server.sql(left), "\t0\n\t0\ncy\t0\n");
+    assert!(!server.reach(&["audit", "verify"]).exits(0).stdout.contains("unfinished"));
+}
+
+#[test]
+fn an_approvers_name_goes_only_with_that_person() {
+    const SAM: &str = "kqzsamxvj";
+    let server = Server::start();
+    let approved = |id: &str, user: &str, approver: &str| {
+        with(
+            refund(id, user, 1),
+            json!({"approval": {"state": "approved", "approver": approver, "reason": "fine"}}),
+        )
+    };
+    let events = [
+        approved("a", USER, SAM),
+        approved("b", USER, USER),
+        approved("c", "bob", SAM),
+        // Only the root of this trace names its user.
+        refund("d", "dee", 1),
+        with(approved("e", "dee", "dee"), json!({"trace_id": "tr_d", "user_id": null})),
+        with(approved("f", "dee", "Lee Wong"), json!({"trace_id": "tr_d"})),
+    ];
+    let router = server.add_key(&["router", "--can", "route"]);
+    let route = |events: &[Value]| {
+        assert_eq!(server.post("/v1/events", &router, &events.into()).expect(200)["accepted"], events.len());
+        server.settle();
+    };
+    route(&events);
+    let names =
+        || server.sql("SELECT DISTINCT event_id, approver FROM events WHERE approver != '' ORDER BY ALL");
+    let erase = |subject: [&str; 2]| {
+        server.reach(&[&["audit", "erase", "--reason", "t-1", "--yes", "--json"], &subject[..]].concat())
+    };
+    let counts = |subject| {
+        let receipt = erase(subject).exits(0).json();
+        json!([receipt["events"], receipt["approvers"], receipt["approvers_kept"]])
+    };
+    let preview = server.reach(&["audit", "erase", "--user", USER, "--dry-run"]).exits(0).stdout;
+    assert!(preview.contains("name goes from 1 event") && preview.contains("stays in 1 event"), "{preview}");
+
+    let hold = server.reach(&["audit", "hold", "add", "--user", SAM, "--reason", "case 17"]).exits(0).stdout;
+    assert_eq!(counts(["--user", USER]), json!([2, 1, 1]));
+    assert_eq!(counts(["--trace", "tr_d"]), json!([3, 1, 1]));
+    assert_eq!(names(), format!("a\t{SAM}\nc\t{SAM}\nf\tLee Wong\n"));
+    assert_eq!(counts(["--match", "lee w"]), json!([0, 1, 0]));
+    erase(["--match", "QZSAM"]).exits(1);
+    server.reach(&["audit", "hold", "release", hold.trim()]).exits(0);
+    let hold =
+        server.reach(&["audit", "hold", "add", "--user", "bob", "--reason", "case 18"]).exits(0).stdout;
+    erase(["--user", SAM]).exits(1);
+    server.reach(&["audit", "hold", "release", hold.trim()]).exits(0);
+    assert_eq!(counts(["--user", SAM]), json!([0, 2, 0]));
+    assert_eq!(ids(&server, &["--user", "bob", "--where", "args.amount=1"]), ["c"]);
+
+    let late =
+        events.map(|event| with(event.clone(), json!({"event_id": format!("late{}", event["event_id"])})));
+    route(&late);
+    assert_eq!(names(), "");
+    assert_eq!([places_holding(&server, SAM), places_holding(&server, USER)].concat(), [""; 0]);
+    assert_eq!(findings(&server, &[]), [""; 0]);
+    route(&[with(approved("g", "bob", SAM), json!({"time": "2200-01-01T00:00:00Z"}))]);
+    assert_eq!(names(), format!("g\t{SAM}\n"), "what they approve later is recorded");
+}
+
+#[test]
 fn erasure_reaches_the_gateway_and_frees_no_idempotency_key() {
     let sandbox = Sandbox::new();
     let tool = "{name: note, namespace: crm, command: [echo, '{text}'], risk: write, parameters: {text: {type: string}}}";
@@ -154,6 +254,10 @@ fn erasure_reaches_the_gateway_and_frees_no_idempotency_key() {
         server.get("/api/audit?status=success")["records"].get(0).cloned()
     });
     assert!(record["policy_text"].as_str().unwrap().contains("name: notes"), "{record}");
+
+    // Erasing in the gateway, even nobody, rewrites its database and empties the write-ahead log.
+    server.reach(&["audit", "erase", "--user", USER, "--dry-run"]).exits(0);
+    assert!(server.data_dir().join("router/state.db-wal").metadata().unwrap().len() > 0);
 
     assert_eq!(
         server
@@ -209,18 +313,25 @@ fn any_collector_verifies_and_erases_for_all() {
     assert_eq!(findings(&first, &["--public-key", "keys"]), [""; 0], "its last checkpoint stands in");
 }
 
+/// The leaves of either user take over 128 KiB to list, which is ClickHouse's limit for a field of a form.
 #[test]
-fn many_scattered_events_are_erased_at_once() {
-    let server = Server::start();
-    let event = |number: usize| refund(&format!("e{number}"), ["ann", "bob"][number % 2], 1);
-    server.ingest(&(0..11_000).map(event).collect::<Vec<_>>());
+fn many_scattered_events_are_found_erased_and_expired() {
+    let mut server = Server::start();
+    let event = |number: usize| {
+        let user = ["ann", "bob"][number / 10 % 2];
+        json!({"trace_id": format!("t{}", number / 10), "tool": "get", "user_id": user, "input_snapshot": user})
+    };
+    server.ingest(&(0..60_000).map(event).collect::<Vec<_>>());
+    assert_eq!(server.get("/api/audit?q=ann&limit=1")["total"], 30_000);
     server.reach(&["audit", "erase", "--user", "ann", "--reason", "t-1", "--yes"]).exits(0);
-    let counts = server.get("/api/audit/counts?group_by=user,args.amount")["groups"].clone();
-    assert_eq!([&counts[0]["values"], &counts[1]["values"]], [&json!(["", ""]), &json!(["bob", "1"])]);
-    assert_eq!(
-        server.reach(&["audit", "verify", "--json"]).exits(0).json()["logs"][0]["without_payload"],
-        5500
-    );
+    let by_user =
+        "SELECT user_id, payload = '', count() FROM events WHERE tool = 'get' GROUP BY ALL ORDER BY ALL";
+    assert_eq!(server.sql(by_user), "\t1\t30000\nbob\t0\t30000\n");
+
+    server.sandbox.write("reach.yaml", "retention: {payloads: 1s}\n");
+    server.restart();
+    eventually("payloads to expire", || server.sql(by_user).ends_with("bob\t1\t30000\n").then_some(()));
+    assert_eq!(findings(&server, &[]), [""; 0]);
 }
 
 #[test]

@@ -27,6 +27,7 @@ fn payloads_and_records_expire_apart_and_the_log_still_verifies() {
     eventually("records to expire", || {
         (server.get("/api/traces")["traces"].as_array()?.len() == 1).then_some(())
     });
+    eventually("the expiry to end", || (server.get("/api/audit/removals")["unfinished"] == 0).then_some(()));
     assert_eq!(ids(&server, &[]), ["e1"]);
     assert_eq!(findings(&server, &["--checkpoint", "before"]), [""; 0]);
     server.reach(&["audit", "prove", "tr_e1", "-o", "held.json"]).exits(0);
@@ -36,4 +37,19 @@ fn payloads_and_records_expire_apart_and_the_log_still_verifies() {
     server.sql("INSERT INTO expired_leaves SELECT log, leaf, hash FROM events WHERE event_id = 'e1'");
     server.sql("ALTER TABLE events DELETE WHERE event_id = 'e1' SETTINGS mutations_sync = 2");
     assert_eq!(findings(&server, &[]), ["deleted"]);
+}
+
+#[test]
+fn a_hold_on_an_approver_keeps_the_records_that_name_them() {
+    let mut server = Server::start();
+    let approval = json!({"approval": {"state": "approved", "approver": "sam"}});
+    let router = server.add_key(&["router", "--can", "route"]);
+    server
+        .post("/v1/events", &router, &json!([with(refund("a", "ann", 1), approval), refund("b", "ann", 1)]))
+        .expect(200);
+    server.reach(&["audit", "hold", "add", "--user", "sam", "--reason", "case 17"]).exits(0);
+    server.sandbox.write("reach.yaml", "retention: {records: 1s, payloads: 1s}\n");
+    server.restart();
+    let left = "SELECT event_id, approver, payload FROM events WHERE tool = 'order.refund'";
+    eventually("the rest to expire", || (server.sql(left) == "a\tsam\t\n").then_some(()));
 }

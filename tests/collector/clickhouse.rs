@@ -1,10 +1,10 @@
-//! A real ClickHouse that stands for a user's own server, and a proxy that loses its replies.
+//! A real ClickHouse that stands for a user's own server, and proxies that lose its replies or hold up its queries.
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::process::{Child, Stdio};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
 use std::thread;
 
 use reqwest::blocking::Client;
@@ -29,8 +29,19 @@ impl ClickHouse {
         only
     }
 
+    /// With the query log on, as it is on a server that was installed from packages.
+    pub(super) fn with_query_log() -> Self {
+        let [only] =
+            Self::configured("<query_log><database>system</database><table>query_log</table></query_log>");
+        only
+    }
+
     /// The shards of a cluster named `main`.
     pub(super) fn shards<const COUNT: usize>() -> [Self; COUNT] {
+        Self::configured("")
+    }
+
+    fn configured<const COUNT: usize>(more_config: &str) -> [Self; COUNT] {
         let native_ports = [(); COUNT].map(|()| free_port());
         let shards = native_ports.map(|port| {
             format!(
@@ -43,7 +54,7 @@ impl ClickHouse {
             let config = format!(
                 "<clickhouse><listen_host>127.0.0.1</listen_host><users_config>users.xml</users_config>
                  <http_port>{}</http_port><tcp_port>{native_port}</tcp_port>
-                 <remote_servers><main>{}</main></remote_servers></clickhouse>",
+                 <remote_servers><main>{}</main></remote_servers>{more_config}</clickhouse>",
                 node.port,
                 shards.concat()
             );
@@ -74,6 +85,10 @@ impl ClickHouse {
             process.kill().unwrap();
             process.wait().unwrap();
         }
+    }
+
+    pub(super) fn pid(&self) -> rustix::process::Pid {
+        rustix::process::Pid::from_child(self.process.as_ref().unwrap())
     }
 
     /// The value for `--clickhouse`.
@@ -111,29 +126,74 @@ pub(super) struct LossyProxy {
 
 impl LossyProxy {
     pub(super) fn before(server: &ClickHouse) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let proxy = Self { port: listener.local_addr().unwrap().port(), to_lose: Arc::default() };
-        let (target, to_lose) = (server.port, proxy.to_lose.clone());
-        thread::spawn(move || {
-            for client in listener.incoming().flatten() {
-                let Ok(server) = TcpStream::connect(("127.0.0.1", target)) else { return };
-                let is_insert = Arc::new(AtomicBool::new(false));
-                let (noted, to_lose) = (is_insert.clone(), to_lose.clone());
-                pump(client.try_clone().unwrap(), server.try_clone().unwrap(), move |request| {
-                    noted.fetch_or(
-                        String::from_utf8_lossy(request).contains("query_id=reach-insert-"),
-                        SeqCst,
-                    );
-                    true
-                });
-                pump(server, client, move |_| {
-                    !is_insert.swap(false, SeqCst)
-                        || to_lose.try_update(SeqCst, SeqCst, |left| left.checked_sub(1)).is_err()
-                });
-            }
+        let to_lose = Arc::<AtomicUsize>::default();
+        let shared = to_lose.clone();
+        let port = proxy(server, move |client, server| {
+            let is_insert = Arc::new(AtomicBool::new(false));
+            let (noted, to_lose) = (is_insert.clone(), shared.clone());
+            pump(client.try_clone().unwrap(), server.try_clone().unwrap(), move |request| {
+                noted.fetch_or(String::from_utf8_lossy(request).contains("query_id=reach-insert-"), SeqCst);
+                true
+            });
+            pump(server, client, move |_| {
+                !is_insert.swap(false, SeqCst)
+                    || to_lose.try_update(SeqCst, SeqCst, |left| left.checked_sub(1)).is_err()
+            });
         });
-        proxy
+        Self { port, to_lose }
     }
+}
+
+/// Passes everything on, but can hold up the next query that has some text.
+pub(super) struct PausingProxy {
+    pub(super) port: u16,
+    pause_at: Arc<Mutex<Option<&'static str>>>,
+    is_paused: Arc<AtomicBool>,
+}
+
+impl PausingProxy {
+    pub(super) fn before(server: &ClickHouse) -> Self {
+        let (pause_at, is_paused) = (Arc::<Mutex<Option<&str>>>::default(), Arc::<AtomicBool>::default());
+        let shared = (pause_at.clone(), is_paused.clone());
+        let port = proxy(server, move |client, server| {
+            let (pause_at, is_paused) = shared.clone();
+            pump(client.try_clone().unwrap(), server.try_clone().unwrap(), move |request| {
+                let request = String::from_utf8_lossy(request);
+                if pause_at.lock().unwrap().take_if(|text| request.contains(*text)).is_some() {
+                    is_paused.store(true, SeqCst);
+                    eventually("the test to go on", || (!is_paused.load(SeqCst)).then_some(()));
+                }
+                true
+            });
+            pump(server, client, |_| true);
+        });
+        Self { port, pause_at, is_paused }
+    }
+
+    pub(super) fn pause_at(&self, text: &'static str) {
+        *self.pause_at.lock().unwrap() = Some(text);
+    }
+
+    pub(super) fn wait_until_paused(&self) {
+        eventually("the query", || self.is_paused.load(SeqCst).then_some(()));
+    }
+
+    pub(super) fn resume(&self) {
+        self.is_paused.store(false, SeqCst);
+    }
+}
+
+/// Listens on a new port, and hands over each client with a connection to the server.
+fn proxy(server: &ClickHouse, join: impl Fn(TcpStream, TcpStream) + Send + 'static) -> u16 {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (port, target) = (listener.local_addr().unwrap().port(), server.port);
+    thread::spawn(move || {
+        for client in listener.incoming().flatten() {
+            let Ok(server) = TcpStream::connect(("127.0.0.1", target)) else { return };
+            join(client, server);
+        }
+    });
+    port
 }
 
 fn pump(mut from: TcpStream, mut to: TcpStream, passes: impl Fn(&[u8]) -> bool + Send + 'static) {

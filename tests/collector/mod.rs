@@ -3,6 +3,7 @@
 mod backup;
 mod clickhouse;
 mod cluster;
+mod erasing;
 mod faults;
 mod ingest;
 mod limits;

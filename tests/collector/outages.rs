@@ -3,13 +3,14 @@
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Resource, Rlimit, prlimit};
+use reqwest::Method;
+use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, prlimit};
 use serde_json::json;
 
-use super::clickhouse::{ClickHouse, LossyProxy, login_at};
+use super::clickhouse::{ClickHouse, LossyProxy, PausingProxy, login_at};
 use super::faults::number_from;
-use super::{assert_counted_once, calls, get_open, send};
-use crate::support::{ADMIN_KEY, Sandbox, Server, eventually};
+use super::{assert_counted_once, calls, engine_pid, get_open, send};
+use crate::support::{ADMIN_KEY, Reply, Sandbox, Server, eventually};
 
 #[test]
 fn an_insert_whose_reply_is_lost_is_not_repeated() {
@@ -54,6 +55,74 @@ fn while_clickhouse_is_away_events_wait_even_through_a_restart() {
     clickhouse.restart();
     assert_counted_once(&server, sent + 10);
     get_open(&server, "/readyz").expect(200);
+}
+
+fn clickhouse_is_up(server: &Server) -> bool {
+    get_open(server, "/metrics").body.as_str().unwrap().contains("reach_clickhouse_up 1\n")
+}
+
+/// Asks every kind of reader at once. A frozen ClickHouse never lets one end by itself.
+fn assert_readers_are_refused(server: &Server) {
+    let paths =
+        ["traces", "traces/tr_0", "search?q=parcel", "overview", "audit", "audit/export/csv", "audit/holds"];
+    std::thread::scope(|threads| {
+        for path in paths {
+            threads.spawn(move || {
+                let reply =
+                    Reply::of(server.request(Method::GET, &format!("/api/{path}"), ADMIN_KEY)).expect(503);
+                assert!(reply["message"].as_str().unwrap().contains("stopped answering"), "{path}: {reply}");
+            });
+        }
+    });
+    assert!(!clickhouse_is_up(server));
+}
+
+#[test]
+fn a_frozen_clickhouse_gets_readers_a_503_while_ingest_goes_on() {
+    let clickhouse = ClickHouse::start();
+    let server = Server::start_in(Sandbox::new(), &["--clickhouse", &clickhouse.url()], &[]);
+    server.ingest(&calls(0..10));
+    kill_process(clickhouse.pid(), Signal::STOP).unwrap();
+    assert_readers_are_refused(&server);
+    assert!(server.reach(&["audit", "verify"]).exits(2).stderr.contains("stopped answering"));
+    assert_eq!(send(&server, 10..20)["accepted"], 10);
+    get_open(&server, "/api/traces").expect(401);
+
+    kill_process(clickhouse.pid(), Signal::CONT).unwrap();
+    eventually("ClickHouse to be up", || clickhouse_is_up(&server).then_some(()));
+    assert_counted_once(&server, 20);
+}
+
+#[test]
+fn an_embedded_engine_that_stays_frozen_is_replaced() {
+    let server = Server::start();
+    server.ingest(&calls(0..10));
+    let frozen = engine_pid(&server).unwrap();
+    kill_process(frozen, Signal::STOP).unwrap();
+    assert_readers_are_refused(&server);
+    send(&server, 10..20);
+    eventually("a new engine", || {
+        engine_pid(&server).filter(|&pid| pid != frozen && clickhouse_is_up(&server))
+    });
+    assert_counted_once(&server, 20);
+}
+
+#[test]
+fn a_slow_query_is_not_cut_off_while_clickhouse_answers() {
+    let clickhouse = ClickHouse::start();
+    let proxy = PausingProxy::before(&clickhouse);
+    let server = Server::start_in(Sandbox::new(), &["--clickhouse", &login_at(proxy.port)], &[]);
+    server.ingest(&calls(0..10));
+    proxy.pause_at("reach:holds");
+    std::thread::scope(|threads| {
+        let slow = threads.spawn(|| server.get("/api/audit/holds"));
+        proxy.wait_until_paused();
+        // Longer than a frozen ClickHouse is given.
+        std::thread::sleep(Duration::from_secs(16));
+        assert!(clickhouse_is_up(&server));
+        proxy.resume();
+        assert_eq!(slow.join().unwrap(), json!({"holds": []}));
+    });
 }
 
 #[test]

@@ -15,19 +15,21 @@ mod settings;
 mod sql;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use reach_keys::ApiError;
 use reach_ledger::Signer;
+use reach_schemas::audit::RemovalStatus;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
+use tokio::sync::{Mutex, Semaphore, SemaphorePermit, SetOnce};
 
 pub(crate) use openapi::describe;
 pub(crate) use proof::checkpoints::store as store_checkpoint;
+pub(crate) use removal::backlog::Backlog;
 use removal::tombstones::Tombstones;
 pub(crate) use routes::routes;
 pub use settings::{CheckpointSettings, Period, RetentionSettings};
@@ -35,21 +37,29 @@ pub use settings::{CheckpointSettings, Period, RetentionSettings};
 use crate::error::StartError;
 use crate::{Collector, Settings};
 
+const FOLDER: &str = "audit";
+
 /// How many exports, bundles and verifications run at once, and how long another waits for its turn.
 const HEAVY_JOBS: usize = 2;
 const TURN_PATIENCE: Duration = Duration::from_secs(60);
 
-/// Erases these users, and these traces, from the gateway that runs beside the collector, and delivers its spool.
-pub type GatewayEraser =
-    Box<dyn Fn(Vec<String>, Vec<String>) -> BoxFuture<'static, Result<(), String>> + Send + Sync>;
+/// The gateway that runs beside the collector, which has copies of what an erasure removes.
+pub trait LocalGateway: Send + Sync {
+    /// Returns when the collector has every event in the gateway's spool.
+    fn flush(&self) -> BoxFuture<'_, Result<(), String>>;
+    /// Erases these users and these traces from the gateway's state, and flushes the spool.
+    fn erase(&self, users: Vec<String>, traces: Vec<String>) -> BoxFuture<'_, Result<(), String>>;
+}
 
 pub(crate) struct Audit {
     folder: PathBuf,
     signer: Signer,
     pub(crate) tombstones: Tombstones,
-    gateway_eraser: OnceLock<GatewayEraser>,
-    /// Held from reading the legal holds until the data is gone, so that no hold comes between.
+    pub(crate) backlog: Arc<Backlog>,
+    gateway: SetOnce<Box<dyn LocalGateway>>,
+    /// Held from reading the legal holds until the removals are recorded, so that no hold comes between.
     removing: Mutex<()>,
+    /// Held while recorded removals are carried out.
     applying: Mutex<()>,
     heavy_jobs: Semaphore,
 }
@@ -62,14 +72,15 @@ impl Audit {
                 "`checkpoints` needs a `folder` or a `webhook` to send them to".into(),
             ));
         }
-        let folder = data_dir.join("audit");
+        let folder = data_dir.join(FOLDER);
         reach_keys::create_private_folder(&folder).map_err(StartError::at(&folder))?;
         let (key_file, tombstone_file) = (folder.join("signing.key"), folder.join("tombstones.json"));
         Ok(Self {
             signer: proof::checkpoints::signer_at(&key_file).map_err(StartError::at(&key_file))?,
             tombstones: Tombstones::open(tombstone_file.clone()).map_err(StartError::at(&tombstone_file))?,
+            backlog: Arc::new(Backlog::open(&folder).map_err(StartError::at(&folder))?),
             folder,
-            gateway_eraser: OnceLock::new(),
+            gateway: SetOnce::new(),
             removing: Mutex::new(()),
             applying: Mutex::new(()),
             heavy_jobs: Semaphore::new(HEAVY_JOBS),
@@ -108,9 +119,14 @@ impl Audit {
 
 impl Collector {
     /// Has erasures reach the gateway's state too. Only the first call counts.
-    pub fn erase_in_gateway_with(&self, eraser: GatewayEraser) {
-        self.audit.gateway_eraser.get_or_init(|| eraser);
+    pub fn set_gateway(&self, gateway: impl LocalGateway + 'static) {
+        let _ = self.audit.gateway.set(Box::new(gateway));
     }
+}
+
+/// The erasures and expiries that the collector of this data folder has not finished. It need not be running.
+pub fn unfinished_removals(data_dir: &Path) -> std::io::Result<RemovalStatus> {
+    Backlog::open(&data_dir.join(FOLDER)).map(|backlog| backlog.status())
 }
 
 /// Starts the jobs that run until the collector stops. Each can be cut off anywhere.
@@ -119,7 +135,7 @@ pub(crate) fn start(collector: &Arc<Collector>) {
     let jobs = [
         Some(proof::checkpoints::keep_stored(collector.clone()).boxed()),
         delivery.map(|settings| proof::delivery::keep_sending(collector.clone(), settings).boxed()),
-        Some(removal::apply::keep_up(collector.clone()).boxed()),
+        Some(removal::jobs::keep_up(collector.clone()).boxed()),
         Some(removal::expiry::keep_expiring(collector.clone()).boxed()),
     ];
     for job in jobs.into_iter().flatten() {

@@ -2,7 +2,7 @@
 
 use reach_schemas::audit::{
     AuditCounts, AuditFilter, AuditPage, ErasureReceipt, ErasureRequest, Hold, HoldList, HoldRequest,
-    LatestChecks, LogHeads, Rebuilt, Verification,
+    LatestChecks, LogHeads, Rebuilt, RemovalStatus, Verification,
 };
 use reach_schemas::keys::Permission::{Admin, Audit};
 use reach_schemas::openapi::OpenApi;
@@ -41,6 +41,8 @@ pub(crate) fn describe(api: &mut OpenApi) {
 
     let route = api.route("POST", "/api/audit/erasures", "Erase a user, a trace or a text").needs(Admin);
     route.body::<ErasureRequest>().reply::<ErasureReceipt>(200, "The data is gone, or would go.").add();
+    let route = api.route("GET", "/api/audit/removals", "Unfinished erasures and expiries").needs(Admin);
+    route.reply::<RemovalStatus>(200, "Those of this collector.").add();
     let route = api.route("POST", "/api/audit/rebuild", "Mend what `verify` finds misshown").needs(Admin);
     route.reply::<Rebuilt>(200, "Audit queries show what the log holds.").add();
     let route = api.route("GET", "/api/audit/holds", "Legal holds").needs(Audit);

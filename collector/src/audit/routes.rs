@@ -16,7 +16,8 @@ use reach_keys::{ApiError, ApiJson, ApiPath, ApiQuery, Authorized, Keys};
 use reach_ledger::Checkpoint;
 use reach_schemas::audit::{
     AuditCounts, AuditFilter, AuditPage, ErasureReceipt, ErasureRequest, ExportFormat, Hold, HoldList,
-    HoldRequest, LatestChecks, LogHead, LogHeads, MANIFEST_HEADER, Rebuilt, Verification, WORDS_FIELD,
+    HoldRequest, LatestChecks, LogHead, LogHeads, MANIFEST_HEADER, Rebuilt, RemovalStatus, Verification,
+    WORDS_FIELD,
 };
 use reach_schemas::keys::Permission;
 use reach_schemas::words::Words;
@@ -28,7 +29,7 @@ use tokio_util::io::ReaderStream;
 use super::proof::{actions, bundle, checkpoints, evidence};
 use super::query::{self, Selection};
 use super::removal::tombstones::{self, Erased};
-use super::removal::{apply, erasure, holds};
+use super::removal::{erasure, holds, jobs};
 use super::{checks, export, hints, page, reads, report};
 use crate::Collector;
 
@@ -65,12 +66,14 @@ pub(crate) fn routes(keys: &Keys) -> Router<Arc<Collector>> {
         .route("/api/audit/holds", get(list_holds));
     let for_admins = Router::new()
         .route("/api/audit/erasures", post(erase))
+        .route("/api/audit/removals", get(removal_status))
         .route("/api/audit/rebuild", post(rebuild))
         .route("/api/audit/holds", post(place_hold))
         .route("/api/audit/holds/{id}", delete(release_hold))
         .route(checkpoints::PEER_PATH, post(own_heads))
         .route(tombstones::PEER_PATH, post(remember))
-        .route(apply::PEER_PATH, post(catch_up));
+        .route(holds::PEER_PATH, post(wait_for_removals))
+        .route(jobs::PEER_PATH, post(finish_job));
     keys.protect_narrowed(&[Permission::Audit], narrowed)
         .merge(keys.protect(&[Permission::Audit], for_auditors))
         .merge(keys.protect(&[Permission::Admin], for_admins))
@@ -209,6 +212,10 @@ async fn erase(
     job.await.map_err(ApiError::unavailable)?.map(Json)
 }
 
+async fn removal_status(State(collector): Shared) -> Json<RemovalStatus> {
+    Json(collector.audit.backlog.status())
+}
+
 async fn list_holds(State(collector): Shared) -> Reply<HoldList> {
     Ok(Json(HoldList { holds: holds::in_force(&collector).await? }))
 }
@@ -240,7 +247,12 @@ async fn remember(State(collector): Shared, request: axum::extract::Request) -> 
     erasure::remember(&collector, erased).await.map(Json)
 }
 
-async fn catch_up(State(collector): Shared) -> Reply<()> {
-    let job = tokio::spawn(async move { apply::catch_up(&collector).await });
+async fn wait_for_removals(State(collector): Shared) -> Json<()> {
+    holds::wait_for_removals(&collector).await;
+    Json(())
+}
+
+async fn finish_job(State(collector): Shared, ApiJson(id): ApiJson<String>) -> Reply<()> {
+    let job = tokio::spawn(async move { jobs::finish(&collector, &id).await });
     job.await.map_err(ApiError::unavailable)?.map(Json)
 }

@@ -1,8 +1,18 @@
-//! SQL in which users' text is always a bound parameter.
+//! SQL in which users' text is always a parameter.
+//!
+//! Parameters are filled in here, and not by ClickHouse. The client sends a query that has server-side
+//! parameters as a form, and ClickHouse holds each field of a form, the SQL included, to 128 KiB.
+
+use std::fmt::Write;
 
 use clickhouse::Client;
 use clickhouse::query::Query;
 use reach_ledger::Ranges;
+
+/// A range of at least this many leaves is written as its two ends. The leaves of a shorter one are listed.
+pub(super) const LONG_RANGE: u64 = 512;
+/// A longer list goes in a subquery, as one string. As literals, 210,000 leaves cost a mutation over 10 GiB.
+const MAX_LITERALS: usize = 1000;
 
 /// The payload, in a form that ClickHouse's JSON functions can read. They take one number beyond 64 bits, or
 /// half a surrogate pair, as a fault of the whole document, which would hide its record from every filter.
@@ -23,7 +33,7 @@ impl Params {
         format!("{{p{}:String}}", self.texts.len() - 1)
     }
 
-    /// An array of texts. It must stay under ClickHouse's 128 KiB for a parameter.
+    /// An array of texts.
     pub(super) fn list(&mut self, texts: &[String]) -> String {
         format!("JSONExtract({}, 'Array(String)')", self.text(reach_schemas::Json::of(texts).get()))
     }
@@ -48,24 +58,57 @@ impl Params {
         format!("JSONExtractString({JSON}, {})", steps.collect::<Vec<_>>().join(", "))
     }
 
+    /// A statement that has parameters is kept out of ClickHouse's query log, which no erasure reaches.
     pub(super) fn query(&self, client: &Client, sql: &str) -> Query {
-        let query = crate::store::spilling(client.query(sql))
+        let query = crate::store::spilling(client.query(&self.fill_in(sql)))
             // Lists of leaves are written out.
-            .with_setting("max_query_size", "67108864")
+            .with_setting("max_query_size", "1073741824")
             .with_setting("max_ast_elements", "10000000")
             .with_setting("max_expanded_ast_elements", "10000000");
-        self.texts
-            .iter()
-            .enumerate()
-            .fold(query, |query, (place, text)| query.param(&format!("p{place}"), text))
+        if self.texts.is_empty() { query } else { query.with_setting("log_queries", "0") }
     }
+
+    /// Replaces each placeholder with its text. What has been filled in is never read again.
+    fn fill_in(&self, sql: &str) -> String {
+        let mut pieces = sql.split("{p");
+        let mut filled = pieces.next().unwrap_or_default().to_owned();
+        for piece in pieces {
+            let parameter = piece
+                .split_once(":String}")
+                .and_then(|(place, rest)| Some((self.texts.get(place.parse::<usize>().ok()?)?, rest)));
+            match parameter {
+                Some((text, rest)) => filled.extend([&string_literal(text), rest]),
+                None => filled.extend(["{p", piece]),
+            }
+        }
+        filled
+    }
+}
+
+/// Every byte but a letter or a digit is escaped, so none means anything to ClickHouse or to the client.
+fn string_literal(text: &str) -> String {
+    let mut literal = String::from("'");
+    for byte in text.bytes() {
+        if byte.is_ascii_alphanumeric() {
+            literal.push(byte.into());
+        } else {
+            // Writing to a string cannot fail.
+            let _ = write!(literal, "\\x{byte:02X}");
+        }
+    }
+    literal + "'"
 }
 
 /// Holds for the rows with these leaves.
 pub(super) fn leaf_is_in(leaves: &Ranges) -> String {
-    let (short, long): (Vec<_>, Vec<_>) = leaves.iter().partition(|range| range.end() - range.start() < 256);
+    let (short, long): (Vec<_>, Vec<_>) =
+        leaves.iter().partition(|range| range.end() - range.start() < LONG_RANGE - 1);
     let listed: Vec<_> = short.into_iter().flatten().map(|leaf| leaf.to_string()).collect();
-    let listed = (!listed.is_empty()).then(|| format!("leaf IN ({})", listed.join(",")));
+    let listed = match (listed.len(), listed.join(",")) {
+        (0, _) => None,
+        (..=MAX_LITERALS, list) => Some(format!("leaf IN ({list})")),
+        (_, list) => Some(format!("leaf IN (SELECT arrayJoin(JSONExtract('[{list}]', 'Array(UInt64)')))")),
+    };
     any_of(
         long.iter().map(|range| format!("leaf BETWEEN {} AND {}", range.start(), range.end())).chain(listed),
     )
@@ -97,4 +140,16 @@ pub(super) fn names_no(column: &str) -> String {
 /// An instant, held within what the columns can store.
 pub(super) fn instant(time: reach_schemas::Timestamp) -> String {
     format!("fromUnixTimestamp64Nano(toInt64({}), 'UTC')", time.as_nanosecond().clamp(0, i64::MAX.into()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_text_is_never_read_as_sql_or_as_a_placeholder() {
+        let mut params = Params::default();
+        let sql = format!("{} {{page}} {}", params.text("{p1:String}"), params.text("a'\\?é"));
+        assert_eq!(params.fill_in(&sql), r"'\x7Bp1\x3AString\x7D' {page} 'a\x27\x5C\x3F\xC3\xA9'");
+    }
 }

@@ -6,6 +6,7 @@
 mod child;
 mod config;
 mod fetch;
+mod frozen;
 mod supervisor;
 
 use std::path::PathBuf;

@@ -1,4 +1,4 @@
-//! Starts the engine, starts it again when it dies, and stops it.
+//! Starts the engine, starts it again when it dies or freezes, and stops it.
 
 use std::fs::{self, File};
 use std::io;
@@ -15,8 +15,9 @@ use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use super::frozen::wait_until_frozen;
 use super::{EngineError, config};
-use crate::store::Address;
+use crate::store::{Address, Health};
 
 /// Loading a large store takes a while.
 const START_PATIENCE: Duration = Duration::from_secs(300);
@@ -34,6 +35,7 @@ pub(crate) struct Engine {
 struct Launcher {
     library: PathBuf,
     folder: PathBuf,
+    health: watch::Receiver<Health>,
 }
 
 struct Process {
@@ -44,8 +46,8 @@ struct Process {
 
 impl Engine {
     /// Runs this same program as `engine run LIBRARY FOLDER`, which must call [`super::run`].
-    pub(crate) async fn start(folder: &Path) -> Result<Self, EngineError> {
-        let launcher = Launcher { library: super::library().await?, folder: folder.into() };
+    pub(crate) async fn start(folder: &Path, health: watch::Receiver<Health>) -> Result<Self, EngineError> {
+        let launcher = Launcher { library: super::library().await?, folder: folder.into(), health };
         // Another program can take the free port before the engine binds it.
         let (process, address) = match launcher.launch().await {
             Ok(launched) => launched,
@@ -72,8 +74,7 @@ impl Launcher {
         announce: watch::Sender<Address>,
         stop: CancellationToken,
     ) {
-        while let Some(ended) = stop.run_until_cancelled(process.child.wait()).await {
-            let status = ended.map_or_else(|error| error.to_string(), |status| status.to_string());
+        while let Some(status) = stop.run_until_cancelled(self.wait_for_end(&mut process.child)).await {
             tracing::warn!(status, "the embedded ClickHouse stopped; starting it again");
             let Some((next, address)) = stop.run_until_cancelled(self.relaunch()).await else { return };
             process = next;
@@ -85,6 +86,15 @@ impl Launcher {
         if timeout(STOP_PATIENCE, process.child.wait()).await.is_err() {
             let killed = process.child.kill().await;
             tracing::warn!(?killed, "the embedded ClickHouse did not stop in time");
+        }
+    }
+
+    /// Returns how the engine ended. One that freezes is ended here.
+    async fn wait_for_end(&self, child: &mut Child) -> String {
+        let frozen = wait_until_frozen(child.id(), self.health.clone());
+        tokio::select! {
+            ended = child.wait() => ended.map_or_else(|error| error.to_string(), |status| status.to_string()),
+            () = frozen => child.kill().await.map_or_else(|error| error.to_string(), |()| "frozen, and killed".into()),
         }
     }
 

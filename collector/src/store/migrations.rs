@@ -363,7 +363,8 @@ mod tests {
     fn replicated_tables_keep_their_own_arguments() {
         let address = tokio::sync::watch::channel(Address::parse("http://db:8123/audit", None).unwrap()).1;
         let cluster = ClusterSettings { name: "main".into(), nodes: vec![], replicated: true };
-        let statements = Store { address, cluster: Some(cluster) }.create(&TRACES);
+        let health = tokio::sync::watch::Sender::new(crate::store::Health::Up);
+        let statements = Store { address, cluster: Some(cluster), health }.create(&TRACES);
         let engine =
             "ReplicatedReplacingMergeTree('/clickhouse/tables/{shard}/audit/traces', '{replica}', version)";
         assert!(statements[0].contains(engine), "{}", statements[0]);

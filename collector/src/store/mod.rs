@@ -5,6 +5,7 @@ mod follower;
 mod migrations;
 mod query;
 mod row;
+mod watchdog;
 
 use std::path::Path;
 use std::time::Duration;
@@ -18,6 +19,7 @@ pub(crate) use address::Address;
 pub(crate) use follower::Inserter;
 pub(crate) use query::{insert, spilling};
 pub(crate) use row::{BadRow, LEAVES_PER_BLOCK, Row};
+pub(crate) use watchdog::Health;
 
 use crate::engine::Engine;
 use crate::error::StartError;
@@ -39,6 +41,12 @@ pub enum StoreError {
         address: String,
         /// What the network said.
         cause: String,
+    },
+    /// It takes connections, and answers nothing.
+    #[error("ClickHouse at {address} has stopped answering; try again when it is back")]
+    Silent {
+        /// Its URL, without credentials.
+        address: String,
     },
     /// It answered the first query with an error.
     #[error(
@@ -87,6 +95,7 @@ pub enum StoreError {
 pub(crate) struct Store {
     address: watch::Receiver<Address>,
     cluster: Option<ClusterSettings>,
+    health: watch::Sender<Health>,
 }
 
 impl Store {
@@ -95,19 +104,19 @@ impl Store {
         settings: &Settings,
         data_dir: &Path,
     ) -> Result<(Self, Option<Engine>), StartError> {
-        let cluster = settings.cluster.clone();
+        let (cluster, health) = (settings.cluster.clone(), watch::Sender::new(Health::Up));
         if let Some(url) = &settings.clickhouse {
             let password = std::env::var("REACH_CLICKHOUSE_PASSWORD").ok();
             let address = Address::parse(url, password).map_err(StartError::Settings)?;
-            return Ok((Self { address: watch::channel(address).1, cluster }, None));
+            return Ok((Self { address: watch::channel(address).1, cluster, health }, None));
         }
         if cluster.is_some() {
             return Err(StartError::Settings(
                 "`cluster` needs `clickhouse`, the URL of one of its nodes".into(),
             ));
         }
-        let engine = Engine::start(&data_dir.join("clickhouse")).await?;
-        Ok((Self { address: engine.address.clone(), cluster }, Some(engine)))
+        let engine = Engine::start(&data_dir.join("clickhouse"), health.subscribe()).await?;
+        Ok((Self { address: engine.address.clone(), cluster, health }, Some(engine)))
     }
 
     /// Reads and writes tables by their plain names. Take a new one for each job: the engine's port can change.
@@ -128,7 +137,11 @@ impl Store {
     /// Every server that holds data, for DDL, mutations and system tables. Name tables with [`Self::local`].
     pub(crate) fn nodes(&self) -> Vec<Client> {
         match &self.cluster {
-            Some(cluster) => cluster.nodes.iter().map(|url| self.client().with_url(url)).collect(),
+            Some(cluster) => {
+                // A node is asked what it holds itself, also of writes that have not reached their quorum.
+                let client = self.client().with_setting("select_sequential_consistency", "0");
+                cluster.nodes.iter().map(|url| client.clone().with_url(url)).collect()
+            }
             None => vec![self.client()],
         }
     }
@@ -145,10 +158,18 @@ impl Store {
             .with_setting("async_insert", "0")
             .with_setting("distributed_foreground_insert", "1")
             .with_setting("mutations_sync", "2");
-        match &self.cluster {
-            Some(cluster) if cluster.replicated => client.with_setting("insert_quorum", "auto"),
-            _ => client,
+        if !self.is_replicated() {
+            return client;
         }
+        // A replica that lacks a confirmed write must refuse to answer. It can tell only if writes take turns.
+        client
+            .with_setting("insert_quorum", "auto")
+            .with_setting("insert_quorum_parallel", "0")
+            .with_setting("select_sequential_consistency", "1")
+    }
+
+    pub(crate) fn is_replicated(&self) -> bool {
+        self.cluster.as_ref().is_some_and(|cluster| cluster.replicated)
     }
 
     pub(crate) fn database(&self) -> String {
@@ -181,12 +202,16 @@ pub async fn try_clickhouse(settings: &Settings, scratch: &Path) -> Result<Strin
 
 async fn ping(client: &Client, address: String) -> Result<(), StoreError> {
     use clickhouse::error::Error::Network;
-    // The collector's own database may not exist yet.
-    let answer = client.clone().with_database("system").query("SELECT 1").fetch_all::<u8>();
-    match tokio::time::timeout(ANSWER_PATIENCE, answer).await {
-        Ok(Ok(_)) => Ok(()),
+    match tokio::time::timeout(ANSWER_PATIENCE, select_one(client)).await {
+        Ok(Ok(())) => Ok(()),
         Ok(Err(error @ Network(_))) => Err(StoreError::Unreachable { address, cause: root_cause(&error) }),
         Ok(Err(error)) => Err(StoreError::Refused { address, cause: one_line(&error.to_string(), 200) }),
         Err(_) => Err(StoreError::Unreachable { address, cause: "it did not answer in 10 s".into() }),
     }
+}
+
+async fn select_one(client: &Client) -> clickhouse::error::Result<()> {
+    // The collector's own database may not exist yet.
+    let client = client.clone().with_database("system").with_setting("log_queries", "0");
+    client.query("SELECT 1").fetch_all::<u8>().await.map(drop)
 }

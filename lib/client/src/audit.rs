@@ -3,7 +3,7 @@
 use futures_util::{Stream, TryStreamExt};
 use reach_schemas::audit::{
     AuditCounts, AuditFilter, AuditPage, ErasureReceipt, ErasureRequest, ExportFormat, Hold, HoldList,
-    HoldRequest, LogHeads, MANIFEST_HEADER, Manifest, Rebuilt,
+    HoldRequest, LogHeads, MANIFEST_HEADER, Manifest, Rebuilt, RemovalStatus,
 };
 use reqwest::{Method, Response};
 use serde::Serialize;
@@ -91,6 +91,11 @@ impl Client {
     /// Erases data, or says what would be erased. It returns when the data is gone.
     pub async fn erase(&self, request: &ErasureRequest) -> Result<ErasureReceipt, ClientError> {
         self.post(&["api", "audit", "erasures"], request).await
+    }
+
+    /// The erasures and expiries that the server has not finished, and how far the running one is.
+    pub async fn removals(&self) -> Result<RemovalStatus, ClientError> {
+        self.get(&["api", "audit", "removals"], &()).await
     }
 
     /// The legal holds in force.

@@ -123,6 +123,7 @@ impl ProvenLog {
         }
         let without_payload = self.records.iter().filter(|proven| proven.record.payload.is_empty()).count();
         LogSummary {
+            awaiting_removal: 0,
             log: log.clone(),
             size: *size,
             records: self.records.len() as u64,

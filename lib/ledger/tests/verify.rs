@@ -165,3 +165,22 @@ fn evidence_that_ends_early_gives_no_verdict() {
     verifier.feed(&evidence[..evidence.len() - 1]).unwrap();
     assert_eq!(verifier.finish(), Err(Inconclusive::CutShort));
 }
+
+#[test]
+fn a_removal_that_is_not_carried_out_is_a_finding_only_after_an_hour() {
+    let mut store = Store::of(0..5);
+    store.record_removal(Extent::Payload, (1, 3), OWN_SENDER);
+    store.drop_payload(1);
+    let mut verifier = Verifier::new(vec![], vec![]);
+    verifier.feed(&store.evidence()).unwrap();
+    let in_progress = verifier.finish().unwrap();
+    assert_eq!((in_progress.ok, in_progress.logs[0].awaiting_removal), (true, 2));
+
+    let later = Timestamp::now() + std::time::Duration::from_secs(3700);
+    let record = Draft::new(Event::new("t", "later"), Sender::ingesting("app")).place("log", 6, later);
+    store.tree.push(record.hash);
+    store.rows.push(record);
+    assert_eq!(store.found(), [(Unfinished, Some((2, 3)))]);
+    [2, 3].into_iter().for_each(|leaf| store.drop_payload(leaf));
+    assert_eq!(store.found(), []);
+}

@@ -9,7 +9,7 @@ use reach_schemas::{Event, Json};
 
 use crate::audit::query::wait_for_all;
 use crate::audit::reads::done_by;
-use crate::audit::removal::apply;
+use crate::audit::removal::jobs;
 use crate::error::query_failed;
 use crate::{Collector, actions, traces};
 
@@ -23,7 +23,7 @@ pub(super) async fn misshown_traces(collector: &Arc<Collector>) -> Result<Vec<St
         return Ok(Vec::new());
     }
     // A removal changes the events first and the table after, so it may have come between.
-    let _ = apply::catch_up(collector).await;
+    let _ = jobs::catch_up(collector).await;
     let _no_removals = collector.audit.pause_removals().await;
     compare().await
 }

@@ -53,7 +53,8 @@ pub(crate) fn stream(collector: Arc<Collector>) -> mpsc::Receiver<Bytes> {
     let (out, chunks) = mpsc::channel(8);
     tokio::spawn(async move {
         let mut frames = Frames { pending: Vec::new(), out };
-        let last = match collector.stop.run_until_cancelled(write(&collector, &mut frames)).await {
+        let written = async { collector.store.unless_silent(write(&collector, &mut frames)).await? };
+        let last = match collector.stop.run_until_cancelled(written).await {
             Some(Ok(())) => Evidence::End,
             Some(Err(error)) => Evidence::Failed(error.message),
             None => Evidence::Failed("it is shutting down".into()),

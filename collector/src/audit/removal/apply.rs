@@ -1,26 +1,24 @@
-//! Carries out the removals in the log that this collector has not carried out yet.
+//! Carries out the removals of one job: in the rows, in the tables made from them, and in the search index.
+//!
+//! Every step can be repeated, and passes over rows that are done, so a job resumes where it was cut short.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use reach_keys::ApiError;
-use reach_ledger::{Extent, Record, Removal};
-use reach_schemas::Event;
+use reach_ledger::{Extent, Ranges, Removal};
+use reach_schemas::audit::RemovalStage;
 
-use super::{derived, is_own, named_by};
+use super::{derived, is_left, mutate, named_by};
 use crate::Collector;
-use crate::audit::proof::checkpoints;
-use crate::audit::sql::Params;
+use crate::audit::sql::{LONG_RANGE, Params};
 use crate::error::query_failed;
-use crate::store::Row;
+use crate::store::Store;
 
-pub(crate) const PEER_PATH: &str = "/api/peer/audit/removals";
-
-/// By log, the leaf after the last removal that was carried out.
-const PROGRESS_FILE: &str = "removals.json";
-const LOOK_EVERY: Duration = Duration::from_secs(60);
-const OLD_PARTS_PATIENCE: Duration = Duration::from_secs(120);
+/// How many leaves one mutation lists. A mutation rewrites each part that it touches, so batches are large, and
+/// go in the order of leaves, as parts do.
+const LEAVES_PER_BATCH: u64 = 1 << 18;
+/// A replicated table keeps each mutation in one node of Keeper, which should stay under 1 MiB.
+const LEAVES_PER_REPLICATED_BATCH: u64 = 1 << 16;
 
 /// Each seal becomes the hash that the leaf commits to. A seal that is a hash already stays. The way
 /// through hex is needed: a cast to `String` drops the zero bytes that end one hash in 256.
@@ -44,124 +42,92 @@ fn drop_identity() -> String {
     )
 }
 
-/// Records removals and has every collector carry them out. Returns those that could not, with why.
-///
-/// The caller holds `audit.removing`.
-pub(super) async fn record_and_apply(
-    collector: &Arc<Collector>,
-    removals: Vec<Event>,
-) -> Result<Vec<(String, String)>, ApiError> {
-    collector.record(removals).await?;
-    // The record must be signed where every verifier finds it before any data goes.
-    checkpoints::store(collector).await?;
-    catch_up(collector).await?;
-    let answers = collector.peers.ask::<_, ()>(PEER_PATH, &()).await;
-    Ok(answers.into_iter().filter_map(|(peer, answer)| Some((peer, answer.err()?))).collect())
-}
+pub(super) async fn apply(collector: &Arc<Collector>, removals: &[Removal]) -> Result<(), ApiError> {
+    let Collector { store, audit, log: own, .. } = &**collector;
+    let batch_size = if store.is_replicated() { LEAVES_PER_REPLICATED_BATCH } else { LEAVES_PER_BATCH };
+    for alike in removals.chunk_by(|a, b| (&a.log, a.extent) == (&b.log, b.extent)) {
+        let Some(&Removal { ref log, extent, .. }) = alike.first() else { continue };
+        let ranges = alike.iter().flat_map(|removal| removal.leaves.iter().map(|range| range.into_inner()));
+        let leaves = Ranges::from(ranges.collect::<Vec<_>>());
+        let batches = batches(&leaves, batch_size);
 
-/// Finishes what a crash cut short, and what another collector recorded while this one was away.
-pub(crate) async fn keep_up(collector: Arc<Collector>) {
-    loop {
-        let caught_up = async {
-            crate::audit::reads::wait_stored(&collector, collector.log.accepted()).await?;
-            catch_up(&collector).await
-        };
-        if let Err(error) = caught_up.await {
-            tracing::warn!("cannot check for unfinished erasures and expiries, and will try again: {error}");
+        let mut running = audit.backlog.begin(RemovalStage::Rows, leaves.count());
+        for batch in &batches {
+            change_rows(store, log, batch, extent).await?;
+            running.advance(batch.count());
         }
-        tokio::time::sleep(LOOK_EVERY).await;
-    }
-}
+        drop(running);
 
-pub(crate) async fn catch_up(collector: &Arc<Collector>) -> Result<(), ApiError> {
-    let _alone = collector.audit.applying.lock().await;
-    let mut progress: BTreeMap<String, u64> = collector.audit.load(PROGRESS_FILE).await.unwrap_or_default();
-    let mut params = Params::default();
-    let done: String = progress
-        .iter()
-        .map(|(log, next)| format!(" AND (log != {} OR leaf >= {next})", params.text(log)))
-        .collect();
-    let sql = format!(
-        "SELECT ?fields FROM events WHERE trace_id = '{}' AND {}{done} ORDER BY log, leaf",
-        Removal::TRACE_ID,
-        is_own()
-    );
-    let rows: Vec<Row> =
-        params.query(&collector.store.client(), &sql).fetch_all().await.map_err(query_failed)?;
-    let records: Vec<_> = rows.into_iter().filter_map(|row| Record::try_from(row).ok()).collect();
-    if records.is_empty() {
-        return Ok(());
-    }
-    for record in records {
-        if let Some(removal) = Removal::from_record(&record) {
-            apply(collector, &removal).await?;
-            progress.insert(record.log, record.leaf.saturating_add(1));
+        let is_own_log = log == own.id() || own.inherited().iter().any(|old| old.id == *log);
+        // The index holds no approver's name.
+        if is_own_log && extent != Extent::Approver {
+            let _running = audit.backlog.begin(RemovalStage::Index, 0);
+            collector.search.purge(log, leaves.iter().collect()).await?;
         }
-    }
-    derived::finish(collector).await?;
-    let (journal, parts) = tokio::join!(collector.log.purge(), wait_for_old_parts(collector));
-    journal?;
-    parts?;
-    collector.audit.save(PROGRESS_FILE, &progress).await
-}
-
-async fn apply(collector: &Arc<Collector>, removal: &Removal) -> Result<(), ApiError> {
-    let (store, mut params) = (&collector.store, Params::default());
-    let named = named_by(removal, &mut params);
-    let (change, is_left) = match removal.extent {
-        Extent::Payload => (format!("UPDATE {DROP_PAYLOAD}"), "length(payload_seal) = 16"),
-        Extent::PayloadAndIdentity => {
-            (format!("UPDATE {DROP_PAYLOAD}, {}", drop_identity()), "length(identity_seal) = 16")
-        }
-        Extent::Approver => (format!("UPDATE {DROP_APPROVER}"), "length(approver_seal) = 16"),
-        Extent::Row => ("DELETE".into(), "1"),
-    };
-    // A mutation is costly, and another collector may have made it.
-    let left =
-        params.query(&store.client(), &format!("SELECT 1 FROM events WHERE {named} AND {is_left} LIMIT 1"));
-    if !left.fetch_all::<u8>().await.map_err(query_failed)?.is_empty() {
-        if removal.extent == Extent::Row {
-            let keep = format!("INSERT INTO expired_leaves SELECT log, leaf, hash FROM events WHERE {named}");
-            params.query(&store.client(), &keep).execute().await.map_err(query_failed)?;
-        }
-        for node in store.nodes() {
-            let sql = format!("ALTER TABLE {} {change} WHERE {named}", store.local("events"));
-            params.query(&node, &sql).execute().await.map_err(query_failed)?;
-        }
-    }
-
-    let log = &collector.log;
-    let is_own_log = removal.log == log.id() || log.inherited().iter().any(|old| old.id == removal.log);
-    // The index holds no approver's name.
-    if is_own_log && removal.extent != Extent::Approver {
-        collector.search.purge(&removal.log, removal.leaves.iter().collect()).await?;
-    }
-    derived::refresh(collector, &params, &named, removal.extent).await
-}
-
-/// A mutation writes new parts. The data is gone only when ClickHouse has deleted the ones they replace.
-async fn wait_for_old_parts(collector: &Collector) -> Result<(), ApiError> {
-    let started = Instant::now();
-    for node in collector.store.nodes() {
-        let old_parts = || {
-            let sql = "SELECT concat(table, '/', name) FROM system.parts
-                       WHERE database = currentDatabase() AND table IN ? AND _state != 'Active'";
-            node.query(sql)
-                .bind(["events", "actions"].map(|table| collector.store.local(table)).as_slice())
-                .fetch_all::<String>()
-        };
-        let mut lingering = old_parts().await.map_err(query_failed)?;
-        while !lingering.is_empty() {
-            if started.elapsed() > OLD_PARTS_PATIENCE {
-                return Err(ApiError::unavailable(
-                    "the data is out of view, but ClickHouse has not deleted its old files yet; a long query may \
-                     hold them. The collector keeps checking; run the erasure again to be told when they are gone",
-                ));
-            }
-            tokio::time::sleep(Duration::from_millis(200)).await;
-            let still_there = old_parts().await.map_err(query_failed)?;
-            lingering.retain(|part| still_there.contains(part));
+        for batch in &batches {
+            derived::refresh(collector, log, batch, extent).await?;
         }
     }
     Ok(())
+}
+
+/// Splits leaves into batches whose SQL is of bounded size. A long range counts as much as the shortest of its kind.
+fn batches(leaves: &Ranges, size: u64) -> Vec<Ranges> {
+    let (mut batches, mut batch, mut listed) = (Vec::new(), Ranges::default(), 0);
+    for range in leaves.iter() {
+        listed += (range.end() - range.start()).saturating_add(1).min(LONG_RANGE);
+        batch.push(range);
+        if listed >= size {
+            batches.push(std::mem::take(&mut batch));
+            listed = 0;
+        }
+    }
+    batches.extend((listed > 0).then_some(batch));
+    batches
+}
+
+/// The mutation names leaves and never a person, since ClickHouse keeps its text in a file.
+async fn change_rows(store: &Store, log: &str, leaves: &Ranges, extent: Extent) -> Result<(), ApiError> {
+    let (mut params, table) = (Params::default(), store.local("events"));
+    let is_due = format!("{} AND {}", named_by(log, leaves, &mut params), is_left(extent));
+    let change = match extent {
+        Extent::Payload => format!("UPDATE {DROP_PAYLOAD}"),
+        Extent::PayloadAndIdentity => format!("UPDATE {DROP_PAYLOAD}, {}", drop_identity()),
+        Extent::Approver => format!("UPDATE {DROP_APPROVER}"),
+        Extent::Row => "DELETE".into(),
+    };
+    for node in store.nodes() {
+        // A mutation is costly, and another collector, another replica or an earlier try may have made it.
+        let due = params.query(&node, &format!("SELECT 1 FROM {table} WHERE {is_due} LIMIT 1"));
+        if due.fetch_all::<u8>().await.map_err(query_failed)?.is_empty() {
+            continue;
+        }
+        if extent == Extent::Row {
+            let keep =
+                format!("INSERT INTO expired_leaves SELECT log, leaf, hash FROM {table} WHERE {is_due}");
+            params.query(&node, &keep).execute().await.map_err(query_failed)?;
+        }
+        mutate(&node, &table, &format!("{change} WHERE {is_due}"), &params, log).await?;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::audit::sql::leaf_is_in;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), cases: 64, ..Default::default() })]
+
+        #[test]
+        fn batches_are_small_and_hold_each_leaf_once(starts in prop::collection::vec((0..900_000_u64, 0..900_u64), 0..300)) {
+            let leaves = Ranges::from(starts.iter().map(|&(first, more)| (first, first + more)).collect::<Vec<_>>());
+            let batches = batches(&leaves, 2000);
+            prop_assert!(batches.iter().flat_map(Ranges::iter).eq(leaves.iter()));
+            prop_assert!(batches.iter().all(|batch| leaf_is_in(batch).len() < 8 * (2000 + LONG_RANGE as usize)));
+        }
+    }
 }

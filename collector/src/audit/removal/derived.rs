@@ -2,8 +2,10 @@
 //! removal, whatever its log and extent, since each may have just written a row from the events as they were.
 
 use reach_keys::ApiError;
-use reach_ledger::Extent;
+use reach_ledger::{Extent, Ranges};
+use reach_schemas::audit::RemovalStage;
 
+use super::{mutate, named_by};
 use crate::actions::{self, totals};
 use crate::audit::sql::Params;
 use crate::error::query_failed;
@@ -12,14 +14,15 @@ use crate::{Collector, traces};
 /// How many traces are worked out again at a time.
 const TRACES_PER_REFRESH: usize = 64 << 10;
 
-/// Follows a change to the rows for which `named`, a condition on `log` and `leaf`, holds. It can be repeated.
+/// Follows a change to the rows with these leaves. It can be repeated.
 pub(super) async fn refresh(
     collector: &Collector,
-    params: &Params,
-    named: &str,
+    log: &str,
+    leaves: &Ranges,
     extent: Extent,
 ) -> Result<(), ApiError> {
-    let store = &collector.store;
+    let (store, mut params) = (&collector.store, Params::default());
+    let named = named_by(log, leaves, &mut params);
     // Or the follower could yet write rows from the journal's copy, which is as it was.
     collector.log.wait_folded(collector.log.accepted()).await;
     // Rows that have expired are gone from `events`, but still in `actions`.
@@ -28,13 +31,14 @@ pub(super) async fn refresh(
         format!("SELECT trace_id, 0 FROM {table} WHERE {named} GROUP BY trace_id ORDER BY min(received_at)");
     let found: Vec<(String, u8)> =
         params.query(&store.client(), &sql).fetch_all().await.map_err(query_failed)?;
+    let mut running = collector.audit.backlog.begin(RemovalStage::Traces, found.len() as u64);
     for batch in found.chunks(TRACES_PER_REFRESH) {
         traces::refresh(collector, batch.iter().map(|(trace_id, _)| trace_id.clone()).collect()).await?;
+        running.advance(batch.len() as u64);
     }
     if extent == Extent::Row {
         for node in store.nodes().iter().filter(|_| !found.is_empty()) {
-            let sql = format!("ALTER TABLE {} DELETE WHERE {named}", store.local("actions"));
-            params.query(node, &sql).execute().await.map_err(query_failed)?;
+            mutate(node, &store.local("actions"), &format!("DELETE WHERE {named}"), &params, log).await?;
         }
         totals::forget(store).await.map_err(query_failed)?;
     }

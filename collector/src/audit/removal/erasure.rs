@@ -1,4 +1,7 @@
 //! Erases the payloads and identities of a user, a trace, or the events that hold a text.
+//!
+//! An erasure is put in the backlog before it changes anything, and stays there until the log has its removals.
+//! So once it has begun it is finished, whatever happens to its caller or to the collector.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,156 +9,204 @@ use std::sync::Arc;
 use axum::http::StatusCode;
 use reach_keys::ApiError;
 use reach_ledger::{Extent, Ranges, Removal};
-use reach_schemas::audit::{ErasureReceipt, ErasureRequest, Hold, Subject};
+use reach_schemas::audit::{ErasureReceipt, ErasureRequest, Hold, RemovalStage, Subject};
 use reach_schemas::ids::new_id;
 use reach_schemas::keys::Grant;
 use reach_schemas::{Event, Timestamp};
 
-use super::scope::{Scope, is_read};
-use super::subject;
+use super::backlog::{Accepted, Plan};
+use super::scope::Scope;
 use super::tombstones::{self, Erased};
-use super::{apply, holds, is_own, removals_of};
+use super::{jobs, removals_of, subject};
 use crate::Collector;
 use crate::audit::proof::checkpoints;
 use crate::audit::reads::done_by;
-use crate::audit::sql::Params;
 
-const MENTIONING_TRACES_SHOWN: usize = 20;
-/// The most tombstones that one erasure may leave.
-const MAX_TOMBSTONES: usize = 200_000;
+const HELD: &str = "held";
+
+/// By the URL of each collector that could not be reached, why.
+type Unreached = BTreeMap<String, String>;
 
 pub(crate) async fn erase(
     collector: &Arc<Collector>,
     key: &Grant,
     request: &ErasureRequest,
 ) -> Result<ErasureReceipt, ApiError> {
-    subject::check(Some(&request.subject), (!request.dry_run).then_some(&request.reason))?;
-    let _alone = collector.audit.removing.lock().await;
-    // Erasing nobody delivers the gateway's spool, so its latest calls count too.
-    erase_in_gateway(collector, Vec::new(), Vec::new()).await?;
-    let holds = holds::in_force(collector).await?;
-    let scope = Scope::new(collector, &request.subject, &holds).await?;
-    let mut receipt = scope.preview(holds).await?;
-    if request.dry_run {
-        return Ok(receipt);
-    }
-    if let Some(Hold { id, reason, .. }) = receipt.blocked_by.first() {
-        let message =
-            format!("nothing was erased: the legal hold {id} ({reason}) blocks it; release the hold first");
-        return Err(ApiError::new(StatusCode::CONFLICT, "held", message));
+    let ErasureRequest { subject, reason, dry_run } = request;
+    subject::check(Some(subject), (!dry_run).then_some(reason))?;
+    let scope = current_scope(collector, subject).await?;
+    let mut receipt = scope.preview().await?;
+    if *dry_run {
+        return Ok(ErasureReceipt { blocked_by: scope.blocking_holds().await?, ..receipt });
     }
 
-    // From here on copies arrive erased, so what is stored once the collectors have settled is all there is.
-    let mut unreached = scope.leave_tombstones().await?;
-    erase_in_gateway(collector, Vec::from_iter(scope.user()), scope.traces_of_no_one_else().await?).await?;
-    checkpoints::heads(collector).await?;
-    (receipt.events, receipt.traces) = scope.count(&scope.events).await?;
+    let alone = collector.audit.removing.lock().await;
+    scope.check_holds("nothing was erased").await?;
+    let plan = Plan::Find { subject: subject.clone(), reason: reason.clone() };
+    let has_gateway = collector.audit.gateway.initialized();
+    let erasure = Accepted { id: new_id(), by: key.name.clone(), has_gateway, plan, failure: None };
+    let accept = |accepted: &mut Vec<Accepted>| {
+        // An earlier try would keep the name on disk after this one has finished.
+        accepted.retain(|old| !matches!(&old.plan, Plan::Find { subject: same, .. } if same == subject));
+        accepted.push(erasure.clone());
+    };
+    collector.audit.backlog.change_accepted(accept).await?;
+    let recorded = scope.find_and_record(&erasure, reason, &mut receipt).await;
+    let mut unreached = settle(collector, &erasure.id, recorded).await?;
+    drop(alone);
 
-    let id = new_id();
-    let events = scope
-        .removals(&request.reason)
-        .await?
-        .into_iter()
-        .map(|removal| Event { action_id: Some(id.clone()), ..done_by(key, removal.to_event()) });
-    unreached.extend(apply::record_and_apply(collector, events.collect()).await?);
-    receipt.out_of_reach.extend(BTreeMap::from_iter(unreached).into_iter().map(|(peer, cause)| {
+    unreached.extend(jobs::finish_everywhere(collector, &erasure.id).await?);
+    receipt.out_of_reach.extend(unreached.into_iter().map(|(peer, cause)| {
         format!("the collector {peer} ({cause}): it clears its index and journal when it is back; then run this again")
     }));
-    Ok(ErasureReceipt { erasure_id: Some(id), ..receipt })
+    receipt.out_of_reach.extend(
+        collector
+            .audit
+            .backlog
+            .status()
+            .failures
+            .into_iter()
+            .map(|cause| format!("what another erasure or expiry has failed to remove so far: {cause}")),
+    );
+    Ok(ErasureReceipt { erasure_id: Some(erasure.id), ..receipt })
 }
 
-async fn erase_in_gateway(
-    collector: &Collector,
-    users: Vec<String>,
-    traces: Vec<String>,
-) -> Result<(), ApiError> {
-    let Some(erase) = collector.audit.gateway_eraser.get() else { return Ok(()) };
-    let erased = erase(users, traces).await;
-    erased.map_err(|cause| {
-        ApiError::unavailable(format!("the gateway cannot erase its copy, so run this again: {cause}"))
-    })
+/// Records the removals of the erasures that a crash or a failure left in the backlog.
+pub(super) async fn resume(collector: &Arc<Collector>) {
+    let needs_gateway = collector.audit.backlog.accepted().iter().any(|erasure| erasure.has_gateway);
+    // The gateway starts after the collector.
+    if needs_gateway && collector.settings.only.is_none() {
+        collector.audit.gateway.wait().await;
+    }
+    let _alone = collector.audit.removing.lock().await;
+    for erasure in collector.audit.backlog.accepted() {
+        let recorded = async {
+            match &erasure.plan {
+                Plan::Record(removals) => record(collector, &erasure, removals).await,
+                Plan::Find { subject, reason } => {
+                    let scope = current_scope(collector, subject).await?;
+                    scope.check_holds("the erasure was stopped").await?;
+                    scope.find_and_record(&erasure, reason, &mut ErasureReceipt::default()).await.map(drop)
+                }
+            }
+        };
+        // Only the code is logged: the message may quote a query, and so the subject.
+        if let Err(ApiError { code, .. }) = settle(collector, &erasure.id, recorded.await).await {
+            tracing::error!(
+                id = erasure.id,
+                code,
+                "an erasure that was cut short cannot go on; see `reach doctor`"
+            );
+        }
+    }
+}
+
+/// Takes an erasure out of the backlog if it is recorded or a hold has stopped it, and otherwise notes its failure.
+async fn settle<T>(collector: &Collector, id: &str, recorded: Result<T, ApiError>) -> Result<T, ApiError> {
+    let backlog = &collector.audit.backlog;
+    match recorded {
+        Err(error) if error.code != HELD => {
+            let note = |accepted: &mut Vec<Accepted>| {
+                for erasure in accepted.iter_mut().filter(|erasure| erasure.id == id) {
+                    erasure.failure = Some(error.message.clone());
+                }
+            };
+            backlog.change_accepted(note).await?;
+            let message = format!("the erasure is not finished, and the collector keeps trying: {error}");
+            Err(ApiError { message, ..error })
+        }
+        ended => {
+            backlog.change_accepted(|accepted| accepted.retain(|erasure| erasure.id != id)).await.and(ended)
+        }
+    }
+}
+
+async fn record(collector: &Collector, erasure: &Accepted, removals: &[Removal]) -> Result<(), ApiError> {
+    let key = Grant { name: erasure.by.clone(), ..Grant::default() };
+    let event = |removal: &Removal| Event {
+        action_id: Some(erasure.id.clone()),
+        ..done_by(&key, removal.to_event())
+    };
+    collector.record(removals.iter().map(event).collect()).await.map(drop)
+}
+
+/// The scope, once ClickHouse has the gateway's latest calls and all that any collector has accepted.
+async fn current_scope<'a>(
+    collector: &'a Arc<Collector>,
+    subject: &'a Subject,
+) -> Result<Scope<'a>, ApiError> {
+    if let Some(gateway) = collector.audit.gateway.get() {
+        let unsent = |cause| ApiError::unavailable(format!("the gateway cannot deliver its events: {cause}"));
+        gateway.flush().await.map_err(unsent)?;
+    }
+    checkpoints::heads(collector).await?;
+    Scope::new(collector, subject).await
 }
 
 impl Scope<'_> {
-    async fn preview(&self, holds: Vec<Hold>) -> Result<ErasureReceipt, ApiError> {
-        let (events, traces) = self.count(&self.events).await?;
-        let audit_reads = self.count(&self.reads).await?.0;
-        let mut receipt = ErasureReceipt { events, traces, audit_reads, ..ErasureReceipt::default() };
-        for hold in holds {
-            let mut params = self.params.clone();
-            let is_kept = format!("{} AND {}", self.events, holds::keeps(&hold, &mut params));
-            let names_it = hold.subject.as_ref().is_none_or(|held| held == self.subject);
-            if names_it || self.count_with(&params, &is_kept).await?.0 > 0 {
-                receipt.blocked_by.push(hold);
-            }
-        }
-
-        let mut params = self.params.clone();
-        let mentions = subject::mentions(self.subject.text(), &mut params);
-        let elsewhere =
-            format!("{mentions} AND NOT {} AND NOT ({} AND {})", self.events, is_own(), is_read());
-        let elsewhere = format!("{elsewhere} AND NOT {}", self.reads);
-        receipt.mentions = self.count_with(&params, &elsewhere).await?.0;
-        if receipt.mentions > 0 {
-            let sql = format!(
-                "SELECT DISTINCT trace_id FROM events WHERE {elsewhere} LIMIT {MENTIONING_TRACES_SHOWN}"
-            );
-            receipt.mentioned_in = self.texts(&params, &sql).await?;
-        }
-
-        receipt.out_of_reach = self.out_of_reach().await?;
-        Ok(receipt)
-    }
-
-    async fn out_of_reach(&self) -> Result<Vec<String>, ApiError> {
-        let mut places = vec![
-            "backups, exports, bundles and reports made earlier".to_owned(),
-            "the agents, tools, models and alert receivers that handled the data".into(),
-            match self.collector.audit.gateway_eraser.get() {
-                Some(_) => "the state and spool of routers other than this server's gateway".into(),
-                None => "the state and spool of every router; none runs in this server".into(),
-            },
-        ];
-        if let Some(folder) = self.collector.folder_with_backups().await {
-            places.push(format!("the backups in {}; take a new one, and delete those", folder.display()));
-        }
-        if self.collector.settings.clickhouse.is_some() {
-            places.push("the query logs, caches and backups of your own ClickHouse".into());
-        }
-        if !matches!(self.subject, Subject::Trace(_)) {
-            let mut params = Params::default();
-            let envelope = "concatWithSeparator(' ', trace_id, event_id, action_id, parent_id, agent_id, sender, scene, tool)";
-            let names_it = format!("position({envelope}, {}) > 0", params.text(self.subject.text()));
-            let (events, _) = self.count_with(&params, &names_it).await?;
-            places.extend((events > 0).then(|| {
-                format!(
-                    "the ids or names of {events} events, which hold this text and are part of the signed log"
-                )
-            }));
-        }
-        Ok(places)
-    }
-
-    /// Returns the collectors that could not be told.
-    async fn leave_tombstones(&self) -> Result<Vec<(String, String)>, ApiError> {
-        let distinct = |column| {
-            format!("SELECT DISTINCT {column} FROM events WHERE {} LIMIT {}", self.events, MAX_TOMBSTONES + 1)
+    async fn check_holds(&self, outcome: &str) -> Result<(), ApiError> {
+        let Some(Hold { id, reason, .. }) = self.blocking_holds().await?.into_iter().next() else {
+            return Ok(());
         };
+        let message = format!("{outcome}: the legal hold {id} ({reason}) blocks it; release the hold first");
+        Err(ApiError::new(StatusCode::CONFLICT, HELD, message))
+    }
+
+    /// The caller holds `audit.removing`. This brings the receipt's counts up to date.
+    async fn find_and_record(
+        &self,
+        erasure: &Accepted,
+        reason: &str,
+        receipt: &mut ErasureReceipt,
+    ) -> Result<Unreached, ApiError> {
+        let (collector, backlog) = (self.collector, &self.collector.audit.backlog);
+        let _running = backlog.begin(RemovalStage::Finding, 0);
+        // From here on copies arrive erased, so what is stored once the collectors have settled is all there is.
+        let unreached = self.leave_tombstones().await?;
+        if let Some(gateway) = collector.audit.gateway.get() {
+            let erased =
+                gateway.erase(Vec::from_iter(self.user()), self.traces_of_no_one_else().await?).await;
+            erased.map_err(|cause| {
+                ApiError::unavailable(format!("the gateway cannot erase its copy: {cause}"))
+            })?;
+        }
+        checkpoints::heads(collector).await?;
+        self.count_losses(receipt).await?;
+        let removals = self.removals(reason).await?;
+        // For a large subject the steps above take minutes, in which another collector may have taken a hold.
+        self.check_holds("the erasure was stopped before any record changed").await?;
+
+        let keep_removals = |accepted: &mut Vec<Accepted>| {
+            for same in accepted.iter_mut().filter(|other| other.id == erasure.id) {
+                same.plan = Plan::Record(removals.clone());
+            }
+        };
+        backlog.change_accepted(keep_removals).await?;
+        record(collector, erasure, &removals).await?;
+        Ok(unreached)
+    }
+
+    async fn leave_tombstones(&self) -> Result<Unreached, ApiError> {
+        let distinct =
+            |columns, condition| format!("SELECT DISTINCT {columns} FROM events WHERE {condition}");
         let mut erased = Erased { at: Timestamp::now(), user: self.user(), ..Erased::default() };
         match self.subject {
-            Subject::User(_) => erased.traces = self.texts(&self.params, &distinct("trace_id")).await?,
+            Subject::User(_) => {
+                erased.traces = self.texts(&self.params, &distinct("trace_id", &self.events)).await?
+            }
             Subject::Trace(trace) => erased.traces.push(trace.clone()),
-            Subject::Match(_) => erased.events = self.fetch(&self.params, &distinct("fingerprint")).await?,
+            Subject::Match(_) => {
+                erased.events = self.fetch(&self.params, &distinct("fingerprint", &self.events)).await?;
+            }
         }
-        if erased.traces.len() + erased.events.len() > MAX_TOMBSTONES {
-            let limit = format!("{MAX_TOMBSTONES} traces of a user, or events that match");
-            return Err(ApiError::bad_request(format!(
-                "one erasure covers at most {limit}; narrow it with --match"
-            )));
+        erased.approvers = self.fetch(&self.params, &distinct("trace_id, approver", &self.approvers)).await?;
+        let mut unreached = Unreached::new();
+        for piece in erased.pieces() {
+            let answers = self.collector.peers.ask::<_, ()>(tombstones::PEER_PATH, &piece).await;
+            unreached.extend(answers.into_iter().filter_map(|(peer, answer)| Some((peer, answer.err()?))));
         }
-        let answers = self.collector.peers.ask::<_, ()>(tombstones::PEER_PATH, &erased).await;
         remember(self.collector, erased).await?;
-        Ok(answers.into_iter().filter_map(|(peer, answer)| Some((peer, answer.err()?))).collect())
+        Ok(unreached)
     }
 
     /// The gateway erases whole traces, so a user's erasure leaves it those that they share.
@@ -187,6 +238,8 @@ impl Scope<'_> {
         let reason = collector.redactor.text(&reason).into_owned();
         let covered = format!("{} OR {}", self.events, self.reads);
         let mut removals = removals_of(collector, &self.params, &covered, extent, &reason).await?;
+        removals
+            .extend(removals_of(collector, &self.params, &self.approvers, Extent::Approver, &reason).await?);
         if removals.is_empty() {
             let log = collector.log.id().into();
             removals.push(Removal {

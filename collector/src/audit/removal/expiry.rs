@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 
 use reach_keys::ApiError;
 use reach_ledger::{Extent, Removal};
+use reach_schemas::ids::new_id;
 use reach_schemas::{Event, Timestamp};
 
-use super::{apply, holds, is_own, is_policy_set, named_by, removals_of};
+use super::{holds, is_left, is_own, is_policy_set, jobs, named_by, removals_of};
 use crate::Collector;
 use crate::audit::settings::Period;
 use crate::audit::sql::{self, Params};
@@ -55,42 +56,74 @@ fn has_jumped(then: Timestamp, passed: Duration, now: Timestamp) -> bool {
     now > then && now.duration_since(then).unsigned_abs() > passed + HOUR
 }
 
+/// A rule that fails does not keep the other from running.
 async fn expire(
     collector: &Arc<Collector>,
     rules: &[(Extent, &Period)],
     now: Timestamp,
 ) -> Result<(), ApiError> {
+    let mut outcome = Ok(());
+    for &(extent, age) in rules {
+        outcome = outcome.and(enforce(collector, extent, age, now).await);
+    }
+    outcome?;
+    collector.audit.save(CLOCK_FILE, &now).await
+}
+
+async fn enforce(
+    collector: &Arc<Collector>,
+    extent: Extent,
+    age: &Period,
+    now: Timestamp,
+) -> Result<(), ApiError> {
+    if let Some(id) = record_due(collector, extent, age, now).await? {
+        // A job that fails is logged and retried by itself. A collector that is away runs it when it is back.
+        let _ = jobs::finish_everywhere(collector, &id).await;
+    }
+    // Also when nothing was due: an earlier round's job may have finished only since.
+    if extent == Extent::Row {
+        traces::expire(collector, age.before(now)).await?;
+    }
+    Ok(())
+}
+
+/// Records the removal of all that is due under one rule. Returns the job's id, unless nothing is due.
+async fn record_due(
+    collector: &Arc<Collector>,
+    extent: Extent,
+    age: &Period,
+    now: Timestamp,
+) -> Result<Option<String>, ApiError> {
     let _alone = collector.audit.removing.lock().await;
     let mut params = Params::default();
     let holds = holds::in_force(collector).await?;
-    let is_held = sql::any_of(holds.iter().map(|hold| holds::keeps(hold, &mut params)));
-    for &(extent, age) in rules {
-        let cutoff = age.before(now);
-        let is_left = if extent == Extent::Payload { "length(payload_seal) = 16" } else { "1" };
-        let is_due = format!(
-            "received_at < {} AND {is_left} AND NOT {} AND NOT {} AND NOT {is_held}",
-            sql::instant(cutoff),
-            is_own(),
-            is_policy_set()
-        );
-        let mut events = Vec::new();
-        for mut removal in
-            removals_of(collector, &params, &is_due, extent, &format!("older than {age}")).await?
-        {
-            if extent == Extent::Row {
-                note_numbers(collector, &mut removal).await?;
-            }
-            events.push(Event { time: Some(now), ..removal.to_event() });
-        }
-        if !events.is_empty() {
-            // A collector that is away carries the removal out when it is back.
-            apply::record_and_apply(collector, events).await?;
-            if extent == Extent::Row {
-                traces::expire(collector, cutoff).await?;
-            }
-        }
+    let mut is_held: Vec<_> = holds.iter().map(|hold| holds::keeps(hold, &mut params)).collect();
+    if extent.covers(Extent::Approver) {
+        is_held.extend(holds.iter().map(|hold| holds::keeps_approver(hold, &mut params)));
     }
-    collector.audit.save(CLOCK_FILE, &now).await
+    let is_due = format!(
+        "received_at < {} AND {} AND NOT {} AND NOT {} AND NOT {}",
+        sql::instant(age.before(now)),
+        is_left(extent),
+        is_own(),
+        is_policy_set(),
+        sql::any_of(is_held)
+    );
+    let (id, mut events) = (new_id(), Vec::new());
+    for mut removal in removals_of(collector, &params, &is_due, extent, &format!("older than {age}")).await? {
+        if extent == Extent::Row {
+            note_numbers(collector, &mut removal).await?;
+        }
+        events.push(Event { time: Some(now), action_id: Some(id.clone()), ..removal.to_event() });
+    }
+    if events.is_empty() {
+        return Ok(None);
+    }
+    if holds::in_force(collector).await?.iter().any(|hold| !holds.contains(hold)) {
+        return Err(ApiError::conflict("another collector took a legal hold meanwhile"));
+    }
+    collector.record(events).await?;
+    Ok(Some(id))
 }
 
 async fn note_numbers(collector: &Collector, removal: &mut Removal) -> Result<(), ApiError> {
@@ -98,7 +131,7 @@ async fn note_numbers(collector: &Collector, removal: &mut Removal) -> Result<()
     let sql = format!(
         "SELECT toString(source_id), min(assumeNotNull(seq)), max(assumeNotNull(seq)) FROM events
          WHERE {} AND source_id != '' AND seq IS NOT NULL GROUP BY source_id",
-        named_by(removal, &mut params)
+        named_by(&removal.log, &removal.leaves, &mut params)
     );
     let sources: Vec<(String, u64, u64)> =
         params.query(&collector.store.client(), &sql).fetch_all().await.map_err(query_failed)?;

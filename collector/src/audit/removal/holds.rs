@@ -15,7 +15,9 @@ use crate::audit::sql::Params;
 use crate::error::query_failed;
 use crate::store::Row;
 
-pub(super) const TRACE_ID: &str = "reach:holds";
+pub(crate) const PEER_PATH: &str = "/api/peer/audit/holds";
+
+const TRACE_ID: &str = "reach:holds";
 const PLACED: &str = "reach.hold";
 const RELEASED: &str = "reach.hold_released";
 const MAX_HOLDS: usize = 500;
@@ -23,11 +25,10 @@ const MAX_HOLDS: usize = 500;
 pub(crate) async fn in_force(collector: &Collector) -> Result<Vec<Hold>, ApiError> {
     // Whichever collector took a hold, this makes it readable.
     checkpoints::heads(collector).await?;
-    let is_hold = format!("trace_id = '{TRACE_ID}' AND {}", is_own());
     let sql = format!(
-        "SELECT ?fields FROM events WHERE {is_hold} AND tool = '{PLACED}'
-            AND action_id GLOBAL NOT IN (SELECT action_id FROM events WHERE {is_hold} AND tool = '{RELEASED}')
-         ORDER BY received_at, leaf"
+        "SELECT ?fields FROM events WHERE {} AND tool = '{PLACED}' AND NOT {} ORDER BY received_at, leaf",
+        is_hold(),
+        is_released()
     );
     let read = |row: Row| {
         let event = row.into_event().ok()?;
@@ -45,9 +46,31 @@ pub(crate) async fn in_force(collector: &Collector) -> Result<Vec<Hold>, ApiErro
     holds.ok_or_else(|| ApiError::conflict("a legal hold cannot be read; run `reach audit verify`"))
 }
 
-/// Holds for the rows that a hold keeps.
+fn is_hold() -> String {
+    format!("trace_id = '{TRACE_ID}' AND {}", is_own())
+}
+
+/// Holds for the records of the holds that have ended.
+pub(super) fn is_released() -> String {
+    let is_hold = is_hold();
+    format!(
+        "({is_hold} AND action_id GLOBAL IN (SELECT action_id FROM events WHERE {is_hold} AND tool = '{RELEASED}'))"
+    )
+}
+
+/// Holds for the rows that a hold keeps whole.
 pub(super) fn keeps(hold: &Hold, params: &mut Params) -> String {
     hold.subject.as_ref().map_or("1".into(), |subject| subject::is_about(subject, params))
+}
+
+/// Holds for the rows whose approver's name a hold keeps, whoever their user is.
+pub(super) fn keeps_approver(hold: &Hold, params: &mut Params) -> String {
+    hold.subject.as_ref().map_or("1".into(), |subject| subject::is_approver(subject, params))
+}
+
+/// Returns when no erasure or expiry here is between reading the holds and recording its removals.
+pub(crate) async fn wait_for_removals(collector: &Collector) {
+    drop(collector.audit.removing.lock().await);
 }
 
 pub(crate) async fn place(
@@ -56,7 +79,7 @@ pub(crate) async fn place(
     request: HoldRequest,
 ) -> Result<Hold, ApiError> {
     subject::check(request.subject.as_ref(), Some(&request.reason))?;
-    let _alone = collector.audit.removing.lock().await;
+    let alone = collector.audit.removing.lock().await;
     if in_force(collector).await?.len() >= MAX_HOLDS {
         return Err(ApiError::conflict(format!(
             "{MAX_HOLDS} holds are in force; release some, or hold everything"
@@ -67,6 +90,9 @@ pub(crate) async fn place(
     let event = Event { input_snapshot: Some(Json::of(&request)), ..event_of(&id, PLACED, key) };
     let placed_at = event.time.unwrap_or_default();
     wait_stored(collector, collector.record(vec![event]).await?).await?;
+    drop(alone);
+    // Another collector may have read the holds just before. Whatever it records after this has seen the new one.
+    collector.peers.ask::<_, ()>(PEER_PATH, &()).await;
     Ok(Hold { id, subject: request.subject, reason: request.reason, placed_by: key.name.clone(), placed_at })
 }
 

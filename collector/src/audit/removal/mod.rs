@@ -4,17 +4,21 @@
 //! every collector carries it out, and notes that it has. The second step can be repeated, so a job that a
 //! crash cut short is finished at the next start.
 
-pub(super) mod apply;
+mod apply;
+pub(super) mod backlog;
 mod derived;
 pub(super) mod erasure;
 pub(super) mod expiry;
 pub(super) mod holds;
+pub(super) mod jobs;
+mod preview;
 mod scope;
 mod subject;
 pub(super) mod tombstones;
 
 use std::collections::BTreeMap;
 
+use clickhouse::Client;
 use reach_keys::ApiError;
 use reach_ledger::{Extent, Ranges, Removal};
 
@@ -22,7 +26,7 @@ use super::sql::Params;
 use crate::Collector;
 use crate::error::query_failed;
 
-/// It bounds the size of one record, and of the SQL that carries it out.
+/// It bounds the size of one record.
 const MAX_RANGES_PER_REMOVAL: usize = 5_000;
 
 /// The removals that name the rows for which `condition` holds.
@@ -57,9 +61,41 @@ async fn removals_of(
     Ok(removals)
 }
 
-/// Holds for the rows that a removal names.
-fn named_by(removal: &Removal, params: &mut Params) -> String {
-    format!("log = {} AND {}", params.text(&removal.log), super::sql::leaf_is_in(&removal.leaves))
+/// Makes a change to rows of `log` in one node's table, and returns when it is made.
+async fn mutate(
+    node: &Client,
+    table: &str,
+    change: &str,
+    params: &Params,
+    log: &str,
+) -> Result<(), ApiError> {
+    // A replicated table takes any subquery for nondeterministic, also one that only lists leaves.
+    let mutation = params.query(node, &format!("ALTER TABLE {table} {change}"));
+    let Err(error) = mutation.with_setting("allow_nondeterministic_mutations", "1").execute().await else {
+        return Ok(());
+    };
+    // ClickHouse would retry it for ever, and run no later mutation of the same parts meanwhile.
+    let cancel = "KILL MUTATION WHERE database = currentDatabase() AND table = ?
+        AND latest_fail_reason != '' AND position(command, ?) > 0";
+    if let Err(error) = node.query(cancel).bind(table).bind(log).execute().await {
+        tracing::warn!("cannot cancel a failed mutation: {}", query_failed(error));
+    }
+    Err(query_failed(error))
+}
+
+/// Holds for the rows with these leaves.
+fn named_by(log: &str, leaves: &Ranges, params: &mut Params) -> String {
+    format!("(log = {} AND {})", params.text(log), super::sql::leaf_is_in(leaves))
+}
+
+/// Holds for the rows that still have what a removal of this extent takes. A seal is a salt of 16 bytes until then.
+fn is_left(extent: Extent) -> &'static str {
+    match extent {
+        Extent::Payload => "length(payload_seal) = 16",
+        Extent::PayloadAndIdentity => "length(identity_seal) = 16",
+        Extent::Approver => "length(approver_seal) = 16",
+        Extent::Row => "1",
+    }
 }
 
 /// Holds for the recorded policy sets, which old decisions cite.

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use reach_keys::ApiError;
+use reach_ledger::Extent;
 use reach_schemas::Json;
-use reach_schemas::audit::{Hold, Subject};
+use reach_schemas::audit::Subject;
 
-use super::{holds, is_own, is_policy_set, subject};
+use super::{holds, is_left, is_own, is_policy_set, subject};
 use crate::Collector;
 use crate::audit::reads::READ_PREFIX;
 use crate::audit::sql::{Params, any_of};
@@ -20,22 +21,28 @@ pub(super) struct Scope<'a> {
     pub(super) collector: &'a Arc<Collector>,
     pub(super) subject: &'a Subject,
     pub(super) params: Params,
+    /// The events that lose their payload and identity.
     pub(super) events: String,
+    /// The events that lose their approver's name: the subject's own, or that of a user who is erased from them.
+    pub(super) approvers: String,
     /// Recorded reads, and released holds, that name the subject.
     pub(super) reads: String,
 }
 
 impl<'a> Scope<'a> {
-    pub(super) async fn new(
-        collector: &'a Arc<Collector>,
-        subject: &'a Subject,
-        holds: &[Hold],
-    ) -> Result<Self, ApiError> {
+    pub(super) async fn new(collector: &'a Arc<Collector>, subject: &'a Subject) -> Result<Self, ApiError> {
         let (mut params, own) = (Params::default(), is_own());
         let has_data = "(fingerprint != 0 OR user_id != '' OR session_id != '')";
         let is_about = subject::is_about(subject, &mut params);
         let events = format!("({is_about} AND {has_data} AND NOT {own} AND NOT {})", is_policy_set());
-        let mut scope = Self { collector, subject, params, events, reads: String::new() };
+        let has_approver = is_left(Extent::Approver);
+        let approves_own_call = format!(
+            "(trace_id, approver) GLOBAL IN (SELECT trace_id, user_id FROM events WHERE user_id != ''
+                AND trace_id GLOBAL IN (SELECT trace_id FROM events WHERE {has_approver} AND {events}))"
+        );
+        let is_approver = subject::is_approver(subject, &mut params);
+        let approvers = format!("({has_approver} AND ({is_approver} OR ({events} AND {approves_own_call})))");
+        let mut scope = Self { collector, subject, params, events, approvers, reads: String::new() };
 
         let searched = scope.searched_words_in_events().await?;
         let params = &mut scope.params;
@@ -46,8 +53,7 @@ impl<'a> Scope<'a> {
         let searches =
             searched.chunks(100).map(|words| format!("hasAny({}, {})", searched_words(), params.list(words)));
         let names_it = any_of(searches.collect::<Vec<_>>().into_iter().chain([names_subject]));
-        let in_force = params.list(&holds.iter().map(|hold| hold.id.clone()).collect::<Vec<_>>());
-        let is_released_hold = format!("trace_id = '{}' AND NOT has({in_force}, action_id)", holds::TRACE_ID);
+        let is_released_hold = holds::is_released();
         scope.reads =
             format!("({own} AND {has_data} AND ({} OR {is_released_hold}) AND {names_it})", is_read());
         Ok(scope)

@@ -9,7 +9,7 @@ use reach_schemas::limits::MAX_NAME_BYTES;
 
 use crate::audit::sql::{Params, belongs_to};
 
-/// All of a row that can be erased, as one text.
+/// The identity and the payload of a row, as one text.
 const ERASABLE: &str = r"concat(user_id, '\n', session_id, '\n', payload)";
 
 /// Refuses an empty subject, which would mean everyone or no one, and an empty reason.
@@ -27,6 +27,15 @@ pub(super) fn is_about(subject: &Subject, params: &mut Params) -> String {
         Subject::User(user) => belongs_to("user_id", &params.text(user)),
         Subject::Trace(trace) => format!("trace_id = {}", params.text(trace)),
         Subject::Match(text) => mentions(text, params),
+    }
+}
+
+/// Holds for the rows whose approver is the subject.
+pub(super) fn is_approver(subject: &Subject, params: &mut Params) -> String {
+    match subject {
+        Subject::User(user) => format!("approver = {}", params.text(user)),
+        Subject::Trace(_) => "0".into(),
+        Subject::Match(text) => format!("positionCaseInsensitiveUTF8(approver, {}) > 0", params.text(text)),
     }
 }
 

@@ -9,12 +9,15 @@ use std::{fs, io};
 
 use hmac::{Hmac, KeyInit, Mac};
 use parking_lot::{Mutex, RwLock};
-use reach_ledger::Record;
+use reach_ledger::{Draft, Record};
 use reach_schemas::Timestamp;
 use serde::{Deserialize, Serialize};
 use sha2::Sha256;
 
 pub(crate) const PEER_PATH: &str = "/api/peer/audit/tombstones";
+
+/// So many of each kind fit in one request to another collector.
+const PER_PIECE: usize = 50_000;
 
 /// What one erasure leaves to remember.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -25,6 +28,25 @@ pub(crate) struct Erased {
     pub(crate) traces: Vec<String>,
     /// Single events, by `Record::fingerprint`.
     pub(crate) events: Vec<u64>,
+    /// Each approver whose name went, after the trace that it went from.
+    pub(crate) approvers: Vec<(String, String)>,
+}
+
+impl Erased {
+    /// The same, in at least one piece.
+    pub(super) fn pieces(&self) -> impl Iterator<Item = Self> {
+        fn piece<T: Clone>(all: &[T], number: usize) -> Vec<T> {
+            all.chunks(PER_PIECE).nth(number).unwrap_or_default().into()
+        }
+        let longest = self.traces.len().max(self.events.len()).max(self.approvers.len());
+        (0..longest.div_ceil(PER_PIECE).max(1)).map(|number| Self {
+            at: self.at,
+            user: self.user.clone(),
+            traces: piece(&self.traces, number),
+            events: piece(&self.events, number),
+            approvers: piece(&self.approvers, number),
+        })
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -33,6 +55,7 @@ enum Kind {
     TraceOfUser = 2,
     WholeTrace = 3,
     Event = 4,
+    ApproverInTrace = 5,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -73,7 +96,13 @@ impl Tombstones {
         let trace_kind = if erased.user.is_some() { Kind::TraceOfUser } else { Kind::WholeTrace };
         let new = (erased.user.iter().map(|user| self.mark(Kind::User, user)))
             .chain(erased.traces.iter().map(|trace| self.mark(trace_kind, trace)))
-            .chain(erased.events.iter().map(|event| self.mark(Kind::Event, event.to_be_bytes())));
+            .chain(erased.events.iter().map(|event| self.mark(Kind::Event, event.to_be_bytes())))
+            .chain(
+                erased
+                    .approvers
+                    .iter()
+                    .map(|(trace, name)| self.mark(Kind::ApproverInTrace, pair(trace, name))),
+            );
         let _writing = self.writing.lock();
         let mut marks = self.marks.read().clone();
         marks.erased_at.extend(new.map(|mark| (mark, erased.at)));
@@ -86,9 +115,33 @@ impl Tombstones {
         self.marks.read().erased_at.contains_key(&self.mark(Kind::User, user))
     }
 
+    /// Takes from an arriving event whatever was erased before it came.
+    pub(crate) fn withhold_erased(&self, draft: &mut Draft) {
+        let record = draft.record();
+        let is_covered = self.covers(record);
+        if !record.approver.is_empty()
+            && (self.covers_approver(record) || (is_covered && record.approver == record.user_id))
+        {
+            draft.withhold_approver();
+        }
+        if is_covered {
+            draft.withhold();
+        }
+    }
+
+    fn covers_approver(&self, record: &Record) -> bool {
+        let Record { trace_id, approver, .. } = record;
+        let marks = self.marks.read();
+        let erased_at = |kind, value: &[u8]| marks.erased_at.get(&self.mark(kind, value));
+        let is_late = |&at| !record.timed || record.time <= at;
+        let is_own_trace = || erased_at(Kind::TraceOfUser, trace_id.as_bytes()).is_some();
+        erased_at(Kind::User, approver.as_bytes()).is_some_and(|at| is_late(at) || is_own_trace())
+            || erased_at(Kind::ApproverInTrace, &pair(trace_id, approver)).is_some()
+    }
+
     /// Whether an arriving event is a copy of erased data. What an erased user does later, in a new trace, is
     /// recorded as usual; an event with no time cannot be told from a late one.
-    pub(crate) fn covers(&self, record: &Record) -> bool {
+    fn covers(&self, record: &Record) -> bool {
         let marks = self.marks.read();
         if marks.erased_at.is_empty() || record.kind == reach_schemas::EventKind::Admin {
             return false;
@@ -106,9 +159,14 @@ impl Tombstones {
     }
 }
 
+/// Two texts as bytes that no other two share: 0xFF is never part of UTF-8.
+fn pair(first: &str, second: &str) -> Vec<u8> {
+    [first.as_bytes(), &[0xFF], second.as_bytes()].concat()
+}
+
 #[cfg(test)]
 mod tests {
-    use reach_ledger::{Draft, Sender};
+    use reach_ledger::Sender;
     use reach_schemas::Event;
 
     use super::*;
@@ -118,7 +176,8 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("tombstones.json");
         let at = "2027-02-01T00:00:00Z".parse().unwrap();
-        let erased = Erased { at, user: Some("alice".into()), traces: vec!["hers".into()], events: vec![] };
+        let erased =
+            Erased { at, user: Some("alice".into()), traces: vec!["hers".into()], ..Erased::default() };
         Tombstones::open(path.clone()).unwrap().add(&erased).unwrap();
         assert!(!fs::read_to_string(&path).unwrap().contains("alice"));
 

@@ -122,14 +122,40 @@ impl LogCheck {
         }
     }
 
-    /// Reports all that is left to report. `removals` are the valid records that name this log.
-    pub(super) fn finish(self, log: &str, removals: &[&Removal], findings: &mut Findings) -> LogSummary {
-        let size = self.signed.unwrap_or(0);
-        let allowed = |extent| {
-            let covering = removals.iter().filter(|removal| removal.extent.covers(extent));
-            let ranges = covering.flat_map(|removal| removal.leaves.iter().map(|range| range.into_inner()));
-            Ranges::from(ranges.collect::<Vec<_>>())
+    /// The intact rows that still hold some of what these removals take.
+    fn awaiting(&self, removals: &[&Removal]) -> Ranges {
+        if removals.is_empty() {
+            return Ranges::default();
+        }
+        let parts = [
+            (Extent::Payload, Some(&self.without_payload)),
+            (Extent::PayloadAndIdentity, Some(&self.without_identity)),
+            (Extent::Approver, Some(&self.without_approver)),
+            (Extent::Row, None),
+        ]
+        .map(|(part, gone)| (leaves_of(removals, |extent| extent == part), gone));
+        let is_left = |&leaf: &u64| {
+            parts
+                .iter()
+                .any(|(named, gone)| named.contains(leaf) && !gone.is_some_and(|gone| gone.contains(leaf)))
         };
+        let is_intact = |&leaf: &u64| {
+            !self.more_changed.contains(leaf) && self.changed.iter().all(|record| record.leaf != leaf)
+        };
+        self.seen.iter().filter(is_left).filter(is_intact).collect()
+    }
+
+    /// Reports all that is left to report. `removals` are the valid records that name this log, and `overdue`
+    /// those of them that should have been carried out by now.
+    pub(super) fn finish(
+        self,
+        log: &str,
+        removals: &[&Removal],
+        overdue: &[&Removal],
+        findings: &mut Findings,
+    ) -> LogSummary {
+        let size = self.signed.unwrap_or(0);
+        let allowed = |part| leaves_of(removals, |extent| extent.covers(part));
         let outside = |leaves: &Bits, allowed: Ranges| -> Ranges {
             leaves.iter().filter(|&leaf| !allowed.contains(leaf)).collect()
         };
@@ -193,7 +219,17 @@ impl LogCheck {
                 "its rows do not have the leaf hashes that are listed",
             );
         }
+        let late = self.awaiting(overdue);
+        if let Some((first, last)) = late.iter().next().zip(late.iter().last()) {
+            let what = format!(
+                "{} of these still hold data whose erasure or expiry was recorded over an hour ago; \
+                 `reach doctor` on the server says why",
+                late.count()
+            );
+            findings.add(FindingKind::Unfinished, log, Some(*first.start()..=*last.end()), &what);
+        }
         LogSummary {
+            awaiting_removal: self.awaiting(removals).count(),
             log: log.into(),
             size,
             records: self.seen.iter().count() as u64,
@@ -216,4 +252,12 @@ impl LogCheck {
             findings.add(kind, log, Some(record.leaf..=record.leaf), &what);
         }
     }
+}
+
+/// The leaves that the removals of some extents name.
+fn leaves_of(removals: &[&Removal], is_wanted: impl Fn(Extent) -> bool) -> Ranges {
+    let wanted = removals.iter().filter(|removal| is_wanted(removal.extent));
+    Ranges::from(
+        wanted.flat_map(|removal| removal.leaves.iter().map(|range| range.into_inner())).collect::<Vec<_>>(),
+    )
 }

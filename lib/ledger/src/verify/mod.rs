@@ -9,7 +9,9 @@ mod log;
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
+use reach_schemas::Timestamp;
 use reach_schemas::audit::{FindingKind, LogHeads, Verification};
 
 use crate::ranges::Bits;
@@ -20,6 +22,8 @@ use log::LogCheck;
 
 const SAVED: &str = "the saved checkpoint";
 const STORED: &str = "the server's checkpoint";
+/// A removal that is younger than this is taken to be in progress.
+const REMOVAL_DEADLINE: Duration = Duration::from_secs(3600);
 
 /// Why verification came to no verdict. This is never a sign of tampering.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -65,6 +69,14 @@ struct Numbering {
     sender: String,
 }
 
+/// A removal, with where and when it was recorded.
+struct RecordedRemoval {
+    log: String,
+    leaf: u64,
+    at: Timestamp,
+    removal: Removal,
+}
+
 /// Takes the bytes of a stream of [`Evidence`], in pieces of any size.
 #[derive(Default)]
 pub struct Verifier {
@@ -74,8 +86,9 @@ pub struct Verifier {
     unread: Vec<u8>,
     stage: Stage,
     logs: BTreeMap<String, LogCheck>,
-    /// Each with the log and leaf of its own record.
-    removals: Vec<(String, u64, Removal)>,
+    removals: Vec<RecordedRemoval>,
+    /// The verifier's only clock. A verification is recorded before it begins, so this is about now.
+    latest_receipt: Timestamp,
     /// By `source_id`.
     numbers: BTreeMap<String, Numbering>,
     rows: u64,
@@ -151,10 +164,11 @@ impl Verifier {
         self.rows += 1;
         let check = self.log(&record.log);
         let is_settled = record.leaf < check.required;
-        if check.take_row(record, fingerprint)
-            && let Some(removal) = Removal::from_record(record)
-        {
-            self.removals.push((record.log.clone(), record.leaf, removal));
+        if check.take_row(record, fingerprint) {
+            let (leaf, at) = (record.leaf, record.received_at);
+            self.latest_receipt = self.latest_receipt.max(at);
+            let recorded = |removal| RecordedRemoval { log: record.log.clone(), leaf, at, removal };
+            self.removals.extend(Removal::from_record(record).map(recorded));
         }
         if let Some(seq) = record.seq.filter(|_| !record.source_id.is_empty()) {
             let numbering = self.numbers.entry(record.source_id.clone()).or_default();
@@ -226,8 +240,9 @@ impl Verifier {
         if self.stage != Stage::Done {
             return Err(Inconclusive::CutShort);
         }
-        self.removals
-            .retain(|(log, leaf, _)| self.logs.get(log).is_some_and(|check| Some(*leaf) < check.signed));
+        self.removals.retain(|RecordedRemoval { log, leaf, .. }| {
+            self.logs.get(log).is_some_and(|check| Some(*leaf) < check.signed)
+        });
         self.report_gaps();
         if self.trusts_server {
             self.findings.notes.push(
@@ -237,9 +252,15 @@ impl Verifier {
             );
         }
         let logs = self.logs.into_iter().map(|(log, check)| {
-            let removals =
-                self.removals.iter().map(|(_, _, removal)| removal).filter(|removal| removal.log == log);
-            check.finish(&log, &removals.collect::<Vec<_>>(), &mut self.findings)
+            let (mut all, mut overdue) = (Vec::new(), Vec::new());
+            for RecordedRemoval { at, removal, .. } in self.removals.iter().filter(|of| of.removal.log == log)
+            {
+                all.push(removal);
+                if self.latest_receipt.duration_since(*at).unsigned_abs() > REMOVAL_DEADLINE {
+                    overdue.push(removal);
+                }
+            }
+            check.finish(&log, &all, &overdue, &mut self.findings)
         });
         let logs = logs.collect();
         // A damaged log explains a table that differs from it, and may keep it from being checked at all.
@@ -258,7 +279,7 @@ impl Verifier {
 
     fn report_gaps(&mut self) {
         let mut expired = BTreeMap::<&str, Vec<_>>::new();
-        for (source, range) in self.removals.iter().flat_map(|(_, _, removal)| &removal.numbers) {
+        for (source, range) in self.removals.iter().flat_map(|recorded| &recorded.removal.numbers) {
             expired.entry(source).or_default().push(*range);
         }
         for (source, Numbering { seen, greatest, sender }) in &self.numbers {

@@ -1,0 +1,171 @@
+//! Finds the removals in the log that this collector has not carried out, and sees each to its end.
+//!
+//! The removals that were recorded together are one job. A job that fails is tried again later, and holds up no other.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use reach_keys::ApiError;
+use reach_ledger::{Record, Removal};
+use reach_schemas::audit::RemovalStage;
+
+use super::backlog::{Recorded, Unfinished};
+use super::{apply, derived, erasure, is_own, named_by};
+use crate::Collector;
+use crate::audit::proof::checkpoints;
+use crate::audit::reads::wait_stored;
+use crate::audit::sql::{Params, any_of};
+use crate::error::query_failed;
+use crate::store::Row;
+
+pub(crate) const PEER_PATH: &str = "/api/peer/audit/removals";
+
+const LOOK_EVERY: Duration = Duration::from_secs(60);
+const OLD_PARTS_TIMEOUT: Duration = Duration::from_secs(120);
+
+struct Job {
+    /// The `action_id` of its records.
+    id: String,
+    place: Unfinished,
+    removals: Vec<Removal>,
+}
+
+/// Has every collector carry out the job that was just recorded. Returns the others that could not, with why.
+pub(super) async fn finish_everywhere(
+    collector: &Arc<Collector>,
+    id: &str,
+) -> Result<Vec<(String, String)>, ApiError> {
+    finish(collector, id).await?;
+    let answers = collector.peers.ask::<_, ()>(PEER_PATH, &id).await;
+    Ok(answers.into_iter().filter_map(|(peer, answer)| Some((peer, answer.err()?))).collect())
+}
+
+/// Runs every unfinished job, and fails if this one does.
+pub(crate) async fn finish(collector: &Arc<Collector>, id: &str) -> Result<(), ApiError> {
+    wait_stored(collector, collector.log.accepted()).await?;
+    match catch_up(collector).await?.into_iter().find(|(failed, _)| failed == id) {
+        Some((_, error)) => Err(ApiError {
+            message: format!("it is recorded but not finished, and the collector keeps trying: {error}"),
+            ..error
+        }),
+        None => Ok(()),
+    }
+}
+
+/// Finishes what failed, what a crash cut short, and what another collector recorded while this one was away.
+pub(crate) async fn keep_up(collector: Arc<Collector>) {
+    loop {
+        erasure::resume(&collector).await;
+        let caught_up = async {
+            wait_stored(&collector, collector.log.accepted()).await?;
+            catch_up(&collector).await
+        };
+        if let Err(error) = caught_up.await {
+            tracing::warn!("cannot check for unfinished erasures and expiries, and will try again: {error}");
+        }
+        tokio::time::sleep(LOOK_EVERY).await;
+    }
+}
+
+/// Returns the id of each job that failed, with why.
+pub(crate) async fn catch_up(collector: &Arc<Collector>) -> Result<Vec<(String, ApiError)>, ApiError> {
+    let _alone = collector.audit.applying.lock().await;
+    let backlog = &collector.audit.backlog;
+    let mut recorded = backlog.recorded();
+    let jobs = find_jobs(collector, &mut recorded).await?;
+    if jobs.is_empty() {
+        return Ok(Vec::new());
+    }
+    recorded.unfinished = jobs.iter().map(|job| job.place.clone()).collect();
+    backlog.set_recorded(&recorded).await?;
+    // The records must be signed where every verifier finds them before any data goes.
+    checkpoints::store(collector).await?;
+
+    let mut outcomes = Vec::new();
+    for job in &jobs {
+        outcomes.push(apply::apply(collector, &job.removals).await);
+    }
+    let files_deleted = delete_old_files(collector).await;
+
+    let mut failed = Vec::new();
+    recorded.unfinished.clear();
+    for (Job { id, place, .. }, outcome) in jobs.into_iter().zip(outcomes) {
+        let Err(error) = outcome.and(files_deleted.clone()) else { continue };
+        tracing::error!(id, "an erasure or expiry failed, and will be tried again: {error}");
+        recorded.unfinished.push(Unfinished { failure: Some(error.message.clone()), ..place });
+        failed.push((id, error));
+    }
+    backlog.set_recorded(&recorded).await?;
+    Ok(failed)
+}
+
+/// The unfinished jobs and the new ones, which this notes as seen.
+async fn find_jobs(collector: &Collector, recorded: &mut Recorded) -> Result<Vec<Job>, ApiError> {
+    let mut params = Params::default();
+    let is_new: String = (recorded.next.iter())
+        .map(|(log, next)| format!(" AND (log != {} OR leaf >= {next})", params.text(log)))
+        .collect();
+    let is_unfinished =
+        any_of(recorded.unfinished.iter().map(|job| named_by(&job.log, &job.records, &mut params)));
+    let sql = format!(
+        "SELECT ?fields FROM events WHERE trace_id = '{}' AND {} AND ((1{is_new}) OR {is_unfinished})
+         ORDER BY log, leaf",
+        Removal::TRACE_ID,
+        is_own()
+    );
+    let rows: Vec<Row> =
+        params.query(&collector.store.client(), &sql).fetch_all().await.map_err(query_failed)?;
+    let records: Vec<_> = rows.into_iter().filter_map(|row| Record::try_from(row).ok()).collect();
+
+    let mut jobs = Vec::new();
+    for records in records.chunk_by(|a, b| (&a.log, a.received_at) == (&b.log, b.received_at)) {
+        let removals: Vec<_> = records.iter().filter_map(Removal::from_record).collect();
+        let Some(last) = records.last().filter(|_| !removals.is_empty()) else { continue };
+        let next = recorded.next.entry(last.log.clone()).or_default();
+        *next = last.leaf.saturating_add(1).max(*next);
+        let earlier =
+            recorded.unfinished.iter().find(|job| job.log == last.log && job.records.contains(last.leaf));
+        let place = Unfinished {
+            log: last.log.clone(),
+            records: records.iter().map(|record| record.leaf).collect(),
+            failure: earlier.and_then(|job| job.failure.clone()),
+        };
+        jobs.push(Job { id: last.action_id.clone(), place, removals });
+    }
+    Ok(jobs)
+}
+
+async fn delete_old_files(collector: &Collector) -> Result<(), ApiError> {
+    let _running = collector.audit.backlog.begin(RemovalStage::Files, 0);
+    derived::finish(collector).await?;
+    let (journal, parts) = tokio::join!(collector.log.purge(), wait_for_old_parts(collector));
+    journal?;
+    parts
+}
+
+/// A mutation writes new parts. The data is gone only when ClickHouse has deleted the ones they replace.
+async fn wait_for_old_parts(collector: &Collector) -> Result<(), ApiError> {
+    let started = Instant::now();
+    for node in collector.store.nodes() {
+        let old_parts = || {
+            let sql = "SELECT concat(table, '/', name) FROM system.parts
+                       WHERE database = currentDatabase() AND table IN ? AND _state != 'Active'";
+            node.query(sql)
+                .bind(["events", "actions"].map(|table| collector.store.local(table)).as_slice())
+                .fetch_all::<String>()
+        };
+        let mut lingering = old_parts().await.map_err(query_failed)?;
+        while !lingering.is_empty() {
+            if started.elapsed() > OLD_PARTS_TIMEOUT {
+                return Err(ApiError::unavailable(
+                    "the data is out of view, but ClickHouse has not deleted its old files yet; a long query may \
+                     hold them. Run the erasure again to be told when they are gone",
+                ));
+            }
+            tokio::time::sleep(Duration::from_millis(200)).await;
+            let still_there = old_parts().await.map_err(query_failed)?;
+            lingering.retain(|part| still_there.contains(part));
+        }
+    }
+    Ok(())
+}
