@@ -6,12 +6,14 @@
 mod batcher;
 mod budgets;
 mod calls;
+mod erasure;
 mod marks;
 #[cfg_attr(not(any(feature = "sqlite", feature = "postgres")), path = "no_sql.rs")]
 mod sql;
 
 use std::fmt::Write;
 use std::path::Path;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use reach_schemas::Timestamp;
@@ -65,6 +67,8 @@ pub(crate) struct State {
     claims: Batcher<NewCall, bool>,
     moves: Batcher<Move, bool>,
     spends: Batcher<Spend, Spent>,
+    /// Rows were emptied or deleted, and their old versions may still be in the database's files.
+    needs_scrub: AtomicBool,
 }
 
 impl State {
@@ -81,6 +85,7 @@ impl State {
             claims: Batcher::start(database.clone(), calls::insert),
             moves: Batcher::start(database.clone(), calls::update),
             spends: Batcher::start(database.clone(), budgets::apply),
+            needs_scrub: AtomicBool::new(false),
             database,
         }
     }
@@ -98,40 +103,12 @@ impl State {
                 "DELETE FROM {table} WHERE {condition} due_at <= $1 AND ({key}) IN \
                  (SELECT {key} FROM {table} WHERE {condition} due_at <= $1 LIMIT {PRUNE_ROWS}) RETURNING due_at"
             );
-            is_more |=
-                self.database.run(&sql, vec![Param::Number(now_ms())]).await?.len() == PRUNE_ROWS as usize;
+            is_more |= self.remove(&sql, vec![Param::Number(now_ms())]).await? == PRUNE_ROWS as usize;
+        }
+        if !is_more {
+            self.scrub_if_needed().await?;
         }
         Ok(is_more)
-    }
-
-    /// Forgets what these users and traces did, and returns the number of calls. Their keys stay used.
-    pub(crate) async fn erase(
-        &self,
-        users: &[String],
-        traces: &[String],
-        keep_keys_until: i64,
-    ) -> Result<u64, StateError> {
-        let mut erased = 0;
-        for (column, names) in [("user_hash", users), ("trace_hash", traces)] {
-            for names in names.chunks(500) {
-                let hashes = || names.iter().map(|name| Param::Text(digest(&[name])));
-                let among = format!("{column} IN {}", placeholders(1, names.len()));
-                let sql = format!(
-                    "UPDATE reach_calls SET call = '', outcome = '', user_hash = '', trace_hash = '', \
-                     phase = CASE WHEN phase = 'freed' THEN phase ELSE 'done' END, \
-                     due_at = CASE WHEN phase IN ('done', 'freed', 'awaiting') THEN ${} ELSE {NEVER} END \
-                     WHERE {among} RETURNING due_at",
-                    names.len() + 1
-                );
-                let params = hashes().chain([Param::Number(keep_keys_until)]).collect();
-                erased += self.database.run(&sql, params).await?.len() as u64;
-                self.database
-                    .run(&format!("DELETE FROM reach_marks WHERE {among}"), hashes().collect())
-                    .await?;
-            }
-        }
-        self.database.scrub().await?;
-        Ok(erased)
     }
 
     /// Copies a SQLite store to a new file. What was awaiting or running is overdue there, so a router that is

@@ -14,6 +14,8 @@ CREATE TABLE IF NOT EXISTS reach_calls (
     outcome    TEXT NOT NULL
 );
 CREATE INDEX IF NOT EXISTS reach_calls_due ON reach_calls (phase, due_at);
+CREATE INDEX IF NOT EXISTS reach_calls_user ON reach_calls (user_hash);
+CREATE INDEX IF NOT EXISTS reach_calls_trace ON reach_calls (trace_hash);
 
 CREATE TABLE IF NOT EXISTS reach_marks (
     scope      TEXT NOT NULL,
@@ -25,6 +27,8 @@ CREATE TABLE IF NOT EXISTS reach_marks (
     PRIMARY KEY (scope, name)
 );
 CREATE INDEX IF NOT EXISTS reach_marks_due ON reach_marks (due_at);
+CREATE INDEX IF NOT EXISTS reach_marks_user ON reach_marks (user_hash);
+CREATE INDEX IF NOT EXISTS reach_marks_trace ON reach_marks (trace_hash);
 
 CREATE TABLE IF NOT EXISTS reach_budgets (
     bucket TEXT PRIMARY KEY,

@@ -7,6 +7,7 @@ use backon::{ExponentialBuilder, Retryable};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use sqlx::any::{AnyConnectOptions, AnyPoolOptions, AnyRow};
 use sqlx::{AnyPool, AssertSqlSafe, ConnectOptions, Executor, Row as _};
+use tokio::sync::mpsc;
 
 use super::{Param, StateError};
 
@@ -16,12 +17,15 @@ const SQLITE_SETUP: &str = "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = W
     PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON; \
     PRAGMA cache_size = -16000; PRAGMA wal_autocheckpoint = 4000;";
 const POSTGRES_SETUP: &str = "SET statement_timeout = '30s'; SET client_min_messages = warning;";
+/// Reads and writes go on beside it. `FULL` would lock them out, and so would truncating the table's empty end.
+const VACUUM: &str = "VACUUM (TRUNCATE false, INDEX_CLEANUP on) reach_calls, reach_marks";
 const POSTGRES_CONNECTIONS: u32 = 8;
 
 #[derive(Clone)]
 pub(super) struct Database {
     pool: AnyPool,
-    is_sqlite: bool,
+    /// On PostgreSQL, asks the background task for a vacuum.
+    vacuums: Option<mpsc::Sender<()>>,
 }
 
 pub(super) struct Row(AnyRow);
@@ -68,7 +72,12 @@ impl Database {
             .retry(patience.with_jitter())
             .when(|error| matches!(error, sqlx::Error::Database(_)))
             .await?;
-        Ok(Self { pool, is_sqlite })
+        let vacuums = (!is_sqlite).then(|| {
+            let (sender, requests) = mpsc::channel(1);
+            tokio::spawn(vacuum_on_request(pool.clone(), requests));
+            sender
+        });
+        Ok(Self { pool, vacuums })
     }
 
     /// Runs one statement, which commits by itself. `sql` holds no caller's text: that goes in `params`.
@@ -80,10 +89,11 @@ impl Database {
         Ok(query.fetch_all(&self.pool).await?.into_iter().map(Row).collect())
     }
 
-    /// Removes the old versions of changed rows from the database's files.
+    /// Removes the old versions of changed rows from the database's files: SQLite's now, PostgreSQL's soon.
     pub(super) async fn scrub(&self) -> Result<(), StateError> {
-        if !self.is_sqlite {
-            self.pool.execute("VACUUM FULL reach_calls, reach_marks").await?;
+        if let Some(vacuums) = &self.vacuums {
+            // A full queue holds a request that has not begun, and that one covers these rows too.
+            vacuums.try_send(()).ok();
             return Ok(());
         }
         let report = self.run("PRAGMA wal_checkpoint(TRUNCATE)", Vec::new()).await?;
@@ -95,6 +105,20 @@ impl Database {
 
     pub(super) async fn close(&self) {
         self.pool.close().await;
+    }
+}
+
+async fn vacuum_on_request(pool: AnyPool, mut requests: mpsc::Receiver<()>) {
+    let vacuum = async || {
+        // It may take long, so it gets a connection outside the pool, with no timeout.
+        let mut connection = pool.acquire().await?.detach();
+        connection.execute("SET statement_timeout = 0").await?;
+        connection.execute(VACUUM).await
+    };
+    while requests.recv().await.is_some() {
+        if let Err(error) = vacuum().await {
+            tracing::warn!("old versions of erased rows stay until PostgreSQL's autovacuum: {error}");
+        }
     }
 }
 

@@ -144,26 +144,6 @@ async fn a_later_call_cannot_take_over_the_record_of_an_action_id() {
 }
 
 #[tokio::test]
-async fn erasure_leaves_no_bytes_and_frees_no_key() {
-    let rig = Rig::plain().await;
-    let refund = write(json!({"note": "marker-of-ann"})).for_user("user-ann");
-    rig.expect(Code::Ok, refund.clone()).await;
-    rig.expect(Code::OutcomeUnknown, write(json!({"act": "drop", "note": "marker-of-ann"})).in_trace("t-1"))
-        .await;
-    let kept = write(json!({"note": "marker-of-bob"})).for_user("user-bob");
-    rig.expect(Code::Ok, kept.clone()).await;
-    assert!(rig.stores("marker-of-ann"));
-
-    assert_eq!(rig.router.erase(&["user-ann".into()], &["t-1".into()]).await.unwrap(), 2);
-    assert!(!rig.stores("marker-of-ann") && !rig.stores("user-ann"));
-    rig.expect(Code::IdempotencyConflict, refund).await;
-    assert_eq!(
-        (data(&rig.expect(Code::Ok, kept).await)["note"].as_str(), rig.runs()),
-        (Some("marker-of-bob"), 3)
-    );
-}
-
-#[tokio::test]
 async fn a_key_is_forgotten_after_its_stated_time() {
     let rig = Rig::new(crate::rig::TOOLS, ALLOW_ALL, "guards: {keep_keys: 1ms}").await;
     let refund = write(json!({}));

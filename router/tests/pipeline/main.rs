@@ -5,6 +5,7 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod approvals;
+mod erasure;
 mod events;
 mod idempotency;
 mod limits;

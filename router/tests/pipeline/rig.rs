@@ -186,6 +186,17 @@ impl Rig {
         rows.is_some_and(|rows| rows.contains(text)) || is_on_disk(&self.folder.path().join("data"), text)
     }
 
+    /// What changes when the state store's files are rewritten.
+    pub(crate) fn state_files(&self) -> String {
+        match postgres_url(&self.folder) {
+            Some(url) => psql(&url, "SELECT pg_relation_filenode('reach_calls')"),
+            None => {
+                let log = self.folder.path().join("data/router/state.db-wal");
+                format!("the log is empty: {}", log.metadata().unwrap().len() == 0)
+            }
+        }
+    }
+
     /// Waits for a pending call to end.
     pub(crate) async fn end_of(&self, pending: &Outcome) -> Outcome {
         self.router.wait(&agent(), &pending.action_id, PATIENCE).await.unwrap().unwrap()
@@ -196,7 +207,7 @@ fn schema_of(folder: &TempDir) -> String {
     format!("rig_{}", hex::encode(folder.path().file_name().unwrap().as_encoded_bytes()))
 }
 
-fn postgres_url(folder: &TempDir) -> Option<String> {
+pub(crate) fn postgres_url(folder: &TempDir) -> Option<String> {
     let server = std::env::var("REACH_TEST_POSTGRES").ok()?;
     Some(format!("{server}?options=-csearch_path%3D{}", schema_of(folder)))
 }

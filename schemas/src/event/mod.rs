@@ -12,7 +12,9 @@ use serde::{Deserialize, Serialize};
 use crate::approval::Approval;
 use crate::{Decision, Effect, Encoded, Json, Status, Timestamp};
 pub(crate) use bounds::Content;
-pub use details::{Attempt, Candidate, Change, ChangeKind, Handling, LimitState, Receipt, RecordedBy, Tokens};
+pub use details::{
+    Attempt, Candidate, Change, ChangeKind, Handling, LimitState, Receipt, RecordedBy, Tokens,
+};
 pub use read::EventError;
 
 named_enum! {
