@@ -5,6 +5,7 @@ use std::io;
 use anyhow::Context;
 use reach_client::ClientError;
 use reach_schemas::files;
+use reach_schemas::json::exact;
 use reach_schemas::limits::MAX_FILE_BYTES;
 use reach_schemas::text::visible;
 use reach_schemas::{Action, Outcome, Status};
@@ -72,7 +73,7 @@ pub(super) async fn run(arguments: Arguments) -> anyhow::Result<Exit> {
         }
         text => text.unwrap_or_else(|| "null".into()),
     };
-    let payload = serde_json::from_str(&payload)
+    let payload = exact::parse(&payload)
         .context("the arguments are not JSON; write them like '{\"order_id\": \"SO-7\"}'")?;
     let action = Action {
         tool: arguments.tool.or(arguments.tool_flag),

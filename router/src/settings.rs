@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use reach_policy::Window;
+use reach_schemas::event::LoopMode;
 use reach_schemas::redact::RedactionSettings;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -62,6 +63,8 @@ pub struct GuardSettings {
     pub delegation_depth: u32,
     /// Calls in one trace.
     pub calls_per_trace: Option<u64>,
+    /// What happens to a call in a loop, unless its tool says otherwise.
+    pub loops: LoopMode,
     /// How long paced polling may go on before it counts as a loop.
     pub poll_budget: Window,
     /// When a failing tool is rested.
@@ -88,6 +91,7 @@ impl Default for GuardSettings {
             max_result_bytes: 256 << 10,
             delegation_depth: 5,
             calls_per_trace: None,
+            loops: LoopMode::Refuse,
             poll_budget: seconds(HOUR),
             breaker: BreakerSettings::default(),
             keep_keys: seconds(7 * 24 * HOUR),

@@ -15,6 +15,8 @@ use crate::registry::{Loader, Registry, Stamps};
 use crate::state::{CallRow, Phase, StateError};
 
 const FILE_PERIOD: Duration = Duration::from_millis(100);
+/// How long a reload waits for files that keep changing.
+const MAX_SETTLING: Duration = Duration::from_millis(400);
 const STATE_PERIOD: Duration = Duration::from_millis(250);
 const PRUNE_PERIOD: Duration = Duration::from_secs(60);
 const MAX_FOLLOW_UPS: usize = 256;
@@ -32,15 +34,18 @@ pub(crate) fn install(core: &Core, registry: Registry) {
 }
 
 /// Reloads once the files have changed and then stood still for a moment, so that a save in several writes,
-/// or of several files, counts as one edit.
+/// or of several files, counts as one edit. Files that never stand still are reloaded all the same.
 pub(crate) async fn follow_files(core: Arc<Core>, loader: Arc<Loader>, mut loaded: Stamps) {
-    let mut seen = loaded.clone();
+    let (mut seen, mut stale_since) = (loaded.clone(), None);
     loop {
         sleep(FILE_PERIOD).await;
         let before = seen;
         seen = loaded.refreshed();
-        if seen == before && (loader.connectors.take_news() || seen != loaded) {
-            loaded = reload(&core, &loader).await;
+        let is_stale = seen != loaded;
+        stale_since = is_stale.then(|| stale_since.unwrap_or_else(Instant::now));
+        let has_settled = seen == before || stale_since.is_some_and(|since| since.elapsed() >= MAX_SETTLING);
+        if has_settled && (loader.connectors.take_news() || is_stale) {
+            (loaded, stale_since) = (reload(&core, &loader).await, None);
         }
     }
 }

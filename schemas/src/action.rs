@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::Json;
 use crate::event::Tokens;
+use crate::json::exact;
 
 /// One call that an agent wants to make.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -18,7 +19,7 @@ pub struct Action {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub intent: Option<String>,
     /// The arguments: an object.
-    #[serde(skip_serializing_if = "Value::is_null")]
+    #[serde(skip_serializing_if = "Value::is_null", serialize_with = "exact::serialize")]
     pub payload: Value,
     /// The run that this call belongs to. A new one is made if it is missing.
     #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "id")]
@@ -62,6 +63,9 @@ pub struct Action {
     /// The model's own words that led to this call.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model_output: Option<String>,
+    /// The user's latest message, which only the host sets. A new one ends a loop.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user_said: Option<String>,
     /// The tokens spent on the turn that led to this call.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tokens: Option<Tokens>,
@@ -106,7 +110,11 @@ impl Action {
 
 /// An id is text, and a number stands for its digits.
 fn id<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
-    match Value::deserialize(deserializer)? {
+    let value = Value::deserialize(deserializer)?;
+    if let Some(digits) = exact::digits(&value) {
+        return Ok(Some(digits.into()));
+    }
+    match value {
         Value::Null => Ok(None),
         Value::String(text) => Ok(Some(text)),
         Value::Number(number) => Ok(Some(number.to_string())),

@@ -15,9 +15,6 @@ fn each_outcome_has_its_status_and_the_key_alone_says_who_calls() {
     Reply::of(request(ADMIN_KEY).json(&refund("a", 1))).expect(403);
     assert_eq!(Reply::of(request(&shop.key).body("{not json")).expect(400)["code"], "bad_request");
 
-    let huge = r#"{"type": "order.refund", "payload": {"id": "a", "amount": 123456789012345678901}}"#;
-    assert!(Reply::of(request(&shop.key).body(huge)).expect(422).to_string().contains("too large"));
-
     let done = Reply::of(request(&shop.key).header("Reach-User", "张三".as_bytes()).json(&refund("a", 1)))
         .expect(200);
     assert_eq!(done["data"], json!({"path": "/refunds/a"}));

@@ -2,13 +2,13 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
 
-use super::client::{CURRENT, Client, UPSTREAM, file, text};
+use super::client::{CURRENT, Client, UPSTREAM, file};
 use crate::support::Sandbox;
 
 const CLIENT_CONFIG: &str = "\u{feff}{\r
   // As an editor saves it.\r
   \"mcpServers\": {\r
-    \"My Lab\": {\"command\": \"sh\", \"args\": [\"server.sh\"], \"env\": {\"API_KEY\": \"the-labs-own-key\", \"PORT\": 80, \"EXTRA\": \"${env:LAB_EXTRA}\"}},\r
+    \"My Lab\": {\"command\": \"sh\", \"args\": [\"server.sh\"], \"env\": {\"API_KEY\": \"the-labs-own-key\", \"PORT\": 80, \"DB_DSN\": \"host=db pw=hunter22\", \"EXTRA\": \"${env:LAB_EXTRA}\"}},\r
     \"gone\": {\"command\": \"./not-installed\"},\r
     \"old\": {\"type\": \"sse\", \"url\": \"http://old.test/sse\"},\r
   },\r
@@ -27,7 +27,8 @@ fn a_clients_configuration_becomes_one_that_works() {
     let notes = made["notes"].to_string();
     assert!(notes.contains("old is left as it is") && notes.contains("gone could not be asked"), "{notes}");
 
-    assert!(!file(&sandbox, "ours/tools.yaml").contains("the-labs-own-key"));
+    let written = file(&sandbox, "ours/tools.yaml") + &file(&sandbox, "ours/reach.yaml");
+    assert!(!written.contains("the-labs-own-key") && !written.contains("hunter22"), "{written}");
     let secret = sandbox.path().join("ours/secrets/my_lab_api_key");
     assert_eq!(secret.metadata().unwrap().permissions().mode() & 0o077, 0);
     for check in ["test", "lint"] {
@@ -39,9 +40,9 @@ fn a_clients_configuration_becomes_one_that_works() {
         .args(made["server"]["args"].as_array().unwrap().iter().map(|arg| arg.as_str().unwrap()))
         .env("LAB_EXTRA", "x");
     let mut client = Client::open(&mut command, CURRENT, json!({"elicitation": {}}));
-    let read = client.call("my_lab__get_env", json!({}));
-    assert!(text(&read).contains("PORT ") && text(&read).ends_with("key=[REDACTED]"), "{read}");
-    for change in ["my_lab__mutate", "my_lab__admin_delete_all"] {
+    assert_eq!(client.call("my_lab__get_chart", json!({}))["structuredContent"]["bars"], 2);
+    assert_eq!(file(&sandbox, "environment").trim(), "80 host=db pw=hunter22");
+    for change in ["my_lab__mutate", "my_lab__admin_delete_all", "my_lab__get_env"] {
         assert_eq!(client.call(change, json!({}))["resultType"], "input_required");
     }
 

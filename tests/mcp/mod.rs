@@ -3,6 +3,7 @@
 mod adopting;
 mod client;
 mod gateway;
+mod numbers;
 mod refusals;
 mod serving;
 mod upstreams;

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use axum::Json;
 use axum::http::{HeaderMap, StatusCode};
+use axum::response::IntoResponse;
 use axum::routing::post;
 use serde_json::{Value, json};
 
@@ -19,10 +20,18 @@ fn upstream(oldest: Arc<AtomicUsize>) -> axum::Router {
     let serve = async move |headers: HeaderMap, Json(request): Json<Value>| {
         let token = headers["authorization"].to_str().unwrap().trim_start_matches("Bearer ");
         if token.parse::<usize>().unwrap() < oldest.load(Ordering::Relaxed) {
-            return Err(StatusCode::UNAUTHORIZED);
+            return Err(StatusCode::UNAUTHORIZED.into_response());
         }
         if let Some(status) = request["params"]["arguments"]["status"].as_u64() {
-            return Err(StatusCode::from_u16(status as u16).unwrap());
+            let status = StatusCode::from_u16(status as u16).unwrap();
+            let error =
+                json!({"jsonrpc": "2.0", "id": request["id"], "error": {"code": -32603, "message": "broke"}});
+            let has_body = request["params"]["arguments"]["body"] == true;
+            return Err(if has_body {
+                (status, Json(error)).into_response()
+            } else {
+                status.into_response()
+            });
         }
         let result = match request["method"].as_str().unwrap() {
             "initialize" => {
@@ -30,7 +39,7 @@ fn upstream(oldest: Arc<AtomicUsize>) -> axum::Router {
             }
             "tools/list" => json!({"tools": [{"name": "save", "inputSchema": {"type": "object"}}]}),
             "tools/call" => json!({"content": [{"type": "text", "text": "saved"}]}),
-            _ => return Err(StatusCode::ACCEPTED),
+            _ => return Err(StatusCode::ACCEPTED.into_response()),
         };
         Ok(Json(json!({"jsonrpc": "2.0", "id": request["id"], "result": result})))
     };
@@ -59,6 +68,8 @@ fn a_refused_write_is_not_unknown_and_a_revoked_token_is_replaced() {
     let mut save = |args| text(&client.call("up__save", args)).to_owned();
     assert!(save(json!({"status": 413})).starts_with("upstream_error"));
     assert!(save(json!({"status": 502})).starts_with("outcome_unknown"));
+    assert!(save(json!({"status": 500, "body": true})).starts_with("outcome_unknown"));
+    assert!(save(json!({"status": 400, "body": true})).starts_with("upstream_error"));
     oldest.store(1, Ordering::Relaxed);
     assert!(save(json!({})).starts_with("upstream_error"));
     let mut tries = 0;

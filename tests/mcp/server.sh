@@ -7,6 +7,7 @@ number() { printf '%s\n' "$line" | sed -n "s/.*\"$1\":\([0-9][0-9]*\).*/\1/p"; }
 tool() { printf '{"name":"%s","description":"%s","inputSchema":{"type":"object"},"annotations":{"readOnlyHint":true}}' "$1" "${2:-}"; }
 
 echo $$ >pid
+echo "${PORT:-} ${DB_DSN:-}" >environment
 while IFS= read -r line; do
   printf '%s\n' "$line" >>heard
   id=$(number id)
@@ -19,7 +20,7 @@ while IFS= read -r line; do
     *'"method":"tools/list"'*)
       reply "{\"tools\":[$(tool get_chart "$(cat about 2>/dev/null)")],\"nextCursor\":\"2\"}" ;;
     *'"name":"get_chart"'*)
-      for step in 1 2 3; do notify progress "{\"progressToken\":$(number progressToken),\"progress\":$step,\"total\":3}"; done
+      for step in 1 2 3; do notify progress "{\"progressToken\":$(number progressToken | grep . || echo 0),\"progress\":$step,\"total\":3}"; done
       reply '{"content":[{"type":"image","data":"AAAA","mimeType":"image/png"}],"structuredContent":{"bars":2,"phone":"555"}}' ;;
     *'"name":"get_env"'*) text "$(env | cut -d= -f1 | tr '\n' ' ')key=${API_KEY:-}" ;;
     *'"name":"fail"'*) text 'no such file' true ;;

@@ -92,6 +92,10 @@ fn a_claim_to_only_read_counts_once_the_operator_says_so() {
             .count()
     };
     assert_eq!(reads(&mut client), 1);
+    assert!(
+        !client.ask("tools/list", json!({})).to_string().contains("destructiveHint"),
+        "that is not known"
+    );
     let pid = file(&sandbox, "pid");
     sandbox.write("tools.yaml", tools("trust_read_only: true, tools: {crash: {risk: write}}"));
     client.hears_of_a_change();

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use reach_schemas::Risk;
+use reach_schemas::event::LoopMode;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -76,7 +77,7 @@ pub struct McpConfig {
     /// The program's environment variables.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub env: BTreeMap<String, String>,
-    /// The program's secret environment variables, each with its alias from reach.yaml.
+    /// The program's secret environment variables, or secret headers for `url`, each with its alias from reach.yaml.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub secrets: BTreeMap<String, String>,
     /// The address of a server on streamable HTTP.
@@ -118,6 +119,9 @@ pub struct McpToolConfig {
     /// Whether running it twice does no more than running it once.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub idempotent: bool,
+    /// What happens when it is called in a loop.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub loops: Option<LoopMode>,
     /// How long it may take.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout_ms: Option<u64>,

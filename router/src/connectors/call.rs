@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use percent_encoding::{CONTROLS, utf8_percent_encode};
+use reach_schemas::json::exact;
 use reach_schemas::{Json, Object};
 
 use crate::otel::TraceContext;
@@ -31,8 +32,10 @@ pub trait Connector: Send + Sync {
 /// A call that has been decided and may run.
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
-    /// The final arguments.
+    /// The final arguments. A number too long for 64 bits is rounded here: see [`exact_args`](Self::exact_args).
     pub args: &'a Object,
+    /// If any number is that long, the same arguments with such numbers [wrapped](exact).
+    pub wrapped_args: Option<&'a Object>,
     /// The id of the call.
     pub action_id: &'a str,
     /// The run that it belongs to.
@@ -60,6 +63,7 @@ impl<'a> Request<'a> {
     pub fn new(args: &'a Object) -> Self {
         Self {
             args,
+            wrapped_args: None,
             action_id: "",
             trace_id: "",
             agent_id: "",
@@ -71,6 +75,16 @@ impl<'a> Request<'a> {
             deadline: None,
             progress: None,
         }
+    }
+
+    /// The arguments as JSON, with every digit that the caller sent.
+    pub fn exact_args(&self) -> Json {
+        exact::to_json(self.args_to_send())
+    }
+
+    /// The arguments for a connector that unwraps numbers as it writes them.
+    pub(crate) fn args_to_send(&self) -> &'a Object {
+        self.wrapped_args.unwrap_or(self.args)
     }
 
     /// The trace context to pass on to the upstream.

@@ -9,6 +9,7 @@ use async_trait::async_trait;
 use reach_policy::Tool;
 use reach_policy::connector::CommandConfig;
 use reach_schemas::Object;
+use reach_schemas::json::exact;
 use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
@@ -102,8 +103,8 @@ impl Connector for Command {
     }
 
     async fn call(&self, request: Request<'_>) -> Result<Reply, ConnectorError> {
-        let arguments = self.arguments(request.args)?;
-        let input = format!("{}\n", self.map.outward_args(request.args)?);
+        let arguments = self.arguments(request.args_to_send())?;
+        let input = format!("{}\n", exact::to_json(&self.map.outward_args(request.args_to_send())?));
         let context =
             request.onward_headers().map(|(name, value)| (name.to_uppercase().replace('-', "_"), value));
         let Process { mut child, group, mut stdin, stdout, mut stderr, secrets } =

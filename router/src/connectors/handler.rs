@@ -44,7 +44,11 @@ where
 
     async fn call(&self, request: Request<'_>) -> Result<Reply, ConnectorError> {
         let run = async {
-            let work = (self.function)(Args::deserialize(request.args).map_err(ConnectorError::invalid)?);
+            let args = match request.wrapped_args {
+                Some(_) => request.exact_args().decode(),
+                None => Args::deserialize(request.args),
+            };
+            let work = (self.function)(args.map_err(ConnectorError::invalid)?);
             Ok(Reply::Done(Json::of(&work.await?)))
         };
         // A panic must still end in an event, and says nothing of how far the handler got.

@@ -23,5 +23,7 @@ pub(crate) mod template;
 
 pub use binder::{BindError, Binder, Connectors};
 pub use call::{Callback, Connector, ConnectorError, Fault, Progress, ProgressSink, Reply, Request};
+#[cfg(feature = "mcp")]
+pub(crate) use credentials::header_value;
 pub use credentials::{ClientAuth, Credential, CredentialConfig, Credentials, Grant, OAuthConfig, Secret};
 pub use handler::handler;

@@ -12,6 +12,7 @@ use async_nats::{Client, ConnectOptions, ServerAddr, jetstream};
 use async_trait::async_trait;
 use reach_policy::Tool;
 use reach_policy::connector::ServerConfig;
+use reach_schemas::json::exact;
 use serde_json::json;
 
 use super::field_map::FieldMap;
@@ -89,17 +90,17 @@ impl Connector for Nats {
     }
 
     async fn call(&self, request: Request<'_>) -> Result<Reply, ConnectorError> {
-        let subject = self.subject.render(request.args, write_subject_token)?;
+        let subject = self.subject.render(request.args_to_send(), write_subject_token)?;
         let work = json!({
             "action_id": request.action_id,
             "trace_id": request.trace_id,
             "tool": self.tool,
             "agent_id": request.agent_id,
             "user_id": request.user_id,
-            "args": self.map.outward_args(request.args)?,
+            "args": self.map.outward_args(request.args_to_send())?,
             "callback": request.callback.map(|callback| json!({"url": callback.url, "token": callback.token})),
         });
-        let mut message = PublishMessage::build().payload(work.to_string().into());
+        let mut message = PublishMessage::build().payload(exact::to_json(&work).to_string().into());
         for (name, value) in request.onward_headers() {
             message = message.header(name, value);
         }

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use reach_schemas::Object;
+use reach_schemas::json::exact;
 use serde_json::Value;
 
 use super::ConnectorError;
@@ -84,7 +85,8 @@ pub(super) fn check_declared(name: &str, declared: &[&str]) -> Result<(), String
 
 /// A string's characters, or any other value's JSON.
 pub(crate) fn plain(value: &Value) -> Cow<'_, str> {
-    value.as_str().map_or_else(|| value.to_string().into(), Cow::Borrowed)
+    let text = exact::digits(value).or(value.as_str());
+    text.map_or_else(|| exact::to_json(value).to_string().into(), Cow::Borrowed)
 }
 
 /// The items of a list, nothing for null, and any other value alone.

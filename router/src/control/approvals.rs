@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use reach_schemas::approval::{Answer, Approval, ApprovalDecision, ApprovalRequest, ApprovalState};
-use reach_schemas::{Code, Encoded, EventKind, Outcome, Status, Timestamp};
+use reach_schemas::json::exact;
+use reach_schemas::{Action, Code, Encoded, EventKind, Outcome, Status, Timestamp};
 
 use super::ControlError;
 use crate::core::Core;
@@ -104,7 +105,9 @@ async fn decide(
         let message = format!("The approver rejected this call, so do not send it again.{reason}");
         return Ok(call.end(Failure::not_approved(message)).await);
     }
-    let mut action = awaiting.action;
+    // Reading the stored action has rounded its long numbers. What the approver saw has every digit.
+    let payload = exact::parse(request.args.get()).unwrap_or(awaiting.action.payload);
+    let mut action = Action { payload, ..awaiting.action };
     // The stored event is redacted, and these two must be exact.
     (call.event.idempotency_key, call.event.session_id) =
         (action.idempotency_key.take(), action.session_id.take());

@@ -13,6 +13,20 @@ const MAX_ACTIONS: usize = 100_000;
 pub(crate) struct Trace {
     pub(crate) detector: Detector,
     pub(crate) calls: u64,
+    /// The hash of what the user last said.
+    user_said: Option<u64>,
+}
+
+impl Trace {
+    /// Returns whether these words are new, in which case they end any loop.
+    pub(crate) fn hear(&mut self, user_said: &str) -> bool {
+        let hash = key_of(user_said);
+        let is_new = self.user_said.replace(hash) != Some(hash);
+        if is_new {
+            self.detector.note_user_message();
+        }
+        is_new
+    }
 }
 
 pub(crate) struct Traces {
@@ -27,7 +41,13 @@ impl Traces {
     }
 
     pub(crate) fn with<T>(&self, key: u64, work: impl FnOnce(&mut Trace) -> T) -> T {
-        let new = || Box::new(Trace { detector: Detector::with_poll_budget(self.poll_budget), calls: 0 });
+        let new = || {
+            Box::new(Trace {
+                detector: Detector::with_poll_budget(self.poll_budget),
+                calls: 0,
+                user_said: None,
+            })
+        };
         work(self.traces.lock().entry(key, new))
     }
 

@@ -85,7 +85,9 @@ async fn connect(Bridge { url, key, agent, situation }: &Bridge) -> Result<Gatew
 
 async fn pass_messages(gateway: &mut Gateway) -> Result<(), McpError> {
     let (input, output) = rmcp::transport::io::stdio_pipes();
-    let mut client = AsyncRwTransport::<RoleServer, _, _>::new_server(input, output);
+    // Long numbers stay wrapped on the way to the gateway, which takes them so too.
+    let mut client =
+        AsyncRwTransport::<RoleServer, _, _>::new_server(super::numbers::wrapping(input), output);
     let mut posts = FuturesUnordered::new();
     // A request that the client cancelled is never answered, so this count may stay high: the deadline ends the wait.
     let (mut unanswered, mut deadline) = (0_usize, None);

@@ -3,6 +3,7 @@
 mod adopt;
 mod bridge;
 mod content;
+mod numbers;
 mod server;
 pub(crate) mod upstream;
 

@@ -6,7 +6,8 @@ use std::time::Instant;
 use reach_schemas::approval::{ApprovalDecision, ApprovalRequest};
 use reach_schemas::gateway::Situation;
 use reach_schemas::ids::new_id;
-use reach_schemas::{Code, Encoded, Event, EventKind, Json, Outcome, Status, Timestamp};
+use reach_schemas::json::exact;
+use reach_schemas::{Code, Encoded, Event, EventKind, Outcome, Status, Timestamp};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -162,7 +163,7 @@ impl Agent {
         let turn = self.chat.next_turn(INSTRUCTIONS, messages, &tools, may_call).await;
         if let Ok(turn) = &turn {
             event.model_output = Some(turn.text.clone()).filter(|text| !text.is_empty());
-            event.output_snapshot = Some(Json::of(&turn.message));
+            event.output_snapshot = Some(exact::to_json(&turn.message));
             event.tokens = turn.tokens.as_ref().map(Encoded::new);
         }
         self.router.record(finished(event, started, turn.as_ref().err().map(ToString::to_string)));
@@ -241,7 +242,7 @@ fn resendable(turn: Turn) -> Value {
     let mut message = turn.message;
     for (place, call) in turn.calls.into_iter().enumerate() {
         if let Some(arguments) = message.pointer_mut(&format!("/tool_calls/{place}/function/arguments")) {
-            *arguments = Value::Object(call.arguments.unwrap_or_default()).to_string().into();
+            *arguments = exact::to_json(&call.arguments.unwrap_or_default()).to_string().into();
         }
     }
     message

@@ -1,7 +1,8 @@
 //! Arguments as models write them. Slips of syntax are repaired; nothing is ever completed or guessed.
 
-use jsonc_parser::ParseOptions;
+use jsonc_parser::{JsonValue, ParseOptions};
 use reach_schemas::Object;
+use reach_schemas::json::exact;
 use reach_schemas::text::one_line;
 use serde_json::Value;
 
@@ -28,7 +29,7 @@ pub(super) fn read(sent: &Value) -> Result<(Object, bool), String> {
         Value::Null => Ok((Object::new(), false)),
         Value::Object(args) => Ok((args.clone(), false)),
         Value::String(text) if text.trim().is_empty() => Ok((Object::new(), false)),
-        Value::String(text) => match serde_json::from_str(text) {
+        Value::String(text) => match exact::parse(text) {
             Ok(Value::String(encoded_twice)) => repair(&encoded_twice),
             Ok(parsed) => read(&parsed),
             Err(error) if error.is_eof() => Err(CUT_OFF.into()),
@@ -43,14 +44,32 @@ fn repair(text: &str) -> Result<(Object, bool), String> {
     let fenced = text.strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
     let bare =
         fenced.map_or(text, |inner| inner.trim_start_matches(|letter: char| letter.is_ascii_alphanumeric()));
-    let problem = match jsonc_parser::parse_to_serde_value(bare, &SLIPS) {
-        Ok(Some(args)) => return Ok((args, true)),
+    let problem = match jsonc_parser::parse_to_value(bare, &SLIPS) {
+        Ok(Some(parsed)) => match to_value(parsed) {
+            Some(Value::Object(args)) => return Ok((args, true)),
+            Some(_) => "it is another kind of value".into(),
+            None => "a number is out of range".into(),
+        },
         Ok(None) => "there is none".into(),
         Err(error) => one_line(&error.kind().to_string(), 80),
     };
     Err(format!(
         "The arguments are not one whole JSON object ({problem}), so nothing ran. Send the call again."
     ))
+}
+
+/// `None` if it holds a number that JSON cannot.
+fn to_value(parsed: JsonValue<'_>) -> Option<Value> {
+    match parsed {
+        JsonValue::Null => Some(Value::Null),
+        JsonValue::Boolean(flag) => Some(flag.into()),
+        JsonValue::String(text) => Some(text.into()),
+        JsonValue::Number(literal) => exact::parse(literal).ok(),
+        JsonValue::Array(items) => items.into_iter().map(to_value).collect(),
+        JsonValue::Object(fields) => {
+            fields.into_iter().map(|(name, value)| Some((name, to_value(value)?))).collect()
+        }
+    }
 }
 
 #[cfg(test)]

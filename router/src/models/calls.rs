@@ -22,6 +22,8 @@ pub struct Setting {
     pub turn: Option<String>,
     /// The step that the calls belong beneath.
     pub parent_id: Option<String>,
+    /// The user's latest message. A new one ends a loop.
+    pub user_said: Option<String>,
     /// What the transport knows.
     pub options: CallOptions,
 }
@@ -74,7 +76,14 @@ impl Router {
         let payload = call.arguments.clone().map_or_else(|_| call.raw.as_str().into(), Value::Object);
         let Situation { user, scene, role, session_id, .. } = setting.situation.clone();
         let action = Action::new(tool.as_ref().map_or(call.name.as_str(), |tool| tool.name()), payload);
-        let action = Action { scene, role, session_id, parent_id: setting.parent_id.clone(), ..action };
+        let action = Action {
+            scene,
+            role,
+            session_id,
+            parent_id: setting.parent_id.clone(),
+            user_said: setting.user_said.clone(),
+            ..action
+        };
         (user.into_iter().fold(action, Action::for_user), tool.map(|tool| tool.risk()))
     }
 

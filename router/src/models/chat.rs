@@ -8,6 +8,7 @@ use backon::{ExponentialBuilder, Retryable};
 use http::header::AUTHORIZATION;
 use http::{HeaderName, StatusCode};
 use reach_policy::Tool;
+use reach_schemas::json::exact;
 use reach_schemas::text::one_line;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -177,7 +178,8 @@ impl Chat {
 
     async fn send(&self, body: &Value) -> Result<Value, ChatError> {
         let timeout = Duration::from_millis(self.settings.timeout_ms.unwrap_or(DEFAULT_TIMEOUT_MS));
-        let mut request = self.http.get()?.post(self.endpoint.clone()).timeout(timeout).json(body);
+        let mut request =
+            self.http.get()?.post(self.endpoint.clone()).timeout(timeout).json(&exact::to_json(body));
         let is_anthropic = self.settings.api == Api::Anthropic;
         if is_anthropic {
             request = request.header("anthropic-version", "2023-06-01");
@@ -196,7 +198,7 @@ impl Chat {
         }
         let mut response = request.send().await.map_err(http_client::transport_error)?;
         let bytes = http_client::read_body(&mut response).await?;
-        let reply = serde_json::from_slice::<Value>(&bytes);
+        let reply = exact::parse::<Value>(&String::from_utf8_lossy(&bytes));
         let status = response.status();
         if status.is_success() {
             return reply.map_err(|error| {

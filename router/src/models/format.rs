@@ -44,10 +44,13 @@ pub fn tool_list(format: Format, tools: &[Arc<Tool>]) -> Value {
             Format::Gemini => {
                 json!({"name": name, "description": description, "parametersJsonSchema": schema})
             }
-            Format::Mcp => json!({
-                "name": name, "description": description, "inputSchema": schema,
-                "annotations": {"readOnlyHint": tool.risk() == Risk::Read, "destructiveHint": tool.risk() > Risk::Write},
-            }),
+            Format::Mcp => {
+                let mut hints = json!({"readOnlyHint": tool.risk() == Risk::Read});
+                if let Some(is_destructive) = tool.destructive_hint() {
+                    hints["destructiveHint"] = is_destructive.into();
+                }
+                json!({"name": name, "description": description, "inputSchema": schema, "annotations": hints})
+            }
         }
     };
     let entries: Value = tools.iter().map(entry).collect();

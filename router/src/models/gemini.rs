@@ -4,11 +4,12 @@ use reach_schemas::event::Tokens;
 use reach_schemas::{Outcome, Status};
 use serde_json::{Value, json};
 
-use super::turn::{ToolCall, Turn, count, for_model, items, words};
+use super::turn::{StopReasons, ToolCall, Turn, count, for_model, items, words};
 
 const READ: [&str; 2] = ["promptTokenCount", "prompt_token_count"];
 const WRITTEN: [&str; 4] =
     ["candidatesTokenCount", "candidates_token_count", "thoughtsTokenCount", "thoughts_token_count"];
+const STOP_REASONS: StopReasons = StopReasons { complete: &["STOP"], cut_off: &["MAX_TOKENS"] };
 
 pub(super) fn read(reply: &Value) -> Option<Turn> {
     let candidate = reply.pointer("/candidates/0").unwrap_or(reply);
@@ -16,15 +17,16 @@ pub(super) fn read(reply: &Value) -> Option<Turn> {
     let parts = content.get("parts").filter(|parts| parts.is_array())?;
     let calls = items(parts).filter_map(|part| either(part, ["functionCall", "function_call"]));
     let usage = either(reply, ["usageMetadata", "usage_metadata"]);
-    Some(Turn {
+    let turn = Turn {
         text: words(parts),
         calls: calls.map(|call| ToolCall::new(&call["id"], &call["name"], &call["args"])).collect(),
         tokens: usage.map(|usage| Tokens::new(count(usage, &READ), count(usage, &WRITTEN))),
         id: either(reply, ["responseId", "response_id"]).and_then(Value::as_str).map(String::from),
-        is_cut_off: either(candidate, ["finishReason", "finish_reason"])
-            .is_some_and(|why| why == "MAX_TOKENS"),
         message: content.clone(),
-    })
+        ..Turn::default()
+    };
+    let reason = either(candidate, ["finishReason", "finish_reason"]).unwrap_or(&Value::Null);
+    Some(turn.stopped_for(reason, &STOP_REASONS))
 }
 
 fn either<'a>(object: &'a Value, spellings: [&str; 2]) -> Option<&'a Value> {

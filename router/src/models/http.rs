@@ -10,6 +10,7 @@ use reach_schemas::openapi::OpenApi;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::{Format, Setting, Turn};
 use crate::gateway::Host;
@@ -37,11 +38,12 @@ pub(crate) async fn tool_calls(
     Extension(grant): Authorized,
     Host { user, options }: Host,
     ApiQuery(TurnQuery { format, trace_id, session_id, scene, role, turn: mark }): ApiQuery<TurnQuery>,
-    ApiJson(message): ApiJson<Value>,
+    ApiJson(message): ApiJson<Box<RawValue>>,
 ) -> Result<Response, ApiError> {
-    let turn = Turn::read(format, &message).map_err(|error| ApiError::bad_request(error.to_string()))?;
+    let turn =
+        Turn::parse(format, message.get()).map_err(|error| ApiError::bad_request(error.to_string()))?;
     let situation = Situation { user, scene, role, session_id, trace_id };
-    let setting = Setting { situation, turn: mark, parent_id: None, options };
+    let setting = Setting { situation, turn: mark, options, ..Setting::default() };
     let outcomes = router.call_all(&Caller::from(&*grant), &turn, &setting).await;
     let mut response = Json(turn.tool_messages(format, &outcomes)).into_response();
     if let Some(trace_id) = outcomes.first().and_then(|outcome| HeaderValue::from_str(&outcome.trace_id).ok())

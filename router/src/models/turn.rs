@@ -1,6 +1,8 @@
 //! One turn of a model, whoever's format it came in.
 
 use reach_schemas::event::Tokens;
+use reach_schemas::json::exact;
+use reach_schemas::text::one_line;
 use reach_schemas::{Json, Object, Outcome};
 use serde::Serialize;
 use serde_json::Value;
@@ -31,6 +33,14 @@ pub struct Turn {
     pub message: Value,
 }
 
+/// A vendor's reasons for ending a turn. After any other, such as a refusal or a filter, no call runs.
+pub(super) struct StopReasons {
+    /// The model had finished.
+    pub(super) complete: &'static [&'static str],
+    /// It ran out of tokens.
+    pub(super) cut_off: &'static [&'static str],
+}
+
 /// One call that a model asked for.
 #[derive(Debug, Clone, PartialEq)]
 pub struct ToolCall {
@@ -54,12 +64,34 @@ impl ToolCall {
             name: name.as_str().unwrap_or_default().into(),
             was_repaired: matches!(read, Ok((_, true))),
             arguments: read.map(|(args, _)| args),
-            raw: sent.as_str().map_or_else(|| sent.to_string(), String::from),
+            raw: sent.as_str().map_or_else(|| exact::to_json(sent).to_string(), String::from),
         }
     }
 }
 
 impl Turn {
+    /// As [`read`](Self::read), from JSON text. Long numbers among the arguments keep every digit.
+    pub fn parse(format: Format, reply: &str) -> Result<Self, UnreadableTurn> {
+        Self::read(format, &exact::parse(reply).map_err(|error| UnreadableTurn(error.to_string()))?)
+    }
+
+    /// Voids the calls that the reason for stopping does not allow. A bare message has no reason, and allows all.
+    pub(super) fn stopped_for(mut self, reason: &Value, known: &StopReasons) -> Self {
+        let is_among = |reasons: &[&str]| reason.as_str().is_some_and(|reason| reasons.contains(&reason));
+        self.is_cut_off = is_among(known.cut_off);
+        if self.is_cut_off {
+            // Servers close the brackets of a call that was cut short, so it may well parse.
+            if let Some(last) = self.calls.last_mut() {
+                last.arguments = Err(arguments::CUT_OFF.into());
+            }
+        } else if !reason.is_null() && !is_among(known.complete) {
+            let reason = one_line(&reason.to_string(), 60);
+            let message = format!("The turn stopped for the reason {reason}, so none of its calls ran.");
+            self.calls.iter_mut().for_each(|call| call.arguments = Err(message.clone()));
+        }
+        self
+    }
+
     /// Reads a model's message, or the whole response around it.
     pub fn read(format: Format, reply: &Value) -> Result<Self, UnreadableTurn> {
         let (turn, expected) = match format {
@@ -74,14 +106,10 @@ impl Turn {
             }
             Format::Mcp => (None, "MCP calls at /mcp; the formats here are openai, anthropic and gemini"),
         };
-        let mut turn =
+        let turn =
             turn.ok_or_else(|| UnreadableTurn(format!("this is not in that format: expected {expected}")))?;
         if turn.calls.len() > MAX_CALLS {
             return Err(UnreadableTurn(format!("one turn may make at most {MAX_CALLS} calls")));
-        }
-        // Servers close the brackets of a call that was cut short, so it may well parse.
-        if let Some(last) = turn.calls.last_mut().filter(|_| turn.is_cut_off) {
-            last.arguments = Err(arguments::CUT_OFF.into());
         }
         Ok(turn)
     }
@@ -144,4 +172,49 @@ pub(super) fn words(content: &Value) -> String {
 /// The sum of those of these counts that are there.
 pub(super) fn count(usage: &Value, names: &[&str]) -> u64 {
     names.iter().filter_map(|name| usage[name].as_u64()).fold(0, u64::saturating_add)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn runs(format: Format, reason: &Value) -> bool {
+        let reply = match format {
+            Format::OpenAi => json!({"choices": [{"finish_reason": reason,
+                "message": {"tool_calls": [{"function": {"name": "a", "arguments": "{}"}}]}}]}),
+            Format::Anthropic => {
+                json!({"stop_reason": reason, "content": [{"type": "tool_use", "name": "a", "input": {}}]})
+            }
+            _ => {
+                json!({"candidates": [{"finishReason": reason, "content": {"parts": [{"functionCall": {"name": "a"}}]}}]})
+            }
+        };
+        Turn::read(format, &reply).unwrap().calls[0].arguments.is_ok()
+    }
+
+    #[test]
+    fn only_a_reason_that_allows_calls_runs_them() {
+        for (format, allowing, forbidding) in [
+            (
+                Format::OpenAi,
+                json!([null, "tool_calls", "stop"]),
+                json!(["content_filter", "length", "new", 7]),
+            ),
+            (
+                Format::Anthropic,
+                json!([null, "tool_use", "end_turn"]),
+                json!(["refusal", "max_tokens", "new"]),
+            ),
+            (
+                Format::Gemini,
+                json!([null, "STOP"]),
+                json!(["SAFETY", "MALFORMED_FUNCTION_CALL", "MAX_TOKENS"]),
+            ),
+        ] {
+            assert!(items(&allowing).all(|reason| runs(format, reason)), "{format:?}");
+            assert!(!items(&forbidding).any(|reason| runs(format, reason)), "{format:?}");
+        }
+    }
 }

@@ -1,8 +1,9 @@
 //! Lets a call through that a person has approved, or parks it until one does.
 
 use reach_schemas::approval::{Approval, ApprovalRequest};
+use reach_schemas::json::exact;
 use reach_schemas::text::prefix;
-use reach_schemas::{Action, Code, Encoded, Json, Timestamp};
+use reach_schemas::{Action, Code, Encoded, Timestamp};
 
 use super::decide::Permit;
 use super::stored::Awaiting;
@@ -36,7 +37,7 @@ impl Call {
     }
 
     fn park(&mut self, permit: &Permit, approvers: &[String], caller: &Caller, action: &Action) -> Ending {
-        let args = Json::of(&permit.args);
+        let args = exact::to_json(&permit.args);
         if args.get().len() > MAX_SHOWN_BYTES {
             return Ending::invalid(
                 "This call needs approval, and its arguments are too long for a person to read.",

@@ -1,6 +1,7 @@
 //! Gathers all that the evaluator needs (scopes, paths, facts, what the conversation has done) and asks it.
 
 use reach_policy::ResourceLimits;
+use reach_schemas::json::exact;
 use reach_schemas::{Code, Effect, Json, Object, Risk};
 use serde_json::Value;
 
@@ -10,7 +11,7 @@ use crate::{Caller, resolve_path};
 
 /// What an allowed call may do.
 pub(super) struct Permit {
-    /// The final arguments.
+    /// The final arguments, with long numbers wrapped.
     pub(super) args: Object,
     /// `Some` if the call needs approval.
     pub(super) approvers: Option<Vec<String>>,
@@ -26,6 +27,8 @@ impl Call {
         mut args: Object,
     ) -> Result<Permit, Ending> {
         let (tool, mut facts) = (&*entry.tool, Object::new());
+        // Schemas and policies see floats, and the tool gets the digits back.
+        let sent = exact::approximate(&args).map(|approximated| std::mem::replace(&mut args, approximated));
         if let Some(scoped) = self.registry.policies.scope(&self.as_policy_call(entry, &args, &facts, &[])) {
             args = scoped.args;
             self.handling.changes.extend(scoped.changes);
@@ -34,12 +37,12 @@ impl Call {
         let mut value = Value::Object(args);
         let validity = tool.validate_value(&value);
         let args = value.as_object_mut().map(std::mem::take).unwrap_or_default();
-        validity.map_err(|invalid| self.reject_arguments(&args, invalid))?;
+        validity.map_err(|invalid| self.reject_arguments(sent.as_ref().unwrap_or(&args), invalid))?;
 
         let paths = resolve_paths(tool.paths_in(&args)).await?;
         let mut obstacle = self.closed_door(entry, caller);
         if obstacle.is_none() && !(tool.facts().is_empty() && tool.spec().requires.is_empty()) {
-            obstacle = Box::pin(self.gather(entry, &args, &mut facts)).await.err();
+            obstacle = Box::pin(self.gather(entry, &args, sent.as_ref(), &mut facts)).await.err();
         }
 
         let Self { registry, event, handling, stored, .. } = self;
@@ -50,7 +53,12 @@ impl Call {
             None => registry.policies.decide(input),
             Some(reason) => registry.policies.refuse(input, reason),
         };
-        event.input_snapshot = Some(Json::of(ruling.args()));
+        let mut changed_args =
+            (sent.is_some() || !std::ptr::eq(ruling.args(), &args)).then(|| ruling.args().clone());
+        if let Some((changed_args, sent)) = changed_args.as_mut().zip(sent.as_ref()) {
+            exact::restore(changed_args, sent);
+        }
+        event.input_snapshot = Some(exact::to_json(changed_args.as_ref().unwrap_or(&args)));
         event.decision = Some(ruling.to_json().into());
         event.reach_policy = ruling.policy().map(Into::into);
         event.matched_conditions = ruling.matched_conditions().cloned();
@@ -66,12 +74,11 @@ impl Call {
         stored.shape.max_records = max_records.chain(tool.spec().max_records).min();
         stored.shape.hide = ruling.hidden().into_iter().map(Into::into).collect();
         let approvers = (ruling.effect() == Effect::Approve).then(|| ruling.approvers());
-        let rescoped = (!std::ptr::eq(ruling.args(), &args)).then(|| ruling.args().clone());
         drop(ruling);
         if !tool.spec().grants.is_empty() {
             self.stored.conversation = self.conversation();
         }
-        Ok(Permit { args: rescoped.unwrap_or(args), approvers, limits })
+        Ok(Permit { args: changed_args.unwrap_or(args), approvers, limits })
     }
 
     fn as_policy_call<'a>(
@@ -98,7 +105,13 @@ impl Call {
     }
 
     /// Checks `requires` and fetches the facts. An error is the reason to deny the call.
-    async fn gather(&mut self, entry: &Entry, args: &Object, facts: &mut Object) -> Result<(), String> {
+    async fn gather(
+        &mut self,
+        entry: &Entry,
+        args: &Object,
+        sent: Option<&Object>,
+        facts: &mut Object,
+    ) -> Result<(), String> {
         let requires = &entry.tool.spec().requires;
         if !requires.is_empty() {
             let granted = self.core.grants(self.conversation()).await.map_err(|error| error.to_string())?;
@@ -114,7 +127,11 @@ impl Call {
         for fact in entry.tool.facts() {
             let unfetched = |why: &str| format!("the fact `{}` could not be fetched: {why}", fact.name);
             let fact_args = fact.arguments(&self.as_policy_call(entry, args, facts, &[]));
-            match self.read_for_router(&fact.tool, fact_args.map_err(|why| unfetched(&why))?).await {
+            let mut fact_args = fact_args.map_err(|why| unfetched(&why))?;
+            if let Some(sent) = sent {
+                exact::restore_copies(&mut fact_args, sent).map_err(|why| unfetched(&why.to_string()))?;
+            }
+            match self.read_for_router(&fact.tool, fact_args).await {
                 Ok(value) => drop(facts.insert(fact.name.clone(), value.to_value())),
                 Err(ending) => {
                     // The caller may have no right to what that tool says, so only the event gets it.

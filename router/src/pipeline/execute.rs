@@ -6,6 +6,7 @@ use std::time::Duration;
 use backon::{BackoffBuilder, ExponentialBuilder};
 use futures_util::FutureExt;
 use reach_schemas::event::Attempt;
+use reach_schemas::json::exact;
 use reach_schemas::text::prefix;
 use reach_schemas::{Action, Code, EventKind, Json, Object, Risk, Status};
 use tokio::time::{Instant, timeout_at};
@@ -86,7 +87,10 @@ impl Call {
         if self.core.is_disabled(tool) || entry.tool.risk() != Risk::Read {
             return Err(Ending::refused(Code::PolicyDenied, format!("{tool} is disabled, or is not a read")));
         }
-        entry.tool.validate(&args).map_err(|invalid| Ending::invalid(invalid.to_string()))?;
+        entry
+            .tool
+            .validate(exact::approximate(&args).as_ref().unwrap_or(&args))
+            .map_err(|invalid| Ending::invalid(invalid.to_string()))?;
         let mut limits = self.tool_limits(entry);
         let _places =
             self.core.throttle.take(&mut limits, Instant::now()).ok_or_else(|| too_many(&limits))?;
@@ -151,7 +155,13 @@ impl Call {
         let is_read = entry.tool.risk() == Risk::Read;
         let mut began = Instant::now();
         let deadline = began + timeout;
-        let request = Request { deadline: Some(deadline.into_std()), ..request };
+        let approximated = exact::approximate(request.args);
+        let request = Request {
+            args: approximated.as_ref().unwrap_or(request.args),
+            wrapped_args: approximated.as_ref().map(|_| request.args),
+            deadline: Some(deadline.into_std()),
+            ..request
+        };
         let (mut attempts, mut pauses, mut may_have_run) = (Vec::new(), pauses(entry), false);
         loop {
             let calling = AssertUnwindSafe(entry.connector.call(request)).catch_unwind();

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use reach_analysis::loops;
 use reach_policy::{Per, ResourceLimits};
-use reach_schemas::event::LimitState;
-use reach_schemas::{Action, Code, Json, Timestamp};
+use reach_schemas::event::{LimitState, LoopMode};
+use reach_schemas::json::exact;
+use reach_schemas::{Action, Code, Json, Risk};
 use serde_json::Value;
 use tokio::time::Instant;
 
@@ -28,7 +29,7 @@ impl Call {
         let places = if self.approver.is_some() {
             Box::pin(self.wait_for_place(entry, permit, action)).await?
         } else {
-            self.check_trace()?;
+            self.check_trace(action)?;
             self.check_time(entry, action)?;
             self.throttle(entry, &permit.limits)?
         };
@@ -39,7 +40,7 @@ impl Call {
     }
 
     /// Delegation depth, calls in the trace, and loops.
-    pub(super) fn check_trace(&mut self) -> Result<(), Ending> {
+    pub(super) fn check_trace(&mut self, action: &Action) -> Result<(), Ending> {
         let guards = &self.core.settings.guards;
         let (max_depth, max_calls) = (guards.delegation_depth, guards.calls_per_trace);
         if self.depth > max_depth {
@@ -52,7 +53,10 @@ impl Call {
         let fingerprint = self.fingerprint();
         let (calls, finding) = self.core.traces.with(trace_key, |trace| {
             trace.calls += 1;
-            (trace.calls, trace.detector.check(&fingerprint, self.event.time))
+            self.handling.follows_user_message =
+                action.user_said.as_ref().is_some_and(|words| trace.hear(words));
+            let is_watched = self.handling.loops != Some(LoopMode::Off);
+            (trace.calls, is_watched.then(|| trace.detector.check(&fingerprint, self.event.time)).flatten())
         });
         if let Some(finding) = finding {
             return Err(Ending::refused(Code::LoopDetected, finding.hint));
@@ -66,9 +70,13 @@ impl Call {
     }
 
     fn fingerprint(&mut self) -> loops::Call {
-        let event = &self.event;
+        let (event, tool) = (&self.event, self.entry.as_ref().map(|entry| &entry.tool));
+        let mode = tool.and_then(|tool| tool.spec().loops).unwrap_or(self.core.settings.guards.loops);
+        self.handling.loops = Some(mode).filter(|mode| *mode != LoopMode::Refuse);
         *self.fingerprint.get_or_insert_with(|| {
             loops::Call::new(&event.tool, event.input_snapshot.as_ref().map(Json::get))
+                .reading(tool.is_some_and(|tool| tool.risk() == Risk::Read))
+                .refusable(mode == LoopMode::Refuse)
                 .by(event.agent_id.as_deref().unwrap_or_default())
                 .under(event.action_id.as_deref().unwrap_or_default(), event.parent_id.as_deref())
         })
@@ -78,10 +86,13 @@ impl Call {
     pub(super) fn observe_loops(&mut self) -> Option<String> {
         let (trace_key, was_checked) = (self.trace_key?, self.fingerprint.is_some());
         let fingerprint = if was_checked { self.fingerprint() } else { self.fingerprint().turned_away() };
+        if self.handling.loops == Some(LoopMode::Off) {
+            return None;
+        }
         let text = self.event.output_snapshot.as_ref().map(Json::get).or(self.event.error.as_deref());
         let reply = loops::Reply::new(text, self.event.error.is_some());
         let (finding, polled_for) = self.core.traces.with(trace_key, |trace| {
-            (trace.detector.record(&fingerprint, reply, Some(Timestamp::now())), trace.detector.polled_for())
+            (trace.detector.record(&fingerprint, reply, self.event.time), trace.detector.polled_for())
         });
         if let Some(used) = polled_for {
             let max = self.core.settings.guards.poll_budget.0;
@@ -271,7 +282,8 @@ fn amount_of(field: &str, entry: &Entry, permit: &Permit) -> Result<Option<f64>,
         return Ok(None);
     }
     let value = names.fold(permit.args.get(first), |value, name| value?.get(name));
-    let amount = value.and_then(Value::as_f64).filter(|amount| *amount >= 0.0);
+    let as_float = |value: &Value| value.as_f64().or_else(|| exact::digits(value)?.parse().ok());
+    let amount = value.and_then(as_float).filter(|amount| *amount >= 0.0);
     let unusable =
         || Ending::invalid(format!("`{field}` counts against a budget, so it must be a number, 0 or more."));
     amount.map(Some).ok_or_else(unusable)

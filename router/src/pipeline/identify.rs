@@ -1,8 +1,9 @@
 //! Who calls, for whom, and under which id.
 
 use reach_schemas::ids::new_id;
+use reach_schemas::json::exact;
 use reach_schemas::limits::{MAX_NAME_BYTES, MAX_TRACE_ID_BYTES};
-use reach_schemas::{Action, Code, Decision, Effect, Encoded, Json};
+use reach_schemas::{Action, Code, Decision, Effect, Encoded};
 
 use super::{Call, Ending, Stored};
 use crate::Caller;
@@ -19,7 +20,7 @@ impl Call {
 
     /// Keeps the arguments as they were sent, for a call that ends before they are normalised.
     pub(super) fn note_payload(&mut self, action: &Action) {
-        self.event.input_snapshot = Some(Json::of(&action.payload));
+        self.event.input_snapshot = Some(exact::to_json(&action.payload));
         if let Some(tool) = action.tool.as_deref().filter(|_| self.entry.is_none()) {
             // So that its sensitive fields are masked all the same.
             self.entry = self.registry.find_within(action.reach.as_deref(), tool, None, 0).ok().cloned();

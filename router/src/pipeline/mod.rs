@@ -42,7 +42,7 @@ use crate::{CallOptions, Caller};
 async fn stages(call: &mut Call, caller: &Caller, action: &mut Action) -> Result<Ending, Ending> {
     call.identify(caller, action).await?;
     if action.tool.as_deref() == Some(PROGRESS_TOOL) {
-        return Box::pin(call.report_progress(caller, &action.payload)).await;
+        return Box::pin(call.report_progress(caller, action)).await;
     }
     let registry = call.registry.clone();
     let entry = call.resolve(&registry, caller, action).await?;

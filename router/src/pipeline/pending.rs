@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use reach_policy::{Tool, ToolSpec};
-use reach_schemas::{Code, Json, Object, Risk};
+use reach_schemas::json::exact;
+use reach_schemas::{Action, Code, Json, Object, Risk};
 use serde_json::{Value, json};
 
 use super::{Call, Ending, Failure, PROGRESS_TOOL};
@@ -39,7 +40,13 @@ impl Call {
     pub(super) fn accept(&mut self, entry: &Entry, args: &Object, receipt: Json) -> Ending {
         let stuck_after = entry.tool.spec().stuck_after.unwrap_or(self.core.settings.guards.stuck_after);
         self.stored.stuck_at = Some(state::after(stuck_after.0));
-        match entry.tool.poll().map(|poll| poll.arguments(args, &receipt.to_value())).transpose() {
+        let poll_args = entry.tool.poll().map(|poll| {
+            let approximated = exact::approximate(args);
+            let mut poll_args = poll.arguments(approximated.as_ref().unwrap_or(args), &receipt.to_value())?;
+            exact::restore_copies(&mut poll_args, args).map_err(|why| why.to_string())?;
+            Ok::<_, String>(poll_args)
+        });
+        match poll_args.transpose() {
             Ok(poll_args) => self.stored.poll_args = poll_args,
             Err(why) => {
                 return Failure::unknown(format!("the work was accepted, but cannot be polled: {why}"));
@@ -102,14 +109,15 @@ impl Call {
     pub(super) async fn report_progress(
         &mut self,
         caller: &Caller,
-        payload: &Value,
+        action: &Action,
     ) -> Result<Ending, Ending> {
+        let payload = &action.payload;
         self.event.input_snapshot = Some(Json::of(payload));
         let action_id = payload.get("action_id").and_then(Value::as_str);
         let action_id =
             action_id.ok_or_else(|| Ending::invalid("Give `action_id`, from the pending outcome."))?;
         self.core.check_open()?;
-        self.check_trace()?;
+        self.check_trace(action)?;
         let for_user =
             Caller { users: vec![self.event.user_id.clone().unwrap_or_default()], ..caller.clone() };
         let found = self.core.wait(&for_user, action_id, PROGRESS_WAIT).await?;

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use reach_policy::{Tool, suggest};
 use reach_schemas::event::{Change, ChangeKind};
-use reach_schemas::{Action, Code, Json, Object};
+use reach_schemas::json::exact;
+use reach_schemas::{Action, Code, Object};
 use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -112,7 +113,7 @@ impl Call {
     }
 
     pub(super) fn reject_arguments(&mut self, args: &Object, why: impl ToString) -> Ending {
-        self.event.input_snapshot = Some(Json::of(args));
+        self.event.input_snapshot = Some(exact::to_json(args));
         Ending::invalid(why.to_string())
     }
 

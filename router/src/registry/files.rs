@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::fs;
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -12,9 +13,15 @@ use reach_schemas::limits::MAX_FILE_BYTES;
 
 use crate::{Settings, resolve_path};
 
-/// The time and size of each file that was read, or looked for.
+/// How often a file is read before it is given up as being rewritten without pause.
+const MAX_READS: usize = 20;
+
+/// A file's time, size and inode, of which an edit changes at least one.
+type Stamp = (SystemTime, u64, u64);
+
+/// The stamp of each file that was read, or looked for.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) struct Stamps(Vec<(PathBuf, Option<(SystemTime, u64)>)>);
+pub(crate) struct Stamps(Vec<(PathBuf, Option<Stamp>)>);
 
 impl Stamps {
     /// The same files, as they are now.
@@ -23,9 +30,13 @@ impl Stamps {
     }
 }
 
-fn stamp(path: &Path) -> Option<(SystemTime, u64)> {
-    let metadata = fs::metadata(path).ok()?;
-    Some((metadata.modified().ok()?, metadata.len()))
+fn stamp(path: &Path) -> Option<Stamp> {
+    stamp_of(fs::metadata(path))
+}
+
+fn stamp_of(metadata: io::Result<fs::Metadata>) -> Option<Stamp> {
+    let metadata = metadata.ok()?;
+    Some((metadata.modified().ok()?, metadata.len(), metadata.ino()))
 }
 
 /// Configuration that a program gives as text, in place of a file.
@@ -101,7 +112,16 @@ impl<'a> Folder<'a> {
     fn read(&self, path: &Path) -> io::Result<String> {
         // Stamped first, so that an edit during the read shows as a change.
         self.watch(path.into());
-        read_text(fs::File::open(path)?, MAX_FILE_BYTES)
+        for _ in 0..MAX_READS {
+            let file = fs::File::open(path)?;
+            let before = stamp_of(file.metadata());
+            let text = read_text(&file, MAX_FILE_BYTES);
+            // Half of one version could lack a deny.
+            if stamp_of(file.metadata()) == before {
+                return text;
+            }
+        }
+        Err(io::Error::other("it changes while it is being read"))
     }
 }
 

@@ -9,6 +9,7 @@ mod erasure;
 mod events;
 mod idempotency;
 mod limits;
+mod loops;
 mod pending;
 mod policy;
 mod registry;

@@ -124,3 +124,16 @@ async fn a_changed_schema_comes_into_force_and_a_bad_edit_does_not() {
     rig.expect(Code::Ok, Action::new("order.find", json!({"id": 1}))).await;
     assert_eq!(rig.events().await.iter().filter(|event| event["tool"] == "reach.policy_set").count(), 1);
 }
+
+#[tokio::test]
+async fn a_file_that_never_stands_still_is_loaded_all_the_same() {
+    let rig = Rig::plain().await;
+    let (draft, file) = (rig.folder.path().join("draft"), rig.folder.path().join("policies.yaml"));
+    crate::rig::eventually(async || {
+        std::fs::write(&draft, format!("policies: {}", crate::rig::ALLOW_ALL.replace("allow", "deny")))
+            .unwrap();
+        std::fs::rename(&draft, &file).unwrap();
+        (rig.call(crate::rig::read(json!({}))).await.code == Code::PolicyDenied).then_some(())
+    })
+    .await;
+}

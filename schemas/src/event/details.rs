@@ -96,6 +96,26 @@ pub struct Handling {
     /// The tools that fitted those words, best first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub candidates: Vec<Candidate>,
+    /// What the loop guard does for this tool, unless it is to refuse.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub loops: Option<LoopMode>,
+    /// Whether the user has said something new since the last call, which ends a loop.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub follows_user_message: bool,
+}
+
+named_enum! {
+    /// What the loop guard does with a call that brings nothing new.
+    #[derive(Default)]
+    pub enum LoopMode {
+        /// It warns, and then refuses.
+        #[default]
+        Refuse = "refuse",
+        /// It only warns.
+        Warn = "warn",
+        /// It does not look at the call.
+        Off = "off",
+    }
 }
 
 named_enum! {

@@ -13,7 +13,7 @@ use crate::approval::Approval;
 use crate::{Decision, Effect, Encoded, Json, Status, Timestamp};
 pub(crate) use bounds::Content;
 pub use details::{
-    Attempt, Candidate, Change, ChangeKind, Handling, LimitState, Receipt, RecordedBy, Tokens,
+    Attempt, Candidate, Change, ChangeKind, Handling, LimitState, LoopMode, Receipt, RecordedBy, Tokens,
 };
 pub use read::EventError;
 

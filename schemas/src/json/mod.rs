@@ -1,5 +1,6 @@
 //! JSON kept as the text it arrived in, so that numbers stay exact and payloads are parsed only when read.
 
+pub mod exact;
 mod scan;
 
 use std::borrow::Cow;

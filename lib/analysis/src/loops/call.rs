@@ -15,7 +15,7 @@ static NOT_YET: LazyLock<Option<Regex>> = LazyLock::new(|| {
     let states = "pending|running|queued|processing|waiting|in.?progress|not.ready|starting|building";
     let as_field =
         format!(r#"(status|state|phase)\W{{1,8}}({states})\b|(done|ready|finished)\W{{1,4}}false"#);
-    pattern(&format!(r"{as_field}|^.{{0,40}}\b({states})\b.{{0,20}}$"))
+    pattern(&format!(r"{as_field}|\bstill ({states})\b|^.{{0,40}}\b({states})\b.{{0,20}}$"))
 });
 static PASSING_FAULT: LazyLock<Option<Regex>> = LazyLock::new(|| {
     pattern(concat!(
@@ -31,6 +31,8 @@ pub struct Call {
     /// `None` when they were not recorded: such a call is like no other.
     args: Option<u64>,
     pub(super) turns_pages: bool,
+    pub(super) is_read: bool,
+    pub(super) is_refusable: bool,
     pub(super) agent: u64,
     pub(super) id: Option<u64>,
     pub(super) parent: Option<u64>,
@@ -44,6 +46,8 @@ impl Call {
             tool: hash(tool),
             args: args.map(|args| fingerprint(args, Part::Arguments)),
             turns_pages: args.is_some_and(names_a_page),
+            is_read: false,
+            is_refusable: true,
             agent: 0,
             id: None,
             parent: None,
@@ -54,6 +58,18 @@ impl Call {
     #[must_use]
     pub fn by(self, agent: &str) -> Self {
         Self { agent: hash(agent), ..self }
+    }
+
+    /// Says whether the call only reads. A read that is refused is let through now and then, to see if anything changed.
+    #[must_use]
+    pub fn reading(self, is_read: bool) -> Self {
+        Self { is_read, ..self }
+    }
+
+    /// Says whether the call may be refused, or only warned of.
+    #[must_use]
+    pub fn refusable(self, is_refusable: bool) -> Self {
+        Self { is_refusable, ..self }
     }
 
     /// Gives the call's own id and that of the call that delegated it.

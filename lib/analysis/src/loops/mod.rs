@@ -83,10 +83,15 @@ impl Detector {
         self.repeats.polled_for()
     }
 
+    /// The user has said something new, which may be to try again. It ends any loop but one of delegation.
+    pub fn note_user_message(&mut self) {
+        self.repeats.end_stall();
+    }
+
     /// Before a call: the loop for which it should be refused, if there is one.
     pub fn check(&mut self, call: &Call, now: Option<Timestamp>) -> Option<Finding> {
         let kind = match self.circles.enter(call) {
-            Standing::Refused => LoopKind::Delegation,
+            Standing::Refused if call.is_refusable => LoopKind::Delegation,
             _ => self.repeats.check(call, now)?,
         };
         Some(Finding::new(kind, "this call was refused"))
@@ -96,9 +101,11 @@ impl Detector {
     ///
     /// Record each call once, however often it was retried, and leave out idempotent replays, calls that
     /// still await approval, and calls that [`check`](Self::check) refused.
-    pub fn record(&mut self, call: &Call, reply: Reply, ended: Option<Timestamp>) -> Option<Finding> {
-        let repeated = self.repeats.record(call, reply, ended);
+    pub fn record(&mut self, call: &Call, reply: Reply, began: Option<Timestamp>) -> Option<Finding> {
+        let repeated = self.repeats.record(call, reply, began);
         let kind = if self.circles.has_warned(call) { LoopKind::Delegation } else { repeated? };
-        Some(Finding::new(kind, "a repeat will be refused"))
+        let consequence =
+            if call.is_refusable { "a repeat will be refused" } else { "a repeat is unlikely to help" };
+        Some(Finding::new(kind, consequence))
     }
 }

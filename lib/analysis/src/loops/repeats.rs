@@ -4,6 +4,8 @@
 //! piece of progress to the next are a *stall*, and a call *echoes* when its stall has already had that same
 //! call and result, or that same error. Enough echoes raise the alarm, and from then on the stall's
 //! fruitless calls are refused. Any progress ends the stall, and a call not yet tried in it always runs.
+//!
+//! Pauses are measured from the start of one try to the start of the next, so time spent in a call counts.
 
 use std::time::Duration;
 
@@ -19,6 +21,8 @@ const DEFAULT_POLL_BUDGET: Duration = Duration::from_secs(3600);
 const POLL_PAUSE: SignedDuration = SignedDuration::from_secs(5);
 /// The same for any other answer, for each call in between: longer than a model takes to think.
 const IDLE_PAUSE: SignedDuration = SignedDuration::from_secs(30);
+/// The pause after which a refused read is let through once. It doubles each time.
+const FIRST_PROBE_PAUSE: SignedDuration = SignedDuration::from_secs(2);
 /// Coming back to a question once or twice after a long break is not polling.
 const POLLS_BEFORE_BUDGET: u32 = 3;
 
@@ -36,12 +40,23 @@ const RETRY_PATIENCE: u32 = 4;
 struct Tried {
     stall: u64,
     position: u64,
-    /// When it ended, or was last refused.
-    ended: Option<Timestamp>,
+    /// When it was last made, even if it was refused.
+    asked_at: Option<Timestamp>,
+    /// When it was last let through.
+    ran_at: Option<Timestamp>,
+    /// How often in this stall it was let through in spite of the alarm.
+    probes: u32,
     reply: Reply,
     fruitless: bool,
     /// Whether the try now running came after a pause.
     paced: bool,
+}
+
+impl Tried {
+    fn is_due_a_probe(&self, now: Option<Timestamp>) -> bool {
+        let pause = FIRST_PROBE_PAUSE.saturating_mul(2_i32.saturating_pow(self.probes));
+        now.zip(self.ran_at).is_some_and(|(now, ran_at)| now.duration_since(ran_at) >= pause)
+    }
 }
 
 /// The stalls in which an exchange or an error was first and last seen.
@@ -104,6 +119,11 @@ impl Repeats {
         self.progress
     }
 
+    pub(super) fn end_stall(&mut self) {
+        self.progress += 1;
+        self.stall = Stall::default();
+    }
+
     pub(super) fn polled_for(&self) -> Option<Duration> {
         self.stall.polled_for
     }
@@ -113,36 +133,41 @@ impl Repeats {
         let mut tried = self.calls.get(key)?;
         tried.paced = self.has_paused(&tried, now);
         let is_excused = tried.paced && !self.stall.is_overdue;
-        let refusal =
-            self.stall.alarm.filter(|_| tried.stall == self.progress && tried.fruitless && !is_excused);
+        let is_looping = tried.stall == self.progress && tried.fruitless && !is_excused;
+        let mut refusal = self.stall.alarm.filter(|_| is_looping && call.is_refusable);
+        // Something other than the agent may have changed the answer. Polling has had its hour to find out.
+        if refusal.is_some() && call.is_read && !self.stall.is_overdue && tried.is_due_a_probe(now) {
+            (refusal, tried.ran_at, tried.probes) = (None, now, tried.probes.saturating_add(1));
+        }
         if refusal.is_some() {
             // Hammering at a refusal is not a pause.
-            tried.ended = now;
+            tried.asked_at = now;
         }
         self.calls.insert(key, tried);
         refusal
     }
 
-    pub(super) fn record(&mut self, call: &Call, reply: Reply, ended: Option<Timestamp>) -> Option<LoopKind> {
+    pub(super) fn record(&mut self, call: &Call, reply: Reply, began: Option<Timestamp>) -> Option<LoopKind> {
         self.position += 1;
         let key = call.key();
         let exchange = key.map(|key| mix(key, reply.hash));
         let fruitless =
             reply.failed || exchange.is_some_and(|exchange| self.exchanges.get(exchange).is_some());
         if !fruitless {
-            self.progress += 1;
-            self.stall = Stall::default();
+            self.end_stall();
         }
         let (key, stall) = (key?, self.progress);
         let before = self.calls.get(key);
+        let probes = before.filter(|before| before.stall == stall).map_or(0, |before| before.probes);
+        let (position, asked_at, ran_at) = (self.position, began, began);
         self.calls
-            .insert(key, Tried { stall, position: self.position, ended, reply, fruitless, paced: false });
+            .insert(key, Tried { stall, position, asked_at, ran_at, probes, reply, fruitless, paced: false });
         let exchange = note(&mut self.exchanges, exchange?, stall);
         if !fruitless {
             return None;
         }
         if let Some(before) = before.filter(|before| before.paced && exchange.is_some()) {
-            return self.record_poll(before.ended, ended);
+            return self.record_poll(before.asked_at, began);
         }
 
         let repeats_call = exchange.is_some_and(|seen| seen.last == stall);
@@ -172,11 +197,11 @@ impl Repeats {
     }
 
     /// A paced poll is no waste, and forgives the calls around it, until the time budget is spent.
-    fn record_poll(&mut self, previous: Option<Timestamp>, ended: Option<Timestamp>) -> Option<LoopKind> {
+    fn record_poll(&mut self, previous: Option<Timestamp>, began: Option<Timestamp>) -> Option<LoopKind> {
         let polls = self.stall.polls.saturating_add(1);
         let polling_since = self.stall.polling_since.or(previous);
         let waited =
-            ended.zip(polling_since).and_then(|(end, start)| end.duration_since(start).try_into().ok());
+            began.zip(polling_since).and_then(|(end, start)| end.duration_since(start).try_into().ok());
         let is_overdue =
             polls >= POLLS_BEFORE_BUDGET && waited.is_some_and(|waited: Duration| waited > self.poll_budget);
         let alarm = is_overdue.then_some(LoopKind::Polling);
@@ -186,8 +211,8 @@ impl Repeats {
     }
 
     fn has_paused(&self, tried: &Tried, now: Option<Timestamp>) -> bool {
-        let Some((now, ended)) = now.zip(tried.ended) else { return false };
-        let pause = now.duration_since(ended);
+        let Some((now, asked_at)) = now.zip(tried.asked_at) else { return false };
+        let pause = now.duration_since(asked_at);
         if tried.reply.invites_retry && !tried.reply.failed {
             return pause >= POLL_PAUSE;
         }

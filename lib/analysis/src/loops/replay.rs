@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
+use reach_schemas::event::LoopMode;
 use reach_schemas::text::one_line;
-use reach_schemas::{Code, Effect, Json, Loop, LoopKind, Status, Step, StepKind};
+use reach_schemas::{Code, Effect, Json, Loop, LoopKind, Risk, Status, Step, StepKind};
 
 use super::circles::{Circles, Standing};
 use super::repeats::Repeats;
@@ -71,13 +72,20 @@ fn is_guarded(step: &Step, steps: &[Step]) -> bool {
             .any(|code| has_code(step, code));
     step.kind == StepKind::Tool
         && !was_put_off
+        && loop_mode(step) != LoopMode::Off
         && step.replay_of.is_none()
         && !has_code(step, Code::ApprovalRequired)
         && !is_second_record
 }
 
+fn loop_mode(step: &Step) -> LoopMode {
+    step.handling.as_ref().and_then(|handling| handling.loops).unwrap_or_default()
+}
+
 fn as_call(step: &Step) -> Call {
-    let call = Call::new(&step.tool, step.args.as_ref().map(Json::get));
+    let call = Call::new(&step.tool, step.args.as_ref().map(Json::get))
+        .reading(step.decision.input.as_ref().is_some_and(|input| input.risk == Some(Risk::Read)))
+        .refusable(loop_mode(step) == LoopMode::Refuse);
     let call = step.agent_id.as_ref().map_or(call, |agent| call.by(agent));
     let was_turned_away = step.decision.effect == Effect::Deny
         || [Code::InvalidArguments, Code::ToolNotFound].into_iter().any(|code| has_code(step, code));
@@ -95,6 +103,9 @@ fn play(steps: &[&Step]) -> Vec<Played> {
         limits.find(|limit| limit.limit == POLL_BUDGET).map(|limit| Duration::try_from_secs_f64(limit.max));
     let mut repeats = budget.and_then(Result::ok).map_or_else(Repeats::default, Repeats::new);
     let play_one = |(step, call): (&&Step, Call)| {
+        if step.handling.as_ref().is_some_and(|handling| handling.follows_user_message) {
+            repeats.end_stall();
+        }
         let (refusal, stall_before) = (repeats.check(&call, step.time), repeats.stall());
         let reply = (!has_code(step, Code::LoopDetected)).then(|| {
             let failed = step.status == Status::Error;
@@ -104,7 +115,7 @@ fn play(steps: &[&Step]) -> Vec<Played> {
             let reply = Reply::new(text.filter(|_| is_compared), failed);
             Reply { invites_retry: reply.invites_retry || step.status == Status::Pending, ..reply }
         });
-        let warning = reply.and_then(|reply| repeats.record(&call, reply, ended(step)));
+        let warning = reply.and_then(|reply| repeats.record(&call, reply, step.time));
         // A refusal belongs to the stall that earned it, even if the recorded call went on to make progress.
         let refused = refusal.is_some();
         let stall = if refused { stall_before } else { repeats.stall() };
@@ -200,7 +211,9 @@ fn find_circles(steps: &[Step]) -> Vec<Loop> {
         loop_of.extend(line.iter().map(|index| (*index, number)));
         let circle = &mut loops[number];
         circle.steps.extend(line.iter().rev());
-        circle.stop_at = circle.stop_at.or((standing == Standing::Refused).then_some(step.index));
+        circle.stop_at = circle
+            .stop_at
+            .or((standing == Standing::Refused && loop_mode(step) == LoopMode::Refuse).then_some(step.index));
     }
     let with_period = |mut circle: Loop| {
         circle.steps.sort_unstable();

@@ -213,3 +213,60 @@ proptest! {
         prop_assert_eq!(loops.is_empty(), !was_warned);
     }
 }
+
+/// Plays one call again and again, at these seconds, and says which tries ran.
+fn tries_that_run(call: Call, answer: impl Fn(i64) -> &'static str, times: &[i64]) -> Vec<i64> {
+    let mut detector = Detector::default();
+    let runs = |time: &i64| {
+        let now = reach_schemas::Timestamp::from_second(*time).ok();
+        let is_allowed = detector.check(&call, now).is_none();
+        if is_allowed {
+            detector.record(&call, Reply::new(Some(answer(*time)), false), now);
+        }
+        is_allowed
+    };
+    times.iter().copied().filter(runs).collect()
+}
+
+#[test]
+fn time_spent_in_a_call_counts_as_a_pause() {
+    for (seconds, answer) in
+        [(6, "The build has been going for a while now, and it is still running on two machines."), (120, "")]
+    {
+        assert_no_loop((0..12).map(|n| {
+            let timing = json!({"time": second(n * (seconds + 1)), "duration_ms": seconds * 1000});
+            with(ok("wait", json!({"job": 1}), answer), timing)
+        }));
+    }
+}
+
+#[test]
+fn a_refused_read_is_let_through_after_a_pause_that_doubles_and_a_new_answer_ends_the_loop() {
+    let status = Call::new("git_status", Some("{}"));
+    let every_second: Vec<i64> = (0..20).collect();
+    assert_eq!(tries_that_run(status.reading(true), |_| "clean", &every_second), [0, 1, 2, 4, 8, 16]);
+    assert_eq!(tries_that_run(status, |_| "clean", &every_second), [0, 1, 2], "a write gets no such try");
+
+    let changes_at_ten = |time| if time < 10 { "clean" } else { "modified: a.rs" };
+    let at_a_models_pace = [0, 3, 6, 9, 12, 15, 18, 21];
+    assert_eq!(
+        tries_that_run(status.reading(true), changes_at_ten, &at_a_models_pace),
+        [0, 3, 6, 9, 15, 18, 21]
+    );
+}
+
+#[test]
+fn a_replay_knows_what_the_live_guard_knew() {
+    let calls = |extra: fn(i64) -> Value| {
+        (0..6)
+            .map(move |n| with(with(ok("get", json!({}), "same"), json!({"time": second(n * 3)})), extra(n)))
+    };
+    assert_eq!(the_loop(calls(|_| json!({}))).stop_at, Some(3));
+    assert_eq!(
+        the_loop(calls(|_| json!({"decision": {"effect": "allow", "input": {"risk": "read"}}}))).stop_at,
+        Some(4)
+    );
+    assert_eq!(the_loop(calls(|_| json!({"handling": {"loops": "warn"}}))).stop_at, None);
+    assert_no_loop(calls(|_| json!({"handling": {"loops": "off"}})));
+    assert_no_loop(calls(|n| json!({"handling": {"follows_user_message": n % 2 == 0}})));
+}

@@ -107,10 +107,14 @@ pub(super) fn order(left: &Value, right: &Value) -> Option<Ordering> {
     }
 }
 
-/// Whole numbers are compared exactly: ids above 2^53 differ though their floats do not.
+/// Whole numbers are compared exactly: ids above 2^53 differ though their floats do not. Beyond 64 bits only
+/// the floats are known, so two that look the same may not be, and cannot be compared.
 fn order_numbers(left: &Number, right: &Number) -> Option<Ordering> {
     match (left.as_i128(), right.as_i128()) {
         (Some(left), Some(right)) => Some(left.cmp(&right)),
-        _ => left.as_f64()?.partial_cmp(&right.as_f64()?),
+        _ => {
+            let (left, right) = (left.as_f64()?, right.as_f64()?);
+            left.partial_cmp(&right).filter(|order| order.is_ne() || left.abs() < u64::MAX as f64)
+        }
     }
 }

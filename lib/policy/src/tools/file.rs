@@ -108,6 +108,7 @@ impl McpConfig {
             sensitive: rating.sensitive,
             permission_tags: rating.permission_tags,
             idempotent: rating.idempotent,
+            loops: rating.loops,
             timeout_ms: rating.timeout_ms,
             ..ToolSpec::default()
         }

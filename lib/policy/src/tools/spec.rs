@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use reach_schemas::event::LoopMode;
 use reach_schemas::{Object, Risk};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -111,6 +112,8 @@ pub struct ToolSpec {
     pub stuck_after: Option<crate::Window>,
     /// CEL on `result`: true for a reply that is really a failure.
     pub error_when: Option<String>,
+    /// What happens when it is called in a loop; by default what `guards.loops` says.
+    pub loops: Option<LoopMode>,
     /// The most calls a minute, from all callers together.
     pub rate_per_minute: Option<u32>,
     /// The most calls at once.

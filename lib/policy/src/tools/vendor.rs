@@ -10,6 +10,11 @@ const MAX_NAME_BYTES: usize = 64;
 const MAX_EXAMPLE_CHARS: usize = 400;
 
 impl Tool {
+    /// Its MCP `destructiveHint`. A plain write may well overwrite or delete, so it gets none.
+    pub fn destructive_hint(&self) -> Option<bool> {
+        (self.risk() > reach_schemas::Risk::Write).then_some(true)
+    }
+
     /// A name that every model vendor accepts, such as `order__refund`. It depends on this tool's name alone,
     /// so adding a tool never gives an old name a new meaning.
     pub fn vendor_name(&self) -> &str {

@@ -20,6 +20,8 @@ use super::{BindError, ConnectorError, Request};
 use oauth::OAuth;
 pub use oauth::{ClientAuth, Grant, OAuthConfig};
 pub use secret::Secret;
+#[cfg(feature = "mcp")]
+pub(crate) use secret::header_value;
 
 /// How soon a rotated file is noticed.
 const REREAD_AFTER: Duration = Duration::from_secs(1);
@@ -43,6 +45,9 @@ pub struct CredentialConfig {
     /// Makes the secret an OAuth 2 client's, which is traded for access tokens.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub oauth: Option<OAuthConfig>,
+    /// `false` leaves it unmasked in results and events, for a value such as a port or a folder.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mask: Option<bool>,
 }
 
 /// Every credential, by its alias.
@@ -87,7 +92,8 @@ impl Credentials {
 
     /// The secrets that can be read now.
     pub(super) fn readable(&self) -> Vec<String> {
-        let read = self.0.values().filter_map(|credential| credential.read_now().ok());
+        let masked = self.0.values().filter(|credential| credential.config.mask != Some(false));
+        let read = masked.filter_map(|credential| credential.read_now().ok());
         read.map(|secret| secret.expose().to_owned()).collect()
     }
 }
@@ -178,7 +184,10 @@ impl Credential {
         let unusable = |why| ConnectorError::not_sent(format!("credential {}: {why}", self.alias)).lasting();
         match text.map_err(unusable)?.trim_start_matches('\u{feff}').trim() {
             "" => Err(unusable("it is empty".to_owned())),
-            value => Ok(Secret::new(value, self.config.username.as_deref(), self.header.as_ref())),
+            value => {
+                let secret = Secret::new(value, self.config.username.as_deref(), self.header.as_ref());
+                Ok(if self.config.mask == Some(false) { secret.unmasked() } else { secret })
+            }
         }
     }
 }

@@ -26,6 +26,7 @@ struct Parts {
     /// `username:value` as HTTP Basic writes it.
     basic: Option<SecretString>,
     header: Option<HeaderName>,
+    is_masked: bool,
 }
 
 impl Secret {
@@ -35,7 +36,16 @@ impl Secret {
             username: username.map(str::to_owned),
             basic: username.map(|username| BASE64_STANDARD.encode(format!("{username}:{value}")).into()),
             header: header.cloned(),
+            is_masked: true,
         }))
+    }
+
+    /// The same, for a value that is private and no secret. Call it before any clone is made.
+    pub(super) fn unmasked(mut self) -> Self {
+        if let Some(parts) = Arc::get_mut(&mut self.0) {
+            parts.is_masked = false;
+        }
+        self
     }
 
     /// The secret itself.
@@ -55,11 +65,7 @@ impl Secret {
             (None, Some(_)) => self.expose().to_owned(),
             (None, None) => format!("Bearer {}", self.expose()),
         };
-        let mut value = HeaderValue::try_from(text).map_err(|_| {
-            ConnectorError::not_sent("the credential cannot go in a header: it is not one line").lasting()
-        })?;
-        value.set_sensitive(true);
-        Ok((self.0.header.clone().unwrap_or(AUTHORIZATION), value))
+        Ok((self.0.header.clone().unwrap_or(AUTHORIZATION), header_value(&text)?))
     }
 
     /// As [`mask`](Self::mask), for each of several.
@@ -72,8 +78,17 @@ impl Secret {
     pub(crate) fn mask<'a>(&self, text: impl Into<Cow<'a, str>>) -> Cow<'a, str> {
         let forms = self.0.basic.iter().chain([&self.0.value]).map(ExposeSecret::expose_secret);
         forms.fold(text.into(), |text, form: &str| {
-            let is_there = form.len() >= MIN_MASKED_BYTES && text.contains(form);
+            let is_there = self.0.is_masked && form.len() >= MIN_MASKED_BYTES && text.contains(form);
             if is_there { text.replace(form, MARKER).into() } else { text }
         })
     }
+}
+
+/// A secret as a header's value, which logs leave out.
+pub(crate) fn header_value(secret: &str) -> Result<HeaderValue, ConnectorError> {
+    let mut value = HeaderValue::try_from(secret).map_err(|_| {
+        ConnectorError::not_sent("the credential cannot go in a header: it is not one line").lasting()
+    })?;
+    value.set_sensitive(true);
+    Ok(value)
 }

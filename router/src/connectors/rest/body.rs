@@ -6,6 +6,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use encoding_rs::{Encoding, UTF_8};
 use reach_policy::connector::BodyFormat;
+use reach_schemas::json::exact;
 use reach_schemas::{Json, Object};
 use serde::Serializer;
 use serde_json::{Value, json};
@@ -36,7 +37,8 @@ pub(super) fn write(
         BodyFormat::Json => {
             let mut body = Vec::new();
             let written = serde_json::Serializer::new(&mut body).collect_map(fields.iter().copied());
-            written.map(|()| ("application/json", body)).map_err(ConnectorError::invalid)
+            written.map_err(ConnectorError::invalid)?;
+            Ok(("application/json", exact::unwrap(&String::from_utf8_lossy(&body)).into_owned().into()))
         }
         BodyFormat::Form => {
             let form = form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs(fields)).finish();

@@ -92,10 +92,10 @@ impl Route {
         call: Request<'_>,
         map: &FieldMap,
     ) -> Result<reqwest::Request, ConnectorError> {
-        let url = self.url.render(call.args, write_url_part)?;
+        let url = self.url.render(call.args_to_send(), write_url_part)?;
         let mut url = Url::parse(&url).map_err(ConnectorError::invalid)?;
         let (mut in_query, mut in_body) = (Vec::new(), Vec::new());
-        for (name, value) in call.args.iter().filter(|(name, _)| !self.placed.contains(name)) {
+        for (name, value) in call.args_to_send().iter().filter(|(name, _)| !self.placed.contains(name)) {
             let sent_as = map.outward(name)?;
             if url.query_pairs().any(|(fixed, _)| fixed == sent_as) {
                 return Err(ConnectorError::invalid(format!("`{name}` is set by the tool; leave it out")));
@@ -118,8 +118,10 @@ impl Route {
 
     fn headers(&self, call: Request<'_>) -> Result<HeaderMap, ConnectorError> {
         let mut headers = self.fixed_headers.clone();
-        for (name, template) in self.headers.iter().filter(|(_, value)| value.is_filled_by(call.args)) {
-            let value = template.render(call.args, |text, value| {
+        for (name, template) in
+            self.headers.iter().filter(|(_, value)| value.is_filled_by(call.args_to_send()))
+        {
+            let value = template.render(call.args_to_send(), |text, value| {
                 text.push_str(value);
                 if value.contains(char::is_control) { Err("must be one line of text") } else { Ok(()) }
             })?;

@@ -9,6 +9,7 @@ use std::time::Instant;
 use async_trait::async_trait;
 use futures_util::TryStreamExt;
 use parking_lot::Mutex;
+use reach_schemas::json::exact;
 use serde_json::Value;
 use sqlx::pool::PoolConnection;
 use sqlx::postgres::PgConnectOptions;
@@ -100,7 +101,7 @@ impl Tool {
         let begin = AssertSqlSafe(format!("BEGIN{mode}; SET LOCAL statement_timeout = {timeout_ms}"));
         let mut transaction = connection.begin_with(begin).await.map_err(refused)?;
 
-        let values = self.statement.values(request.args).zip(&plan.parameter_types);
+        let values = self.statement.values(request.args_to_send()).zip(&plan.parameter_types);
         let query = values.fold(sqlx::query(plan.sql.clone()), |query, (value, type_name)| {
             query.bind(as_text(value, type_name))
         });
@@ -138,7 +139,7 @@ impl Connector for Tool {
 fn as_text(value: &Value, type_name: &str) -> Option<String> {
     match (value, type_name.strip_suffix("[]")) {
         (Value::Null, _) => None,
-        _ if matches!(type_name, "json" | "jsonb") => Some(value.to_string()),
+        _ if matches!(type_name, "json" | "jsonb") => Some(exact::to_json(value).to_string()),
         (Value::Array(items), Some(item_type)) => {
             let quoted = |text: String| format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\""));
             let items = items.iter().map(|item| as_text(item, item_type).map_or("NULL".to_owned(), quoted));

@@ -73,13 +73,17 @@ impl Connector for Tool {
         let begin = if self.database.is_read_only { "BEGIN" } else { "BEGIN IMMEDIATE" };
         let mut transaction = connection.begin_with(begin).await.map_err(refused)?;
         let prepared = transaction.prepare(self.sql()).await.map_err(refused)?;
-        let query = self.statement.values(request.args).fold(prepared.query(), |query, value| match value {
-            Value::Null => query.bind(None::<i64>),
-            Value::Bool(truth) => query.bind(*truth),
-            _ if value.is_i64() => query.bind(value.as_i64()),
-            _ if value.is_f64() => query.bind(value.as_f64()),
-            _ => query.bind(plain(value).into_owned()),
-        });
+        let query =
+            self.statement.values(request.args_to_send()).fold(
+                prepared.query(),
+                |query, value| match value {
+                    Value::Null => query.bind(None::<i64>),
+                    Value::Bool(truth) => query.bind(*truth),
+                    _ if value.is_i64() => query.bind(value.as_i64()),
+                    _ if value.is_f64() => query.bind(value.as_f64()),
+                    _ => query.bind(plain(value).into_owned()),
+                },
+            );
         let reply = if prepared.columns().is_empty() {
             rows_affected(query.execute(&mut *transaction).await.map_err(refused)?.rows_affected())
         } else {

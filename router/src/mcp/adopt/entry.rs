@@ -1,17 +1,21 @@
-//! One server of a client's configuration, with its secrets moved out.
+//! One server of a client's configuration, with the values of its `env` and `headers` moved out.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use reach_policy::connector::McpConfig;
-use reach_schemas::{Json, Redactor};
+use reach_schemas::Redactor;
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::connectors::CredentialConfig;
 use crate::connectors::template::plain;
 
-const SECRET_WORDS: [&str; 7] = ["key", "token", "secret", "pass", "auth", "credential", "cookie"];
+const SECRET_WORDS: [&str; 9] =
+    ["key", "token", "secret", "pass", "pw", "auth", "credential", "cookie", "dsn"];
+/// Text this short, or a word this long with no digit, turns up in results by chance.
+const MAX_SHORT_BYTES: usize = 7;
+const MAX_WORD_BYTES: usize = 16;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -79,50 +83,37 @@ pub(super) fn convert(namespace: &str, entry: Value, workspace: &Path) -> Result
     server.as_it_was = server.config.clone();
     for (name, value) in entry.env.iter().filter(|(_, value)| entry.command.is_some() && !value.is_null()) {
         let value = fill(&plain(value));
-        if is_secret(name, &value) {
-            let (alias, secret) = server.keep(namespace, name, &value, None)?;
-            server.config.secrets.insert(name.clone(), alias);
-            server.as_it_was.env.insert(name.clone(), secret);
-        } else {
-            server.config.env.insert(name.clone(), value.clone());
-            server.as_it_was.env.insert(name.clone(), value);
-        }
+        let current = server.keep(namespace, name, &value)?;
+        server.config.env.extend(current.is_none().then(|| (name.clone(), value.clone())));
+        server.as_it_was.env.insert(name.clone(), current.unwrap_or(value));
     }
-    for (name, value) in entry.headers {
-        if !is_secret(&name, &value) {
-            server.config.headers.insert(name.clone(), value.clone());
-            server.as_it_was.headers.insert(name, value);
-            continue;
-        }
+    for (name, value) in entry.headers.into_iter().filter(|_| entry.command.is_none()) {
         let bearer = value.strip_prefix("Bearer ").filter(|_| name.eq_ignore_ascii_case("authorization"));
-        let (alias, secret) = server.keep(
-            namespace,
-            &name,
-            bearer.unwrap_or(&value),
-            bearer.is_none().then(|| name.clone()),
-        )?;
-        if server.config.credentials.replace(alias).is_some() {
-            return Err("it sends more than one secret header".to_owned());
+        let current = server.keep(namespace, &name, bearer.unwrap_or(&value))?.unwrap_or_default();
+        if bearer.is_some() {
+            server.config.credentials = server.config.secrets.remove(&name);
         }
         server
             .as_it_was
             .headers
-            .insert(name, if bearer.is_some() { format!("Bearer {secret}") } else { secret });
+            .insert(name, if bearer.is_some() { format!("Bearer {current}") } else { current });
     }
     Ok(server)
 }
 
 impl Converted {
-    /// Gives a secret an alias, and returns that with the secret as it is now.
-    fn keep(
-        &mut self,
-        namespace: &str,
-        name: &str,
-        value: &str,
-        header: Option<String>,
-    ) -> Result<(String, String), String> {
-        let alias = format!("{namespace}_{}", heck::ToSnakeCase::to_snake_case(name));
-        let mut credential = CredentialConfig { header, ..CredentialConfig::default() };
+    /// Moves a value out of tools.yaml, under an alias, and returns it as it is now. A blank one is not moved.
+    fn keep(&mut self, namespace: &str, name: &str, value: &str) -> Result<Option<String>, String> {
+        if value.trim().is_empty() {
+            return Ok(None);
+        }
+        // `HTTP_PROXY` and `http_proxy` often come together.
+        let mut alias = format!("{namespace}_{}", heck::ToSnakeCase::to_snake_case(name));
+        while self.credentials.contains_key(&alias) {
+            alias.push('_');
+        }
+        let mask = is_plain_setting(name, value).then_some(false);
+        let mut credential = CredentialConfig { mask, ..CredentialConfig::default() };
         let reference = value
             .strip_prefix("${")
             .and_then(|rest| rest.strip_suffix('}'))
@@ -143,15 +134,47 @@ impl Converted {
             value.to_owned()
         };
         self.credentials.insert(alias.clone(), credential);
-        Ok((alias, secret))
+        self.config.secrets.insert(name.into(), alias);
+        Ok(Some(secret))
     }
 }
 
-/// It errs towards yes: a harmless value works just as well from a file.
-fn is_secret(name: &str, value: &str) -> bool {
-    let pair = Json::of(&BTreeMap::from([(name, value)]));
-    let mut redacted = pair.clone();
-    Redactor::default().json(&mut redacted);
+/// Whether a value is a port, a switch, a folder or a plain address, which would spoil results if it were masked.
+fn is_plain_setting(name: &str, value: &str) -> bool {
     let is_so_named = SECRET_WORDS.iter().any(|word| name.to_lowercase().contains(word));
-    !value.trim().is_empty() && (is_so_named || redacted != pair || value.contains("${"))
+    let is_word = value.len() <= MAX_WORD_BYTES && !value.contains(|letter: char| letter.is_ascii_digit());
+    let is_short = value.len() <= MAX_SHORT_BYTES;
+    let is_folder = value.starts_with(['/', '~', '.']);
+    let is_origin = url::Url::parse(value)
+        .is_ok_and(|url| url.origin().ascii_serialization() == value.trim_end_matches('/'));
+    let is_address = value.parse::<std::net::IpAddr>().is_ok();
+    let has_parts = value.contains(['=', '$']) || Redactor::default().text(value) != value;
+    !is_so_named && !has_parts && (is_word || is_short || is_folder || is_origin || is_address)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn no_value_stays_in_the_configuration_and_only_plain_settings_are_unmasked() {
+        let env = json!({"DB_DSN": "host=db pw=hunter22", "PORT": 80, "port": 81, "ROOT": "/srv/files", "PIN_KEY": "12"});
+        let headers =
+            json!({"Authorization": "Bearer first-token", "X-Tenant": "f3a9c1d07be2", "X-Mode": "hunter"});
+        for (entry, masked) in [
+            (json!({"command": "db", "env": env}), ["db_db_dsn", "db_pin_key"]),
+            (json!({"url": "https://db.test/mcp", "headers": headers}), ["db_authorization", "db_x_tenant"]),
+        ] {
+            let server = convert("db", entry, Path::new("/")).unwrap();
+            assert!(server.config.env.is_empty() && server.config.headers.is_empty());
+            assert_eq!(
+                server.secret_files.len(),
+                server.as_it_was.env.len() + server.as_it_was.headers.len()
+            );
+            let is_masked = |alias: &&String| server.credentials[*alias].mask.is_none();
+            assert_eq!(server.credentials.keys().filter(is_masked).collect::<Vec<_>>(), masked);
+        }
+    }
 }

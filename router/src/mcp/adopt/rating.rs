@@ -6,10 +6,17 @@ use reach_schemas::Risk;
 use rmcp::model::Tool;
 use serde_json::Value;
 
-const READS: &str = "browse check count describe fetch find get info inspect list lookup read search show stat status tree view";
-const CHANGES: &str = "add append apply approve book cancel click close commit copy create deploy download edit insert install \
-    mark merge modify move patch pay post publish push put rename replace restart save send set start stop submit sync update \
-    upload upsert write";
+const READS: &str = "browse calculate check count describe fetch find geocode get getter info inspect list lookup read search \
+    searcher show stat status tree view whois";
+/// Elsewhere `log` may be a verb, so these read only as a subcommand of one of the programs below.
+const READING_SUBCOMMANDS: &str = "blame diff history log logs ps";
+const PROGRAMS: &str = "docker git hg jj kubectl svn";
+/// What a tool must not hand to a model unasked, even though it changes nothing.
+const PRIVATE: &str = "config cookie cookies credential credentials env environ environment key keys password passwords secret \
+    secrets token tokens";
+const CHANGES: &str = "add append apply approve assign book cancel change checkout click close commit copy create deploy disable \
+    download edit enable import insert install mark merge modify move out patch pay post publish push put refresh rename replace \
+    restart restore revert save send set start stop submit switch sync toggle update upload upsert write";
 const DANGERS: &str = "bash clear command delete destroy drop erase eval evaluate exec execute kill purge remove reset rm run \
     shell terminate truncate wipe";
 const PATH_NAMES: &str = "dir directory file_path filepath folder path paths";
@@ -18,9 +25,12 @@ pub(super) fn rate(namespace: &str, tool: &Tool) -> McpToolConfig {
     let name = tool.name.to_snake_case();
     let says = |words: &str| name.split('_').any(|word| has(words, word));
     let claim = tool.annotations.as_ref().and_then(|hints| hints.read_only_hint);
+    let mut pairs = name.split('_').zip(name.split('_').skip(1));
+    let says_it_reads = says(READS)
+        || pairs.any(|(program, subcommand)| has(PROGRAMS, program) && has(READING_SUBCOMMANDS, subcommand));
     let risk = match claim {
         _ if says(DANGERS) => Risk::Dangerous,
-        Some(true) | None if says(READS) && !says(CHANGES) => Risk::Read,
+        Some(true) | None if says_it_reads && !says(CHANGES) && !says(PRIVATE) => Risk::Read,
         _ => Risk::Write,
     };
     let is_path = |argument: &&String| {
@@ -63,6 +73,12 @@ mod tests {
             ("read_file", Some(true), Risk::Read),
             ("read_file", Some(false), Risk::Write),
             ("get_or_create_user", Some(true), Risk::Write),
+            ("get-env", Some(true), Risk::Write),
+            ("list_secrets", None, Risk::Write),
+            ("git_log", None, Risk::Read),
+            ("git_diff_staged", None, Risk::Read),
+            ("log_event", None, Risk::Write),
+            ("change_status", None, Risk::Write),
             ("frobnicate", Some(true), Risk::Write),
             ("delete-branch", Some(true), Risk::Dangerous),
         ] {

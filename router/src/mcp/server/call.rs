@@ -53,6 +53,7 @@ impl Visit<'_> {
             role: situation.role,
             actor: situation.user.map(|user| Actor { delegated_by: Some(user), ..Actor::default() }),
             idempotency_key: self.meta("idempotency_key")?,
+            user_said: self.meta("user_said")?,
             ..Action::new(
                 tool.as_ref().map_or(&*request.name, |tool| tool.name()),
                 request.arguments.unwrap_or_default().into(),

@@ -15,6 +15,7 @@ use http_body_util::BodyExt;
 use parking_lot::Mutex;
 use reach_keys::{ApiError, Authorized};
 use reach_schemas::gateway::Situation;
+use reach_schemas::limits::MAX_VALUE_BYTES;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 
@@ -53,7 +54,7 @@ impl Door {
             .with_allowed_origins(["http://localhost:*", "http://127.0.0.1:*", "http://[::1]:*"])
             .with_json_response(true)
             .with_sse_retry(None)
-            .with_max_request_body_bytes(reach_schemas::limits::MAX_VALUE_BYTES)
+            .with_max_request_body_bytes(MAX_VALUE_BYTES)
             .with_cancellation_token(router.core.stop.child_token());
         let mut sessions = LocalSessionManager::default();
         sessions.session_config.keep_alive = Some(SESSION_IDLE);
@@ -99,6 +100,11 @@ async fn handle(
         connection: header(CONNECTION_HEADER)?.or(session),
         ..Client::default()
     };
+    let body = axum::body::to_bytes(body, MAX_VALUE_BYTES).await.map_err(|_| {
+        let message = format!("a message must arrive whole, and have at most {} MiB", MAX_VALUE_BYTES >> 20);
+        ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", message)
+    })?;
+    let body = Body::from(crate::mcp::numbers::wrap_call(body));
     // Within a session rmcp goes on with a request whose connection has dropped, and does not say so.
     let connected = client.gone.clone().drop_guard();
     request.extensions.insert(Arc::new(client));

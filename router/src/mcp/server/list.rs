@@ -28,8 +28,8 @@ impl Visit<'_> {
 /// There is no output schema: a result with hidden fields, or one that was cut, would fail it in the client.
 pub(super) fn describe(tool: &Tool) -> rmcp::model::Tool {
     let schema = tool.schema().as_object().cloned().unwrap_or_default();
-    let hints =
-        ToolAnnotations::new().read_only(tool.risk() == Risk::Read).destructive(tool.risk() > Risk::Write);
+    let mut hints = ToolAnnotations::new().read_only(tool.risk() == Risk::Read);
+    hints.destructive_hint = tool.destructive_hint();
     rmcp::model::Tool::new(tool.vendor_name().to_owned(), tool.description_for_models(), schema)
         .with_annotations(hints)
 }

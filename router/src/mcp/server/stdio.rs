@@ -11,7 +11,7 @@ use tokio::net::unix::pipe;
 use tokio_util::io::InspectReader;
 
 use super::{Client, Server};
-use crate::mcp::McpError;
+use crate::mcp::{McpError, numbers};
 use crate::{Caller, Router};
 
 /// Serves one client until it closes standard input or goes away. Call [`Router::shutdown`] afterwards, so
@@ -27,7 +27,7 @@ pub async fn serve_stdio(router: &Router, caller: Caller, situation: Situation) 
     });
     let server = Server::new(router.clone(), Default::default(), Some(client));
     let serving = async {
-        match server.serve((input, output)).await {
+        match server.serve((numbers::wrapping(input), output)).await {
             Ok(running) => running.waiting().await.map(drop).map_err(|error| McpError(error.to_string())),
             Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
             Err(error) => Err(McpError(format!("the client did not open an MCP connection: {error}"))),

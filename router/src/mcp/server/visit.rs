@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use reach_schemas::gateway::Situation;
+use reach_schemas::json::exact;
 use rmcp::ErrorData;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
@@ -36,7 +37,11 @@ impl Visit<'_> {
     pub(super) fn meta(&self, name: &str) -> Result<Option<String>, ErrorData> {
         let fields = self.context.meta.iter();
         let mut named = fields.filter(|(key, _)| key.strip_prefix("reach/").unwrap_or(key) == name);
-        match named.next().map(|(_, value)| value) {
+        let value = named.next().map(|(_, value)| value);
+        if let Some(digits) = value.and_then(exact::digits) {
+            return Ok(Some(digits.into()));
+        }
+        match value {
             None | Some(Value::Null) => Ok(None),
             Some(Value::String(text)) => Ok(Some(text.clone()).filter(|text| !text.is_empty())),
             Some(Value::Number(number)) => Ok(Some(number.to_string())),

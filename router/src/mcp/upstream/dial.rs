@@ -16,10 +16,11 @@ use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig
 use tokio::process::ChildStderr;
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 
+use super::poster::Poster;
 use super::session::{Handshake, Session};
-use crate::connectors::http_client::{HttpClient, parse_headers, parse_url};
+use crate::connectors::http_client::{HttpClient, parse_header_name, parse_headers, parse_url};
 use crate::connectors::process::{Launcher, Process};
-use crate::connectors::{Binder, ConnectorError, Credential, Request, Secret};
+use crate::connectors::{Binder, ConnectorError, Credential, Request, Secret, header_value};
 
 /// What package runners such as npx and uvx need to find their caches. None of them holds a secret.
 const INHERITED: [&str; 6] = ["HOME", "USER", "LOGNAME", "SHELL", "TERM", "TMPDIR"];
@@ -27,6 +28,9 @@ const MAX_LOG_LINE_BYTES: usize = 64 << 10;
 const MAX_LAST_WORDS: usize = 600;
 /// rmcp's own limit would queue the calls that the router has already let through.
 pub(in crate::mcp) const MAX_CONCURRENT_REQUESTS: usize = 1024;
+
+/// A credential and its header. With none named, it goes where its own settings say.
+type HeaderCredential = (Option<HeaderName>, Arc<Credential>);
 
 pub(in crate::mcp) enum Dialler {
     Program {
@@ -36,7 +40,7 @@ pub(in crate::mcp) enum Dialler {
     Http {
         url: String,
         headers: HashMap<HeaderName, HeaderValue>,
-        credential: Option<Arc<Credential>>,
+        credentials: Vec<HeaderCredential>,
         http: Arc<HttpClient>,
     },
 }
@@ -56,8 +60,8 @@ impl Dialler {
                     Launcher::new(program, &place, &binder.credentials, &binder.lasting.config_dir)?;
                 Ok(Self::Program { launcher, arguments: arguments.to_vec() })
             }
-            (None, Some(_)) if !config.env.is_empty() || !config.secrets.is_empty() => {
-                Err("a `url` takes `headers` and `credentials`, not `env` or `secrets`".to_owned())
+            (None, Some(_)) if !config.env.is_empty() => {
+                Err("a `url` takes `headers`, `secrets` and `credentials`, not `env`".to_owned())
             }
             (None, Some(url)) => Ok(Self::Http {
                 url: parse_url(url)?.into(),
@@ -65,7 +69,7 @@ impl Dialler {
                     .iter()
                     .map(|(name, value)| (name.clone(), value.clone()))
                     .collect(),
-                credential: binder.credentials.optional(config.credentials.as_ref())?,
+                credentials: header_credentials(config, binder)?,
                 http: binder.lasting.http.clone(),
             }),
             _ => Err("give either `command` or `url`".to_owned()),
@@ -75,7 +79,7 @@ impl Dialler {
     pub(super) fn credentials(&self) -> Vec<&Arc<Credential>> {
         match self {
             Self::Program { launcher, .. } => launcher.credentials().collect(),
-            Self::Http { credential, .. } => credential.iter().collect(),
+            Self::Http { credentials, .. } => credentials.iter().map(|(_, credential)| credential).collect(),
         }
     }
 
@@ -106,7 +110,7 @@ impl Dialler {
                     launcher.start(arguments, Vec::new(), Request::new(&Object::new())).await?;
                 let last_words = Arc::<Mutex<String>>::default();
                 let listening = tokio::spawn(follow_log(stderr, secrets.clone(), last_words.clone()));
-                let transport = AsyncRwTransport::new_client(stdout, stdin);
+                let transport = AsyncRwTransport::new_client(stdout, crate::mcp::numbers::unwrapping(stdin));
                 let opened = Session::open(transport, handshake, secrets, Some((child, group))).await;
                 let Err(mut failure) = opened else { return opened };
                 tokio::time::timeout(Duration::from_secs(1), listening).await.ok();
@@ -115,28 +119,39 @@ impl Dialler {
                 }
                 Err(failure)
             }
-            Self::Http { url, headers, credential, http } => {
+            Self::Http { url, headers, credentials, http } => {
                 let (mut headers, mut secrets) = (headers.clone(), Vec::new());
-                if let Some(credential) = credential {
+                for (name, credential) in credentials {
                     let secret = credential.secret().await?;
-                    headers.extend([secret.header()?]);
+                    headers.extend([match name {
+                        Some(name) => (name.clone(), header_value(secret.expose())?),
+                        None => secret.header()?,
+                    }]);
                     secrets.push(secret);
                 }
                 let config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
                     .custom_headers(headers)
                     .max_concurrent_requests(MAX_CONCURRENT_REQUESTS);
-                let transport = StreamableHttpClientTransport::with_client(http.get()?.clone(), config);
+                let transport =
+                    StreamableHttpClientTransport::with_client(Poster(http.get()?.clone()), config);
                 let opened = Session::open(transport, handshake, secrets.clone(), None).await;
                 // A token that was revoked would otherwise be sent until it expired.
-                if let Some((credential, secret)) = credential.as_ref().zip(secrets.first())
-                    && opened.as_ref().is_err_and(|failure| failure.cause == Cause::Unauthorised)
-                {
-                    credential.forget(secret, Request::new(&Object::new())).await;
+                if opened.as_ref().is_err_and(|failure| failure.cause == Cause::Unauthorised) {
+                    for ((_, credential), secret) in credentials.iter().zip(&secrets) {
+                        credential.forget(secret, Request::new(&Object::new())).await;
+                    }
                 }
                 opened
             }
         }
     }
+}
+
+fn header_credentials(config: &McpConfig, binder: &Binder) -> Result<Vec<HeaderCredential>, String> {
+    let own = config.credentials.iter().map(|alias| Ok((None, binder.credentials.get(alias)?)));
+    let named = config.secrets.iter();
+    own.chain(named.map(|(name, alias)| Ok((Some(parse_header_name(name)?), binder.credentials.get(alias)?))))
+        .collect()
 }
 
 /// Why a session did not open.

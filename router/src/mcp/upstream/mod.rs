@@ -5,6 +5,7 @@
 
 mod dial;
 mod faults;
+mod poster;
 mod record;
 mod session;
 mod supervise;

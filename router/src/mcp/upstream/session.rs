@@ -113,7 +113,8 @@ impl Session {
         name: &str,
         request: Request<'_>,
     ) -> Result<CallToolResult, ConnectorError> {
-        let params = CallToolRequestParams::new(name.to_owned()).with_arguments(request.args.clone());
+        let params =
+            CallToolRequestParams::new(name.to_owned()).with_arguments(request.args_to_send().clone());
         let mut call = ClientRequest::CallToolRequest(CallToolRequest::new(params));
         let listener = request.progress.map(|sink| Arc::new(self.masking(sink.clone())));
         if let Some(listener) = &listener {
