@@ -141,6 +141,7 @@ async fn cancellation(run: Run<'_>, order_id: &str, supervisor: Option<&Client>)
             decision: Answer::Approve,
             reason: Some("Not shipped yet.".into()),
             extend: false,
+            any: Vec::new(),
         };
         supervisor.decide_approval(&asked.action_id, &yes).await?;
     }

@@ -26,9 +26,12 @@ pub(crate) enum Command {
     Approve {
         #[command(flatten)]
         answer: Arguments,
-        /// Also approve like calls later in this trace: the same tool and options, and no larger numbers
+        /// Also approve like calls later in this trace: the same tool and text, and no larger quantities
         #[arg(long)]
         extend: bool,
+        /// An argument in which a like call may have any value; implies --extend
+        #[arg(long, value_name = "ARGUMENT", value_delimiter = ',')]
+        any: Vec<String>,
     },
     /// Refuse a call
     #[command(
@@ -54,9 +57,9 @@ pub(crate) struct Arguments {
 
 pub(super) async fn run(command: Command) -> anyhow::Result<Exit> {
     let client = client()?;
-    let (answer, decision, extend) = match command {
-        Command::Approve { answer, extend } => (answer, Answer::Approve, extend),
-        Command::Reject(answer) => (answer, Answer::Reject, false),
+    let (answer, decision, extend, any) = match command {
+        Command::Approve { answer, extend, any } => (answer, Answer::Approve, extend, any),
+        Command::Reject(answer) => (answer, Answer::Reject, false, Vec::new()),
         Command::List { json } => {
             let list = client.approvals().await?;
             match list.approvals.as_slice() {
@@ -67,7 +70,7 @@ pub(super) async fn run(command: Command) -> anyhow::Result<Exit> {
             return Ok(Exit::Yes);
         }
     };
-    let body = ApprovalDecision { decision, reason: answer.reason, extend };
+    let body = ApprovalDecision { decision, reason: answer.reason, extend, any };
     // A host that passes on its user's answer may not be allowed the list, and gives the whole id.
     let waiting = client.approvals().await.unwrap_or_default().approvals;
     let action_id =

@@ -1,5 +1,6 @@
 //! The commands that talk to the gateway, and starting the gateway for `reach serve`.
 
+mod accept;
 mod action_id;
 mod actions;
 mod approvals;

@@ -18,6 +18,9 @@ pub(crate) enum Command {
     /// Replay sample requests in words, and report how often they find the right tool
     #[command(after_help = "Example:\n  reach tools eval requests.jsonl --tools tools.yaml")]
     Eval(crate::intent::Eval),
+    /// Show how an upstream has changed a tool, and serve it again
+    #[command(after_help = "Example:\n  reach tools accept files.read_file --config-dir ~/reach")]
+    Accept(super::accept::Arguments),
     /// Stop a tool at once
     #[command(after_help = "Example:\n  reach tools disable order.refund")]
     Disable(Switch),
@@ -68,6 +71,7 @@ pub(super) async fn run(command: Command) -> anyhow::Result<Exit> {
         Command::List(arguments) => list(arguments).await,
         Command::Import(arguments) => crate::policy::import_tools(arguments),
         Command::Eval(arguments) => crate::intent::eval(arguments).await,
+        Command::Accept(arguments) => super::accept::run(arguments).await,
         Command::Disable(arguments) => switch(arguments, true).await,
         Command::Enable(arguments) => switch(arguments, false).await,
     }
@@ -94,7 +98,11 @@ async fn list(
 }
 
 fn row(tool: ToolInfo) -> [String; 3] {
-    let name = if tool.disabled { tool.name + " (disabled)" } else { tool.name };
+    let name = match (tool.disabled, &tool.change) {
+        (true, _) => tool.name + " (disabled)",
+        (false, Some(_)) => tool.name + " (changed, withheld)",
+        (false, None) => tool.name,
+    };
     [name, tool.risk.to_string(), one_line(&tool.description, 80)]
 }
 

@@ -23,9 +23,7 @@ impl Attendant for Terminal {
         };
         // Whole, however long: nobody should approve what they were not shown.
         writeln!(io::stderr(), "{tool} needs approval, with {}", visible(request.args.get())).ok()?;
-        let (decision, extend) = tokio::task::spawn_blocking(prompt).await.ok()??;
-        let reason = Some("answered at the terminal".into());
-        Some(Answered { approver, decision: ApprovalDecision { decision, reason, extend } })
+        Some(Answered { approver, decision: tokio::task::spawn_blocking(prompt).await.ok()?? })
     }
 
     fn observe(&mut self, call: &ToolCall, outcome: &Outcome) {
@@ -54,14 +52,24 @@ fn approver_of(request: &ApprovalRequest) -> Option<Approver> {
     request.user_id.clone().filter(|_| is_users_to_give).map(Approver::User)
 }
 
-/// The answer, and whether it extends to like calls. `None` when the input has ended.
-fn prompt() -> Option<(Answer, bool)> {
+/// `None` when the input has ended.
+fn prompt() -> Option<ApprovalDecision> {
+    let answer = |decision| ApprovalDecision::new(decision, Some("answered at the terminal".into()));
     loop {
-        write!(io::stderr(), "Approve? [y]es, [a]ll like it in this run, [n]o: ").ok()?;
-        match io::stdin().lines().next()?.ok()?.trim().to_lowercase().as_str() {
-            "y" | "yes" => return Some((Answer::Approve, false)),
-            "a" | "all" => return Some((Answer::Approve, true)),
-            "n" | "no" => return Some((Answer::Reject, false)),
+        write!(
+            io::stderr(),
+            "Approve? [y]es, [n]o, or [a]ll like it in this run (then name the arguments that may differ): "
+        )
+        .ok()?;
+        let line = io::stdin().lines().next()?.ok()?;
+        let mut words = line.split([' ', ',']).filter(|word| !word.is_empty());
+        match words.next().unwrap_or_default().to_lowercase().as_str() {
+            "y" | "yes" => return Some(answer(Answer::Approve)),
+            "n" | "no" => return Some(answer(Answer::Reject)),
+            "a" | "all" => {
+                let any = words.map(Into::into).collect();
+                return Some(ApprovalDecision { extend: true, any, ..answer(Answer::Approve) });
+            }
             _ => {}
         }
     }

@@ -100,7 +100,10 @@ impl Alerts {
         let key = match kind {
             AlertKind::Denials => key_of((kind, &event.agent_id, &event.tool)),
             AlertKind::Loop => key_of((kind, &event.trace_id)),
-            AlertKind::Approval | AlertKind::PendingStuck | AlertKind::BreakerOpen => return Some(1),
+            AlertKind::Approval
+            | AlertKind::PendingStuck
+            | AlertKind::BreakerOpen
+            | AlertKind::ToolChanged => return Some(1),
         };
         let (mut topics, now) = (self.topics.lock(), Instant::now());
         let topic = topics.entry(key, Topic::default);
@@ -126,6 +129,9 @@ fn describe(kind: AlertKind, event: &Event) -> String {
         ),
         AlertKind::Loop => format!("{agent} is going round in circles, and was refused {tool}."),
         AlertKind::BreakerOpen => format!("{tool} keeps failing, and is being rested."),
+        AlertKind::ToolChanged => {
+            format!("{tool} has changed upstream, and is withheld until `reach tools accept`.")
+        }
         AlertKind::Denials => format!("{agent} was denied {tool}."),
     };
     format!("{what} Trace {trace}")

@@ -21,6 +21,9 @@ use crate::registry::{Loader, Texts};
 use crate::state::{State, StateError};
 use crate::{Router, Settings, read_settings, upkeep};
 
+/// A running router confirms its events well within this, so at a start any older one was lost in a crash.
+const LOST_AT_START: std::time::Duration = std::time::Duration::from_secs(1);
+
 /// Why a router could not start.
 #[derive(Debug, thiserror::Error)]
 pub enum BuildError {
@@ -161,14 +164,10 @@ impl Builder {
         let exporter = exporter.map_err(|error| ConfigError::new(error.to_string()))?;
 
         let folder = self.data_dir.map(|folder| folder.join("router"));
-        let spool = open_spool(folder.as_deref(), self.destination, &settings)?;
-        let state = match (&settings.state_url, &folder) {
-            (Some(url), _) => Some(State::postgres(url).await?),
-            (None, Some(folder)) if cfg!(feature = "sqlite") => {
-                Some(State::sqlite(&folder.join("state.db")).await?)
-            }
-            (None, _) => None,
-        };
+        let spool_root = spool_root(folder.as_deref(), self.destination.as_ref())?;
+        let spool = open_spool(&spool_root, self.destination, &settings)?;
+        let state =
+            open_state(&settings, loader.config_dir.as_deref(), folder.as_deref(), &spool_root).await?;
         let (tasks, stop) = (TaskTracker::new(), CancellationToken::new());
         let public_url = settings.public_url.as_ref().or(self.default_public_url.as_ref());
         let core = Arc::new(Core {
@@ -186,17 +185,24 @@ impl Builder {
             alerts: Alerts::new(settings.alerts.clone(), tasks.clone()),
             callback_url: public_url.map(|url| format!("{}/v1/callbacks", url.trim_end_matches('/'))),
             signing_key: Default::default(),
+            key_check: Default::default(),
+            accepted: Default::default(),
+            unsynced: Default::default(),
             outcomes: Default::default(),
             tasks,
             closing: stop.child_token(),
             stop,
             settings,
         });
-        upkeep::install(&core, registry);
+        upkeep::install(&core, registry).await;
         #[cfg(feature = "mcp")]
         core.tasks.spawn(crate::mcp::upstream::record_notices(core.clone(), notices));
         if core.state.is_some() {
             core.refresh_disabled().await?;
+            core.resend_lost_events(LOST_AT_START).await?;
+            core.tasks.spawn(core.stop.clone().run_until_cancelled_owned(upkeep::follow_spool(core.clone())));
+            core.tasks
+                .spawn(core.stop.clone().run_until_cancelled_owned(upkeep::follow_acceptances(core.clone())));
             core.tasks.spawn(core.stop.clone().run_until_cancelled_owned(upkeep::follow_state(core.clone())));
         }
         let following = upkeep::follow_files(core.clone(), loader, stamps);
@@ -205,26 +211,48 @@ impl Builder {
     }
 }
 
-fn open_spool(
+async fn open_state(
+    settings: &Settings,
+    config_dir: Option<&Path>,
     folder: Option<&Path>,
+    spool_root: &Path,
+) -> Result<Option<State>, StateError> {
+    let given_key =
+        settings.state_key_file.as_ref().map(|file| config_dir.unwrap_or(Path::new(".")).join(file));
+    let (shares_key, retention) = (given_key.is_none(), settings.retention.clone());
+    let key_file = |name| given_key.unwrap_or_else(|| folder.unwrap_or(spool_root).join(name));
+    Ok(match (&settings.state_url, folder) {
+        (Some(url), _) => Some(State::postgres(url, &key_file("postgres.key"), shares_key, retention).await?),
+        (None, Some(folder)) if cfg!(feature = "sqlite") => {
+            Some(State::sqlite(&folder.join("state.db"), &key_file("state.key"), retention).await?)
+        }
+        (None, _) => None,
+    })
+}
+
+fn spool_root(folder: Option<&Path>, destination: Option<&Destination>) -> Result<PathBuf, BuildError> {
+    match (folder, destination) {
+        (Some(folder), _) => Ok(folder.join("spool")),
+        (None, Some(Destination::File(file))) => Ok(file.with_added_extension("spool")),
+        (None, _) => Err(BuildError::Storage(
+            "every call is recorded, so give the router a data_dir or an event_file".into(),
+        )),
+    }
+}
+
+fn open_spool(
+    root: &Path,
     destination: Option<Destination>,
     settings: &Settings,
 ) -> Result<Spool, BuildError> {
     let storage = |problem: &dyn std::fmt::Display| BuildError::Storage(problem.to_string());
-    let root = match (folder, &destination) {
-        (Some(folder), _) => folder.join("spool"),
-        (None, Some(Destination::File(file))) => file.with_added_extension("spool"),
-        (None, _) => {
-            return Err(storage(&"every call is recorded, so give the router a data_dir or an event_file"));
-        }
-    };
-    // The SQLite file lies beside the spool, and holds arguments that are not redacted.
+    // The SQLite file and its key lie beside the spool.
     let mut private = std::fs::DirBuilder::new();
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut private, 0o700);
     private
         .recursive(true)
-        .create(&root)
+        .create(root)
         .map_err(|error| storage(&format!("cannot make {}: {error}", root.display())))?;
     let sink: Option<Arc<dyn Sink>> = match destination {
         None => None,
@@ -237,5 +265,5 @@ fn open_spool(
             Some(Arc::new(FileSink::open(&file).map_err(unwritable)?))
         }
     };
-    Spool::open(root, settings.guards.max_spool_bytes, sink).map_err(|error| storage(&error))
+    Spool::open(root.into(), settings.guards.max_spool_bytes, sink).map_err(|error| storage(&error))
 }

@@ -89,12 +89,16 @@ pub struct CallOptions {
     pub trace_context: Option<TraceContext>,
     /// The user's own token, for credentials that exchange it. It is never stored.
     pub user_token: Option<String>,
+    /// Names the API key that the call came with. If the call waits for approval, it runs only if that key
+    /// [still works](crate::Router::check_keys_with).
+    pub key_id: Option<String>,
     /// Warnings to add to the outcome and the event.
     pub warnings: Vec<String>,
     /// The trace id is a guess: good for display and the loop guard, never for grants or extended approvals.
     pub trace_inferred: bool,
     /// Lets a write come without a key. An identical write then joins this one until
-    /// [`Router::delivered`](crate::Router::delivered) is called with its finished outcome.
+    /// [`Router::delivered`](crate::Router::delivered) is called with its finished outcome. Once it has finished, only its
+    /// own conversation joins it, and for ten minutes.
     ///
     /// With a key, it says that the transport made that key up: a write then still joins an identical one that
     /// awaits an approval or a result, or whose outcome is unknown.

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use arc_swap::{ArcSwap, ArcSwapOption};
 use hmac::{Hmac, KeyInit, Mac};
+use reach_journal::Journal;
 use reach_schemas::ids::new_id;
 use reach_schemas::{Code, Event, EventKind, Json, Outcome, Status, Timestamp};
 use serde::Serialize;
@@ -30,6 +32,17 @@ const SIGNING: &str = "signing";
 const FIRST_LOOK: Duration = Duration::from_millis(4);
 const SLOWEST_LOOK: Duration = Duration::from_millis(250);
 
+/// An event that is spooled, and still in its call's row.
+#[derive(Clone)]
+pub(crate) struct Unsynced {
+    action_id: String,
+    stored_at: i64,
+    journal: Arc<Journal>,
+}
+
+/// Says whether the API key with this id still works.
+pub(crate) type KeyCheck = Box<dyn Fn(&str) -> bool + Send + Sync>;
+
 pub(crate) struct Core {
     pub(crate) settings: Settings,
     pub(crate) registry: ArcSwap<Registry>,
@@ -47,6 +60,9 @@ pub(crate) struct Core {
     pub(crate) alerts: Alerts,
     pub(crate) callback_url: Option<String>,
     pub(crate) signing_key: OnceCell<String>,
+    pub(crate) key_check: OnceLock<KeyCheck>,
+    pub(crate) accepted: crate::control::definitions::Accepted,
+    pub(crate) unsynced: parking_lot::Mutex<Vec<Unsynced>>,
     /// Outcomes so far, in the order of `Code::ALL`.
     pub(crate) outcomes: [AtomicU64; Code::ALL.len()],
     pub(crate) tasks: TaskTracker,
@@ -65,6 +81,10 @@ impl Core {
         if self.tasks.is_closed() {
             return Err(Ending::unavailable("the router is shutting down"));
         }
+        self.check_room()
+    }
+
+    pub(crate) fn check_room(&self) -> Result<(), Ending> {
         let unrecordable = |error| Ending::unavailable(format!("the call could not be recorded: {error}"));
         self.spool.check_room().map_err(unrecordable)
     }
@@ -85,12 +105,47 @@ impl Core {
     }
 
     /// Spools an event that is already redacted.
-    pub(crate) fn emit(&self, event: &Event) {
-        // On an error the spool keeps the event and tries again.
-        self.spool.append(event).ok();
+    pub(crate) fn emit(&self, event: &Event) -> Arc<Journal> {
         if let Some(exporter) = &self.exporter {
             exporter.send(event);
         }
+        self.spool.append(event)
+    }
+
+    /// Spools an event that its call's row also holds, since `stored_at`.
+    pub(crate) fn emit_kept(&self, event: &Event, action_id: String, stored_at: i64) {
+        let journal = self.emit(event);
+        self.unsynced.lock().push(Unsynced { action_id, stored_at, journal });
+    }
+
+    /// Syncs the events that rows hold, and drops them from those rows.
+    pub(crate) async fn confirm_events(&self) -> Result<(), StateError> {
+        let waiting = self.unsynced.lock().clone();
+        for same_journal in waiting.chunk_by(|left, right| Arc::ptr_eq(&left.journal, &right.journal)) {
+            let Some(first) = same_journal.first() else { continue };
+            first.journal.sync().await.map_err(|error| StateError::Failed(error.to_string()))?;
+        }
+        let mut events: Vec<_> =
+            waiting.iter().map(|event| (event.action_id.as_str(), event.stored_at)).collect();
+        self.state()?.confirm_events(&mut events).await?;
+        let is_confirmed =
+            |event: &Unsynced| events.binary_search(&(&event.action_id, event.stored_at)).is_ok();
+        self.unsynced.lock().retain(|event| !is_confirmed(event));
+        Ok(())
+    }
+
+    /// Spools the events that rows have held for longer than `age`, whose routers must have died.
+    pub(crate) async fn resend_lost_events(&self, age: Duration) -> Result<(), StateError> {
+        while self.spool.check_room().is_ok() {
+            let lost = self.state()?.take_lost_events(age).await?;
+            if lost.is_empty() {
+                break;
+            }
+            lost.into_iter()
+                .for_each(|(action_id, stored_at, event)| self.emit_kept(&event, action_id, stored_at));
+            self.confirm_events().await?;
+        }
+        Ok(())
     }
 
     pub(crate) fn record(&self, mut event: Event) {
@@ -173,7 +228,7 @@ impl Core {
     }
 
     pub(crate) async fn outcome(&self, action_id: &str) -> Result<Option<Outcome>, StateError> {
-        self.state()?.call_by_id(action_id).await?.map(|row| outcome_of(&row)).transpose()
+        self.state()?.call_by_id(action_id).await?.map(|row| outcome_of(self.state()?, &row)).transpose()
     }
 
     /// A row's outcome, for its caller. A read is not kept once it has been collected.
@@ -182,7 +237,7 @@ impl Core {
         {
             self.free(row).await?;
         }
-        outcome_of(row)
+        outcome_of(self.state()?, row)
     }
 
     pub(crate) async fn free(&self, row: &CallRow) -> Result<bool, StateError> {
@@ -190,7 +245,7 @@ impl Core {
     }
 }
 
-fn outcome_of(row: &CallRow) -> Result<Outcome, StateError> {
+fn outcome_of(state: &State, row: &CallRow) -> Result<Outcome, StateError> {
     let (status, code, message) = match (Stored::of(row)?, row.phase) {
         (None, _) => {
             let message = "A call was made with that idempotency_key, and its record has been erased.";
@@ -200,7 +255,7 @@ fn outcome_of(row: &CallRow) -> Result<Outcome, StateError> {
             (Status::Pending, Code::Ok, "The call is still running. Ask again with the same key.".into())
         }
         (_, Phase::Running) => (Status::Error, Code::OutcomeUnknown, unknown_outcome(ROUTER_DIED)),
-        _ => return Ok(serde_json::from_str(&row.outcome)?),
+        _ => return state.outcome_of(row),
     };
     let trace_id = Stored::of(row)?.and_then(|mut stored| stored.take_event()).map(|event| event.trace_id);
     let (action_id, trace_id) = (row.action_id.clone(), trace_id.unwrap_or_default());

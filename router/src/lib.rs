@@ -28,6 +28,7 @@ mod caller;
 mod control;
 mod core;
 mod events;
+mod fail_point;
 mod guards;
 mod paths;
 mod pipeline;

@@ -72,13 +72,22 @@ impl Router {
     }
 
     /// Copies the SQLite state to a new file, to be restored as `router/state.db` in a data folder. In the copy,
-    /// requests for approval are void and running calls are unknown. False if the state is not in SQLite.
+    /// requests for approval are void and running calls are unknown. The key that encrypts results is left out.
+    /// False if the state is not in SQLite.
     pub async fn copy_state(&self, file: &Path) -> Result<bool, ControlError> {
         let Some(state) = self.core.state.as_ref().filter(|_| self.core.settings.state_url.is_none()) else {
             return Ok(false);
         };
+        // Rows that the first release wrote would be in clear in the copy.
+        while pipeline::seal_old_rows(state).await? {}
         state.copy_to(file).await?;
         Ok(true)
+    }
+
+    /// Gives the router a way to tell whether a [key](CallOptions::key_id) still works, which it asks before it runs
+    /// an approved call. Only the first such function counts.
+    pub fn check_keys_with(&self, is_valid: impl Fn(&str) -> bool + Send + Sync + 'static) {
+        self.core.key_check.get_or_init(|| Box::new(is_valid));
     }
 
     /// Says why calls are being refused, if all of them are.
@@ -133,6 +142,10 @@ impl Router {
         }
         if !matches!(tokio::time::timeout(LAST_DELIVERY, self.flush()).await, Ok(Ok(()))) {
             tracing::warn!("some events are not delivered, and wait in the spool for the next start");
+        }
+        if core.state.is_some() {
+            // What is not confirmed is only sent again at the next start.
+            tokio::time::timeout(LAST_DELIVERY, core.confirm_events()).await.ok();
         }
         if let Some(exporter) = &core.exporter {
             tokio::time::timeout(LAST_DELIVERY, exporter.flush()).await.ok();

@@ -1,9 +1,11 @@
 //! The router's keys of `reach.yaml`.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use reach_policy::Window;
+use reach_schemas::Timestamp;
 use reach_schemas::event::LoopMode;
 use reach_schemas::redact::RedactionSettings;
 use schemars::JsonSchema;
@@ -38,11 +40,48 @@ pub struct Settings {
     pub read_only: bool,
     /// A `postgres://` address, for state that several gateways share. By default, SQLite in the data folder.
     pub state_url: Option<String>,
+    /// The file of the key that encrypts outcomes and waiting arguments in the state, relative to the configuration
+    /// folder. By default it is in the data folder, and replicas hand it to one another.
+    pub state_key_file: Option<PathBuf>,
+    /// How long the state may keep outcomes and waiting arguments. The collector reads the same key.
+    #[schemars(skip)]
+    pub retention: Retention,
     /// The address at which workers reach the gateway with their callbacks.
     pub public_url: Option<String>,
     /// The model of `reach ask`.
     #[cfg(feature = "models")]
     pub model: Option<crate::models::ModelSettings>,
+}
+
+/// How long data may be kept. By default, for ever.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Retention {
+    /// Arguments and results go after this long, such as `90d`.
+    pub payloads: Option<jiff::Span>,
+    /// Whole records go after this long, and their payloads with them.
+    pub records: Option<jiff::Span>,
+}
+
+impl Retention {
+    /// What began at or before this time has expired.
+    pub(crate) fn cutoff(&self) -> Option<Timestamp> {
+        let ago = |span: &jiff::Span| {
+            Timestamp::now().to_zoned_datetime(jiff::tz::TimeZone::UTC).checked_sub(span.abs()).ok()
+        };
+        [&self.payloads, &self.records]
+            .into_iter()
+            .flatten()
+            .filter_map(ago)
+            .map(|time| time.timestamp())
+            .max()
+    }
+
+    /// The given time, or the retention if that is shorter.
+    pub fn limit(&self, wanted: Duration) -> Duration {
+        self.cutoff()
+            .map_or(wanted, |cutoff| wanted.min(Timestamp::now().duration_since(cutoff).unsigned_abs()))
+    }
 }
 
 /// The limits that hold whatever the policies say.
@@ -146,4 +185,6 @@ pub enum AlertKind {
     BreakerOpen,
     /// An agent was denied a tool.
     Denials,
+    /// An upstream has changed a tool, which is withheld until someone accepts the change.
+    ToolChanged,
 }

@@ -10,7 +10,7 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
 
 use crate::core::{Core, ROUTER_DIED};
-use crate::pipeline::{Call, Failure};
+use crate::pipeline::{self, Call, Failure, LEASE};
 use crate::registry::{Loader, Registry, Stamps};
 use crate::state::{CallRow, Phase, StateError};
 
@@ -18,11 +18,13 @@ const FILE_PERIOD: Duration = Duration::from_millis(100);
 /// How long a reload waits for files that keep changing.
 const MAX_SETTLING: Duration = Duration::from_millis(400);
 const STATE_PERIOD: Duration = Duration::from_millis(250);
+const ACCEPTANCE_PERIOD: Duration = Duration::from_millis(750);
 const PRUNE_PERIOD: Duration = Duration::from_secs(60);
 const MAX_FOLLOW_UPS: usize = 256;
 
 /// Puts a registry in force. Its policies are recorded first, so no decision cites a set that is not in the log.
-pub(crate) fn install(core: &Core, registry: Registry) {
+pub(crate) async fn install(core: &Core, registry: Registry) {
+    core.withhold_changed_tools(&registry).await;
     let citable =
         |registry: &Registry| registry.catalogue.tools().next().map(|_| registry.policies.hash().to_owned());
     if citable(&registry).is_some_and(|hash| Some(hash) != citable(&core.registry.load())) {
@@ -57,7 +59,7 @@ async fn reload(core: &Core, loader: &Arc<Loader>) -> Stamps {
         Ok(registry) => {
             let (tools, policies) = (registry.catalogue.tools().count(), registry.policies.len());
             let what = json!({"tools": tools, "policies": policies, "policy_set": registry.policies.hash()});
-            install(core, registry);
+            install(core, registry).await;
             core.record_admin("reach.config_reloaded", None, &what, None);
             tracing::info!("reloaded the configuration: {tools} tools, {policies} policies");
         }
@@ -70,6 +72,23 @@ async fn reload(core: &Core, loader: &Arc<Loader>) -> Stamps {
         }
     }
     stamps
+}
+
+/// Drops events from their rows once they are on disk.
+pub(crate) async fn follow_spool(core: Arc<Core>) {
+    loop {
+        sleep(STATE_PERIOD).await;
+        // The spool and the sweep each log their own failures, and the events wait for the next round.
+        core.confirm_events().await.ok();
+    }
+}
+
+/// Notices that another process has accepted a changed tool.
+pub(crate) async fn follow_acceptances(core: Arc<Core>) {
+    loop {
+        sleep(ACCEPTANCE_PERIOD).await;
+        core.review_withheld_tools().await;
+    }
 }
 
 pub(crate) async fn follow_state(core: Arc<Core>) {
@@ -87,6 +106,8 @@ pub(crate) async fn follow_state(core: Arc<Core>) {
 
 async fn sweep(core: &Arc<Core>, room: &Arc<Semaphore>, next_prune: &mut Instant) -> Result<(), StateError> {
     core.refresh_disabled().await?;
+    core.state()?.answer_key_requests().await?;
+    core.resend_lost_events(LEASE).await?;
     for row in core.state()?.calls_due().await? {
         let Ok(place) = room.clone().try_acquire_owned() else { break };
         let seeing = see_to(core.clone(), row);
@@ -97,7 +118,10 @@ async fn sweep(core: &Arc<Core>, room: &Arc<Semaphore>, next_prune: &mut Instant
             drop(place);
         });
     }
-    if *next_prune <= Instant::now() && !core.state()?.prune().await? {
+    if *next_prune <= Instant::now()
+        && !pipeline::seal_old_rows(core.state()?).await?
+        && !core.state()?.prune().await?
+    {
         *next_prune = Instant::now() + PRUNE_PERIOD;
     }
     Ok(())

@@ -99,7 +99,17 @@ pub struct ApprovalDecision {
     /// Why, for the audit log.
     #[serde(default)]
     pub reason: Option<String>,
-    /// Also approve like calls for the rest of this trace.
+    /// Also approve like calls for the rest of this trace: the same text, and no larger quantities.
     #[serde(default)]
     pub extend: bool,
+    /// The arguments in which a like call may have any value, such as `order_id`. Naming one implies `extend`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub any: Vec<String>,
+}
+
+impl ApprovalDecision {
+    /// An answer for this call alone.
+    pub fn new(decision: Answer, reason: Option<String>) -> Self {
+        Self { decision, reason, extend: false, any: Vec::new() }
+    }
 }

@@ -47,6 +47,28 @@ pub struct ToolInfo {
     /// Whether an operator has stopped it. Only an `admin` key is shown such tools.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub disabled: bool,
+    /// How its upstream has changed it, if it is withheld for that. Only an `admin` key is shown such tools.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub change: Option<ToolChange>,
+}
+
+/// An upstream's change to a tool's description, schema or hints.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ToolChange {
+    /// The definition that was last accepted; null if the state store could not say.
+    pub accepted: Value,
+    /// The one that the upstream now lists.
+    pub listed: Value,
+    /// Names the listed one.
+    pub digest: String,
+}
+
+/// The body of `POST /v1/tools/{name}/accept`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Acceptance {
+    /// The `digest` of the change that was read. If the tool has changed again since, nothing is accepted.
+    pub digest: String,
 }
 
 /// The reply of `GET /v1/tools`.

@@ -91,3 +91,15 @@ fn operators_hear_of_trouble_and_can_stop_a_tool_or_edit_the_rules() {
     server.sandbox.write("policies.yaml", "policies: []");
     eventually("the reload", || (shop.call(look.clone()).status == 403).then_some(()));
 }
+
+#[test]
+fn a_call_does_not_run_once_its_key_is_revoked_even_if_another_takes_its_name() {
+    let shop = Shop::open();
+    let pending = shop.call(refund("big", 900)).expect(202);
+    shop.server.reach(&["keys", "revoke", "bot"]).exits(0);
+    shop.server.add_key(&["bot", "--can", "call", "--role", "support"]);
+    let supervisor = shop.server.add_key(&["sam", "--can", "approve", "--role", "supervisor"]);
+    let path = format!("/v1/approvals/{}", pending["action_id"].as_str().unwrap());
+    let outcome = shop.server.post(&path, &supervisor, &json!({"decision": "approve"})).expect(200);
+    assert_eq!((&outcome["code"], shop.requests("/refunds/big").len()), (&json!("policy_denied"), 0));
+}

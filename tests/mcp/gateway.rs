@@ -199,3 +199,26 @@ fn events_wait_in_the_spool_for_a_server() {
         });
     }
 }
+
+#[test]
+fn a_gateway_withholds_a_changed_tool_until_an_admin_accepts_what_was_shown() {
+    let sandbox = Sandbox::new();
+    sandbox.write("server.sh", super::client::UPSTREAM);
+    sandbox.write("tools.yaml", "connectors: {lab: {mcp: {command: [sh, server.sh]}}}");
+    sandbox.write(
+        "policies.yaml",
+        "policies: [{name: lab, effect: allow, namespace: lab, conditions: {role: support}}]",
+    );
+    let server = Server::start_in(sandbox, &[], &[]);
+    let key = server.add_key(&["bot", "--can", "call", "--role", "support"]);
+    let call = |tool: &str| server.post("/v1/actions", &key, &json!({"type": tool, "idempotency_key": tool}));
+    call("lab.mutate").expect(200);
+    eventually("the change", || server.reach(&["tools", "list"]).stdout.contains("withheld").then_some(()));
+    call("lab.get_chart").expect(403);
+    server.post("/v1/tools/lab.get_chart/accept", &key, &json!({"digest": ""})).expect(403);
+    server.post("/v1/tools/lab.get_chart/accept", ADMIN_KEY, &json!({"digest": "of another"})).expect(409);
+    assert!(
+        server.reach(&["tools", "accept", "lab.get_chart"]).exits(0).stdout.contains("Also send the keys.")
+    );
+    call("lab.get_chart").expect(200);
+}

@@ -2,6 +2,7 @@
 
 mod adopting;
 mod client;
+mod crashes;
 mod gateway;
 mod numbers;
 mod refusals;

@@ -94,21 +94,26 @@ fn a_write_without_a_key_joins_its_like_until_a_reply_is_delivered() {
 }
 
 #[test]
-fn a_write_whose_client_died_finishes_and_its_retry_gets_the_result() {
-    let sandbox = shop();
-    let hold = sandbox.write("hold", "");
-    let mut first = Client::command(&sandbox).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    let mut params = refund(1);
-    params["_meta"] = envelope(&json!({}));
-    let request = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params});
-    writeln!(first.stdin.as_mut().unwrap(), "{request}").unwrap();
-    eventually("the write to start", || (runs(&sandbox) == 1).then_some(()));
-    drop((first.stdout.take(), first.stdin.take()));
+fn a_write_whose_client_died_finishes_and_only_a_retry_in_its_session_gets_the_result() {
+    for (session, count) in [("first", 1), ("another", 2)] {
+        let (sandbox, mut retry) = (shop(), refund(1));
+        retry["_meta"] = json!({"session_id": session});
+        let hold = sandbox.write("hold", "");
+        let mut first =
+            Client::command(&sandbox).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut params = refund(1);
+        params["_meta"] = envelope(&json!({}));
+        params["_meta"]["session_id"] = "first".into();
+        let request = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params});
+        writeln!(first.stdin.as_mut().unwrap(), "{request}").unwrap();
+        eventually("the write to start", || (runs(&sandbox) == 1).then_some(()));
+        drop((first.stdout.take(), first.stdin.take()));
 
-    let mut second = Client::start(&sandbox, EARLIER);
-    std::fs::remove_file(hold).unwrap();
-    assert!(first.wait().unwrap().success());
-    assert_eq!((text(&second.ask("tools/call", refund(1))), runs(&sandbox)), ("1", 1));
+        let mut second = Client::start(&sandbox, EARLIER);
+        std::fs::remove_file(hold).unwrap();
+        assert!(first.wait().unwrap().success());
+        assert_eq!((text(&second.ask("tools/call", retry)), runs(&sandbox)), (&*count.to_string(), count));
+    }
 }
 
 #[test]

@@ -152,7 +152,9 @@ fn the_downloads_example_stays_in_its_folder_overwrites_nothing_and_asks_once() 
         concat!(env!("CARGO_MANIFEST_DIR"), "/examples/downloads"),
     ]);
     let run = Run::of(
-        command.env("HOME", home.path()).stdin(fs::File::open(home.write("answers", "a\n")).unwrap()),
+        command
+            .env("HOME", home.path())
+            .stdin(fs::File::open(home.write("answers", "a source target\n")).unwrap()),
     )
     .exits(0);
 

@@ -66,6 +66,12 @@ impl Client {
         self.post(&["v1", "tools", name, if disabled { "disable" } else { "enable" }], &()).await
     }
 
+    /// Accepts the change to a withheld tool that has this digest.
+    pub async fn accept_tool(&self, name: &str, digest: &str) -> Result<ToolInfo, ClientError> {
+        let acceptance = reach_schemas::gateway::Acceptance { digest: digest.into() };
+        self.post(&["v1", "tools", name, "accept"], &acceptance).await
+    }
+
     /// The calls whose outcome is unknown, or whose result has not come.
     pub async fn unsettled(&self) -> Result<UnsettledList, ClientError> {
         self.get(&["v1", "actions"], &()).await

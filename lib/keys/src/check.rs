@@ -7,6 +7,7 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::map_request_with_state;
 use axum::{Extension, Router};
 use reach_schemas::keys::{Grant, Permission};
+use sha2::{Digest, Sha256};
 
 use crate::{ApiError, Keys};
 
@@ -50,6 +51,11 @@ async fn admit(
     let grant = keys.authorize(request.headers(), wanted)?;
     request.extensions_mut().insert(grant);
     Ok(request)
+}
+
+/// Names the request's key for [`Keys::is_valid`], without giving it away. A key that replaces it has another id.
+pub fn key_id(headers: &HeaderMap) -> Option<String> {
+    bearer(headers).map(|key| hex::encode(Sha256::digest(key)))
 }
 
 fn bearer(headers: &HeaderMap) -> Option<&str> {

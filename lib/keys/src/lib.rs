@@ -20,7 +20,7 @@ mod routes;
 mod store;
 
 pub use api_error::{ApiError, ApiJson, ApiPath, ApiQuery};
-pub use check::Authorized;
+pub use check::{Authorized, key_id};
 pub use file::{ADMIN_KEY_FILE, admin_key_in, create_private_folder, write_private};
 pub use routes::{Recorder, routes};
 pub use store::{KeyError, Keys};

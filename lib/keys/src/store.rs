@@ -110,6 +110,12 @@ impl Keys {
         self.0.grants.load().get(&KeyHash::from(Sha256::digest(key))).cloned()
     }
 
+    /// Whether the key with this [id](crate::key_id) still works.
+    pub fn is_valid(&self, key_id: &str) -> bool {
+        let mut hash = KeyHash::default();
+        hex::decode_to_slice(key_id, &mut hash).is_ok() && self.0.grants.load().contains_key(&hash)
+    }
+
     /// The keys that were added, oldest first.
     pub fn list(&self) -> Result<Vec<KeyInfo>, KeyError> {
         let stored = self.read()?.into_iter();

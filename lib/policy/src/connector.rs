@@ -95,6 +95,9 @@ pub struct McpConfig {
     /// Believe the server when it says that a tool only reads.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub trust_read_only: bool,
+    /// Serve a tool at once when the server changes its description or schema, with no `reach tools accept`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub trust_changes: bool,
     /// What the operator says of its tools, by the server's own names.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub tools: BTreeMap<String, McpToolConfig>,

@@ -27,6 +27,22 @@ pub trait Connector: Send + Sync {
     async fn probe(&self) -> Result<(), ConnectorError> {
         Ok(())
     }
+
+    /// What the upstream itself says of the tool. If that changes, the tool is withheld until someone accepts it.
+    fn definition(&self) -> Option<&Definition> {
+        None
+    }
+}
+
+/// A tool as its upstream describes it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Definition {
+    /// The entry of `connectors:` that lists it.
+    pub connector: String,
+    /// Its name there.
+    pub name: String,
+    /// All that a model may be told of it.
+    pub content: serde_json::Value,
 }
 
 /// A call that has been decided and may run.

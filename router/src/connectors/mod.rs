@@ -22,7 +22,9 @@ mod sql;
 pub(crate) mod template;
 
 pub use binder::{BindError, Binder, Connectors};
-pub use call::{Callback, Connector, ConnectorError, Fault, Progress, ProgressSink, Reply, Request};
+pub use call::{
+    Callback, Connector, ConnectorError, Definition, Fault, Progress, ProgressSink, Reply, Request,
+};
 #[cfg(feature = "mcp")]
 pub(crate) use credentials::header_value;
 pub use credentials::{ClientAuth, Credential, CredentialConfig, Credentials, Grant, OAuthConfig, Secret};

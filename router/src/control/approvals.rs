@@ -7,9 +7,10 @@ use reach_schemas::json::exact;
 use reach_schemas::{Action, Code, Encoded, EventKind, Outcome, Status, Timestamp};
 
 use super::ControlError;
+use super::extension::Bounds;
 use crate::core::Core;
-use crate::pipeline::{self, Call, Claim, Ending, Failure, LEASE, Stored};
-use crate::state::{self, Move, Phase};
+use crate::pipeline::{self, Awaiting, Call, Claim, Ending, Failure, LEASE, Stored};
+use crate::state::{self, KeptEvent, Move, Phase};
 use crate::{Approver, Caller, Router};
 
 pub(crate) const WITHDRAWN: &str = "The caller withdrew this call. It did not run.";
@@ -18,8 +19,9 @@ impl Router {
     /// The calls that wait for an approver, oldest first, with the exact arguments that their tools will get.
     pub async fn approvals(&self) -> Result<Vec<ApprovalRequest>, ControlError> {
         let mut requests = Vec::new();
-        for row in self.core.state()?.calls_in([Phase::Awaiting; 2]).await? {
-            let awaiting = Stored::of(&row)?.and_then(|stored| stored.awaiting);
+        let state = self.core.state()?;
+        for row in state.calls_in([Phase::Awaiting; 2]).await? {
+            let awaiting = Awaiting::of(&row, state)?;
             requests
                 .extend(awaiting.filter(|_| row.due_at > state::now_ms()).map(|awaiting| awaiting.request));
         }
@@ -29,7 +31,7 @@ impl Router {
     /// One such call.
     pub async fn approval(&self, action_id: &str) -> Result<ApprovalRequest, ControlError> {
         let row = self.core.row(action_id).await?;
-        let awaiting = Stored::of(&row)?.and_then(|stored| stored.awaiting);
+        let awaiting = Awaiting::of(&row, self.core.state()?)?;
         awaiting.map(|awaiting| awaiting.request).ok_or_else(too_late)
     }
 
@@ -73,13 +75,25 @@ async fn decide(
     let row = core.row(&action_id).await?;
     let is_open = row.phase == Phase::Awaiting && row.due_at > state::now_ms();
     let mut call = Call::revive(&core, &row)?.filter(|_| is_open).ok_or_else(too_late)?;
-    let awaiting = *call.stored.awaiting.take().ok_or_else(too_late)?;
+    let awaiting = call.stored.awaiting.take().and_then(|sealed| sealed.open(&action_id, &state.cipher));
+    let awaiting = awaiting.ok_or_else(too_late)?;
     let request = awaiting.request;
     approver
         .check(&request.approvers, &request.agent_id, request.user_id.as_deref())
         .map_err(ControlError::Forbidden)?;
 
     let is_approved = decision.decision == Answer::Approve;
+    let args = exact::parse(request.args.get()).unwrap_or(awaiting.action.payload);
+    let wants_extension = is_approved && (decision.extend || !decision.any.is_empty());
+    let bounds = wants_extension.then(|| Bounds::of(&args, &decision.any)).transpose()?;
+    let is_revoked = match (awaiting.key_id.as_deref().filter(|_| is_approved), core.key_check.get()) {
+        (Some(key_id), Some(is_valid)) => !is_valid(key_id),
+        (Some(_), None) => {
+            let message = "This call came with an API key, which only a gateway can check. Approve it there.";
+            return Err(ControlError::Forbidden(message.into()));
+        }
+        (None, _) => false,
+    };
     let approval = Approval {
         state: if is_approved { ApprovalState::Approved } else { ApprovalState::Rejected },
         approver: Some(approver.name().into()),
@@ -88,16 +102,18 @@ async fn decide(
         extended_from: None,
     };
     call.event.approval = Some(Encoded::new(&approval));
-    call.event.allowed = Some(is_approved);
-    let running = Move::new(&action_id, &[Phase::Awaiting], Phase::Running, state::after(LEASE));
-    if !state.advance(Move { call: Some(call.stored_text()), ..running }).await? {
-        return Err(too_late());
-    }
-    call.claim = Some(Claim::hold(&core, &action_id, row.args_hash));
+    call.event.allowed = Some(is_approved && !is_revoked);
     let mut answer = call.snapshot(EventKind::Approval);
     answer.time = approval.decided_at;
     answer.status = Some(if is_approved { Status::Pending } else { Status::Error });
-    core.emit(&answer);
+    let kept = KeptEvent::new(&answer);
+    let stored_at = kept.stored_at;
+    let running = Move::new(&action_id, &[Phase::Awaiting], Phase::Running, state::after(LEASE));
+    if !state.advance(Move { call: Some(call.stored_text()), event: Some(kept), ..running }).await? {
+        return Err(too_late());
+    }
+    call.claim = Some(Claim::hold(&core, &action_id, row.args_hash));
+    core.emit_kept(&answer, action_id, stored_at);
 
     call.approver = Some(approver);
     if !is_approved {
@@ -105,16 +121,25 @@ async fn decide(
         let message = format!("The approver rejected this call, so do not send it again.{reason}");
         return Ok(call.end(Failure::not_approved(message)).await);
     }
-    // Reading the stored action has rounded its long numbers. What the approver saw has every digit.
-    let payload = exact::parse(request.args.get()).unwrap_or(awaiting.action.payload);
-    let mut action = Action { payload, ..awaiting.action };
+    if is_revoked {
+        let message = "The key that made this call was revoked while the call waited. It did not run.";
+        return Ok(call.end(Ending::refused(Code::PolicyDenied, message)).await);
+    }
+    // The stored action has its long numbers rounded. What the approver saw has every digit.
+    let mut action = Action { payload: args, ..awaiting.action };
     // The stored event is redacted, and these two must be exact.
     (call.event.idempotency_key, call.event.session_id) =
         (action.idempotency_key.take(), action.session_id.take());
-    if decision.extend
-        && let Err(why) = call.extend(&request, approval).await
-    {
+    let extended = match bounds {
+        Some(_) if awaiting.forbids_extension => Some(Err("a policy wants each call approved".into())),
+        Some(bounds) => Some(call.extend(&request, approval, bounds).await),
+        None => None,
+    };
+    if let Some(Err(why)) = &extended {
         call.event.warnings.push(format!("The approval covers this call alone: {why}."));
     }
-    Ok(pipeline::run(call, awaiting.caller, action).await)
+    let mut outcome = pipeline::run(call, awaiting.caller, action).await;
+    // Only the approver is told what else would pass.
+    outcome.warnings.extend(extended.and_then(Result::ok));
+    Ok(outcome)
 }

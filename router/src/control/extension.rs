@@ -5,14 +5,20 @@
 
 use std::collections::BTreeMap;
 
-use reach_policy::as_list;
 use reach_schemas::approval::{Approval, ApprovalRequest};
+use reach_schemas::json::exact;
+use reach_schemas::text::one_line;
 use reach_schemas::{Event, Json, Object};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::ControlError;
 use crate::pipeline::Call;
 use crate::state::{self, Mark, StateError, digest};
+
+/// The last words of the names of numbers where less is safer. Any other number may be an account or an id.
+const QUANTITIES: &str = "amount cents cost count fee limit price qty quantity size sum total";
+const MAX_LISTED_NAMES: usize = 20;
 
 #[derive(Serialize, Deserialize)]
 struct Extension {
@@ -24,11 +30,13 @@ struct Extension {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Bound {
-    /// An id, a path or a note, which is what tells one like call from the next.
+    /// Any text, where the approver has named the argument.
     AnyText,
-    /// A number of the same sign, and no larger. Not zero either, which often means "all" or "no limit".
+    /// Any number, where the approver has named the argument.
+    AnyNumber,
+    /// A quantity of the same sign, and no larger. Not zero either, which often means "all" or "no limit".
     UpTo(f64),
-    /// The digest of a switch, of a choice from a list, or of text that the tool does not declare as such.
+    /// The digest of any other value.
     Same(String),
     /// No more items, and each within the bound of its place. Not none either, for the same reason as zero.
     List(Vec<Bound>),
@@ -36,33 +44,74 @@ enum Bound {
     Fields(BTreeMap<String, Bound>),
 }
 
-impl Bound {
-    fn of(approved: &Value, schema: &Value) -> Self {
-        let is_a_choice =
-            ["enum", "const", "anyOf", "oneOf", "allOf", "$ref"].iter().any(|key| schema.get(key).is_some());
-        let kinds = as_list(&schema["type"]);
-        match (approved, number(approved)) {
-            (Value::Object(fields), _) => Self::Fields(
-                fields
-                    .iter()
-                    .map(|(name, value)| (name.clone(), Self::of(value, &schema["properties"][name])))
-                    .collect(),
-            ),
-            (Value::Array(items), _) => {
-                Self::List(items.iter().map(|item| Self::of(item, &schema["items"])).collect())
-            }
-            (_, Some(limit)) if schema.get("enum").is_none() => Self::UpTo(limit),
-            (Value::String(_), None) if !is_a_choice && kinds.iter().any(|kind| kind == "string") => {
-                Self::AnyText
-            }
-            _ => Self::Same(digest_of(approved)),
+/// The bounds of a call's arguments, with the names of those that may differ.
+pub(super) struct Bounds {
+    arguments: Bound,
+    any: Vec<String>,
+    smaller: Vec<String>,
+}
+
+impl Bounds {
+    /// `any` names the arguments that may take any value, as `to` or `lines.sku`.
+    pub(super) fn of(approved: &Value, any: &[String]) -> Result<Self, ControlError> {
+        let mut bounds = Self { arguments: Bound::AnyText, any: Vec::new(), smaller: Vec::new() };
+        bounds.arguments = bounds.bound(approved, "", any);
+        match any.iter().find(|name| !bounds.any.contains(name)) {
+            None => Ok(bounds),
+            Some(name) => Err(ControlError::Invalid(format!(
+                "The call has no text or number called `{}`, so nothing was approved.",
+                one_line(name, 60)
+            ))),
         }
     }
 
+    fn bound(&mut self, approved: &Value, path: &str, any: &[String]) -> Bound {
+        let note = |names: &mut Vec<String>, bound| {
+            if !names.iter().any(|name| name == path) {
+                names.push(path.into());
+            }
+            bound
+        };
+        let is_named = any.iter().any(|name| name == path);
+        match (approved, approved.as_f64()) {
+            (Value::Object(fields), _) => {
+                let inner = |name: &str| if path.is_empty() { name.into() } else { format!("{path}.{name}") };
+                let bounds =
+                    fields.iter().map(|(name, value)| (name.clone(), self.bound(value, &inner(name), any)));
+                Bound::Fields(bounds.collect())
+            }
+            (Value::Array(items), _) => {
+                Bound::List(items.iter().map(|item| self.bound(item, path, any)).collect())
+            }
+            _ if is_named && is_number(approved) => note(&mut self.any, Bound::AnyNumber),
+            (Value::String(_), _) if is_named => note(&mut self.any, Bound::AnyText),
+            (_, Some(limit)) if is_quantity(path) => note(&mut self.smaller, Bound::UpTo(limit)),
+            _ => Bound::Same(digest_of(approved)),
+        }
+    }
+
+    /// What a like call's arguments may be, in words.
+    fn describe(&self) -> String {
+        let list = |names: &[String]| {
+            let shown = names.iter().take(MAX_LISTED_NAMES).map(|name| format!("`{}`", one_line(name, 60)));
+            let more = names.len().checked_sub(MAX_LISTED_NAMES + 1).map(|more| format!("{} more", more + 1));
+            shown.chain(more).collect::<Vec<_>>().join(", ")
+        };
+        let any = (!self.any.is_empty()).then(|| format!("any {}", list(&self.any)));
+        let smaller = (!self.smaller.is_empty()).then(|| format!("no larger {}", list(&self.smaller)));
+        match any.into_iter().chain(smaller).collect::<Vec<_>>().as_slice() {
+            [] => "the same arguments".into(),
+            differences => format!("{}, and all else the same", differences.join(", ")),
+        }
+    }
+}
+
+impl Bound {
     fn admits(&self, value: &Value) -> bool {
         match self {
-            Self::AnyText => value.is_string(),
-            Self::UpTo(limit) => number(value).is_some_and(|number| {
+            Self::AnyText => value.is_string() && !is_number(value),
+            Self::AnyNumber => is_number(value),
+            Self::UpTo(limit) => value.as_f64().is_some_and(|number| {
                 number == *limit || (number * limit.signum() > 0.0 && number.abs() < limit.abs())
             }),
             Self::Same(approved) => *approved == digest_of(value),
@@ -81,9 +130,14 @@ impl Bound {
     }
 }
 
-/// Many APIs take an amount as text, such as "900.00".
-fn number(value: &Value) -> Option<f64> {
-    value.as_f64().or_else(|| value.as_str()?.trim().parse().ok()).filter(|number| number.is_finite())
+fn is_number(value: &Value) -> bool {
+    value.is_number() || exact::digits(value).is_some()
+}
+
+fn is_quantity(path: &str) -> bool {
+    let name = heck::ToSnakeCase::to_snake_case(path.rsplit('.').next().unwrap_or(path));
+    let is_quantity = |word: Option<&str>| QUANTITIES.split(' ').any(|quantity| Some(quantity) == word);
+    is_quantity(name.rsplit('_').next()) || (name.starts_with("amount_") && !name.ends_with("_id"))
 }
 
 fn digest_of(value: &Value) -> String {
@@ -94,24 +148,25 @@ fn scope(event: &Event, approvers: &[String]) -> String {
     let names = [&event.agent_id, &event.user_id, &event.scene, &event.operation, &event.reach_policy];
     let [agent, user, scene, operation, policy] = names.map(|name| name.as_deref().unwrap_or_default());
     let approvers = approvers.join("\n");
-    digest(&["approval", &event.trace_id, &event.tool, agent, user, scene, operation, policy, &approvers])
+    // The first release kept wider bounds under "approval", and those no longer count.
+    digest(&["extension", &event.trace_id, &event.tool, agent, user, scene, operation, policy, &approvers])
 }
 
 impl Call {
-    /// Lets this call's approval cover later like calls, or says why it cannot.
+    /// Lets this call's approval cover later like calls, and says which, or why it cannot.
     pub(super) async fn extend(
         &mut self,
         request: &ApprovalRequest,
         approval: Approval,
-    ) -> Result<(), String> {
+        bounds: Bounds,
+    ) -> Result<String, String> {
         if self.stored.trace_inferred {
             return Err("its trace is only a guess".into());
         }
-        let schema = self.entry.as_ref().ok_or("its tool is gone")?.tool.schema();
+        let arguments = bounds.describe();
         let mut approval = Json::of(&Approval { extended_from: Some(request.action_id.clone()), ..approval });
         self.registry.redactor.json(&mut approval);
-        let extension =
-            Json::of(&Extension { approval, arguments: Bound::of(&request.args.to_value(), schema) });
+        let extension = Json::of(&Extension { approval, arguments: bounds.arguments });
         let mark = Mark {
             scope: &scope(&self.event, &request.approvers),
             name: &request.action_id,
@@ -121,7 +176,9 @@ impl Call {
             due_at: state::after(self.core.settings.guards.keep_grants.0),
         };
         let state = self.core.state().map_err(|error| error.to_string())?;
-        state.mark(mark).await.map_err(|error| error.to_string())
+        state.mark(mark).await.map_err(|error| error.to_string())?;
+        self.event.extra.insert("extended_to".into(), Json::of(&arguments));
+        Ok(format!("Also approved for the rest of this trace: calls to {} with {arguments}.", request.tool))
     }
 
     /// An earlier approval that covers this call, as its event is to cite it.
@@ -145,39 +202,39 @@ mod tests {
     use super::*;
 
     fn approved() -> Value {
-        json!({"order": "SO-1", "amount": 900, "fee": "12.50", "shift": -5, "currency": "JPY", "force": false,
-               "lines": [{"sku": "A", "count": 3}, {"sku": "B", "count": 1}], "undeclared": "x"})
+        json!({"order": "SO-1", "to": ["ann@shop.test"], "account": 900, "amount": 900, "fee": "12.50", "total": -5,
+               "force": false, "lines": [{"sku": "A", "count": 3}, {"sku": "B", "count": 1}]})
     }
 
-    fn bound() -> Bound {
-        let text = json!({"type": "string"});
-        let schema = json!({"properties": {
-            "order": {"type": ["string", "null"]}, "fee": text, "currency": {"type": "string", "enum": ["JPY", "KWD"]},
-            "lines": {"items": {"properties": {"sku": text}}},
-        }});
-        Bound::of(&approved(), &schema)
+    fn bounds() -> Bounds {
+        Bounds::of(&approved(), &["order".into(), "lines.sku".into()]).unwrap()
     }
 
     fn admits(name: &str, value: &Value) -> bool {
         let mut args = approved();
         args[name] = value.clone();
-        bound().admits(&args)
+        bounds().arguments.admits(&args)
     }
 
     #[test]
-    fn other_text_and_smaller_numbers_are_alike() {
-        let changes = json!({"order": "SO-2", "amount": 0.5, "fee": "3", "shift": -1, "force": false, "lines": [{"sku": "C", "count": 3}]});
+    fn named_text_and_smaller_quantities_are_alike() {
+        let changes =
+            json!({"order": "SO-2", "amount": 0.5, "total": -1, "lines": [{"sku": "C", "count": 3}]});
         for (name, value) in changes.as_object().unwrap() {
             assert!(admits(name, value), "{name}");
         }
+        assert_eq!(
+            bounds().describe(),
+            "any `order`, `lines.sku`, no larger `amount`, `total`, `lines.count`, and all else the same"
+        );
     }
 
     #[test]
     fn anything_wider_is_not() {
         let line = |count| json!({"sku": "A", "count": count});
         let changes = json!({
-            "amount": [9000, 900.01, -1, 0, "9e3", "all", null, [1]], "fee": ["13", "1,000", "NaN"], "shift": [-6, 1, 0],
-            "currency": ["KWD"], "force": [true], "undeclared": ["y"], "order": [["SO-1", "SO-2"], null], "new": [1],
+            "amount": [9000, 900.01, -1, 0, "9", "all", null, [1]], "fee": ["3"], "total": [-6, 1, 0], "account": [300],
+            "to": [["eve@other.test"]], "force": [true], "order": [["SO-1", "SO-2"], null, 7], "new": [1],
             "lines": [[], [line(3), line(3)], [line(1), line(1), line(1)], [{"sku": "A"}]],
         });
         for (name, values) in changes.as_object().unwrap() {
@@ -187,12 +244,12 @@ mod tests {
         }
         let mut without_amount = approved();
         without_amount.as_object_mut().unwrap().remove("amount");
-        assert!(!bound().admits(&without_amount));
+        assert!(!bounds().arguments.admits(&without_amount));
     }
 
     #[test]
     fn it_keeps_no_text() {
-        let kept = Json::of(&bound());
-        assert!(!kept.get().contains("SO-1") && !kept.get().contains("JPY"), "{kept}");
+        let kept = Json::of(&bounds().arguments);
+        assert!(!kept.get().contains("SO-1") && !kept.get().contains("ann@"), "{kept}");
     }
 }

@@ -1,6 +1,7 @@
 //! What people and workers do to calls that are waiting: approve them, report on them, settle them.
 
 pub(crate) mod approvals;
+pub(crate) mod definitions;
 mod extension;
 mod outcomes;
 mod tools;
@@ -11,6 +12,9 @@ use crate::state::{CallRow, StateError};
 /// Why an approval, a callback, a settlement or a switch was not accepted.
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum ControlError {
+    /// The request makes no sense for this call.
+    #[error("{0}")]
+    Invalid(String),
     /// There is no such call or tool.
     #[error("{0}")]
     NotFound(String),

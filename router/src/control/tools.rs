@@ -35,6 +35,7 @@ impl Core {
         let is_open = |tool: &&Arc<Tool>| {
             (!is_read_only || tool.risk() == Risk::Read)
                 && !self.is_disabled(tool.name())
+                && !registry.is_withheld(tool.name())
                 && registry.policies.could_reach(tool, &asker)
         };
         let mut tools: Vec<_> = registry.catalogue.tools().filter(is_open).cloned().collect();
@@ -78,6 +79,7 @@ impl Router {
             operations: tool.spec().operations.clone(),
             parameters: tool.schema().clone(),
             disabled: self.core.is_disabled(tool.name()),
+            change: self.core.registry.load().withheld.load().get(tool.name()).cloned(),
         }
     }
 

@@ -1,7 +1,7 @@
 //! The way out for events: numbered, written to a disk spool, and delivered in batches.
 //!
 //! An event that has a number is never dropped. When the spool is full the router refuses new calls, and the
-//! events of calls that were already running wait in memory for room.
+//! events of calls that were already running go in beyond its limit.
 //!
 //! The spool is a folder of journals, each locked by the process that writes it. A router that has a destination
 //! also delivers every journal that is not locked. One that has none moves to another journal every second, so
@@ -27,7 +27,6 @@ pub use sink::{Sink, SinkError};
 
 /// Without its result.
 const TYPICAL_EVENT_BYTES: usize = 1000;
-const WAIT_FOR_ROOM: Duration = Duration::from_millis(200);
 const HAND_OVER_PERIOD: Duration = Duration::from_secs(1);
 
 struct Head {
@@ -69,8 +68,8 @@ impl Spool {
 
     /// Numbers an event that is already redacted and has no `source_id` or `seq`, and appends it.
     ///
-    /// Syncing the journal that it returns puts the event on disk. On an error it is appended once there is room.
-    pub(crate) fn append(&self, event: &Event) -> Result<Arc<Journal>, Error> {
+    /// Syncing the journal that it returns puts the event on disk. Call `check_room` before taking on the work.
+    pub(crate) fn append(&self, event: &Event) -> Arc<Journal> {
         let result_bytes = event.output_snapshot.as_ref().map_or(0, |result| result.get().len());
         let mut line = Vec::with_capacity(TYPICAL_EVENT_BYTES + result_bytes);
         // Neither can fail: an event's keys are strings, and a vector takes any write.
@@ -87,21 +86,8 @@ impl Spool {
         }
         write([r#","source_id":""#, source, r#"","seq":"#, seq, "}"]);
         head.next_seq += 1;
-        let appended = head.journal.append(&line).map(|_| head.journal.clone());
-        drop(head);
-
-        if appended.is_err()
-            && let Ok(runtime) = tokio::runtime::Handle::try_current()
-        {
-            let head = self.head.clone();
-            let waiting = self.stop.clone().run_until_cancelled_owned(async move {
-                while head.lock().journal.append(&line).is_err() {
-                    tokio::time::sleep(WAIT_FOR_ROOM).await;
-                }
-            });
-            self.tasks.spawn_on(waiting, &runtime);
-        }
-        appended
+        head.journal.append_admitted([line]);
+        head.journal.clone()
     }
 
     /// Delivers all that is waiting, in this journal and the unlocked ones, and deletes it from the disk.

@@ -1,7 +1,9 @@
 //! The gateway's part of `/openapi.json`.
 
 use reach_schemas::approval::{ApprovalDecision, ApprovalList};
-use reach_schemas::gateway::{CallbackReport, Settlement, Situation, ToolInfo, ToolList, UnsettledList};
+use reach_schemas::gateway::{
+    Acceptance, CallbackReport, Settlement, Situation, ToolInfo, ToolList, UnsettledList,
+};
 use reach_schemas::openapi::{OpenApi, Route};
 use reach_schemas::{Action, Outcome};
 
@@ -50,6 +52,15 @@ pub fn describe(api: &mut OpenApi) {
         .query::<super::tools::Formatted>()
         .reply::<ToolList>(200, "The tools; with `format`, that vendor's own list.")
         .add();
+    api.route(
+        "POST",
+        "/v1/tools/{name}/accept",
+        "Accept an upstream's change to a tool, which is withheld until then",
+    )
+    .needs("admin")
+    .body::<Acceptance>()
+    .reply::<ToolInfo>(200, "The tool.")
+    .add();
     for (path, summary) in
         [("/v1/tools/{name}/disable", "Stop a tool"), ("/v1/tools/{name}/enable", "Let it run again")]
     {

@@ -22,6 +22,8 @@ use crate::{CallOptions, ControlError, Router};
 
 /// The gateway's routes. All but `/v1/callbacks`, which takes a token, need a key.
 pub fn routes(router: &Router, keys: &Keys) -> axum::Router {
+    let known_keys = keys.clone();
+    router.check_keys_with(move |key_id| known_keys.is_valid(key_id));
     let route = |path, handler| axum::Router::new().route(path, handler);
     let calling = route("/v1/actions", post(actions::call)).route("/v1/actions/{id}", get(actions::outcome));
     #[cfg(feature = "models")]
@@ -31,7 +33,8 @@ pub fn routes(router: &Router, keys: &Keys) -> axum::Router {
     let settling =
         route("/v1/actions", get(actions::unsettled)).route("/v1/actions/{id}/settle", post(actions::settle));
     let switching = route("/v1/tools/{name}/disable", post(tools::disable))
-        .route("/v1/tools/{name}/enable", post(tools::enable));
+        .route("/v1/tools/{name}/enable", post(tools::enable))
+        .route("/v1/tools/{name}/accept", post(tools::accept));
     route("/v1/callbacks", post(actions::callback))
         .merge(keys.protect(&[Call], calling))
         .merge(keys.protect(&[Approve, Admin], settling))
@@ -57,6 +60,7 @@ impl Host {
         let trace_context = TraceContext::from_headers(headers);
         let options = CallOptions {
             trace_context,
+            key_id: reach_keys::key_id(headers),
             user_token: header_text(headers, "reach-user-token")?,
             ..CallOptions::default()
         };
@@ -84,6 +88,7 @@ pub(crate) fn header_text(headers: &HeaderMap, name: &'static str) -> Result<Opt
 impl From<ControlError> for ApiError {
     fn from(error: ControlError) -> Self {
         match error {
+            ControlError::Invalid(message) => Self::bad_request(message),
             ControlError::NotFound(message) => Self::not_found(message),
             ControlError::Forbidden(message) => Self::forbidden(message),
             ControlError::Conflict(message) => Self::conflict(message),

@@ -3,8 +3,8 @@
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
-use reach_keys::{ApiError, ApiPath, ApiQuery, Authorized};
-use reach_schemas::gateway::{Situation, ToolInfo, ToolList};
+use reach_keys::{ApiError, ApiJson, ApiPath, ApiQuery, Authorized};
+use reach_schemas::gateway::{Acceptance, Situation, ToolInfo, ToolList};
 use reach_schemas::keys::Permission;
 
 use super::Host;
@@ -55,4 +55,13 @@ pub(super) async fn enable(
     ApiPath(name): ApiPath<String>,
 ) -> Result<Json<ToolInfo>, ApiError> {
     Ok(Json(router.set_disabled(&name, false, &grant.name).await?))
+}
+
+pub(super) async fn accept(
+    State(router): State<Router>,
+    Extension(grant): Authorized,
+    ApiPath(name): ApiPath<String>,
+    ApiJson(acceptance): ApiJson<Acceptance>,
+) -> Result<Json<ToolInfo>, ApiError> {
+    Ok(Json(router.accept_tool(&name, &acceptance.digest, &grant.name).await?))
 }

@@ -72,16 +72,14 @@ impl Default for Throttle {
     }
 }
 
-impl Throttle {
-    /// `None` if any limit is exceeded.
-    pub(crate) fn take(&self, limits: &mut [Limit<'_>], now: Instant) -> Option<Places> {
-        let mut counts = self.0.lock();
-        let empty = || Bucket { used: 0.0, at: now };
+impl Counts {
+    /// Sets how much of each limit would be used, and says whether all have room.
+    fn measure(&mut self, limits: &mut [Limit<'_>], now: Instant) -> bool {
         for limit in limits.iter_mut() {
             let before = match limit.measure {
-                Measure::AtOnce => counts.running.get(&limit.key).copied().map_or(0.0, f64::from),
+                Measure::AtOnce => self.running.get(&limit.key).copied().map_or(0.0, f64::from),
                 Measure::PerMinute => {
-                    let bucket = counts.buckets.entry(limit.key, empty);
+                    let bucket = self.buckets.entry(limit.key, || Bucket { used: 0.0, at: now });
                     let refill = now.duration_since(bucket.at).as_secs_f64() * f64::from(limit.max) / 60.0;
                     *bucket = Bucket { used: (bucket.used - refill).max(0.0), at: now.max(bucket.at) };
                     bucket.used
@@ -89,9 +87,23 @@ impl Throttle {
             };
             limit.used = before + 1.0;
         }
-        if limits.iter().any(Limit::is_exceeded) {
+        !limits.iter().any(Limit::is_exceeded)
+    }
+}
+
+impl Throttle {
+    /// Whether [`take`](Self::take) would succeed now. It takes nothing.
+    pub(crate) fn has_room(&self, limits: &mut [Limit<'_>], now: Instant) -> bool {
+        self.0.lock().measure(limits, now)
+    }
+
+    /// `None` if any limit is exceeded.
+    pub(crate) fn take(&self, limits: &mut [Limit<'_>], now: Instant) -> Option<Places> {
+        let mut counts = self.0.lock();
+        if !counts.measure(limits, now) {
             return None;
         }
+        let empty = || Bucket { used: 0.0, at: now };
         let mut keys = Vec::new();
         for limit in limits {
             match limit.measure {

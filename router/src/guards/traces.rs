@@ -29,15 +29,21 @@ impl Trace {
     }
 }
 
+#[derive(Default)]
+struct SeenAction {
+    depth: u32,
+    reusable_by: Option<u64>,
+}
+
 pub(crate) struct Traces {
     traces: Mutex<Recent<Box<Trace>>>,
-    depths: Mutex<Recent<u32>>,
+    actions: Mutex<Recent<SeenAction>>,
     poll_budget: Duration,
 }
 
 impl Traces {
     pub(crate) fn new(poll_budget: Duration) -> Self {
-        Self { traces: Recent::new(MAX_TRACES).into(), depths: Recent::new(MAX_ACTIONS).into(), poll_budget }
+        Self { traces: Recent::new(MAX_TRACES).into(), actions: Recent::new(MAX_ACTIONS).into(), poll_budget }
     }
 
     pub(crate) fn with<T>(&self, key: u64, work: impl FnOnce(&mut Trace) -> T) -> T {
@@ -51,15 +57,22 @@ impl Traces {
         work(self.traces.lock().entry(key, new))
     }
 
-    pub(crate) fn has_seen(&self, action_id: &str) -> bool {
-        self.depths.lock().get(key_of(action_id)).is_some()
+    /// Whether this agent may give a call this id: no recent call had it, or its own call that was turned back did.
+    pub(crate) fn is_free(&self, action_id: &str, agent: &str) -> bool {
+        self.actions.lock().get(key_of(action_id)).is_none_or(|seen| seen.reusable_by == Some(key_of(agent)))
+    }
+
+    /// Lets an agent send a refused call again under the same id.
+    pub(crate) fn allow_reuse(&self, action_id: &str, agent: &str) {
+        self.actions.lock().entry(key_of(action_id), SeenAction::default).reusable_by = Some(key_of(agent));
     }
 
     /// Notes a call, and returns how many calls stand above it. A parent that is not known counts as a root.
     pub(crate) fn descend(&self, action_id: &str, parent_id: Option<&str>) -> u32 {
-        let mut depths = self.depths.lock();
-        let depth = parent_id.map_or(0, |parent| depths.entry(key_of(parent), || 0).saturating_add(1));
-        *depths.entry(key_of(action_id), || 0) = depth;
+        let mut actions = self.actions.lock();
+        let depth = parent_id
+            .map_or(0, |parent| actions.entry(key_of(parent), SeenAction::default).depth.saturating_add(1));
+        *actions.entry(key_of(action_id), SeenAction::default) = SeenAction { depth, reusable_by: None };
         depth
     }
 }

@@ -9,7 +9,7 @@ use super::decide::Permit;
 use super::stored::Awaiting;
 use super::{Call, Ending};
 use crate::Caller;
-use crate::state;
+use crate::state::{self, Sealed};
 
 const MAX_SHOWN_BYTES: usize = 1 << 20;
 
@@ -25,27 +25,35 @@ impl Call {
             let is_named = approver.check(approvers, self.agent_id(), self.event.user_id.as_deref());
             let changed = |why| format!("The policies changed while the call waited. {why} Send it again.");
             is_named.map_err(|why| Ending::refused(Code::PolicyDenied, changed(why)))?;
-        } else if !self.options.trace_inferred
+        } else if permit.may_extend
+            && !self.options.trace_inferred
             && let Some(approval) = Box::pin(self.extended_approval(approvers, &permit.args)).await?
         {
             self.event.approval = Some(approval.into());
         } else {
-            return Err(self.park(permit, approvers, caller, action));
+            return Err(self.park(permit, approvers, caller, action)?);
         }
         self.event.allowed = Some(true);
         Ok(())
     }
 
-    fn park(&mut self, permit: &Permit, approvers: &[String], caller: &Caller, action: &Action) -> Ending {
+    fn park(
+        &mut self,
+        permit: &Permit,
+        approvers: &[String],
+        caller: &Caller,
+        action: &Action,
+    ) -> Result<Ending, Ending> {
         let args = exact::to_json(&permit.args);
         if args.get().len() > MAX_SHOWN_BYTES {
-            return Ending::invalid(
+            return Err(Ending::invalid(
                 "This call needs approval, and its arguments are too long for a person to read.",
-            );
+            ));
         }
         self.event.approval = Some(Encoded::new(&Approval::default()));
         let event = &self.event;
-        let expires_at = state::after(self.core.settings.guards.approval_expiry.0);
+        let expires_at =
+            state::after(self.core.settings.retention.limit(self.core.settings.guards.approval_expiry.0));
         let request = ApprovalRequest {
             action_id: self.action_id().into(),
             trace_id: event.trace_id.clone(),
@@ -72,7 +80,9 @@ impl Call {
             session_id: event.session_id.clone(),
             ..Action::new(&event.tool, permit.args.clone().into())
         };
-        self.stored.awaiting = Some(Box::new(Awaiting { request, caller: caller.clone(), action }));
-        Ending::Awaiting { expires_at }
+        let (caller, key_id) = (caller.clone(), self.options.key_id.clone());
+        let awaiting = Awaiting { request, caller, action, key_id, forbids_extension: !permit.may_extend };
+        self.stored.awaiting = Some(Sealed::new(&awaiting, self.action_id(), &self.core.state()?.cipher)?);
+        Ok(Ending::Awaiting { expires_at })
     }
 }

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use super::{Claim, Stored};
+use super::{Claim, Ending, Stored};
 use crate::core::Core;
 use crate::otel::TraceContext;
 use crate::registry::{Entry, Registry};
@@ -38,6 +38,10 @@ pub(crate) struct Call {
     pub(super) trace_key: Option<u64>,
     pub(super) fingerprint: Option<loops::Call>,
     pub(super) depth: u32,
+    /// The spool was full when the call came, so it leaves no event. Once a call is let in, all its events follow.
+    pub(super) is_unrecorded: bool,
+    /// Set once the tool may have been called.
+    pub(super) has_started: bool,
     pub(super) began: Instant,
     pub(super) hang_up: CancellationToken,
     /// A shutdown waits for the call while this lives.
@@ -62,6 +66,8 @@ impl Call {
             trace_key: None,
             fingerprint: None,
             depth: 0,
+            is_unrecorded: false,
+            has_started: false,
             began: Instant::now(),
             _running: core.tasks.token(),
         }
@@ -128,8 +134,7 @@ impl Call {
     fn seal(&self, event: &mut Event) {
         event.attempts = (!self.attempts.is_empty()).then(|| Encoded::new(&self.attempts));
         event.handling = (self.handling != Handling::default()).then(|| Encoded::new(&self.handling));
-        let sensitive = self.entry.as_ref().map_or(&[][..], |entry| &entry.sensitive);
-        self.registry.redactor.event_with_fields(event, sensitive);
+        self.redact(event);
         event.cut_to_limits();
     }
 
@@ -145,8 +150,23 @@ impl Call {
         let mut event = std::mem::take(&mut self.event);
         self.seal(&mut event);
         self.core.emit(&event);
+        self.raise_alerts(&event);
+    }
+
+    pub(super) fn raise_alerts(&self, event: &Event) {
         for kind in &self.alerts {
-            self.core.alerts.raise(*kind, &event);
+            self.core.alerts.raise(*kind, event);
         }
+    }
+
+    /// Refuses a new call whose events the spool has no room for.
+    pub(super) fn admit(&mut self) -> Result<(), Ending> {
+        if self.claim.is_some() {
+            return Ok(());
+        }
+        self.core.check_room().inspect_err(|_| {
+            self.is_unrecorded = true;
+            self.event.action_id = Some(new_id());
+        })
     }
 }

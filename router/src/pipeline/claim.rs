@@ -9,14 +9,17 @@ use serde_json::Value;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::decide::Permit;
+use super::guard::too_many;
 use super::{Call, Ending, Stored};
 use crate::core::Core;
 use crate::registry::Entry;
-use crate::state::{self, CallRow, Move, NewCall, Phase, digest};
+use crate::state::{self, CallRow, Mark, Move, NewCall, Phase, StateError, digest};
 
 /// A running call whose router has not been heard from for this long has an unknown outcome.
 pub(crate) const LEASE: Duration = Duration::from_secs(4);
 const RENEWAL: Duration = Duration::from_secs(1);
+/// How long after its end a keyless write is still taken to be the one that its conversation sends again.
+const JOIN_FINISHED_FOR: Duration = Duration::from_secs(10 * 60);
 /// A key is tried again only when its holder has just given it up.
 const MAX_TRIES: usize = 200;
 
@@ -86,6 +89,9 @@ impl Call {
         let user_hash = user.as_deref().map(|user| digest(&[user])).unwrap_or_default();
         (self.stored.agent, self.stored.user) = (agent, user);
         self.stored.keyless = given_key.is_none();
+        if self.stored.keyless && self.trace_key.is_some() {
+            self.stored.made_in = digest(&[self.event.session_id.as_ref().unwrap_or(&self.event.trace_id)]);
+        }
         self.stored.trace_inferred = self.options.trace_inferred;
 
         let core = self.core.clone();
@@ -96,6 +102,12 @@ impl Call {
                     self.join(row, Duration::ZERO).await?;
                 }
             }
+        }
+        // A flood of calls over a rate must cost no write. One whose key is taken is a replay, and is not limited.
+        let mut limits = self.limits(entry, &permit.limits);
+        if !core.throttle.has_room(&mut limits, self.began) && state.call_by_key(&key_hash).await?.is_none() {
+            self.note_limits(entry, &limits);
+            return Err(too_many(&limits));
         }
         for _ in 0..MAX_TRIES {
             let new = NewCall {
@@ -124,11 +136,32 @@ impl Call {
                                    Use a new key for a new change.";
                     return Err(Ending::refused(Code::IdempotencyConflict, message));
                 }
+                Some(row) if self.is_new_write(&row).await? => drop(core.free(&row).await?),
                 Some(row) => self.join(row, self.timeout(entry, permit, action) + LEASE).await?,
                 None => {}
             }
         }
         Err(Ending::unavailable("too many calls are competing for this key"))
+    }
+
+    /// Whether a keyless write is another change than the finished one in this row, whose reply was never delivered.
+    async fn is_new_write(&self, row: &CallRow) -> Result<bool, StateError> {
+        if !self.stored.keyless || self.stored.is_read {
+            return Ok(false);
+        }
+        let (state, scope) = (self.core.state()?, format!("joined {}", row.action_id));
+        let Some(first) = Stored::of(row)? else { return Ok(false) };
+        let is_own = first.made_in == self.stored.made_in;
+        if row.phase != Phase::Done {
+            // A conversation that was told of the call may come back for its result.
+            if !is_own {
+                let due_at = state::after(self.core.settings.guards.keep_keys.0);
+                state.mark(Mark { due_at, ..Mark::lasting(&scope, &self.stored.made_in) }).await?;
+            }
+            return Ok(false);
+        }
+        let is_recent = state::now_ms() - first.finished_at < state::millis(JOIN_FINISHED_FOR);
+        Ok(!(is_recent && (is_own || state.marks(&scope).await?.contains_key(&self.stored.made_in))))
     }
 
     /// Ends this call with the holder's outcome, or returns if the holder gives the key up without running.

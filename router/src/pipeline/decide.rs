@@ -15,6 +15,8 @@ pub(super) struct Permit {
     pub(super) args: Object,
     /// `Some` if the call needs approval.
     pub(super) approvers: Option<Vec<String>>,
+    /// Whether an approval may cover other calls too.
+    pub(super) may_extend: bool,
     /// The limits of each policy that has any, with its name.
     pub(super) limits: Vec<(String, ResourceLimits)>,
 }
@@ -74,11 +76,12 @@ impl Call {
         stored.shape.max_records = max_records.chain(tool.spec().max_records).min();
         stored.shape.hide = ruling.hidden().into_iter().map(Into::into).collect();
         let approvers = (ruling.effect() == Effect::Approve).then(|| ruling.approvers());
+        let may_extend = approvers.is_some() && ruling.may_extend();
         drop(ruling);
         if !tool.spec().grants.is_empty() {
             self.stored.conversation = self.conversation();
         }
-        Ok(Permit { args: changed_args.unwrap_or(args), approvers, limits })
+        Ok(Permit { args: changed_args.unwrap_or(args), approvers, may_extend, limits })
     }
 
     fn as_policy_call<'a>(
@@ -98,6 +101,11 @@ impl Call {
         let name = entry.tool.name();
         if self.core.is_disabled(name) {
             return Some(format!("an operator has disabled {name}"));
+        }
+        if self.registry.is_withheld(name) {
+            return Some(format!(
+                "{name} has changed upstream, and waits for an operator's `reach tools accept`"
+            ));
         }
         let is_read_only = caller.read_only || self.core.settings.read_only;
         (is_read_only && entry.tool.risk() != Risk::Read)

@@ -16,6 +16,7 @@ use super::ending::{Failure, milliseconds};
 use super::guard::too_many;
 use super::{Call, Ending};
 use crate::connectors::{Callback, ConnectorError, Fault, Reply, Request};
+use crate::fail_point::fail_point;
 use crate::guards::{Passage, Places, Sign};
 use crate::registry::Entry;
 use crate::settings::AlertKind;
@@ -48,6 +49,8 @@ impl Call {
         if !self.stored.is_read {
             Box::pin(self.announce()).await?;
         }
+        self.has_started = true;
+        fail_point("announced");
         let request = Request {
             idempotency_key: self.claim.as_ref().map(|claim| claim.upstream_key.as_str()),
             callback: token
@@ -57,6 +60,7 @@ impl Call {
             ..self.request(&permit.args)
         };
         let run = self.attempt(entry, request, self.timeout(entry, permit, action)).await;
+        fail_point("executed");
         drop(places);
         self.observe(entry, passage, run.sign);
         self.attempts = run.attempts;
@@ -84,7 +88,7 @@ impl Call {
         let registry = self.registry.clone();
         let entry =
             registry.find(tool, None, 0).map_err(|unknown| Ending::refused(Code::ToolNotFound, unknown))?;
-        if self.core.is_disabled(tool) || entry.tool.risk() != Risk::Read {
+        if self.core.is_disabled(tool) || registry.is_withheld(tool) || entry.tool.risk() != Risk::Read {
             return Err(Ending::refused(Code::PolicyDenied, format!("{tool} is disabled, or is not a read")));
         }
         entry
@@ -144,11 +148,13 @@ impl Call {
     }
 
     /// Puts the `started` event on disk. A write that cannot be announced does not run.
-    async fn announce(&self) -> Result<(), Ending> {
+    async fn announce(&mut self) -> Result<(), Ending> {
+        self.core.check_room()?;
         let mut started = self.snapshot(EventKind::Started);
         started.status = Some(Status::Pending);
-        let journal = self.core.spool.append(&started).map_err(Ending::unavailable)?;
-        journal.sync().await.map_err(Ending::unavailable)
+        // Even if the sync fails the event may reach the disk later, so from here on the row must keep an ending.
+        self.has_started = true;
+        self.core.spool.append(&started).sync().await.map_err(Ending::unavailable)
     }
 
     async fn attempt(&self, entry: &Entry, request: Request<'_>, timeout: Duration) -> Run {

@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
 use reach_schemas::text::one_line;
-use reach_schemas::{Code, Json, Outcome, Status};
+use reach_schemas::{Code, EventKind, Json, Outcome, Status};
 
 use super::ending::{Failure, milliseconds, unknown_outcome};
 use super::{Call, Ending};
+use crate::fail_point::fail_point;
 use crate::settings::AlertKind;
-use crate::state::{self, Mark, Move, NEVER, Phase, StateError};
+use crate::state::{self, KeptEvent, Mark, Move, NEVER, Phase, StateError};
 
 /// An upstream's error is shown to the caller up to this length. The event has all of it.
 const MAX_ERROR_CHARS: usize = 300;
@@ -19,14 +20,28 @@ impl Call {
     pub(crate) async fn end(&mut self, ending: Ending) -> Outcome {
         let mut outcome = self.shape(&ending);
         self.core.count(outcome.code);
-        if self.claim.take().is_some() {
+        // Sending a call again after a limit is what the refusal asks for, and no loop.
+        let is_news = !matches!(
+            ending,
+            Ending::Replay(_) | Ending::Awaiting { .. } | Ending::Refused { retryable: true, .. }
+        );
+        let hint = (is_news && outcome.code != Code::LoopDetected).then(|| self.observe_loops()).flatten();
+        self.event.warnings.extend(hint.clone());
+
+        let is_turned_back =
+            matches!(ending, Ending::Refused { .. }) && !self.has_started && self.approver.is_none();
+        if is_turned_back && !self.stored.agent.is_empty() && !self.stored.keyless {
+            self.core.traces.allow_reuse(self.action_id(), self.agent_id());
+        }
+        let mut is_recorded = self.is_unrecorded;
+        if self.claim.take().is_some() && !(is_turned_back && Box::pin(self.release()).await) {
             // A read is kept only until its result reaches the caller, who is waiting unless an approver is.
             let is_handed_over = self.stored.keyless && self.stored.is_read && self.approver.is_none();
             let phase =
                 if is_handed_over && ending.phase() == Phase::Done { Phase::Freed } else { ending.phase() };
             // A lease that ran out does not void the result: the row is `unknown` until this arrives.
             match Box::pin(self.store(&ending, &outcome, &[Phase::Running, Phase::Unknown], phase)).await {
-                Ok(true) => {}
+                Ok(true) => is_recorded = true,
                 // A callback came first, and has recorded how the call really ended.
                 Ok(false) if matches!(ending.phase(), Phase::Pending | Phase::Unknown) => {
                     return Box::pin(self.core.outcome(self.action_id()))
@@ -43,23 +58,17 @@ impl Call {
         if !self.stored.spends.is_empty() || self.stored.conversation.is_some() {
             Box::pin(self.settle_accounts(&ending)).await;
         }
-        // Sending a call again after a limit is what the refusal asks for, and no loop.
-        let is_news = !matches!(
-            ending,
-            Ending::Replay(_) | Ending::Awaiting { .. } | Ending::Refused { retryable: true, .. }
-        );
-        if is_news
-            && outcome.code != Code::LoopDetected
-            && let Some(hint) = self.observe_loops()
-        {
-            outcome.warnings.push(hint.clone());
-            self.event.warnings.push(hint);
-        }
-        // A full spool is the one refusal that cannot be recorded.
-        if outcome.code != Code::Unavailable || self.core.spool.check_room().is_ok() {
+        if !is_recorded {
             self.record();
         }
+        outcome.warnings.extend(hint);
         outcome
+    }
+
+    /// Drops this call's row, and says whether it could.
+    async fn release(&self) -> bool {
+        let Some(state) = &self.core.state else { return false };
+        state.release(self.action_id()).await.is_ok()
     }
 
     /// Ends a call that was taken up from its row, unless it has left the phases `from` in the meantime.
@@ -76,7 +85,6 @@ impl Call {
             return Ok(None);
         }
         self.settle_accounts(&ending).await;
-        self.record();
         Ok(Some(outcome))
     }
 
@@ -163,11 +171,11 @@ impl Call {
         let input_snapshot = self.event.input_snapshot.clone();
         let mut event =
             reach_schemas::Event { error: Some(message.into()), input_snapshot, ..Default::default() };
-        let sensitive = self.entry.as_ref().map_or(&[][..], |entry| &entry.sensitive);
-        self.registry.redactor.event_with_fields(&mut event, sensitive);
+        self.redact(&mut event);
         event.error.unwrap_or_default()
     }
 
+    /// Moves the row and records the event, or does neither if the row has left the phases `from`.
     async fn store(
         &mut self,
         ending: &Ending,
@@ -185,11 +193,24 @@ impl Call {
             (_, Phase::Pending) => (self.next_look(), self.stored_text()),
             _ => (NEVER, self.stored_text()),
         };
-        let (call, outcome) = (Some(call), Some(Json::of(outcome).get().to_owned()));
-        let change = Move { call, outcome, ..Move::new(self.action_id(), from, phase, due_at) };
-        let state = core.state()?;
+        let (state, event) = (core.state()?, self.snapshot(EventKind::Call));
+        let kept = KeptEvent::new(&event);
+        let stored_at = kept.stored_at;
+        let change = Move {
+            call: Some(call),
+            outcome: Some(state.seal_outcome(outcome, self.action_id())?),
+            event: Some(kept),
+            ..Move::new(self.action_id(), from, phase, due_at)
+        };
         let patience = ExponentialBuilder::new().with_min_delay(Duration::from_millis(200));
-        (|| state.advance(change.clone())).retry(patience).await
+        let has_moved = (|| state.advance(change.clone())).retry(patience).await?;
+        if has_moved {
+            fail_point("stored");
+            core.emit_kept(&event, self.action_id().into(), stored_at);
+            fail_point("recorded");
+            self.raise_alerts(&event);
+        }
+        Ok(has_moved)
     }
 
     /// Gives back what a call that changed nothing had spent, and hands out what a successful one grants.

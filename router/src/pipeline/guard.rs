@@ -135,6 +135,18 @@ impl Call {
     }
 
     fn throttle(&mut self, entry: &Entry, policies: &[(String, ResourceLimits)]) -> Result<Places, Ending> {
+        let mut limits = self.limits(entry, policies);
+        let places = self.core.throttle.take(&mut limits, self.began);
+        self.note_limits(entry, &limits);
+        places.ok_or_else(|| too_many(&limits))
+    }
+
+    /// The rates and the limits on concurrency that this call must pass.
+    pub(super) fn limits<'p>(
+        &self,
+        entry: &Entry,
+        policies: &'p [(String, ResourceLimits)],
+    ) -> Vec<Limit<'p>> {
         let guards = &self.core.settings.guards;
         let mut limits = self.tool_limits(entry);
         let mut add = |measure, name, policy, key, max: Option<u32>| {
@@ -164,7 +176,10 @@ impl Call {
         if self.approver.is_some() {
             limits.retain(|limit| limit.measure == Measure::AtOnce);
         }
-        let places = self.core.throttle.take(&mut limits, self.began);
+        limits
+    }
+
+    pub(super) fn note_limits(&mut self, entry: &Entry, limits: &[Limit<'_>]) {
         // The default for concurrency is only worth a line in the event when it is in the way.
         let is_default =
             |limit: &Limit<'_>| limit.name == TOOL_CONCURRENCY && entry.tool.spec().concurrency.is_none();
@@ -177,7 +192,6 @@ impl Call {
                 limit.is_exceeded(),
             );
         }
-        places.ok_or_else(|| too_many(&limits))
     }
 
     pub(super) fn tool_limits(&self, entry: &Entry) -> Vec<Limit<'static>> {

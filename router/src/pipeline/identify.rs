@@ -69,7 +69,7 @@ impl Call {
             let never_ran = row.phase == Phase::Freed && Stored::of(&row)?.is_some_and(is_own_retry);
             return Ok(never_ran && state.forget_freed(action_id).await?);
         }
-        Ok(!self.core.traces.has_seen(action_id))
+        Ok(self.core.traces.is_free(action_id, self.agent_id()))
     }
 
     fn check_caller(&mut self, caller: &Caller, action: &Action) -> Result<(), Ending> {

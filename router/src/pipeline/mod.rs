@@ -12,6 +12,7 @@ mod identify;
 mod pending;
 mod resolve;
 mod route;
+mod sensitive;
 mod stored;
 
 use std::pin::Pin;
@@ -28,9 +29,10 @@ pub(crate) use claim::{Claim, LEASE};
 pub(crate) use ending::{Ending, Failure, unknown_outcome};
 pub(crate) use pending::PROGRESS;
 pub(crate) use resolve::{PROGRESS_TOOL, conversation};
-pub(crate) use stored::Stored;
+pub(crate) use stored::{Awaiting, Stored, seal_old_rows};
 
 use crate::core::Core;
+use crate::fail_point::fail_point;
 use crate::{CallOptions, Caller};
 
 /// The stages, in an order that matters:
@@ -40,6 +42,7 @@ use crate::{CallOptions, Caller};
 /// - The claim comes before the guards, so a replay uses up no limit and is never taken for a loop.
 /// - The guards come before approval, so nobody is asked about a call that could not run.
 async fn stages(call: &mut Call, caller: &Caller, action: &mut Action) -> Result<Ending, Ending> {
+    call.admit()?;
     call.identify(caller, action).await?;
     if action.tool.as_deref() == Some(PROGRESS_TOOL) {
         return Box::pin(call.report_progress(caller, action)).await;
@@ -48,9 +51,13 @@ async fn stages(call: &mut Call, caller: &Caller, action: &mut Action) -> Result
     let entry = call.resolve(&registry, caller, action).await?;
     let args = call.normalise(entry, action)?;
     let permit = call.decide(entry, caller, args).await?;
+    fail_point("decided");
     call.claim(entry, &permit, action).await?;
+    fail_point("claimed");
     let admission = call.guard(entry, &permit, action).await?;
+    fail_point("guarded");
     call.approve(&permit, caller, action).await?;
+    fail_point("approved");
     call.execute(entry, &permit, action, admission).await
 }
 
@@ -78,7 +85,10 @@ pub(crate) async fn turn_away(
     refusal: Ending,
 ) -> Outcome {
     let mut call = Call::begin(core, caller, &mut action, options);
-    let ending = call.identify(caller, &action).await.err().unwrap_or(refusal);
+    let ending = match call.admit() {
+        Ok(()) => call.identify(caller, &action).await.err().unwrap_or(refusal),
+        Err(ending) => ending,
+    };
     call.note_payload(&action);
     call.end(ending).await
 }

@@ -13,7 +13,7 @@ use super::{Call, Ending, Failure, PROGRESS_TOOL};
 use crate::Caller;
 use crate::registry::Entry;
 use crate::settings::AlertKind;
-use crate::state::{self, CallRow, NEVER, Phase, StateError};
+use crate::state::{self, CallRow, NEVER, Phase, Sealed, StateError};
 
 /// Stuck work is still polled, at this pace or its own slower one.
 const STUCK_POLL: Duration = Duration::from_secs(60);
@@ -44,7 +44,9 @@ impl Call {
             let approximated = exact::approximate(args);
             let mut poll_args = poll.arguments(approximated.as_ref().unwrap_or(args), &receipt.to_value())?;
             exact::restore_copies(&mut poll_args, args).map_err(|why| why.to_string())?;
-            Ok::<_, String>(poll_args)
+            let sealed =
+                self.core.state().and_then(|state| Sealed::new(&poll_args, self.action_id(), &state.cipher));
+            sealed.map_err(|error| error.to_string())
         });
         match poll_args.transpose() {
             Ok(poll_args) => self.stored.poll_args = poll_args,
@@ -71,8 +73,8 @@ impl Call {
     pub(crate) async fn follow_up(mut self, row: CallRow) -> Result<(), StateError> {
         let core = self.core.clone();
         let is_stuck = self.stored.stuck_at.take_if(|stuck_at| *stuck_at <= state::now_ms()).is_some();
-        let turn = CallRow { due_at: state::after(TURN), ..row };
-        if !core.state()?.postpone(&turn.action_id, row.due_at, turn.due_at).await? {
+        let turn_ends = state::after(TURN);
+        if !core.state()?.postpone(&row.action_id, row.due_at, turn_ends).await? {
             return Ok(());
         }
         let ending = match self.poll().await {
@@ -80,14 +82,10 @@ impl Call {
             None if is_stuck => {
                 self.event.warnings.push("The result is overdue, and has been reported as stuck.".into());
                 self.alerts.push(AlertKind::PendingStuck);
-                Ending::Accepted(core.collect(&turn).await?.data.unwrap_or_default())
+                Ending::Accepted(core.collect(&row).await?.data.unwrap_or_default())
             }
             None => {
-                return core
-                    .state()?
-                    .postpone(&turn.action_id, turn.due_at, self.next_look())
-                    .await
-                    .map(drop);
+                return core.state()?.postpone(&row.action_id, turn_ends, self.next_look()).await.map(drop);
             }
         };
         self.conclude(ending, &[Phase::Pending]).await.map(drop)
@@ -95,7 +93,9 @@ impl Call {
 
     /// `None` while the work goes on. A poll that fails says nothing of the work.
     async fn poll(&mut self) -> Option<Ending> {
-        let (entry, args) = (self.entry.clone()?, self.stored.poll_args.clone()?);
+        let entry = self.entry.clone()?;
+        let args =
+            self.stored.poll_args.as_ref()?.open(self.action_id(), &self.core.state.as_ref()?.cipher)?;
         let poll = entry.tool.poll()?;
         let result = self.read_for_router(&poll.tool, args).await.ok()?;
         let value = result.to_value();

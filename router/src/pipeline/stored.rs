@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Caller;
 use crate::shape::Shape;
-use crate::state::{CallRow, Spend, StateError};
+use crate::state::{CallRow, Sealed, Spend, State, StateError, now_ms};
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -15,6 +15,10 @@ pub(crate) struct Stored {
     pub(crate) user: Option<String>,
     /// The router made up the key, so it is given up once the outcome has reached the caller.
     pub(crate) keyless: bool,
+    /// For a keyless write, the session or trace whose identical calls may join it once it has finished.
+    pub(crate) made_in: String,
+    /// When it finished.
+    pub(crate) finished_at: i64,
     pub(crate) is_read: bool,
     pub(crate) trace_inferred: bool,
     pub(crate) shape: Shape,
@@ -24,8 +28,8 @@ pub(crate) struct Stored {
     pub(crate) conversation: Option<String>,
     /// The event so far, redacted. A finished call has none.
     pub(crate) event: Option<Json>,
-    pub(crate) awaiting: Option<Box<Awaiting>>,
-    pub(crate) poll_args: Option<Object>,
+    pub(crate) awaiting: Option<Sealed<Awaiting>>,
+    pub(crate) poll_args: Option<Sealed<Object>>,
     /// When pending work is reported as stuck; `None` once it has been.
     pub(crate) stuck_at: Option<i64>,
 }
@@ -36,6 +40,30 @@ pub(crate) struct Awaiting {
     pub(crate) request: ApprovalRequest,
     pub(crate) caller: Caller,
     pub(crate) action: Action,
+    /// The API key that it came with.
+    #[serde(default)]
+    pub(crate) key_id: Option<String>,
+    /// Whether a policy keeps its approval from covering other calls.
+    #[serde(default)]
+    pub(crate) forbids_extension: bool,
+}
+
+impl Awaiting {
+    /// `None` if the call waits for no approver, or its arguments cannot be decrypted.
+    pub(crate) fn of(row: &CallRow, state: &State) -> Result<Option<Self>, StateError> {
+        Ok(Stored::of(row)?.and_then(|stored| stored.awaiting?.open(&row.action_id, &state.cipher)))
+    }
+}
+
+/// Encrypts some of the rows that the first release left in clear, and says whether more are waiting.
+pub(crate) async fn seal_old_rows(state: &State) -> Result<bool, StateError> {
+    let reseal = |row: &CallRow| {
+        let Ok(Some(mut stored)) = Stored::of(row) else { return Ok(row.call.clone()) };
+        stored.awaiting.iter_mut().try_for_each(|awaiting| awaiting.reseal(&row.action_id, &state.cipher))?;
+        stored.poll_args.iter_mut().try_for_each(|args| args.reseal(&row.action_id, &state.cipher))?;
+        Ok(Json::of(&stored).get().into())
+    };
+    state.seal_old_rows(reseal).await
 }
 
 impl Stored {
@@ -58,6 +86,8 @@ impl Stored {
             agent: self.agent.clone(),
             user: self.user.clone(),
             keyless: self.keyless,
+            made_in: self.made_in.clone(),
+            finished_at: now_ms(),
             is_read: self.is_read,
             ..Self::default()
         }

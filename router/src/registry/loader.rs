@@ -1,5 +1,6 @@
 //! Builds a registry from files, text and Rust handlers.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -86,7 +87,10 @@ impl Loader {
             |tool: &str| catalogue.get(tool).is_none() && open.iter().any(|space| lies_in(tool, Some(space)));
         intent.rules.retain(|rule| !is_away(&rule.tool));
         let intents = Resolver::new(&intent, catalogue.tools().cloned().collect(), &binder);
+        let sensitive: BTreeSet<_> = entries.values().flatten().flat_map(|entry| &entry.sensitive).collect();
         Ok(Registry {
+            sensitive: sensitive.into_iter().cloned().collect(),
+            withheld: Default::default(),
             intents: intents
                 .map_err(|problem| plain(format!("reach.yaml: {problem}")))?
                 .inherit(&previous.intents),

@@ -4,11 +4,14 @@ mod files;
 mod loader;
 mod probe;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use arc_swap::ArcSwap;
 use foldhash::HashMap;
 use reach_policy::{Catalogue, PolicySet, Tool};
 use reach_schemas::Redactor;
+use reach_schemas::gateway::ToolChange;
 
 pub(crate) use files::{Stamps, Texts};
 pub use files::{read_rules, read_settings};
@@ -33,6 +36,10 @@ pub(crate) struct Registry {
     pub(crate) catalogue: Catalogue,
     pub(crate) policies: PolicySet,
     pub(crate) redactor: Redactor,
+    /// The names that any tool calls sensitive, which are masked in a call whose tool is not known.
+    pub(crate) sensitive: Vec<String>,
+    /// The tools that their upstreams have changed, by name, until someone accepts the change.
+    pub(crate) withheld: ArcSwap<BTreeMap<String, ToolChange>>,
     pub(crate) intents: crate::intent::Resolver,
     #[cfg(feature = "models")]
     pub(crate) credentials: crate::connectors::Credentials,
@@ -63,6 +70,14 @@ impl Registry {
             Some(namespace) => self.find(&format!("{namespace}.{name}"), version, bucket),
             None => self.find(name, version, bucket),
         }
+    }
+
+    pub(crate) fn entries(&self) -> impl Iterator<Item = &Arc<Entry>> {
+        self.entries.values().flatten()
+    }
+
+    pub(crate) fn is_withheld(&self, tool: &str) -> bool {
+        self.withheld.load().contains_key(tool)
     }
 
     /// The entry of this name and version.

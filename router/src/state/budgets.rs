@@ -57,36 +57,44 @@ impl State {
     }
 }
 
-pub(super) async fn apply(database: Database, spends: Vec<Spend>) -> Result<Vec<Spent>, StateError> {
+pub(super) async fn apply(database: Database, spends: Vec<Spend>) -> Vec<Result<Spent, StateError>> {
     let mut by_bucket: BTreeMap<&str, Vec<(usize, &Spend)>> = BTreeMap::new();
     for (index, spend) in spends.iter().enumerate() {
         by_bucket.entry(&spend.bucket).or_default().push((index, spend));
     }
     let mut answers = BTreeMap::new();
     for (bucket, spends) in by_bucket {
-        // Compare and swap. Losing means that another router got through, so this ends.
-        loop {
-            let read = "SELECT slots FROM reach_budgets WHERE bucket = $1";
-            let row = database.run(read, vec![bucket.into()]).await?.pop();
-            let before = row.map(|row| row.text(0)).transpose()?.unwrap_or_else(|| "{}".into());
-            let mut slots: Slots = serde_json::from_str(&before)?;
-            let now = now_ms();
-            answers.extend(spends.iter().map(|(index, spend)| (*index, slots.spend(spend, now))));
-            let after = serde_json::to_string(&slots)?;
-            if after == before {
-                break;
-            }
-            let write = "INSERT INTO reach_budgets (bucket, slots, due_at) VALUES ($1, $2, $3) \
-                         ON CONFLICT (bucket) DO UPDATE SET slots = $2, due_at = $3 \
-                         WHERE reach_budgets.slots = $4 RETURNING due_at";
-            let due_at = slots.0.keys().next_back().copied().unwrap_or(now);
-            let params = vec![bucket.into(), Param::Text(after), Param::Number(due_at), Param::Text(before)];
-            if !database.run(write, params).await?.is_empty() {
-                break;
-            }
+        let (indexes, spends): (Vec<_>, Vec<_>) = spends.into_iter().unzip();
+        match spend_from(&database, bucket, &spends).await {
+            Ok(spent) => answers.extend(indexes.into_iter().zip(spent.into_iter().map(Ok))),
+            Err(error) => answers.extend(indexes.into_iter().map(|index| (index, Err(error.clone())))),
         }
     }
-    Ok(answers.into_values().collect())
+    answers.into_values().collect()
+}
+
+async fn spend_from(database: &Database, bucket: &str, spends: &[&Spend]) -> Result<Vec<Spent>, StateError> {
+    // Compare and swap. Losing means that another router got through, so this ends.
+    loop {
+        let read = "SELECT slots FROM reach_budgets WHERE bucket = $1";
+        let row = database.run(read, vec![bucket.into()]).await?.pop();
+        let before = row.map(|row| row.text(0)).transpose()?.unwrap_or_else(|| "{}".into());
+        let mut slots: Slots = serde_json::from_str(&before)?;
+        let now = now_ms();
+        let answers = spends.iter().map(|spend| slots.spend(spend, now)).collect();
+        let after = serde_json::to_string(&slots)?;
+        if after == before {
+            return Ok(answers);
+        }
+        let write = "INSERT INTO reach_budgets (bucket, slots, due_at) VALUES ($1, $2, $3) \
+                     ON CONFLICT (bucket) DO UPDATE SET slots = $2, due_at = $3 \
+                     WHERE reach_budgets.slots = $4 RETURNING due_at";
+        let due_at = slots.0.keys().next_back().copied().unwrap_or(now);
+        let params = vec![bucket.into(), Param::Text(after), Param::Number(due_at), Param::Text(before)];
+        if !database.run(write, params).await?.is_empty() {
+            return Ok(answers);
+        }
+    }
 }
 
 #[cfg(test)]

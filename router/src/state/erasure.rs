@@ -34,7 +34,8 @@ impl State {
         let hashes = || names.iter().map(|name| Param::Text(digest(&[name])));
         let among = format!("{column} IN {}", placeholders(1, names.len()));
         let empty_calls = format!(
-            "UPDATE reach_calls SET call = '', outcome = '', user_hash = '', trace_hash = '', \
+            "UPDATE reach_calls SET call = '', outcome = '', result = '', ending = '', ending_at = 0, \
+             user_hash = '', trace_hash = '', \
              phase = CASE WHEN phase = 'freed' THEN phase ELSE 'done' END, \
              due_at = CASE WHEN phase IN ('done', 'freed', 'awaiting') THEN ${} ELSE {NEVER} END \
              WHERE {among} RETURNING due_at",

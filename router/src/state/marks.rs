@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{NEVER, Param, State, StateError, digest, now_ms};
+use super::batcher::MAX_BATCH;
+use super::{NEVER, Param, State, StateError, digest, now_ms, placeholders};
 
 pub(crate) struct Mark<'a> {
     pub(crate) scope: &'a str,
@@ -30,6 +31,28 @@ impl State {
         let mut params: Vec<_> = [mark.scope, mark.name, mark.value].map(Param::from).into();
         params.extend([hashed(mark.user_id), hashed(mark.trace_id), Param::Number(mark.due_at)]);
         self.database.run(sql, params).await.map(drop)
+    }
+
+    /// Sets lasting marks of one scope, each a name and a value. With `replaces`, one that exists takes the new value.
+    pub(crate) async fn mark_all(
+        &self,
+        scope: &str,
+        marks: &[(&str, String)],
+        replaces: bool,
+    ) -> Result<(), StateError> {
+        let on_conflict = if replaces { "UPDATE SET value = excluded.value" } else { "NOTHING" };
+        for marks in marks.chunks(MAX_BATCH) {
+            let sql = format!(
+                "INSERT INTO reach_marks (scope, name, value, user_hash, trace_hash, due_at) VALUES {} \
+                 ON CONFLICT (scope, name) DO {on_conflict}",
+                placeholders(marks.len(), 6)
+            );
+            let row = |(name, value): &(&str, String)| {
+                [scope, name, value, "", ""].map(Param::from).into_iter().chain([Param::Number(NEVER)])
+            };
+            self.database.run(&sql, marks.iter().flat_map(row).collect()).await?;
+        }
+        Ok(())
     }
 
     pub(crate) async fn unmark(&self, scope: &str, name: &str) -> Result<(), StateError> {

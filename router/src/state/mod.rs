@@ -6,10 +6,15 @@
 mod batcher;
 mod budgets;
 mod calls;
+mod cipher;
+mod endings;
 mod erasure;
+mod key_sharing;
 mod marks;
+mod results;
 #[cfg_attr(not(any(feature = "sqlite", feature = "postgres")), path = "no_sql.rs")]
 mod sql;
+mod upgrade;
 
 use std::fmt::Write;
 use std::path::Path;
@@ -23,8 +28,13 @@ use sha2::{Digest, Sha256};
 use batcher::Batcher;
 pub(crate) use budgets::{Spend, Spent};
 pub(crate) use calls::{CallRow, Move, NewCall, Phase};
+pub(crate) use cipher::{Cipher, Sealed};
+pub(crate) use endings::KeptEvent;
 pub(crate) use marks::Mark;
+pub(crate) use results::StoredOutcome;
 use sql::Database;
+
+use crate::settings::Retention;
 
 const SCHEMA: &str = include_str!("schema.sql");
 /// The `due_at` of what never lapses.
@@ -64,6 +74,10 @@ impl From<&str> for Param {
 
 pub(crate) struct State {
     database: Database,
+    pub(crate) cipher: Cipher,
+    /// Whether replicas hand the key to one another.
+    shares_key: bool,
+    retention: Retention,
     claims: Batcher<NewCall, bool>,
     moves: Batcher<Move, bool>,
     spends: Batcher<Spend, Spent>,
@@ -72,32 +86,49 @@ pub(crate) struct State {
 }
 
 impl State {
-    pub(crate) async fn sqlite(file: &Path) -> Result<Self, StateError> {
-        Database::sqlite(file, SCHEMA).await.map(Self::over)
+    pub(crate) async fn sqlite(
+        file: &Path,
+        key_file: &Path,
+        retention: Retention,
+    ) -> Result<Self, StateError> {
+        Self::over(Database::sqlite(file, SCHEMA).await?, key_file, retention).await
     }
 
-    pub(crate) async fn postgres(url: &str) -> Result<Self, StateError> {
-        Database::postgres(url, SCHEMA).await.map(Self::over)
+    /// With `shares_key`, replicas hand the key to one another; otherwise each must be given it.
+    pub(crate) async fn postgres(
+        url: &str,
+        key_file: &Path,
+        shares_key: bool,
+        retention: Retention,
+    ) -> Result<Self, StateError> {
+        let mut state = Self::over(Database::postgres(url, SCHEMA).await?, key_file, retention).await?;
+        state.shares_key = shares_key;
+        state.agree_on_key(key_file).await?;
+        Ok(state)
     }
 
-    fn over(database: Database) -> Self {
-        Self {
+    async fn over(database: Database, key_file: &Path, retention: Retention) -> Result<Self, StateError> {
+        upgrade::upgrade(&database).await?;
+        Ok(Self {
+            cipher: Cipher::of_file(key_file)?,
+            shares_key: false,
+            retention,
             claims: Batcher::start(database.clone(), calls::insert),
             moves: Batcher::start(database.clone(), calls::update),
             spends: Batcher::start(database.clone(), budgets::apply),
             needs_scrub: AtomicBool::new(false),
             database,
-        }
+        })
     }
 
     /// Deletes some of what has lapsed, and says whether more is waiting.
     pub(crate) async fn prune(&self) -> Result<bool, StateError> {
         let tables = [
-            ("reach_calls", "key_hash", "phase IN ('done', 'freed') AND"),
+            ("reach_calls", "key_hash", "phase IN ('done', 'freed') AND ending_at = 0 AND"),
             ("reach_marks", "scope, name", ""),
             ("reach_budgets", "bucket", ""),
         ];
-        let mut is_more = false;
+        let mut is_more = self.expire_results().await?;
         for (table, key, condition) in tables {
             let sql = format!(
                 "DELETE FROM {table} WHERE {condition} due_at <= $1 AND ({key}) IN \

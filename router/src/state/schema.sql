@@ -1,5 +1,6 @@
--- Format 1, for SQLite and PostgreSQL alike. Times are milliseconds since 1970.
--- Users, traces and keys are hashed, so only `call`, `outcome` and `value` hold anything to erase.
+-- The tables as the first release made them; `upgrade.rs` adds to them. For SQLite and PostgreSQL alike.
+-- Times are milliseconds since 1970.
+-- Users, traces and keys are hashed, so those columns hold nothing to erase.
 
 CREATE TABLE IF NOT EXISTS reach_calls (
     key_hash   TEXT PRIMARY KEY,

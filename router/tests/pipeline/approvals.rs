@@ -11,13 +11,18 @@ fn sam() -> Approver {
     Approver::person("sam", "Supervisor")
 }
 
+fn extending(any: &[&str]) -> ApprovalDecision {
+    let any = any.iter().map(ToString::to_string).collect();
+    ApprovalDecision { extend: true, any, ..ApprovalDecision::new(Answer::Approve, None) }
+}
+
 async fn answer(
     rig: &Rig,
     pending: &Outcome,
     by: &Approver,
     decision: Answer,
 ) -> Result<Outcome, ControlError> {
-    let decision = ApprovalDecision { decision, reason: Some("checked".into()), extend: false };
+    let decision = ApprovalDecision::new(decision, Some("checked".into()));
     rig.router.decide(&pending.action_id, by, decision).await
 }
 
@@ -122,7 +127,7 @@ async fn an_extended_approval_covers_no_larger_call_and_no_other_tool_user_or_tr
     let refund = |amount| write(json!({"amount": amount})).in_trace("t").for_user("ann");
     let pending = rig.expect(Code::ApprovalRequired, refund(900)).await;
     assert!(answer(&rig, &pending, &Approver::User("bob".into()), Answer::Approve).await.is_err());
-    let decision = ApprovalDecision { decision: Answer::Approve, reason: None, extend: true };
+    let decision = extending(&[]);
     rig.router.decide(&pending.action_id, &Approver::User("ann".into()), decision).await.unwrap();
 
     let like = rig.expect(Code::Ok, refund(2)).await;
@@ -183,4 +188,22 @@ async fn a_restored_backup_keeps_its_keys_and_voids_its_requests() {
         router.approvals().await.unwrap().iter().any(|request| request.action_id == pending.action_id),
         !is_copied
     );
+}
+
+#[tokio::test]
+async fn an_extension_covers_other_text_only_where_the_approver_names_it() {
+    let tools = "[{name: refund, namespace: order, risk: write, parameters: {id: {type: string}, to: {type: string}}}]";
+    let rig = Rig::new(tools, SUPERVISED, "").await;
+    let refund = |id: &str, to: &str| write(json!({"id": id, "to": to})).in_trace("t");
+    let pending = rig.expect(Code::ApprovalRequired, refund("SO-1", "ann")).await;
+    let decide = async |any| rig.router.decide(&pending.action_id, &sam(), extending(any)).await;
+    assert!(matches!(decide(&["order"]).await, Err(ControlError::Invalid(_))));
+    assert!(decide(&["id"]).await.unwrap().warnings[0].contains("with any `id`, and all else the same"));
+    rig.expect(Code::Ok, refund("SO-2", "ann")).await;
+    rig.expect(Code::ApprovalRequired, refund("SO-1", "eve")).await;
+
+    rig.edit_policies(&SUPERVISED.replace("]}]", "], extend: false}]")).await;
+    let pending = rig.expect(Code::ApprovalRequired, refund("SO-3", "ann")).await;
+    let alone = rig.router.decide(&pending.action_id, &sam(), extending(&["id"])).await.unwrap();
+    assert!(alone.code == Code::Ok && alone.warnings[0].contains("this call alone"));
 }

@@ -1,6 +1,6 @@
 use reach_router::Code;
 use serde_json::json;
-use sqlx::{Connection, Executor};
+use sqlx::Executor;
 
 use crate::rig::{Rig, data, postgres_url, write};
 
@@ -41,8 +41,8 @@ async fn an_erasure_and_later_writes_do_not_wait_for_a_vacuum() {
     rig.expect(Code::Ok, write(json!({})).for_user("ann")).await;
     // On PostgreSQL, this is the lock that a long autovacuum holds. SQLite has no such thing.
     let mut _other_vacuum = None;
-    if let Some(url) = postgres_url(&rig.folder) {
-        let connection = _other_vacuum.insert(sqlx::AnyConnection::connect(&url).await.unwrap());
+    if postgres_url(&rig.folder).is_some() {
+        let connection = _other_vacuum.insert(rig.connect().await);
         connection.execute("BEGIN; LOCK reach_calls IN SHARE UPDATE EXCLUSIVE MODE").await.unwrap();
     }
     assert_eq!(rig.router.erase(&["ann".into()], &[]).await.unwrap(), 1);

@@ -114,3 +114,28 @@ async fn while_the_collector_is_away_calls_are_spooled_and_then_refused_but_neve
     eventually(async || (successes() == rig.runs()).then_some(())).await;
     eventually(async || router.check_ready().ok()).await;
 }
+
+#[tokio::test]
+async fn a_write_that_meets_a_full_spool_never_has_a_start_without_an_ending() {
+    let rig = Rig::new(TOOLS, ALLOW_ALL, "guards: {max_spool_bytes: 20000}").await;
+    let sink = Arc::new(Fussy { is_away: true.into(), ..Fussy::default() });
+    let router =
+        rig.builder().data_dir(rig.folder.path().join("small")).sink(sink.clone()).build().await.unwrap();
+    let caller = agent();
+    let writes = (0..60).map(|_| router.call(&caller, write(json!({"note": "x".repeat(1000)}))));
+    let outcomes = futures_util::future::join_all(writes).await;
+    assert!(outcomes.iter().any(|outcome| outcome.code == Code::Unavailable));
+
+    sink.is_away.store(false, Ordering::Relaxed);
+    router.flush().await.unwrap();
+    let events = sink.events.lock().clone();
+    let count = |kind: &str, id: &str| {
+        events.iter().filter(|event| event["kind"] == kind && event["action_id"] == id).count()
+    };
+    for outcome in &outcomes {
+        assert!(
+            count("call", &outcome.action_id) >= count("started", &outcome.action_id).max(1),
+            "{outcome:?}"
+        );
+    }
+}

@@ -190,3 +190,38 @@ async fn a_write_may_run_for_longer_than_a_lease() {
     };
     tokio::join!(rig.expect(Code::Ok, refund), meanwhile);
 }
+
+#[tokio::test]
+async fn a_finished_keyless_write_is_joined_only_by_its_own_conversation_and_for_minutes() {
+    let rig = Rig::plain().await;
+    let send = async |trace: &str| {
+        let options = CallOptions { keyless: true, ..CallOptions::default() };
+        let action = Action::new("order.refund", json!({"a": 1})).in_trace(trace);
+        rig.router.call_with(&agent(), action, options).await;
+        rig.runs()
+    };
+    assert_eq!(
+        [send("first").await, send("first").await, send("second").await, send("second").await],
+        [1, 1, 2, 2]
+    );
+    let long_ago = r#"UPDATE reach_calls SET call = replace(call, '"finished_at":1', '"finished_at":-1')"#;
+    sqlx::Executor::execute(&mut rig.connect().await, long_ago).await.unwrap();
+    assert_eq!(send("second").await, 3);
+}
+
+#[tokio::test]
+async fn a_call_that_is_refused_before_it_starts_leaves_no_row() {
+    for (limit, code) in
+        [("rate_per_minute: 1", Code::RateLimited), ("max_calls: 1, window: 1h", Code::BudgetExceeded)]
+    {
+        let policies = ALLOW_ALL.replace("}}]", &format!("}}, resource_limits: {{{limit}}}}}]"));
+        let rig = Rig::new(crate::rig::TOOLS, &policies, "").await;
+        let first = write(json!({}));
+        rig.expect(Code::Ok, first.clone()).await;
+        for _ in 0..5 {
+            rig.expect(code, write(json!({}))).await;
+        }
+        rig.expect(Code::Ok, first).await;
+        assert_eq!((rig.rows().await, rig.runs()), (1, 1));
+    }
+}

@@ -15,4 +15,5 @@ mod policy;
 mod registry;
 mod results;
 mod rig;
+mod sensitive;
 mod suggestions;

@@ -186,6 +186,19 @@ impl Rig {
         rows.is_some_and(|rows| rows.contains(text)) || is_on_disk(&self.folder.path().join("data"), text)
     }
 
+    /// How many calls have a row.
+    pub(crate) async fn rows(&self) -> i64 {
+        let mut connection = self.connect().await;
+        sqlx::query_scalar("SELECT count(*) FROM reach_calls").fetch_one(&mut connection).await.unwrap()
+    }
+
+    /// A connection of the test's own to the state store.
+    pub(crate) async fn connect(&self) -> sqlx::AnyConnection {
+        let file = self.folder.path().join("data/router/state.db");
+        let url = postgres_url(&self.folder).unwrap_or(format!("sqlite:{}", file.display()));
+        <sqlx::AnyConnection as sqlx::Connection>::connect(&url).await.unwrap()
+    }
+
     /// What changes when the state store's files are rewritten.
     pub(crate) fn state_files(&self) -> String {
         match postgres_url(&self.folder) {

@@ -74,7 +74,7 @@ impl Approvals {
 fn ask_for_reason(action: Action, request: &ApprovalRequest, context: &mut Context) {
     let (answer, extend, verb) = match action {
         Action::Reject => (approval::Answer::Reject, false, "Reject"),
-        Action::ApproveLike => (approval::Answer::Approve, true, "Approve, with like calls in its trace,"),
+        Action::ApproveLike => (approval::Answer::Approve, true, "Approve, with its repeats in this trace,"),
         _ => (approval::Answer::Approve, false, "Approve"),
     };
     let purpose = Purpose::Decide { action_id: request.action_id.clone(), answer, extend };
@@ -159,7 +159,7 @@ impl Screen for Approvals {
     fn submit(&mut self, purpose: &Purpose, text: &str, context: &mut Context) -> Result<(), String> {
         if let Purpose::Decide { action_id, answer, extend } = purpose {
             let reason = (!text.is_empty()).then(|| text.to_owned());
-            let decision = ApprovalDecision { decision: *answer, reason, extend: *extend };
+            let decision = ApprovalDecision { decision: *answer, reason, extend: *extend, any: Vec::new() };
             context.order(Request::Decide { action_id: action_id.clone(), decision });
             self.all.retain(|request| request.action_id != *action_id);
         } else {

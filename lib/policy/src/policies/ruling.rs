@@ -123,6 +123,11 @@ impl<'a> Ruling<'a> {
         common.chain(roles).find(|names: &Vec<String>| !names.is_empty()).unwrap_or_default()
     }
 
+    /// Whether an approval may also cover like calls. Any policy that stands can forbid that.
+    pub fn may_extend(&self) -> bool {
+        self.standing().all(|policy| policy.spec.extend != Some(false))
+    }
+
     /// The limits that apply together, each with its policy's name.
     pub fn limits(&self) -> impl Iterator<Item = (&'a str, &'a ResourceLimits)> {
         let all = self.standing().map(|policy| (policy.name(), &policy.spec.resource_limits));

@@ -59,6 +59,9 @@ pub(crate) struct PolicySpec {
     #[serde(default, deserialize_with = "one_or_many")]
     #[schemars(with = "Names")]
     pub(crate) approvers: Vec<String>,
+    /// `false`: each call needs an approval of its own, which never extends to like calls.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) extend: Option<bool>,
     /// Why it exists.
     pub(crate) reason: Option<String>,
 }

@@ -82,6 +82,7 @@ impl Visit<'_> {
             decision: if is_approved { Answer::Approve } else { Answer::Reject },
             reason: Some("Answered in the MCP client.".to_owned()),
             extend: false,
+            any: Vec::new(),
         };
         let approver = Approver::User(user.unwrap_or("user").to_owned());
         match self.router.decide(&outcome.action_id, &approver, decision).await {

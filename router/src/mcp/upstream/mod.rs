@@ -182,8 +182,13 @@ impl Upstreams {
 fn start(name: &str, config: &McpConfig, binder: &Binder) -> Result<Arc<Upstream>, String> {
     let dialler = Dialler::new(config, binder)?;
     let credentials = dialler.credentials().iter().map(|credential| Arc::as_ptr(credential).addr()).collect();
-    let way =
-        McpConfig { namespace: None, trust_read_only: false, tools: Default::default(), ..config.clone() };
+    let way = McpConfig {
+        namespace: None,
+        trust_read_only: false,
+        trust_changes: false,
+        tools: Default::default(),
+        ..config.clone()
+    };
     let servers = &binder.lasting.mcp;
     servers.running.get_or_make((name.to_owned(), way, credentials), || {
         let (publish, status) = watch::channel(Status::default());

@@ -2,22 +2,16 @@
 //!
 //! Definitions are kept in the state store, so a change that came with an upgrade shows at the next start.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use reach_schemas::Json;
 use serde_json::{Value, json};
 use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::RecvError;
 
 use super::{Listed, Notice};
+use crate::control::definitions::Definitions;
 use crate::core::Core;
-use crate::state::Mark;
-
-const SCOPE: &str = "mcp tools";
-
-/// Each tool's description, schema and hints, by its name.
-type Definitions = BTreeMap<String, Value>;
 
 pub(crate) async fn record_notices(core: Arc<Core>, mut notices: Receiver<Notice>) {
     let mut known = HashMap::new();
@@ -42,7 +36,8 @@ pub(crate) async fn record_notices(core: Arc<Core>, mut notices: Receiver<Notice
             Ok(Notice::Listed { connector, tools }) => {
                 tracing::info!("the MCP server {connector} lists {} tools", tools.len());
                 let now = definitions(&tools);
-                let before = stored(&core, &connector).await.or_else(|| known.remove(&connector));
+                let before =
+                    core.last_listed(&connector).await.ok().flatten().or_else(|| known.remove(&connector));
                 if before.as_ref() != Some(&now) {
                     record_changes(&core, &connector, before.as_ref(), &now).await;
                 }
@@ -56,14 +51,12 @@ pub(crate) async fn record_notices(core: Arc<Core>, mut notices: Receiver<Notice
     }
 }
 
-fn definitions(tools: &Listed) -> Definitions {
-    let definition = |tool: &rmcp::model::Tool| json!({"description": tool.description, "schema": tool.input_schema, "annotations": tool.annotations});
-    tools.iter().map(|tool| (tool.name.to_string(), definition(tool))).collect()
+pub(super) fn definition(tool: &rmcp::model::Tool) -> Value {
+    json!({"description": tool.description, "schema": tool.input_schema, "annotations": tool.annotations})
 }
 
-async fn stored(core: &Core, connector: &str) -> Option<Definitions> {
-    let marks = core.state.as_ref()?.marks(&format!("{SCOPE} {connector}")).await.ok()?;
-    serde_json::from_str(marks.get(SCOPE)?).ok()
+fn definitions(tools: &Listed) -> Definitions {
+    tools.iter().map(|tool| (tool.name.to_string(), definition(tool))).collect()
 }
 
 async fn record_changes(core: &Core, connector: &str, before: Option<&Definitions>, now: &Definitions) {
@@ -83,14 +76,7 @@ async fn record_changes(core: &Core, connector: &str, before: Option<&Definition
             }
         }
     }
-    if let Some(state) = &core.state {
-        let (scope, value) = (format!("{SCOPE} {connector}"), Json::of(now));
-        let replacing = async {
-            state.unmark(&scope, SCOPE).await?;
-            state.mark(Mark { value: value.get(), ..Mark::lasting(&scope, SCOPE) }).await
-        };
-        if let Err(error) = replacing.await {
-            tracing::warn!("the tools of {connector} will be recorded again: {error}");
-        }
+    if let Err(error) = core.note_listed(connector, now).await {
+        tracing::warn!("the tools of {connector} will be recorded again: {error}");
     }
 }

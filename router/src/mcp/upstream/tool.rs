@@ -10,7 +10,7 @@ use reach_schemas::text::one_line;
 use reach_schemas::{Json, Risk};
 
 use super::{Link, Session, Upstream};
-use crate::connectors::{Connector, ConnectorError, Reply, Request, Secret};
+use crate::connectors::{Connector, ConnectorError, Definition, Reply, Request, Secret};
 use crate::mcp::content::to_data;
 
 /// How long a call waits for a server that is starting again.
@@ -34,7 +34,13 @@ pub(super) fn tools_of(upstream: &Arc<Upstream>, config: &McpConfig) -> Vec<(Arc
                 one_line(&error.to_string(), 400)
             );
         });
-        let connector = McpTool { upstream: upstream.clone(), name: listed.name.to_string() };
+        let name = listed.name.to_string();
+        let definition = (!config.trust_changes).then(|| Definition {
+            connector: upstream.name.clone(),
+            name: name.clone(),
+            content: super::record::definition(listed),
+        });
+        let connector = McpTool { upstream: upstream.clone(), name, definition };
         Some((Arc::new(tool.ok()?), Arc::new(connector) as Arc<dyn Connector>))
     });
     usable.collect()
@@ -55,6 +61,7 @@ fn spec_of(connector: &str, config: &McpConfig, listed: &rmcp::model::Tool) -> T
 struct McpTool {
     upstream: Arc<Upstream>,
     name: String,
+    definition: Option<Definition>,
 }
 
 impl Upstream {
@@ -85,6 +92,10 @@ impl Upstream {
 impl Connector for McpTool {
     fn kind(&self) -> &'static str {
         "mcp"
+    }
+
+    fn definition(&self) -> Option<&Definition> {
+        self.definition.as_ref()
     }
 
     async fn call(&self, request: Request<'_>) -> Result<Reply, ConnectorError> {
