@@ -27,5 +27,5 @@ pub(crate) async fn start(
 ) -> anyhow::Result<Gateway> {
     let router =
         Router::builder().config_dir(config_dir).data_dir(data_dir).sink(sink).served_at(url).build().await?;
-    Ok(Gateway { routes: reach_router::gateway::routes(&router, keys), router })
+    Ok(Gateway { routes: reach_gateway::routes(&router, keys), router })
 }

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::Path;
 
 use anyhow::Context;
-use reach_router::mcp::ClientConfig;
+use reach_router::connectors::mcp::ClientConfig;
 use reach_schemas::text::visible;
 use serde_json::json;
 

@@ -5,7 +5,7 @@ mod adopt;
 use std::path::PathBuf;
 
 use anyhow::Context;
-use reach_router::mcp::{Bridge, bridge_stdio, serve_stdio};
+use reach_gateway::mcp::{Bridge, bridge_stdio, serve_stdio};
 use reach_router::{Caller, Router};
 use reach_schemas::gateway::Situation;
 

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Context;
+use reach_gateway::models::{Agent, Api, ModelSettings, recall, tool_list};
 use reach_router::connectors::CredentialConfig;
-use reach_router::models::{Agent, Api, ModelSettings, recall, tool_list};
 use reach_router::{Caller, Router, Settings, Situation};
 use reach_schemas::text::visible;
 

@@ -2,8 +2,8 @@
 
 use std::io::{self, Write};
 
+use reach_gateway::models::{Answered, Attendant, ToolCall};
 use reach_policy::same_name;
-use reach_router::models::{Answered, Attendant, ToolCall};
 use reach_router::{Approver, Outcome, Status};
 use reach_schemas::approval::{Answer, ApprovalDecision, ApprovalRequest};
 use reach_schemas::text::{one_line, visible};

@@ -68,7 +68,7 @@ async fn openapi(State(parts): State<Parts>) -> Json<Value> {
         backup.needs("admin").reply::<Backup>(200, "It is whole.").add();
     }
     if parts.gateway.is_some() {
-        reach_router::gateway::describe(&mut api);
+        reach_gateway::describe(&mut api);
     }
     api.route("GET", "/api/keys", "List the keys")
         .needs("admin")

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use reach_policy::{Import, ImportOptions, Source, ToolsFile};
+use reach_router::connectors::mcp::ClientConfig;
 use reach_router::intent::Case;
-use reach_router::mcp::ClientConfig;
 use reach_router::models::{Format, Turn};
 use reach_schemas::Object;
 use serde_json::{Value, json};

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
 use parking_lot::Mutex;
+use reach_connectors::http_client::HttpClient;
 use reach_schemas::Event;
 use reach_schemas::text::one_line;
 use serde::Serialize;
@@ -12,7 +13,6 @@ use tokio::sync::Semaphore;
 use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
-use crate::connectors::http_client::HttpClient;
 use crate::guards::{Recent, key_of};
 use crate::settings::{AlertKind, AlertRule};
 

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use reach_connectors::{Connector, ConnectorError, Connectors, handler};
 use reach_policy::{ConfigError, Tool, ToolSpec};
 use reach_schemas::Risk;
 use schemars::JsonSchema;
@@ -12,7 +13,6 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::alerts::Alerts;
-use crate::connectors::{Connector, ConnectorError, Connectors, handler};
 use crate::core::Core;
 use crate::events::{FileSink, Sink, Spool};
 use crate::guards::{Throttle, Traces};
@@ -156,7 +156,7 @@ impl Builder {
             settings: self.settings,
         });
         #[cfg(feature = "mcp")]
-        let notices = loader.connectors.mcp_servers().notices();
+        let notices = loader.connectors.mcp_notices();
         let (registry, stamps) = loader.load_first().await;
         let registry = registry?;
         let start_exporter = |otel| Exporter::start(otel, &loader.connectors.credentials());
@@ -179,8 +179,7 @@ impl Builder {
             exporter,
             state,
             throttle: Throttle::default(),
-            #[cfg(feature = "gateway")]
-            answered: Default::default(),
+            on_erasure: Default::default(),
             traces: Traces::new(settings.guards.poll_budget.0),
             alerts: Alerts::new(settings.alerts.clone(), tasks.clone()),
             callback_url: public_url.map(|url| format!("{}/v1/callbacks", url.trim_end_matches('/'))),
@@ -196,7 +195,7 @@ impl Builder {
         });
         upkeep::install(&core, registry).await;
         #[cfg(feature = "mcp")]
-        core.tasks.spawn(crate::mcp::upstream::record_notices(core.clone(), notices));
+        core.tasks.spawn(crate::upstreams::record_notices(core.clone(), notices));
         if core.state.is_some() {
             core.refresh_disabled().await?;
             core.resend_lost_events(LOST_AT_START).await?;

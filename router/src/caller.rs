@@ -1,11 +1,10 @@
 //! Who calls, and what the program that hosts the agent adds to a call. Nothing here comes from a model.
 
+use reach_connectors::ProgressSink;
+use reach_connectors::TraceContext;
 use reach_schemas::keys::Grant;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
-
-use crate::connectors::ProgressSink;
-use crate::otel::TraceContext;
 
 /// An agent, as its key or its host program vouches for it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -39,14 +38,15 @@ impl Caller {
         }
     }
 
-    pub(crate) fn user<'a>(&'a self, wanted: Option<&'a str>) -> Result<Option<&'a str>, String> {
+    /// The user to act for: the wanted one, or its only one. The error says why it may not.
+    pub fn user<'a>(&'a self, wanted: Option<&'a str>) -> Result<Option<&'a str>, String> {
         pinned(&self.users, wanted, |held, wanted| held == wanted).ok_or_else(|| {
             "This caller may act only for certain users, and the call names none of them.".into()
         })
     }
 
     /// Whether it may see a call that was made for this user, or with the empty name for none.
-    pub(crate) fn covers(&self, user: &str) -> bool {
+    pub fn covers(&self, user: &str) -> bool {
         self.users.is_empty() || self.users.iter().any(|pin| pin == user)
     }
 

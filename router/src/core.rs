@@ -55,8 +55,7 @@ pub(crate) struct Core {
     pub(crate) state: Option<State>,
     pub(crate) throttle: Throttle,
     pub(crate) traces: Traces,
-    #[cfg(feature = "gateway")]
-    pub(crate) answered: crate::gateway::Answered,
+    pub(crate) on_erasure: parking_lot::Mutex<Vec<Box<dyn Fn() + Send + Sync>>>,
     pub(crate) alerts: Alerts,
     pub(crate) callback_url: Option<String>,
     pub(crate) signing_key: OnceCell<String>,

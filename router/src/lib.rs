@@ -8,17 +8,11 @@
 //! |---|---|
 //! | `sqlite` (default) | The state store in the data folder. With no state store, only reads run. |
 //! | `postgres` | A state store that replicas share. |
-//! | `gateway` | The HTTP routes. |
-//! | `mcp`, `nats`, `models` | MCP in both directions, the NATS connector, and the model vendors' formats. |
+//! | `mcp`, `nats` | The connectors to MCP servers and to NATS. |
+//! | `models`, `local-embeddings` | The model vendors' formats, and models that route a request in words. |
+//!
+//! The router knows no protocol. `reach-gateway` serves one over HTTP and MCP, and makes the calls of a model's turn.
 
-pub mod connectors;
-#[cfg(feature = "gateway")]
-pub mod gateway;
-pub mod intent;
-#[cfg(feature = "mcp")]
-pub mod mcp;
-#[cfg(feature = "models")]
-pub mod models;
 pub mod otel;
 pub mod settings;
 
@@ -36,14 +30,23 @@ mod registry;
 mod router;
 mod shape;
 mod state;
+mod transport;
 mod upkeep;
+#[cfg(feature = "mcp")]
+mod upstreams;
 
 pub use builder::{BuildError, Builder};
 pub use caller::{Approver, CallOptions, Caller};
-pub use connectors::ConnectorError;
 pub use control::ControlError;
+pub use control::approvals::WITHDRAWN;
 pub use events::{Sink, SinkError};
 pub use paths::resolve_path;
+pub use pipeline::PROGRESS_TOOL;
+pub use reach_connectors as connectors;
+pub use reach_connectors::ConnectorError;
+pub use reach_intent as intent;
+#[cfg(feature = "models")]
+pub use reach_models as models;
 pub use reach_policy::{Tool, ToolSpec};
 pub use reach_schemas as schemas;
 pub use reach_schemas::gateway::Situation;

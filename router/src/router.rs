@@ -58,8 +58,7 @@ impl Router {
     /// Removes what these users and traces did from the state store and the spool, on disk, and returns the number
     /// of calls. Their idempotency keys stay used, and their requests for approval are void.
     pub async fn erase(&self, users: &[String], traces: &[String]) -> Result<u64, ControlError> {
-        #[cfg(feature = "gateway")]
-        self.core.answered.forget_all();
+        self.core.on_erasure.lock().iter().for_each(|forget| forget());
         let keep_keys_until = state::after(self.core.settings.guards.keep_keys.0);
         let erased = match &self.core.state {
             Some(state) => state.erase(users, traces, keep_keys_until).await?,
@@ -82,12 +81,6 @@ impl Router {
         while pipeline::seal_old_rows(state).await? {}
         state.copy_to(file).await?;
         Ok(true)
-    }
-
-    /// Gives the router a way to tell whether a [key](CallOptions::key_id) still works, which it asks before it runs
-    /// an approved call. Only the first such function counts.
-    pub fn check_keys_with(&self, is_valid: impl Fn(&str) -> bool + Send + Sync + 'static) {
-        self.core.key_check.get_or_init(|| Box::new(is_valid));
     }
 
     /// Says why calls are being refused, if all of them are.
@@ -124,11 +117,6 @@ impl Router {
             writeln!(text, "# HELP {name} {help}\n# TYPE {name} gauge\n{name} {value}").ok();
         }
         text
-    }
-
-    /// Ends the streams on which MCP clients wait for news, which would hold up an HTTP server's graceful shutdown.
-    pub fn close_streams(&self) {
-        self.core.closing.cancel();
     }
 
     /// Refuses new calls, lets running ones finish, and delivers their events. What cannot be delivered stays in

@@ -4,14 +4,13 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use reach_connectors::CredentialConfig;
 use reach_policy::Window;
 use reach_schemas::Timestamp;
 use reach_schemas::event::LoopMode;
 use reach_schemas::redact::RedactionSettings;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-
-use crate::connectors::CredentialConfig;
 
 const MINUTE: u64 = 60;
 const HOUR: u64 = 60 * MINUTE;
@@ -35,7 +34,7 @@ pub struct Settings {
     /// The limits that hold whatever the policies say.
     pub guards: GuardSettings,
     /// How a request in words finds its tool.
-    pub intent: crate::intent::IntentSettings,
+    pub intent: reach_intent::IntentSettings,
     /// Shows and runs only tools that change nothing.
     pub read_only: bool,
     /// A `postgres://` address, for state that several gateways share. By default, SQLite in the data folder.
@@ -50,7 +49,7 @@ pub struct Settings {
     pub public_url: Option<String>,
     /// The model of `reach ask`.
     #[cfg(feature = "models")]
-    pub model: Option<crate::models::ModelSettings>,
+    pub model: Option<reach_models::ModelSettings>,
 }
 
 /// How long data may be kept. By default, for ever.

@@ -1,4 +1,6 @@
-//! New identifiers.
+//! New identifiers, random or derived.
+
+use sha2::{Digest, Sha256};
 
 /// 128 random bits in lower-case hex, which is also a valid W3C trace id.
 pub fn new_id() -> String {
@@ -11,4 +13,14 @@ pub fn to_hex(bytes: &[u8]) -> String {
     // Neither can fail: the lengths agree, and digits are ASCII.
     hex::encode_to_slice(bytes, &mut digits).ok();
     String::from_utf8(digits).unwrap_or_default()
+}
+
+/// A hash of several texts, in which no two lists give the same bytes.
+pub fn digest(parts: &[&str]) -> String {
+    let mut hasher = Sha256::new();
+    for part in parts {
+        hasher.update((part.len() as u64).to_le_bytes());
+        hasher.update(part);
+    }
+    to_hex(&hasher.finalize()[..20])
 }

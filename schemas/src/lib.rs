@@ -29,6 +29,7 @@ pub mod json;
 pub mod keys;
 pub mod limits;
 pub mod openapi;
+pub mod recent;
 pub mod redact;
 pub mod text;
 pub mod time;

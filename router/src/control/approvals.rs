@@ -13,7 +13,8 @@ use crate::pipeline::{self, Awaiting, Call, Claim, Ending, Failure, LEASE, Store
 use crate::state::{self, KeptEvent, Move, Phase};
 use crate::{Approver, Caller, Router};
 
-pub(crate) const WITHDRAWN: &str = "The caller withdrew this call. It did not run.";
+/// The message of a call that its caller has withdrawn.
+pub const WITHDRAWN: &str = "The caller withdrew this call. It did not run.";
 
 impl Router {
     /// The calls that wait for an approver, oldest first, with the exact arguments that their tools will get.

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 
+use reach_connectors::Definition;
 use reach_schemas::gateway::{ToolChange, ToolInfo};
 use reach_schemas::{Event, Json};
 use serde_json::{Value, json};
@@ -12,7 +13,6 @@ use tokio::sync::Mutex;
 
 use super::ControlError;
 use crate::Router;
-use crate::connectors::Definition;
 use crate::core::Core;
 use crate::registry::Registry;
 use crate::settings::AlertKind;

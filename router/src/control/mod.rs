@@ -30,7 +30,8 @@ pub enum ControlError {
 }
 
 impl ControlError {
-    pub(crate) fn no_call(action_id: &str) -> Self {
+    /// The error for an action id that names no call, or none of this caller's.
+    pub fn no_call(action_id: &str) -> Self {
         let action_id = reach_schemas::text::one_line(action_id, 100);
         Self::NotFound(format!("No call with the id {action_id} is kept here. Check the id."))
     }

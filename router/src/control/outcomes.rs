@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use hmac::Mac;
+use reach_connectors::ConnectorError;
 use reach_schemas::gateway::{CallbackReport, Finding, Settlement, UnsettledCall};
 use reach_schemas::{Json, Outcome, Status};
 use serde_json::json;
 
 use super::ControlError;
-use crate::connectors::ConnectorError;
 use crate::core::Core;
 use crate::pipeline::{Call, Ending, Failure, Stored};
 use crate::state::{self, CallRow, Phase, StateError};

@@ -1,11 +1,10 @@
 //! The guards that one process keeps in memory. Those that must be shared or durable are in `state`.
 
 mod health;
-mod recent;
 mod throttle;
 mod traces;
 
 pub(crate) use health::{Health, Passage, Sign};
-pub(crate) use recent::{Recent, key_of};
+pub(crate) use reach_schemas::recent::{Recent, key_of};
 pub(crate) use throttle::{Limit, Measure, Places, Throttle};
 pub(crate) use traces::Traces;

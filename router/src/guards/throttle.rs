@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::recent::Recent;
+use super::Recent;
 
 const MAX_BUCKETS: usize = 100_000;
 

@@ -19,6 +19,10 @@ use opentelemetry_proto::tonic::common::v1::InstrumentationScope;
 use opentelemetry_proto::tonic::resource::v1::Resource;
 use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, ScopeSpans, Span};
 use prost::Message;
+use reach_connectors::http_client::{
+    HttpClient, parse_headers, parse_url, read_body, retry_after, transport_error,
+};
+use reach_connectors::{BindError, ConnectorError, Credential, Credentials};
 use reach_schemas::Event;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -26,10 +30,6 @@ use tokio::sync::{mpsc, oneshot};
 use url::Url;
 
 use super::span::{span_of, text_attribute};
-use crate::connectors::http_client::{
-    HttpClient, parse_headers, parse_url, read_body, retry_after, transport_error,
-};
-use crate::connectors::{BindError, ConnectorError, Credential, Credentials};
 
 const MAX_QUEUED_SPANS: usize = 8192;
 const BATCH_BYTES: usize = 1 << 20;

@@ -1,9 +1,8 @@
 //! OpenTelemetry: trace context in and out, and events sent on as spans.
 
-mod context;
 mod export;
 mod span;
 
-pub use context::TraceContext;
 pub(crate) use export::Exporter;
 pub use export::OtelSettings;
+pub use reach_connectors::TraceContext;

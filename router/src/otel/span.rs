@@ -5,11 +5,10 @@ use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue};
 use opentelemetry_proto::tonic::trace::v1::span::SpanKind;
 use opentelemetry_proto::tonic::trace::v1::status::StatusCode;
 use opentelemetry_proto::tonic::trace::v1::{Span, Status as SpanStatus};
+use reach_connectors::wire_id;
 use reach_schemas::ids::new_id;
 use reach_schemas::text::cut;
 use reach_schemas::{Event, EventKind, Json, Status, Timestamp};
-
-use super::context::wire_id;
 
 /// Tracing back ends refuse whole batches over a few MiB.
 const MAX_ATTRIBUTE_BYTES: usize = 32 << 10;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use reach_analysis::loops;
+use reach_connectors::TraceContext;
 use reach_schemas::event::{Attempt, Handling};
 use reach_schemas::ids::new_id;
 use reach_schemas::{Action, Encoded, Event, EventKind, Timestamp};
@@ -12,7 +13,6 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::{Claim, Ending, Stored};
 use crate::core::Core;
-use crate::otel::TraceContext;
 use crate::registry::{Entry, Registry};
 use crate::settings::AlertKind;
 use crate::state::{CallRow, StateError};

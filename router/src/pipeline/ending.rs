@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
+use reach_connectors::{ConnectorError, Fault};
 use reach_schemas::redact::MARKER;
 use reach_schemas::{Code, Json, Outcome};
 use serde_json::json;
 
-use crate::connectors::{ConnectorError, Fault};
 use crate::state::{Phase, StateError};
 
 pub(crate) enum Ending {

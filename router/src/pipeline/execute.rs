@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use futures_util::FutureExt;
+use reach_connectors::{Callback, ConnectorError, Fault, Reply, Request};
 use reach_schemas::event::Attempt;
 use reach_schemas::json::exact;
 use reach_schemas::text::prefix;
@@ -15,7 +16,6 @@ use super::decide::Permit;
 use super::ending::{Failure, milliseconds};
 use super::guard::too_many;
 use super::{Call, Ending};
-use crate::connectors::{Callback, ConnectorError, Fault, Reply, Request};
 use crate::fail_point::fail_point;
 use crate::guards::{Passage, Places, Sign};
 use crate::registry::Entry;

@@ -28,7 +28,8 @@ pub(crate) use call::Call;
 pub(crate) use claim::{Claim, LEASE};
 pub(crate) use ending::{Ending, Failure, unknown_outcome};
 pub(crate) use pending::PROGRESS;
-pub(crate) use resolve::{PROGRESS_TOOL, conversation};
+pub use resolve::PROGRESS_TOOL;
+pub(crate) use resolve::conversation;
 pub(crate) use stored::{Awaiting, Stored, seal_old_rows};
 
 use crate::core::Core;
@@ -76,7 +77,6 @@ pub(crate) fn start(core: &Arc<Core>, caller: &Caller, mut action: Action, optio
 }
 
 /// Ends, with an event like any other, a call that its transport found fault with.
-#[cfg(feature = "gateway")]
 pub(crate) async fn turn_away(
     core: &Arc<Core>,
     caller: &Caller,

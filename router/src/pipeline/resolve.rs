@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use reach_intent::lies_in;
 use reach_policy::{Tool, suggest};
 use reach_schemas::event::{Change, ChangeKind};
 use reach_schemas::json::exact;
@@ -10,13 +11,12 @@ use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Call, Ending};
-use crate::intent::lies_in;
 use crate::registry::{Entry, Registry};
 use crate::state::digest;
 use crate::{Caller, Situation};
 
 /// The built-in tool with which a model asks after work that is pending.
-pub(crate) const PROGRESS_TOOL: &str = "reach.progress";
+pub const PROGRESS_TOOL: &str = "reach.progress";
 const MAX_SUGGESTIONS: usize = 3;
 
 /// The scope of `grants` and `requires`: one agent, user and session, or else trace.

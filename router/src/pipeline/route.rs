@@ -1,11 +1,11 @@
 //! An action that gives an intent in words gets its tool here, or ends with the candidates.
 
+use reach_intent::{MAX_INTENT_BYTES, Request, plausible};
 use reach_schemas::{Action, Code, Encoded, Json};
 use serde_json::Value;
 
 use super::{Call, Ending};
 use crate::Caller;
-use crate::intent::{MAX_INTENT_BYTES, Request, plausible};
 use crate::registry::Registry;
 
 impl Call {

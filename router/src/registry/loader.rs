@@ -5,14 +5,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use reach_connectors::{Binder, Connector, Connectors};
+use reach_intent::{Resolver, lies_in};
 use reach_policy::{Catalogue, ConfigError, Tool};
 use reach_schemas::Redactor;
 
 use super::files::Folder;
 use super::{Entry, Registry, Stamps, Texts};
 use crate::Settings;
-use crate::connectors::{Binder, Connector, Connectors};
-use crate::intent::{Resolver, lies_in};
 use crate::pipeline::PROGRESS_TOOL;
 
 pub(crate) struct Loader {
@@ -56,7 +56,7 @@ impl Loader {
         let binder = self.connectors.configure(&settings.credentials, &file.connectors).map_err(plain)?;
         let mut connected = self.handlers.clone();
         #[cfg(feature = "mcp")]
-        let upstreams = crate::mcp::upstream::Upstreams::start(&binder).map_err(plain)?;
+        let upstreams = reach_connectors::mcp::Upstreams::start(&binder).map_err(plain)?;
         #[cfg(feature = "mcp")]
         upstreams.add_tools(&mut connected, &file.tools);
         let handled = connected.iter().map(|(tool, _)| tool);
@@ -100,7 +100,6 @@ impl Loader {
             entries,
             #[cfg(feature = "mcp")]
             upstreams,
-            #[cfg(feature = "models")]
             credentials: binder.credentials().clone(),
         })
     }

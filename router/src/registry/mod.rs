@@ -18,8 +18,8 @@ pub use files::{read_rules, read_settings};
 pub(crate) use loader::Loader;
 pub use probe::probe;
 
-use crate::connectors::Connector;
 use crate::guards::Health;
+use reach_connectors::Connector;
 
 /// One version of one tool, ready to run.
 pub(crate) struct Entry {
@@ -40,11 +40,10 @@ pub(crate) struct Registry {
     pub(crate) sensitive: Vec<String>,
     /// The tools that their upstreams have changed, by name, until someone accepts the change.
     pub(crate) withheld: ArcSwap<BTreeMap<String, ToolChange>>,
-    pub(crate) intents: crate::intent::Resolver,
-    #[cfg(feature = "models")]
-    pub(crate) credentials: crate::connectors::Credentials,
+    pub(crate) intents: reach_intent::Resolver,
+    pub(crate) credentials: reach_connectors::Credentials,
     #[cfg(feature = "mcp")]
-    pub(crate) upstreams: crate::mcp::upstream::Upstreams,
+    pub(crate) upstreams: reach_connectors::mcp::Upstreams,
     /// The live versions of each tool.
     entries: HashMap<String, Vec<Arc<Entry>>>,
 }

@@ -4,11 +4,11 @@ use std::path::Path;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
+use reach_connectors::Connectors;
 use reach_policy::{ConfigError, Tool};
 
 use super::files::Folder;
 use super::loader::bind;
-use crate::connectors::Connectors;
 
 const AT_ONCE: usize = 32;
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -23,7 +23,7 @@ pub async fn probe(config_dir: &Path, tools: &[&Tool]) -> Result<Vec<Result<(), 
     let binder = connectors.configure(&settings.credentials, &file.connectors);
     let binder = binder.map_err(|error| ConfigError::new(error.to_string()))?;
     #[cfg(feature = "mcp")]
-    let upstreams = crate::mcp::upstream::Upstreams::start(&binder)
+    let upstreams = reach_connectors::mcp::Upstreams::start(&binder)
         .map_err(|error| ConfigError::new(error.to_string()))?;
     let probe_one = async |tool: &&Tool| {
         #[cfg(feature = "mcp")]

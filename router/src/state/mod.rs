@@ -22,8 +22,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use reach_schemas::Timestamp;
-use reach_schemas::ids::to_hex;
-use sha2::{Digest, Sha256};
+pub(crate) use reach_schemas::ids::digest;
 
 use batcher::Batcher;
 pub(crate) use budgets::{Spend, Spent};
@@ -157,16 +156,6 @@ impl State {
     pub(crate) async fn close(&self) {
         self.database.close().await;
     }
-}
-
-/// A hash of several texts, in which no two lists give the same bytes.
-pub(crate) fn digest(parts: &[&str]) -> String {
-    let mut hasher = Sha256::new();
-    for part in parts {
-        hasher.update((part.len() as u64).to_le_bytes());
-        hasher.update(part);
-    }
-    to_hex(&hasher.finalize()[..20])
 }
 
 pub(crate) fn now_ms() -> i64 {

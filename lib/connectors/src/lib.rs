@@ -1,0 +1,35 @@
+//! The ways from the router to tools: REST, commands, SQL, NATS and MCP servers, and their credentials.
+//!
+//! A [`Connector`] makes one attempt and says truthfully what became of it. Timeouts, retries and records
+//! are the router's.
+
+mod binder;
+mod call;
+mod command;
+mod credentials;
+mod field_map;
+mod handler;
+pub mod http_client;
+#[cfg(feature = "mcp")]
+pub mod mcp;
+#[cfg(feature = "nats")]
+mod nats;
+mod output;
+mod process;
+mod rest;
+#[cfg(any(feature = "sqlite", feature = "postgres", feature = "nats", feature = "mcp"))]
+mod shared;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+mod sql;
+mod template;
+mod trace_context;
+
+pub use binder::{BindError, Binder, Connectors};
+pub use call::{
+    Callback, Connector, ConnectorError, Definition, Fault, Progress, ProgressSink, Reply, Request,
+};
+#[cfg(feature = "mcp")]
+pub(crate) use credentials::header_value;
+pub use credentials::{ClientAuth, Credential, CredentialConfig, Credentials, Grant, OAuthConfig, Secret};
+pub use handler::handler;
+pub use trace_context::{TraceContext, wire_id};

@@ -1,0 +1,121 @@
+//! Keeps one server running, and its list of tools current.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use rmcp::model::Tool;
+use tokio::sync::{broadcast, watch};
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+
+use super::{Dialler, Link, Notice, Session, Status};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+/// Also how long a server must stay up for its pauses to start again from the first.
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+/// A server need not announce a change, so it is asked this often too.
+const RELIST_PERIOD: Duration = Duration::from_secs(60);
+const TICK: Duration = Duration::from_secs(1);
+
+pub(super) struct Supervisor {
+    pub(super) name: String,
+    pub(super) dialler: Dialler,
+    pub(super) status: watch::Sender<Status>,
+    pub(super) has_news: Arc<AtomicBool>,
+    pub(super) notices: broadcast::Sender<Notice>,
+}
+
+impl Supervisor {
+    pub(super) async fn run(self, stop: CancellationToken) {
+        stop.run_until_cancelled(self.keep_up()).await;
+        if let Link::Up(session) = self.set(Link::Down("the router is stopping".to_owned())) {
+            session.close().await;
+        }
+    }
+
+    async fn keep_up(&self) {
+        let mut pause = FIRST_PAUSE;
+        loop {
+            match self.start().await {
+                Ok(session) => {
+                    let began = Instant::now();
+                    // When only a secret has changed, the session serves on until the next is ready. Even one that
+                    // failed is only let go, so that calls which are still running on it can finish.
+                    if let Err(why) = self.watch_over(&session).await {
+                        self.set(Link::Starting);
+                        self.report(why);
+                    }
+                    if began.elapsed() > LONGEST_PAUSE {
+                        pause = FIRST_PAUSE;
+                    }
+                }
+                Err(why) => {
+                    if !matches!(self.set(Link::Down(why.clone())), Link::Down(_)) {
+                        self.report(why);
+                    }
+                }
+            }
+            sleep(pause).await;
+            pause = (pause * 2).min(LONGEST_PAUSE);
+        }
+    }
+
+    async fn start(&self) -> Result<Arc<Session>, String> {
+        let session = Arc::new(self.dialler.connect().await?);
+        self.publish(session.list().await?.ok_or("it did not list its tools in time")?, true);
+        self.set(Link::Up(session.clone()));
+        Ok(session)
+    }
+
+    /// Fails when the server does, and returns when it must be given a newer secret.
+    async fn watch_over(&self, session: &Session) -> Result<(), String> {
+        let following = async {
+            let mut listed_at = Instant::now();
+            while !self.dialler.has_newer_secrets(session).await {
+                let was_asked = tokio::time::timeout(TICK, session.recheck.notified()).await.is_ok();
+                if was_asked || listed_at.elapsed() > RELIST_PERIOD {
+                    if let Some(tools) = session.list().await? {
+                        self.publish(tools, false);
+                    }
+                    listed_at = Instant::now();
+                    // A server that announces changes without end must not keep the router busy.
+                    sleep(FIRST_PAUSE).await;
+                }
+            }
+            Ok(())
+        };
+        tokio::select! {
+            biased;
+            status = session.exited() => Err(format!("it ended ({status})")),
+            () = session.ended.cancelled() => Err("it closed the connection".to_owned()),
+            ended = following => ended,
+        }
+    }
+
+    fn publish(&self, mut tools: Vec<Tool>, has_just_started: bool) {
+        tools.sort_by(|left, right| left.name.cmp(&right.name));
+        tools.dedup_by(|later, first| later.name == first.name);
+        let tools = Arc::new(tools);
+        let has_changed = self.status.borrow().tools != tools;
+        if has_changed {
+            self.status.send_modify(|status| status.tools = tools.clone());
+            self.has_news.store(true, Ordering::Release);
+        }
+        if has_changed || has_just_started {
+            let tools =
+                tools.iter().map(|tool| (tool.name.to_string(), super::tool::definition(tool))).collect();
+            self.notices.send(Notice::Listed { connector: self.name.clone(), tools }).ok();
+        }
+    }
+
+    fn report(&self, error: String) {
+        self.notices.send(Notice::Failed { connector: self.name.clone(), error }).ok();
+    }
+
+    /// Returns the link that this one replaces.
+    fn set(&self, mut link: Link) -> Link {
+        self.status.send_modify(|status| std::mem::swap(&mut status.link, &mut link));
+        link
+    }
+}
