@@ -12,6 +12,7 @@ mod demo;
 mod doctor;
 mod gateway;
 mod guides;
+mod layout;
 mod limits;
 mod mcp;
 mod models;

@@ -84,8 +84,9 @@ async fn refund_sent_twice(run: Run<'_>) -> anyhow::Result<()> {
     let args = json!({"order_id": "SO-7702", "amount": order["total"], "reason": "arrived cracked"});
     let refund =
         run.action("It is paid for and small enough, so I'll refund it in full.", "order.refund", args);
-    run.gateway.call(&refund).await?;
-    run.gateway
+    let _ = run.gateway.call(&refund).await?;
+    let _ = run
+        .gateway
         .call(&Action { model_output: Some("I'll send it again, to be sure.".into()), ..refund })
         .await?;
     let text = format!("I have refunded {} for your lamp.", order["total"]);
@@ -143,7 +144,7 @@ async fn cancellation(run: Run<'_>, order_id: &str, supervisor: Option<&Client>)
             extend: false,
             any: Vec::new(),
         };
-        supervisor.decide_approval(&asked.action_id, &yes).await?;
+        let _ = supervisor.decide_approval(&asked.action_id, &yes).await?;
     }
     Ok(())
 }
@@ -170,7 +171,7 @@ async fn requests_in_words(run: Run<'_>) -> anyhow::Result<()> {
         let named = run.action("I don't know the tool's name, so I'll say what I need.", "", args.clone());
         run.gateway.call(&Action { tool: None, intent: Some(words.into()), ..named }).await
     };
-    ask("How many units are in the warehouse?", &json!({"sku": "DL-110"})).await?;
+    let _ = ask("How many units are in the warehouse?", &json!({"sku": "DL-110"})).await?;
     let order = json!({"sku": "DL-110", "quantity": 20});
     let offer = ask("Get more from the supplier", &order).await?.data.unwrap_or_default().to_value();
     let tool = offer["candidates"][0]["tool"].as_str().context("the router offered no tool")?;

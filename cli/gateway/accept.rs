@@ -38,8 +38,10 @@ pub(super) async fn run(Arguments { tool, config_dir, data_dir, json }: Argument
     let router = Router::builder().config_dir(config_dir).data_dir(data_dir).build().await?;
     let tools = router.all_tools().iter().map(|tool| router.describe_tool(tool)).collect();
     let by = variable("USER").unwrap_or_else(|| "terminal".into());
-    let reviewed =
-        review(&tool, tools, json, async |digest| Ok(router.accept_tool(&tool, digest, &by).await?)).await;
+    let reviewed = review(&tool, tools, json, async |digest| {
+        Ok(router.operator().accept_tool(&tool, digest, &by).await?)
+    })
+    .await;
     router.shutdown().await;
     reviewed
 }

@@ -42,7 +42,7 @@ pub(super) fn routes(
         let scratch = tempfile::tempdir_in(data_dir).map_err(ApiError::unavailable)?;
         let state = scratch.path().join("state.db");
         let has_state = match gateway {
-            Some(gateway) => gateway.copy_state(&state).await.map_err(ApiError::unavailable)?,
+            Some(gateway) => gateway.operator().copy_state(&state).await.map_err(ApiError::unavailable)?,
             None => false,
         };
         collector.back_up(&grant, has_state.then_some(state)).await.map(Json)

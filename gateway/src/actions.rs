@@ -90,7 +90,7 @@ async fn outcome(
 ) -> Result<Response, RouteError> {
     let mut caller = Caller::from(&*grant);
     if let Some(user) = host.user {
-        caller.user(Some(&user)).map_err(ApiError::forbidden)?;
+        caller.user(Some(&user)).map_err(ControlError::from)?;
         caller.users = vec![user];
     }
     let outcome = router.wait(&caller, &id, Duration::from_millis(wait_ms.min(MAX_WAIT_MS))).await?;
@@ -122,7 +122,7 @@ fn retry_after(outcome: &Outcome) -> Option<u64> {
 }
 
 pub(super) async fn unsettled(State(router): State<Router>) -> Result<Json<UnsettledList>, RouteError> {
-    Ok(Json(UnsettledList { actions: router.unsettled().await? }))
+    Ok(Json(UnsettledList { actions: router.operator().unsettled().await? }))
 }
 
 pub(super) async fn settle(
@@ -135,7 +135,7 @@ pub(super) async fn settle(
         return Err(ApiError::bad_request("give a `reason`: how you know what happened").into());
     }
     let approver = super::approvals::holder_of(&grant);
-    Ok(Json(router.settle(&id, &approver, settlement).await?))
+    Ok(Json(router.operator().settle(&id, &approver, settlement).await?))
 }
 
 pub(super) async fn callback(

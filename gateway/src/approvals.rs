@@ -27,7 +27,7 @@ pub(super) async fn list(
     State(router): State<Router>,
     Extension(grant): Authorized,
 ) -> Result<Json<ApprovalList>, RouteError> {
-    let mut approvals = router.approvals().await?;
+    let mut approvals = router.operator().approvals().await?;
     approvals.retain(|request| covers(&grant, request.user_id.as_deref(), request.scene.as_deref()));
     Ok(Json(ApprovalList { approvals }))
 }
@@ -46,10 +46,10 @@ pub(super) async fn decide(
         let message = format!("the key `{}` may not do this: use one made with `--can approve`", grant.name);
         return Err(ApiError::forbidden(message).into());
     }
-    let request = router.approval(&id).await?;
+    let request = router.operator().approval(&id).await?;
     if !covers(&grant, request.user_id.as_deref(), request.scene.as_deref()) {
         return Err(ControlError::Forbidden("This key is for other users or scenes.".into()).into());
     }
     let approver = host.user.map_or_else(|| holder_of(&grant), Approver::User);
-    Ok(Json(router.decide(&id, &approver, decision).await?))
+    Ok(Json(router.operator().decide(&id, &approver, decision).await?))
 }

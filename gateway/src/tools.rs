@@ -45,7 +45,7 @@ pub(super) async fn disable(
     Extension(grant): Authorized,
     ApiPath(name): ApiPath<String>,
 ) -> Result<Json<ToolInfo>, RouteError> {
-    Ok(Json(router.set_disabled(&name, true, &grant.name).await?))
+    Ok(Json(router.operator().set_disabled(&name, true, &grant.name).await?))
 }
 
 pub(super) async fn enable(
@@ -53,7 +53,7 @@ pub(super) async fn enable(
     Extension(grant): Authorized,
     ApiPath(name): ApiPath<String>,
 ) -> Result<Json<ToolInfo>, RouteError> {
-    Ok(Json(router.set_disabled(&name, false, &grant.name).await?))
+    Ok(Json(router.operator().set_disabled(&name, false, &grant.name).await?))
 }
 
 pub(super) async fn accept(
@@ -62,5 +62,5 @@ pub(super) async fn accept(
     ApiPath(name): ApiPath<String>,
     ApiJson(acceptance): ApiJson<Acceptance>,
 ) -> Result<Json<ToolInfo>, RouteError> {
-    Ok(Json(router.accept_tool(&name, &acceptance.digest, &grant.name).await?))
+    Ok(Json(router.operator().accept_tool(&name, &acceptance.digest, &grant.name).await?))
 }

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use backon::{ExponentialBuilder, Retryable};
+use backon::Retryable;
 use parking_lot::Mutex;
+use reach_connectors::backoff;
 use reach_connectors::http_client::HttpClient;
 use reach_schemas::Event;
 use reach_schemas::text::one_line;
@@ -84,9 +85,7 @@ impl Alerts {
                 let post = || async {
                     http.post(url.clone()).timeout(TIMEOUT).json(&alert).send().await?.error_for_status()
                 };
-                let patience =
-                    ExponentialBuilder::new().with_min_delay(Duration::from_millis(500)).with_jitter();
-                if let Err(error) = post.retry(patience).await {
+                if let Err(error) = post.retry(backoff(Duration::from_millis(500), 3)).await {
                     // A webhook's address is often its secret.
                     tracing::warn!("an alert was not delivered ({}): {}", error.without_url(), alert.text);
                 }

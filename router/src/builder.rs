@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use reach_connectors::{Connector, ConnectorError, Connectors, handler};
+use reach_connectors::{
+    CallContext, Connector, ConnectorError, Connectors, ToolError, handler, handler_with_context,
+};
 use reach_policy::{ConfigError, Tool, ToolSpec};
 use reach_schemas::Risk;
 use schemars::JsonSchema;
@@ -14,12 +16,14 @@ use tokio_util::task::TaskTracker;
 
 use crate::alerts::Alerts;
 use crate::core::Core;
-use crate::events::{FileSink, Sink, Spool};
+use crate::events::{EventLog, FileSink, Sink, Spool};
 use crate::guards::{Throttle, Traces};
 use crate::otel::Exporter;
-use crate::registry::{Loader, Texts};
+use crate::registry::{Loader, Texts, read_settings};
+use crate::router::Router;
+use crate::settings::Settings;
 use crate::state::{State, StateError};
-use crate::{Router, Settings, read_settings, upkeep};
+use crate::upkeep;
 
 /// A running router confirms its events well within this, so at a start any older one was lost in a crash.
 const LOST_AT_START: std::time::Duration = std::time::Duration::from_secs(1);
@@ -58,6 +62,14 @@ pub struct Builder {
     default_public_url: Option<String>,
     handlers: Vec<(ToolSpec, Arc<dyn Connector>)>,
     destination: Option<Destination>,
+    is_in_memory: bool,
+}
+
+impl Router {
+    /// A router with no tools and no policies yet.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
 }
 
 impl Builder {
@@ -71,6 +83,12 @@ impl Builder {
     /// With no state store, only reads run.
     pub fn data_dir(mut self, folder: impl Into<PathBuf>) -> Self {
         self.data_dir = Some(folder.into());
+        self
+    }
+
+    /// For a test: keeps the state and the events in memory, and writes nothing. See [`Router::recorded_events`].
+    pub fn in_memory(mut self) -> Self {
+        self.is_in_memory = true;
         self
     }
 
@@ -111,10 +129,23 @@ impl Builder {
         Output: Serialize,
         Work: Future<Output = Result<Output, ConnectorError>> + Send,
     {
-        let schema = Some(schemars::schema_for!(Args).to_value());
-        let spec =
-            ToolSpec { description: description.into(), risk: Some(risk), schema, ..ToolSpec::named(name) };
-        self.tool_with(spec, handler(function))
+        self.tool_with(spec_of::<Args>(name, description, risk), handler(function))
+    }
+
+    /// As [`tool`](Self::tool), for a closure that is told who is calling, and that may use `?` on any error.
+    pub fn tool_with_context<Args, Output, Work>(
+        self,
+        name: &str,
+        description: &str,
+        risk: Risk,
+        function: impl Fn(Args, CallContext) -> Work + Send + Sync + 'static,
+    ) -> Self
+    where
+        Args: DeserializeOwned + JsonSchema + 'static,
+        Output: Serialize,
+        Work: Future<Output = Result<Output, ToolError>> + Send,
+    {
+        self.tool_with(spec_of::<Args>(name, description, risk), handler_with_context(function))
     }
 
     /// Adds a tool with any of the keys of `tools.yaml`, run by a [`handler`] or a connector of your own.
@@ -163,11 +194,21 @@ impl Builder {
         let exporter = settings.otel.as_ref().map(start_exporter).transpose();
         let exporter = exporter.map_err(|error| ConfigError::new(error.to_string()))?;
 
-        let folder = self.data_dir.map(|folder| folder.join("router"));
-        let spool_root = spool_root(folder.as_deref(), self.destination.as_ref())?;
-        let spool = open_spool(&spool_root, self.destination, &settings)?;
-        let state =
-            open_state(&settings, loader.config_dir.as_deref(), folder.as_deref(), &spool_root).await?;
+        let (events, state) = if self.is_in_memory {
+            let state = if cfg!(feature = "sqlite") {
+                Some(State::in_memory(settings.retention.clone()).await?)
+            } else {
+                None
+            };
+            (EventLog::Memory(Default::default()), state)
+        } else {
+            let folder = self.data_dir.map(|folder| folder.join("router"));
+            let spool_root = spool_root(folder.as_deref(), self.destination.as_ref())?;
+            let spool = open_spool(&spool_root, self.destination, &settings)?;
+            let state =
+                open_state(&settings, loader.config_dir.as_deref(), folder.as_deref(), &spool_root).await?;
+            (EventLog::Spool(spool), state)
+        };
         let (tasks, stop) = (TaskTracker::new(), CancellationToken::new());
         let public_url = settings.public_url.as_ref().or(self.default_public_url.as_ref());
         let core = Arc::new(Core {
@@ -175,7 +216,7 @@ impl Builder {
             config_error: Default::default(),
             disabled: Default::default(),
             changes: Default::default(),
-            spool,
+            events,
             exporter,
             state,
             throttle: Throttle::default(),
@@ -187,7 +228,7 @@ impl Builder {
             key_check: Default::default(),
             accepted: Default::default(),
             unsynced: Default::default(),
-            outcomes: Default::default(),
+            metrics: Default::default(),
             tasks,
             closing: stop.child_token(),
             stop,
@@ -208,6 +249,11 @@ impl Builder {
         core.tasks.spawn(core.stop.clone().run_until_cancelled_owned(following));
         Ok(Router::new(core))
     }
+}
+
+fn spec_of<Args: JsonSchema>(name: &str, description: &str, risk: Risk) -> ToolSpec {
+    let schema = Some(schemars::schema_for!(Args).to_value());
+    ToolSpec { description: description.into(), risk: Some(risk), schema, ..ToolSpec::named(name) }
 }
 
 async fn open_state(
@@ -234,7 +280,8 @@ fn spool_root(folder: Option<&Path>, destination: Option<&Destination>) -> Resul
         (Some(folder), _) => Ok(folder.join("spool")),
         (None, Some(Destination::File(file))) => Ok(file.with_added_extension("spool")),
         (None, _) => Err(BuildError::Storage(
-            "every call is recorded, so give the router a data_dir or an event_file".into(),
+            "every call is recorded, so give the router a data_dir or an event_file, or in a test in_memory"
+                .into(),
         )),
     }
 }

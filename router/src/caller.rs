@@ -21,6 +21,32 @@ pub struct Caller {
     pub read_only: bool,
 }
 
+/// Why a caller or an approver may not do what it asks.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum NotPermitted {
+    /// It claims to be another agent than this one.
+    #[error("actor.id must be {0}, the agent that this key calls as.")]
+    Agent(String),
+    /// It has only these roles.
+    #[error("This caller's roles are only: {}.", .0.join(", "))]
+    Role(Vec<String>),
+    /// It is pinned to other users.
+    #[error("This caller may act only for certain users, and the call names none of them.")]
+    User,
+    /// It is pinned to these scenes.
+    #[error("This caller may act only in these scenes: {}.", .0.join(", "))]
+    Scene(Vec<String>),
+    /// The approver is the calling agent.
+    #[error("An agent cannot approve its own call.")]
+    OwnCall,
+    /// The call's user has no say.
+    #[error("This call needs the answer of someone with an `approve` key.")]
+    NeedsApproveKey,
+    /// Only these may approve.
+    #[error("Only these may decide this call: {}.", .0.join(", "))]
+    Approver(Vec<String>),
+}
+
 impl Caller {
     /// An agent with one role, which may act for any user in any scene.
     pub fn new(agent: impl Into<String>, role: impl Into<String>) -> Self {
@@ -28,21 +54,19 @@ impl Caller {
     }
 
     /// The role to act in, as the caller's own list spells it.
-    pub(crate) fn role(&self, wanted: Option<&str>) -> Result<&str, String> {
+    pub(crate) fn role(&self, wanted: Option<&str>) -> Result<&str, NotPermitted> {
         let role =
             self.roles.iter().find(|role| wanted.is_none_or(|wanted| reach_policy::same_name(role, wanted)));
         match (role, wanted) {
             (Some(role), _) => Ok(role),
             (None, None) => Ok(""),
-            (None, Some(_)) => Err(format!("This caller's roles are only: {}.", self.roles.join(", "))),
+            (None, Some(_)) => Err(NotPermitted::Role(self.roles.clone())),
         }
     }
 
-    /// The user to act for: the wanted one, or its only one. The error says why it may not.
-    pub fn user<'a>(&'a self, wanted: Option<&'a str>) -> Result<Option<&'a str>, String> {
-        pinned(&self.users, wanted, |held, wanted| held == wanted).ok_or_else(|| {
-            "This caller may act only for certain users, and the call names none of them.".into()
-        })
+    /// The user to act for: the wanted one, or its only one.
+    pub fn user<'a>(&'a self, wanted: Option<&'a str>) -> Result<Option<&'a str>, NotPermitted> {
+        pinned(&self.users, wanted, |held, wanted| held == wanted).ok_or(NotPermitted::User)
     }
 
     /// Whether it may see a call that was made for this user, or with the empty name for none.
@@ -50,9 +74,9 @@ impl Caller {
         self.users.is_empty() || self.users.iter().any(|pin| pin == user)
     }
 
-    pub(crate) fn scene<'a>(&'a self, wanted: Option<&'a str>) -> Result<Option<&'a str>, String> {
+    pub(crate) fn scene<'a>(&'a self, wanted: Option<&'a str>) -> Result<Option<&'a str>, NotPermitted> {
         pinned(&self.scenes, wanted, reach_policy::same_name)
-            .ok_or_else(|| format!("This caller may act only in these scenes: {}.", self.scenes.join(", ")))
+            .ok_or_else(|| NotPermitted::Scene(self.scenes.clone()))
     }
 }
 
@@ -142,11 +166,11 @@ impl Approver {
         approvers: &[String],
         agent_id: &str,
         user_id: Option<&str>,
-    ) -> Result<(), String> {
+    ) -> Result<(), NotPermitted> {
         let is_user = |approver: &&String| reach_policy::same_name(approver, "user");
         let is_named = match self {
             Self::Person { name, agent, .. } if name == agent_id || agent.as_deref() == Some(agent_id) => {
-                return Err("An agent cannot approve its own call.".into());
+                return Err(NotPermitted::OwnCall);
             }
             Self::Person { roles, .. } => {
                 let mut wanted = approvers.iter().filter(|approver| !is_user(approver));
@@ -159,8 +183,8 @@ impl Approver {
         };
         match approvers {
             _ if is_named => Ok(()),
-            [] => Err("This call needs the answer of someone with an `approve` key.".into()),
-            _ => Err(format!("Only these may decide this call: {}.", approvers.join(", "))),
+            [] => Err(NotPermitted::NeedsApproveKey),
+            _ => Err(NotPermitted::Approver(approvers.to_vec())),
         }
     }
 }

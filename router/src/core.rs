@@ -1,44 +1,43 @@
 //! What all the calls of one router share.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use arc_swap::{ArcSwap, ArcSwapOption};
 use hmac::{Hmac, KeyInit, Mac};
-use reach_journal::Journal;
 use reach_schemas::ids::new_id;
-use reach_schemas::{Code, Event, EventKind, Json, Outcome, Status, Timestamp};
+use reach_schemas::{Event, EventKind, Json, Timestamp};
 use serde::Serialize;
 use sha2::Sha256;
 use tokio::sync::{OnceCell, watch};
-use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::Settings;
 use crate::alerts::Alerts;
-use crate::events::Spool;
+use crate::error::{ControlError, NotReady};
+use crate::events::{Appended, EventLog};
 use crate::guards::{Throttle, Traces};
+use crate::metrics::Metrics;
 use crate::otel::Exporter;
-use crate::pipeline::{Ending, Stored, unknown_outcome};
 use crate::registry::Registry;
-use crate::state::{self, CallRow, Mark, Move, Phase, State, StateError};
+use crate::settings::Settings;
+use crate::state::{CallRow, Mark, State, StateError};
 
 /// The scope of the marks that name disabled tools.
 pub(crate) const DISABLED: &str = "disabled";
 const SIGNING: &str = "signing";
-const FIRST_LOOK: Duration = Duration::from_millis(4);
-const SLOWEST_LOOK: Duration = Duration::from_millis(250);
 
 /// An event that is spooled, and still in its call's row.
 #[derive(Clone)]
 pub(crate) struct Unsynced {
     action_id: String,
     stored_at: i64,
-    journal: Arc<Journal>,
+    appended: Appended,
 }
+
+/// The definitions of one connector's tools, by their names there.
+pub(crate) type Definitions = BTreeMap<String, serde_json::Value>;
 
 /// Says whether the API key with this id still works.
 pub(crate) type KeyCheck = Box<dyn Fn(&str) -> bool + Send + Sync>;
@@ -50,7 +49,7 @@ pub(crate) struct Core {
     pub(crate) config_error: ArcSwapOption<String>,
     pub(crate) disabled: ArcSwap<BTreeMap<String, String>>,
     pub(crate) changes: watch::Sender<u64>,
-    pub(crate) spool: Spool,
+    pub(crate) events: EventLog,
     pub(crate) exporter: Option<Exporter>,
     pub(crate) state: Option<State>,
     pub(crate) throttle: Throttle,
@@ -60,10 +59,10 @@ pub(crate) struct Core {
     pub(crate) callback_url: Option<String>,
     pub(crate) signing_key: OnceCell<String>,
     pub(crate) key_check: OnceLock<KeyCheck>,
-    pub(crate) accepted: crate::control::definitions::Accepted,
+    /// The accepted definitions, by connector: a copy of the state store's, or with no store all that there is.
+    pub(crate) accepted: tokio::sync::Mutex<BTreeMap<String, Definitions>>,
     pub(crate) unsynced: parking_lot::Mutex<Vec<Unsynced>>,
-    /// Outcomes so far, in the order of `Code::ALL`.
-    pub(crate) outcomes: [AtomicU64; Code::ALL.len()],
+    pub(crate) metrics: Metrics,
     pub(crate) tasks: TaskTracker,
     pub(crate) stop: CancellationToken,
     /// Ends the streams on which clients wait for news. It comes before `stop`, or with it.
@@ -76,16 +75,12 @@ impl Core {
     }
 
     /// Fails when a new call could not be seen through and recorded.
-    pub(crate) fn check_open(&self) -> Result<(), Ending> {
-        if self.tasks.is_closed() {
-            return Err(Ending::unavailable("the router is shutting down"));
-        }
-        self.check_room()
+    pub(crate) fn check_open(&self) -> Result<(), NotReady> {
+        if self.tasks.is_closed() { Err(NotReady::ShuttingDown) } else { self.check_room() }
     }
 
-    pub(crate) fn check_room(&self) -> Result<(), Ending> {
-        let unrecordable = |error| Ending::unavailable(format!("the call could not be recorded: {error}"));
-        self.spool.check_room().map_err(unrecordable)
+    pub(crate) fn check_room(&self) -> Result<(), NotReady> {
+        self.events.check_room().map_err(|error| NotReady::Unrecordable(error.to_string()))
     }
 
     pub(crate) fn is_disabled(&self, tool: &str) -> bool {
@@ -97,32 +92,26 @@ impl Core {
         self.changes.send_modify(|count| *count += 1);
     }
 
-    pub(crate) fn count(&self, code: Code) {
-        if let Some(count) = self.outcomes.get(code as usize) {
-            count.fetch_add(1, Ordering::Relaxed);
-        }
-    }
-
     /// Spools an event that is already redacted.
-    pub(crate) fn emit(&self, event: &Event) -> Arc<Journal> {
+    pub(crate) fn emit(&self, event: &Event) -> Appended {
         if let Some(exporter) = &self.exporter {
             exporter.send(event);
         }
-        self.spool.append(event)
+        self.events.append(event)
     }
 
     /// Spools an event that its call's row also holds, since `stored_at`.
     pub(crate) fn emit_kept(&self, event: &Event, action_id: String, stored_at: i64) {
-        let journal = self.emit(event);
-        self.unsynced.lock().push(Unsynced { action_id, stored_at, journal });
+        let appended = self.emit(event);
+        self.unsynced.lock().push(Unsynced { action_id, stored_at, appended });
     }
 
     /// Syncs the events that rows hold, and drops them from those rows.
     pub(crate) async fn confirm_events(&self) -> Result<(), StateError> {
         let waiting = self.unsynced.lock().clone();
-        for same_journal in waiting.chunk_by(|left, right| Arc::ptr_eq(&left.journal, &right.journal)) {
-            let Some(first) = same_journal.first() else { continue };
-            first.journal.sync().await.map_err(|error| StateError::Failed(error.to_string()))?;
+        for event in &waiting {
+            // Only the first has to wait for the disk.
+            event.appended.sync().await.map_err(|error| StateError::Failed(error.to_string()))?;
         }
         let mut events: Vec<_> =
             waiting.iter().map(|event| (event.action_id.as_str(), event.stored_at)).collect();
@@ -135,7 +124,7 @@ impl Core {
 
     /// Spools the events that rows have held for longer than `age`, whose routers must have died.
     pub(crate) async fn resend_lost_events(&self, age: Duration) -> Result<(), StateError> {
-        while self.spool.check_room().is_ok() {
+        while self.events.check_room().is_ok() {
             let lost = self.state()?.take_lost_events(age).await?;
             if lost.is_empty() {
                 break;
@@ -209,56 +198,7 @@ impl Core {
         Ok(hex::encode(self.callback_signature(action_id).await?.finalize().into_bytes()))
     }
 
-    /// Reads a row again while `waits` holds, for at most `patience`. Another replica may be the one to change it.
-    pub(crate) async fn watch(
-        &self,
-        mut row: CallRow,
-        patience: Duration,
-        waits: impl Fn(&CallRow) -> bool,
-    ) -> Result<Option<CallRow>, StateError> {
-        let (began, mut pause) = (Instant::now(), FIRST_LOOK);
-        while waits(&row) && began.elapsed() < patience && !self.stop.is_cancelled() {
-            tokio::time::sleep(pause).await;
-            pause = SLOWEST_LOOK.min(pause * 2);
-            let Some(fresh) = self.state()?.call_by_id(&row.action_id).await? else { return Ok(None) };
-            row = fresh;
-        }
-        Ok(Some(row))
-    }
-
-    pub(crate) async fn outcome(&self, action_id: &str) -> Result<Option<Outcome>, StateError> {
-        self.state()?.call_by_id(action_id).await?.map(|row| outcome_of(self.state()?, &row)).transpose()
-    }
-
-    /// A row's outcome, for its caller. A read is not kept once it has been collected.
-    pub(crate) async fn collect(&self, row: &CallRow) -> Result<Outcome, StateError> {
-        if row.phase == Phase::Done && Stored::of(row)?.is_some_and(|stored| stored.keyless && stored.is_read)
-        {
-            self.free(row).await?;
-        }
-        outcome_of(self.state()?, row)
-    }
-
-    pub(crate) async fn free(&self, row: &CallRow) -> Result<bool, StateError> {
-        self.state()?.advance(Move::new(&row.action_id, &[Phase::Done], Phase::Freed, row.due_at)).await
+    pub(crate) async fn row(&self, action_id: &str) -> Result<CallRow, ControlError> {
+        self.state()?.call_by_id(action_id).await?.ok_or_else(|| ControlError::no_call(action_id))
     }
 }
-
-fn outcome_of(state: &State, row: &CallRow) -> Result<Outcome, StateError> {
-    let (status, code, message) = match (Stored::of(row)?, row.phase) {
-        (None, _) => {
-            let message = "A call was made with that idempotency_key, and its record has been erased.";
-            (Status::Error, Code::IdempotencyConflict, message.into())
-        }
-        (_, Phase::Running) if row.due_at > state::now_ms() => {
-            (Status::Pending, Code::Ok, "The call is still running. Ask again with the same key.".into())
-        }
-        (_, Phase::Running) => (Status::Error, Code::OutcomeUnknown, unknown_outcome(ROUTER_DIED)),
-        _ => return state.outcome_of(row),
-    };
-    let trace_id = Stored::of(row)?.and_then(|mut stored| stored.take_event()).map(|event| event.trace_id);
-    let (action_id, trace_id) = (row.action_id.clone(), trace_id.unwrap_or_default());
-    Ok(Outcome { status, code, message, action_id, trace_id, ..Outcome::default() })
-}
-
-pub(crate) const ROUTER_DIED: &str = "the router stopped while the tool was running";

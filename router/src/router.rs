@@ -1,17 +1,18 @@
 //! The handle that a program holds.
 
-use std::fmt::Write;
-use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use reach_schemas::{Action, Code, Event, Outcome};
+use reach_schemas::{Action, Decision, Event, Outcome, OutcomeError};
 use tokio_util::sync::DropGuard;
 
+use crate::caller::{CallOptions, Caller};
 use crate::core::Core;
+use crate::error::{ControlError, NotReady};
+use crate::events::{SinkError, Spool};
+use crate::metrics::Gauge;
 use crate::otel::Exporter;
-use crate::{Builder, CallOptions, Caller, ControlError, SinkError, pipeline, state};
+use crate::{pipeline, state};
 
 /// How long a shutdown waits for calls that are running, and then for the collector.
 const DRAIN: Duration = Duration::from_secs(30);
@@ -26,23 +27,30 @@ pub struct Router {
 }
 
 impl Router {
-    /// A router with no tools and no policies yet.
-    pub fn builder() -> Builder {
-        Builder::default()
-    }
-
     pub(crate) fn new(core: Arc<Core>) -> Self {
         Self { _stop: Arc::new(core.stop.clone().drop_guard()), core }
     }
 
     /// Makes one call. Dropping the future cancels a read, never a write that has begun; both are recorded.
     pub async fn call(&self, caller: &Caller, action: Action) -> Outcome {
-        pipeline::start(&self.core, caller, action, CallOptions::default()).await
+        pipeline::start(&self.core, caller, action, CallOptions::default(), None).await
     }
 
     /// As [`call`](Self::call), with what a transport knows besides.
     pub async fn call_with(&self, caller: &Caller, action: Action, options: CallOptions) -> Outcome {
-        pipeline::start(&self.core, caller, action, options).await
+        pipeline::start(&self.core, caller, action, options, None).await
+    }
+
+    /// Decides a call without making or recording it. Its tool's facts are fetched; limits and loops are not checked.
+    ///
+    /// A denial is a decision. The error is for a call that names no known tool, or whose arguments do not fit.
+    pub async fn check(&self, caller: &Caller, action: Action) -> Result<Decision, OutcomeError> {
+        pipeline::check(&self.core, caller, action).await.map_err(OutcomeError::Failed)
+    }
+
+    /// The latest 100,000 events of a router that was built [in memory](crate::Builder::in_memory); of any other, none.
+    pub fn recorded_events(&self) -> Vec<Event> {
+        self.core.events.in_memory()
     }
 
     /// Records something that is not a call, such as a model's turn. It is redacted and numbered like the rest.
@@ -52,7 +60,10 @@ impl Router {
 
     /// Returns when every event so far is on disk and has reached its destination, if there is one.
     pub async fn flush(&self) -> Result<(), SinkError> {
-        self.core.spool.flush().await
+        match self.core.events.spool() {
+            Some(spool) => spool.flush().await,
+            None => Ok(()),
+        }
     }
 
     /// Removes what these users and traces did from the state store and the spool, on disk, and returns the number
@@ -70,53 +81,34 @@ impl Router {
         Ok(erased)
     }
 
-    /// Copies the SQLite state to a new file, to be restored as `router/state.db` in a data folder. In the copy,
-    /// requests for approval are void and running calls are unknown. The key that encrypts results is left out.
-    /// False if the state is not in SQLite.
-    pub async fn copy_state(&self, file: &Path) -> Result<bool, ControlError> {
-        let Some(state) = self.core.state.as_ref().filter(|_| self.core.settings.state_url.is_none()) else {
-            return Ok(false);
-        };
-        // Rows that the first release wrote would be in clear in the copy.
-        while pipeline::seal_old_rows(state).await? {}
-        state.copy_to(file).await?;
-        Ok(true)
-    }
-
     /// Says why calls are being refused, if all of them are.
-    pub fn check_ready(&self) -> Result<(), String> {
-        self.core.check_open().map_err(|ending| ending.message().into())
+    pub fn check_ready(&self) -> Result<(), NotReady> {
+        self.core.check_open()
     }
 
     /// Outcomes by code and the size of the spool, as OpenMetrics lines with no `# EOF`.
     pub fn metrics(&self) -> String {
-        let mut text = String::from("# HELP reach_calls Calls, by outcome.\n# TYPE reach_calls counter\n");
-        for (code, count) in Code::ALL.iter().zip(&self.core.outcomes) {
-            writeln!(text, "reach_calls_total{{code=\"{code}\"}} {}", count.load(Ordering::Relaxed)).ok();
-        }
-        let config_refused = u64::from(self.config_error().is_some());
-        for (name, help, value) in [
+        let core = &self.core;
+        let gauge = |name, help, value| Gauge { name, help, value };
+        core.metrics.encode([
             #[cfg(feature = "mcp")]
-            (
-                "reach_mcp_servers_down",
-                "MCP servers that do not answer.",
-                self.core.registry.load().upstreams.down() as u64,
+            gauge(
+                "mcp_servers_down",
+                "MCP servers that do not answer",
+                core.registry.load().upstreams.down() as u64,
             ),
-            (
-                "reach_spans_dropped",
-                "Spans that were not exported.",
-                self.core.exporter.as_ref().map_or(0, Exporter::dropped),
+            gauge(
+                "spans_dropped",
+                "Spans that were not exported",
+                core.exporter.as_ref().map_or(0, Exporter::dropped),
             ),
-            ("reach_spool_bytes", "Events on the router's disk.", self.core.spool.bytes()),
-            (
-                "reach_config_refused",
-                "Whether the last edit of the configuration was refused.",
-                config_refused,
+            gauge("spool_bytes", "Events on the router's disk", core.events.spool().map_or(0, Spool::bytes)),
+            gauge(
+                "config_refused",
+                "Whether the last edit of the configuration was refused",
+                core.config_error.load().is_some().into(),
             ),
-        ] {
-            writeln!(text, "# HELP {name} {help}\n# TYPE {name} gauge\n{name} {value}").ok();
-        }
-        text
+        ])
     }
 
     /// Refuses new calls, lets running ones finish, and delivers their events. What cannot be delivered stays in
@@ -140,7 +132,9 @@ impl Router {
         }
         #[cfg(feature = "mcp")]
         core.registry.load_full().upstreams.close().await;
-        core.spool.close().await;
+        if let Some(spool) = core.events.spool() {
+            spool.close().await;
+        }
         if let Some(state) = &core.state {
             state.close().await;
         }

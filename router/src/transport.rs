@@ -21,8 +21,7 @@ impl Router {
         code: Code,
         message: &str,
     ) -> Outcome {
-        Box::pin(pipeline::turn_away(&self.core, caller, action, options, Ending::refused(code, message)))
-            .await
+        pipeline::start(&self.core, caller, action, options, Some(Ending::refused(code, message))).await
     }
 
     /// The settings that it was started with.

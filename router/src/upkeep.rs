@@ -1,16 +1,15 @@
-//! The router's background work: reloading the configuration, and seeing to calls whose time has come.
+//! The router's background work: reloading the configuration, and handling calls whose time has come.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use reach_schemas::Encoded;
-use reach_schemas::approval::{Approval, ApprovalState};
+use reach_schemas::approval::ApprovalState;
 use serde_json::json;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
 
-use crate::core::{Core, ROUTER_DIED};
-use crate::pipeline::{self, Call, Failure, LEASE};
+use crate::core::Core;
+use crate::pipeline::{self, Failure, LEASE, ROUTER_DIED, Resumed};
 use crate::registry::{Loader, Registry, Stamps};
 use crate::state::{CallRow, Phase, StateError};
 
@@ -110,10 +109,10 @@ async fn sweep(core: &Arc<Core>, room: &Arc<Semaphore>, next_prune: &mut Instant
     core.resend_lost_events(LEASE).await?;
     for row in core.state()?.calls_due().await? {
         let Ok(place) = room.clone().try_acquire_owned() else { break };
-        let seeing = see_to(core.clone(), row);
+        let handling = handle_due_call(core.clone(), row);
         core.tasks.spawn(async move {
-            if let Err(error) = seeing.await {
-                tracing::warn!("a waiting call was not seen to, and will be later: {error}");
+            if let Err(error) = handling.await {
+                tracing::warn!("a waiting call was not handled, and will be later: {error}");
             }
             drop(place);
         });
@@ -127,15 +126,14 @@ async fn sweep(core: &Arc<Core>, room: &Arc<Semaphore>, next_prune: &mut Instant
     Ok(())
 }
 
-async fn see_to(core: Arc<Core>, row: CallRow) -> Result<(), StateError> {
-    let Some(mut call) = Call::revive(&core, &row)? else { return Ok(()) };
+async fn handle_due_call(core: Arc<Core>, row: CallRow) -> Result<(), StateError> {
+    let Some(call) = Resumed::of(&core, &row)? else { return Ok(()) };
     match row.phase {
         Phase::Awaiting => {
-            call.event.approval =
-                Some(Encoded::new(&Approval { state: ApprovalState::Expired, ..Approval::default() }));
-            call.event.allowed = Some(false);
             let message = "Nobody approved this call before its request expired. It did not run.";
-            call.conclude(Failure::not_approved(message.into()), &[Phase::Awaiting]).await.map(drop)
+            call.end_request(Some(ApprovalState::Expired), Failure::not_approved(message.into()))
+                .await
+                .map(drop)
         }
         // The postponement fails if the lease was renewed after it was read.
         Phase::Running if core.state()?.postpone(&row.action_id, row.due_at, row.due_at - 1).await? => {

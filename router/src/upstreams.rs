@@ -10,8 +10,7 @@ use serde_json::json;
 use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::RecvError;
 
-use crate::control::definitions::Definitions;
-use crate::core::Core;
+use crate::core::{Core, Definitions};
 
 pub(crate) async fn record_notices(core: Arc<Core>, mut notices: Receiver<Notice>) {
     let mut known = HashMap::new();

@@ -1,12 +1,25 @@
 //! What an agent asks for, and what it gets back.
 
 use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use crate::Json;
 use crate::event::Tokens;
 use crate::json::exact;
+use crate::{Effect, Json};
+
+/// All that a model may write: a tool and its arguments. Parse a model's JSON as this, and never as an [`Action`],
+/// which also says who the call is for.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ToolRequest {
+    /// The tool, by its own name or the one that models are shown.
+    pub name: String,
+    /// Its arguments.
+    #[serde(default)]
+    pub arguments: Value,
+}
 
 /// One call that an agent wants to make.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -192,7 +205,8 @@ named_enum! {
 }
 
 /// What a call came to.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[must_use = "the call may have been refused, or may still be pending"]
 pub struct Outcome {
     /// Whether it worked.
     pub status: Status,
@@ -212,9 +226,62 @@ pub struct Outcome {
     pub action_id: String,
     /// The run that it belongs to.
     pub trace_id: String,
+    /// What policy said, if the call got that far.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub decision: Option<DecisionSummary>,
+}
+
+/// A decision without its explanation, which may quote facts that the caller has no right to.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct DecisionSummary {
+    /// What was decided.
+    pub effect: Effect,
+    /// The winning policy; null when none matched.
+    pub policy: Option<String>,
+}
+
+/// Why an outcome has no result to give.
+#[derive(Debug, thiserror::Error)]
+pub enum OutcomeError {
+    /// The call was refused, or failed.
+    #[error("{}: {}", .0.code, .0.message)]
+    Failed(Box<Outcome>),
+    /// The call waits for an approver, or for its result.
+    #[error("pending: {}", .0.message)]
+    Pending(Box<Outcome>),
+    /// The call succeeded, so do not repeat it, but its result is not of the type that was asked for.
+    #[error("the call succeeded, but its result has another shape: {0}")]
+    Data(#[from] serde_json::Error),
+}
+
+/// Nothing ran: only a success that is spelt out is one.
+impl Default for Outcome {
+    fn default() -> Self {
+        Self {
+            status: Status::Error,
+            code: Code::Unavailable,
+            message: String::new(),
+            data: None,
+            retryable: false,
+            warnings: Vec::new(),
+            elapsed_ms: 0.0,
+            action_id: String::new(),
+            trace_id: String::new(),
+            decision: None,
+        }
+    }
 }
 
 impl Outcome {
+    /// The tool's result, if the call succeeded.
+    pub fn into_result<T: DeserializeOwned>(self) -> Result<T, OutcomeError> {
+        match self.status {
+            Status::Success => Ok(self.data.unwrap_or_default().decode()?),
+            Status::Pending => Err(OutcomeError::Pending(self.into())),
+            Status::Error => Err(OutcomeError::Failed(self.into())),
+        }
+    }
+
     /// The HTTP status that the gateway sends with this outcome.
     pub fn http_status(&self) -> u16 {
         match self.code {

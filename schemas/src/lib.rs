@@ -35,7 +35,7 @@ pub mod text;
 pub mod time;
 pub mod traces;
 
-pub use action::{Action, Actor, Code, Outcome, Status};
+pub use action::{Action, Actor, Code, DecisionSummary, Outcome, OutcomeError, Status, ToolRequest};
 pub use chain::{Cause, Chain, Loop, LoopKind, Step, StepKind};
 pub use decision::{Decision, Effect, Risk};
 pub use error::root_cause;

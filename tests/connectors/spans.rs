@@ -44,7 +44,8 @@ async fn exported(otel_keys: &str) -> (Vec<Event>, Upstream) {
         router.call_with(&Caller::new("bot", "support"), action.clone(), options).await.trace_id,
         TRACE
     );
-    router.call(&Caller::new("bot", "guest"), Action { trace_id: Some("订单 7".into()), ..action }).await;
+    let _ =
+        router.call(&Caller::new("bot", "guest"), Action { trace_id: Some("订单 7".into()), ..action }).await;
     // A first try that fails is followed by another, which a shutdown might not wait for on a busy machine.
     let read = || {
         let posts = receiver.seen().into_iter().skip(1);

@@ -61,7 +61,7 @@ impl Visit<'_> {
         if !can_ask || outcome.code != Code::ApprovalRequired {
             return None;
         }
-        let request = self.router.approval(&outcome.action_id).await.ok()?;
+        let request = self.router.operator().approval(&outcome.action_id).await.ok()?;
         request.approvers.iter().any(|approver| same_name(approver, "user")).then_some(request)
     }
 
@@ -85,7 +85,7 @@ impl Visit<'_> {
             any: Vec::new(),
         };
         let approver = Approver::User(user.unwrap_or("user").to_owned());
-        match self.router.decide(&outcome.action_id, &approver, decision).await {
+        match self.router.operator().decide(&outcome.action_id, &approver, decision).await {
             // On a conflict someone else answered first, and that answer stands.
             Ok(_) | Err(ControlError::Conflict(_)) => {
                 self.hand_over(self.own_outcome(&outcome.action_id).await?).await

@@ -193,11 +193,11 @@ impl Agent {
     }
 
     async fn seek_approval(&self, mut pending: Outcome, attendant: &mut dyn Attendant) -> Outcome {
-        let Ok(request) = self.router.approval(&pending.action_id).await else { return pending };
+        let Ok(request) = self.router.operator().approval(&pending.action_id).await else { return pending };
         let Some(Answered { approver, decision }) = attendant.consider(&request).await else {
             return pending;
         };
-        match self.router.decide(&pending.action_id, &approver, decision).await {
+        match self.router.operator().decide(&pending.action_id, &approver, decision).await {
             Ok(outcome) => outcome,
             // Someone else may have answered meanwhile.
             Err(error) => {

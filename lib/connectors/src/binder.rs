@@ -9,54 +9,38 @@ use reach_policy::Tool;
 use reach_policy::connector::{CommandConfig, ConnectorConfig};
 
 use super::command::Command;
+use super::environment::Environment;
 use super::http_client::HttpClient;
 use super::rest::Rest;
-use super::{Connector, CredentialConfig, Credentials};
-
-/// A mistake in how a tool, a connector or a credential is configured.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{kind} {name}: {problem}")]
-pub struct BindError {
-    kind: &'static str,
-    name: String,
-    problem: String,
-}
-
-impl BindError {
-    /// A problem with the `kind` of entry, such as `tool`, that has this name.
-    pub fn new(kind: &'static str, name: &str, problem: String) -> Self {
-        Self { kind, name: name.to_owned(), problem }
-    }
-}
+use super::{BindError, Connector, CredentialConfig, Credentials};
 
 /// What outlives a reload: connections, tokens and upstream servers.
 pub struct Connectors {
     lasting: Arc<Lasting>,
-    credentials: Mutex<Credentials>,
+    /// That of the latest configuration.
+    environment: Mutex<Environment>,
 }
 
 #[derive(Default)]
-pub(crate) struct Lasting {
-    pub(crate) config_dir: PathBuf,
-    pub(crate) http: Arc<HttpClient>,
+struct Lasting {
     #[cfg(any(feature = "sqlite", feature = "postgres"))]
-    pub(super) pools: super::sql::Pools,
+    pools: super::sql::Pools,
     #[cfg(feature = "nats")]
-    pub(super) queues: super::shared::Shared<reach_policy::connector::ServerConfig, super::nats::Server>,
+    queues: super::nats::Servers,
     #[cfg(feature = "mcp")]
-    pub(crate) mcp: crate::mcp::upstream::Servers,
+    mcp: crate::mcp::upstream::Servers,
 }
 
 impl Connectors {
     /// Relative paths in the configuration start from `config_dir`.
     pub fn new(config_dir: impl Into<PathBuf>) -> Self {
-        let lasting = Lasting { config_dir: config_dir.into(), ..Lasting::default() };
-        Self { lasting: Arc::new(lasting), credentials: Mutex::default() }
+        let environment = Environment { config_dir: config_dir.into(), ..Environment::default() };
+        Self { lasting: Arc::default(), environment: environment.into() }
     }
 
     /// The credentials of the latest configuration.
     pub fn credentials(&self) -> Credentials {
-        self.credentials.lock().clone()
+        self.environment.lock().credentials.clone()
     }
 
     /// Hears of MCP servers that fail, or list their tools.
@@ -89,38 +73,53 @@ impl Connectors {
                 "this build leaves out the cargo feature `mcp`".to_owned(),
             ));
         }
-        let mut known = self.credentials.lock();
-        *known = known.updated(credentials, &self.lasting.config_dir, &self.lasting.http)?;
-        Ok(Binder { lasting: self.lasting.clone(), credentials: known.clone(), configs: connectors.clone() })
+        let mut environment = self.environment.lock();
+        environment.credentials =
+            environment.credentials.updated(credentials, &environment.config_dir, &environment.http)?;
+        Ok(Binder {
+            lasting: self.lasting.clone(),
+            environment: environment.clone(),
+            configs: connectors.clone(),
+        })
     }
 }
 
 /// Gives each tool of one configuration its connector.
 pub struct Binder {
-    pub(crate) lasting: Arc<Lasting>,
-    pub(crate) credentials: Credentials,
-    pub(crate) configs: BTreeMap<String, ConnectorConfig>,
+    #[cfg_attr(
+        not(any(feature = "sqlite", feature = "postgres", feature = "nats", feature = "mcp")),
+        expect(dead_code)
+    )]
+    lasting: Arc<Lasting>,
+    environment: Environment,
+    configs: BTreeMap<String, ConnectorConfig>,
 }
 
 impl Binder {
     /// The credentials, for whatever else needs one by its alias.
     pub fn credentials(&self) -> &Credentials {
-        &self.credentials
+        &self.environment.credentials
     }
 
     /// The folder that relative paths start from.
     pub fn config_dir(&self) -> &Path {
-        &self.lasting.config_dir
+        &self.environment.config_dir
     }
 
     /// The pool of HTTP connections that the connectors share.
     pub fn http(&self) -> &Arc<HttpClient> {
-        &self.lasting.http
+        &self.environment.http
     }
 
     /// The secrets that the redactor should know. This reads their files.
     pub fn secrets(&self) -> Vec<String> {
-        self.credentials.readable()
+        self.environment.credentials.readable()
+    }
+
+    /// The MCP servers of this configuration. Those that are not running yet are started.
+    #[cfg(feature = "mcp")]
+    pub fn start_upstreams(&self) -> Result<crate::mcp::Upstreams, BindError> {
+        crate::mcp::Upstreams::start(&self.configs, &self.environment, &self.lasting.mcp)
     }
 
     /// Checks a tool's keys and makes its connector.
@@ -135,8 +134,10 @@ impl Binder {
         if ways.into_iter().filter(|given| *given).count() > 1 {
             return Err("give only one of `endpoint`, `command`, `sql` and `subject`".to_owned());
         }
-        let rest = |service| Rest::new(tool, service, &self.credentials, self.lasting.http.clone());
-        let command = |place| Command::new(tool, place, &self.credentials, &self.lasting.config_dir);
+        let rest =
+            |service| Rest::new(tool, service, &self.environment.credentials, self.environment.http.clone());
+        let command =
+            |place| Command::new(tool, place, &self.environment.credentials, &self.environment.config_dir);
         let Some(name) = &spec.connector else {
             return match &spec.endpoint {
                 Some(_) => Ok(Arc::new(rest(None)?)),
@@ -151,9 +152,13 @@ impl Binder {
                 Err(format!("its connection is shared, so `credentials` belongs on the connector {name}"))
             }
             #[cfg(any(feature = "sqlite", feature = "postgres"))]
-            ConnectorConfig::Sql(server) => super::sql::bind(tool, server, self),
+            ConnectorConfig::Sql(server) => {
+                super::sql::bind(tool, server, &self.environment, &self.lasting.pools)
+            }
             #[cfg(feature = "nats")]
-            ConnectorConfig::Nats(server) => Ok(Arc::new(super::nats::Nats::new(tool, server, self)?)),
+            ConnectorConfig::Nats(server) => {
+                Ok(Arc::new(super::nats::Nats::new(tool, server, &self.environment, &self.lasting.queues)?))
+            }
             ConnectorConfig::Mcp(_) => {
                 Err(format!("{name} lists its own tools; describe them under its `tools:`"))
             }

@@ -77,7 +77,7 @@ pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
 
 /// An address from the configuration.
 pub fn parse_url(text: &str) -> Result<Url, String> {
-    super::credentials::refuse_inline_password(text)?;
+    refuse_inline_password(text)?;
     let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     url.ok_or_else(|| "its address is not a URL such as https://example.com/path".to_owned())
 }
@@ -103,4 +103,16 @@ pub fn parse_headers<'a>(
         Ok((parse_header_name(name)?, value))
     };
     headers.into_iter().map(parse).collect()
+}
+
+/// tools.yaml is shared and recorded, so it may hold no secret.
+pub(crate) fn refuse_inline_password(url: &str) -> Result<(), String> {
+    let has_password =
+        |url: url::Url| url.password().is_some() || url.query_pairs().any(|(name, _)| name == "password");
+    if url.parse().is_ok_and(has_password) {
+        return Err(
+            "its address holds a password; put that in reach.yaml and name it with `credentials`".to_owned()
+        );
+    }
+    Ok(())
 }

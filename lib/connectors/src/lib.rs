@@ -3,10 +3,12 @@
 //! A [`Connector`] makes one attempt and says truthfully what became of it. Timeouts, retries and records
 //! are the router's.
 
+mod bind_error;
 mod binder;
 mod call;
 mod command;
 mod credentials;
+mod environment;
 mod field_map;
 mod handler;
 pub mod http_client;
@@ -17,6 +19,7 @@ mod nats;
 mod output;
 mod process;
 mod rest;
+mod retry;
 #[cfg(any(feature = "sqlite", feature = "postgres", feature = "nats", feature = "mcp"))]
 mod shared;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
@@ -24,12 +27,14 @@ mod sql;
 mod template;
 mod trace_context;
 
-pub use binder::{BindError, Binder, Connectors};
+pub use bind_error::BindError;
+pub use binder::{Binder, Connectors};
 pub use call::{
     Callback, Connector, ConnectorError, Definition, Fault, Progress, ProgressSink, Reply, Request,
 };
 #[cfg(feature = "mcp")]
 pub(crate) use credentials::header_value;
 pub use credentials::{ClientAuth, Credential, CredentialConfig, Credentials, Grant, OAuthConfig, Secret};
-pub use handler::handler;
+pub use handler::{CallContext, ToolError, handler, handler_with_context};
+pub use retry::backoff;
 pub use trace_context::{TraceContext, wire_id};

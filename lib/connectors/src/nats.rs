@@ -16,8 +16,13 @@ use reach_schemas::json::exact;
 use serde_json::json;
 
 use super::field_map::FieldMap;
+use super::shared::Shared;
 use super::template::Template;
-use super::{Binder, Connector, ConnectorError, Credential, Reply, Request};
+use super::{Connector, ConnectorError, Credential, Reply, Request};
+use crate::environment::Environment;
+
+/// The open connections, by their configuration.
+pub(super) type Servers = Shared<ServerConfig, Server>;
 
 /// One connection, which the tools of a connector share.
 pub(super) struct Server {
@@ -34,7 +39,12 @@ pub(super) struct Nats {
 }
 
 impl Nats {
-    pub(super) fn new(tool: &Tool, config: &ServerConfig, binder: &Binder) -> Result<Self, String> {
+    pub(super) fn new(
+        tool: &Tool,
+        config: &ServerConfig,
+        environment: &Environment,
+        servers: &Servers,
+    ) -> Result<Self, String> {
         let address = |url: &str| {
             let address: ServerAddr =
                 url.trim().parse().map_err(|error| format!("its connector's `url`: {error}"))?;
@@ -47,14 +57,14 @@ impl Nats {
             }
             Ok(address)
         };
-        let server = binder.lasting.queues.get_or_make(config.clone(), || {
+        let server = servers.get_or_make(config.clone(), || {
             let addresses = config.url.split(',').map(address).collect::<Result<_, _>>()?;
             Ok(Arc::new(Server { addresses, connection: Default::default() }))
         })?;
         let subject = tool.spec().subject.as_deref().ok_or("it needs a `subject`")?;
         Ok(Self {
             server,
-            credential: binder.credentials.optional(config.credentials.as_ref())?,
+            credential: environment.credentials.optional(config.credentials.as_ref())?,
             tool: tool.name().to_owned(),
             subject: Template::parse(subject, &tool.argument_names())?,
             map: FieldMap::new(&tool.spec().map)?,

@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use backon::{ExponentialBuilder, Retryable};
+use backon::Retryable;
 use http::header::AUTHORIZATION;
 use http::{HeaderName, StatusCode};
+use reach_connectors::backoff;
 use reach_connectors::{ConnectorError, Credential, Credentials, http_client};
 use reach_policy::Tool;
 use reach_schemas::json::exact;
@@ -122,13 +123,13 @@ impl Chat {
         tools: &[Arc<Tool>],
         may_call: bool,
     ) -> Result<Turn, ChatError> {
-        let mut reply = self.send_patiently(&self.body(system, messages, tools, may_call)).await;
+        let mut reply = self.send_with_retries(&self.body(system, messages, tools, may_call)).await;
         let is_about_temperature = |error: &ChatError| {
             error.status == Some(StatusCode::BAD_REQUEST) && error.message.contains("temperature")
         };
         if reply.as_ref().is_err_and(is_about_temperature) {
             self.takes_temperature.store(false, Ordering::Relaxed);
-            reply = self.send_patiently(&self.body(system, messages, tools, may_call)).await;
+            reply = self.send_with_retries(&self.body(system, messages, tools, may_call)).await;
         }
         Turn::read(self.format(), &reply?).map_err(|error| format!("the model's reply: {error}").into())
     }
@@ -164,11 +165,11 @@ impl Chat {
         body
     }
 
-    async fn send_patiently(&self, body: &Value) -> Result<Value, ChatError> {
+    async fn send_with_retries(&self, body: &Value) -> Result<Value, ChatError> {
         let is_busy =
             |status: StatusCode| status == StatusCode::TOO_MANY_REQUESTS || status.is_server_error();
         (|| self.send(body))
-            .retry(ExponentialBuilder::new().with_max_times(2).with_jitter())
+            .retry(backoff(Duration::from_secs(1), 2))
             .when(|error| error.status.is_some_and(is_busy))
             .adjust(|error, pause| pause.map(|pause| error.retry_after.unwrap_or(pause).min(MAX_PAUSE)))
             .await

@@ -10,7 +10,9 @@ mod format;
 mod gemini;
 mod openai;
 mod turn;
+mod vendors;
 
 pub use chat::{Api, Chat, ChatError, ModelSettings};
 pub use format::{Format, tool_list};
-pub use turn::{ToolCall, Turn, UnreadableTurn};
+pub use turn::{ToolCall, Turn};
+pub use vendors::UnreadableTurn;

@@ -7,14 +7,7 @@ use reach_schemas::{Json, Object, Outcome};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Format, anthropic, arguments, gemini, openai};
-
-const MAX_CALLS: usize = 128;
-
-/// A message that is not a model's turn in the format given.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct UnreadableTurn(String);
+use super::arguments;
 
 /// What a model said, and the calls that it asked for.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -70,11 +63,6 @@ impl ToolCall {
 }
 
 impl Turn {
-    /// As [`read`](Self::read), from JSON text. Long numbers among the arguments keep every digit.
-    pub fn parse(format: Format, reply: &str) -> Result<Self, UnreadableTurn> {
-        Self::read(format, &exact::parse(reply).map_err(|error| UnreadableTurn(error.to_string()))?)
-    }
-
     /// Voids the calls that the reason for stopping does not allow. A bare message has no reason, and allows all.
     pub(super) fn stopped_for(mut self, reason: &Value, known: &StopReasons) -> Self {
         let is_among = |reasons: &[&str]| reason.as_str().is_some_and(|reason| reasons.contains(&reason));
@@ -90,40 +78,6 @@ impl Turn {
             self.calls.iter_mut().for_each(|call| call.arguments = Err(message.clone()));
         }
         self
-    }
-
-    /// Reads a model's message, or the whole response around it.
-    pub fn read(format: Format, reply: &Value) -> Result<Self, UnreadableTurn> {
-        let (turn, expected) = match format {
-            Format::OpenAi => {
-                (openai::read(reply), "an assistant message with `tool_calls`, or a chat completion")
-            }
-            Format::Anthropic => {
-                (anthropic::read(reply), "a message whose `content` lists `tool_use` blocks")
-            }
-            Format::Gemini => {
-                (gemini::read(reply), "a content with `parts`, or a response with `candidates`")
-            }
-            Format::Mcp => (None, "MCP calls at /mcp; the formats here are openai, anthropic and gemini"),
-        };
-        let turn =
-            turn.ok_or_else(|| UnreadableTurn(format!("this is not in that format: expected {expected}")))?;
-        if turn.calls.len() > MAX_CALLS {
-            return Err(UnreadableTurn(format!("one turn may make at most {MAX_CALLS} calls")));
-        }
-        Ok(turn)
-    }
-
-    /// The messages that answer its calls, given the outcome of each.
-    pub fn tool_messages(&self, format: Format, outcomes: &[Outcome]) -> Vec<Value> {
-        let results = self.calls.iter().zip(outcomes);
-        match format {
-            _ if self.calls.is_empty() => Vec::new(),
-            Format::OpenAi => results.map(|(call, outcome)| openai::result(call, outcome)).collect(),
-            Format::Anthropic => vec![anthropic::results(results)],
-            Format::Gemini => vec![gemini::results(results)],
-            Format::Mcp => Vec::new(),
-        }
     }
 }
 
@@ -172,49 +126,4 @@ pub(super) fn words(content: &Value) -> String {
 /// The sum of those of these counts that are there.
 pub(super) fn count(usage: &Value, names: &[&str]) -> u64 {
     names.iter().filter_map(|name| usage[name].as_u64()).fold(0, u64::saturating_add)
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    fn runs(format: Format, reason: &Value) -> bool {
-        let reply = match format {
-            Format::OpenAi => json!({"choices": [{"finish_reason": reason,
-                "message": {"tool_calls": [{"function": {"name": "a", "arguments": "{}"}}]}}]}),
-            Format::Anthropic => {
-                json!({"stop_reason": reason, "content": [{"type": "tool_use", "name": "a", "input": {}}]})
-            }
-            _ => {
-                json!({"candidates": [{"finishReason": reason, "content": {"parts": [{"functionCall": {"name": "a"}}]}}]})
-            }
-        };
-        Turn::read(format, &reply).unwrap().calls[0].arguments.is_ok()
-    }
-
-    #[test]
-    fn only_a_reason_that_allows_calls_runs_them() {
-        for (format, allowing, forbidding) in [
-            (
-                Format::OpenAi,
-                json!([null, "tool_calls", "stop"]),
-                json!(["content_filter", "length", "new", 7]),
-            ),
-            (
-                Format::Anthropic,
-                json!([null, "tool_use", "end_turn"]),
-                json!(["refusal", "max_tokens", "new"]),
-            ),
-            (
-                Format::Gemini,
-                json!([null, "STOP"]),
-                json!(["SAFETY", "MALFORMED_FUNCTION_CALL", "MAX_TOKENS"]),
-            ),
-        ] {
-            assert!(items(&allowing).all(|reason| runs(format, reason)), "{format:?}");
-            assert!(!items(&forbidding).any(|reason| runs(format, reason)), "{format:?}");
-        }
-    }
 }

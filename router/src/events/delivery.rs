@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use backon::{ExponentialBuilder, Retryable};
+use backon::Retryable;
 use bytes::Bytes;
+use reach_connectors::backoff;
 use reach_journal::{Error, Journal, Options, Reader};
 use reach_schemas::{Event, EventKind, Status};
 use tokio::sync::Mutex;
@@ -39,11 +40,8 @@ impl Delivery {
     }
 
     pub(super) async fn run(&self) {
-        let patience = ExponentialBuilder::new()
-            .with_min_delay(Duration::from_millis(100))
-            .with_max_delay(Duration::from_secs(3))
-            .with_jitter()
-            .without_max_times();
+        let pauses =
+            backoff(Duration::from_millis(100), 0).with_max_delay(Duration::from_secs(3)).without_max_times();
         let mut next_adoption = Instant::now();
         loop {
             let is_idle = timeout(IDLE, self.journal.wait_for(self.journal.start())).await.is_err();
@@ -55,7 +53,7 @@ impl Delivery {
                     tracing::warn!("events wait in the spool, since they cannot be delivered: {error}");
                 }
             };
-            (|| self.round(is_idle, adopts)).retry(patience).notify(warn_once).await.ok();
+            (|| self.round(is_idle, adopts)).retry(pauses).notify(warn_once).await.ok();
             if has_failed {
                 tracing::info!("events are being delivered again");
             }

@@ -12,10 +12,10 @@ use crate::settings::BreakerSettings;
 const USUAL_TIME_LASTS: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
-pub(crate) struct Health(Mutex<Record>);
+pub(crate) struct Health(Mutex<History>);
 
 #[derive(Default)]
-struct Record {
+struct History {
     failures: VecDeque<Instant>,
     /// While the breaker is open: when the next probe may go.
     next_probe: Option<Instant>,

@@ -6,5 +6,5 @@ mod traces;
 
 pub(crate) use health::{Health, Passage, Sign};
 pub(crate) use reach_schemas::recent::{Recent, key_of};
-pub(crate) use throttle::{Limit, Measure, Places, Throttle};
+pub(crate) use throttle::{Limit, Measure, Slots, Throttle};
 pub(crate) use traces::Traces;

@@ -60,8 +60,8 @@ struct Counts {
 
 pub(crate) struct Throttle(Arc<Mutex<Counts>>);
 
-/// A call's place under its concurrency limits, given up when dropped.
-pub(crate) struct Places {
+/// A call's slot under its concurrency limits, given up when dropped.
+pub(crate) struct Slots {
     counts: Arc<Mutex<Counts>>,
     keys: Vec<u64>,
 }
@@ -98,7 +98,7 @@ impl Throttle {
     }
 
     /// `None` if any limit is exceeded.
-    pub(crate) fn take(&self, limits: &mut [Limit<'_>], now: Instant) -> Option<Places> {
+    pub(crate) fn take(&self, limits: &mut [Limit<'_>], now: Instant) -> Option<Slots> {
         let mut counts = self.0.lock();
         if !counts.measure(limits, now) {
             return None;
@@ -114,11 +114,11 @@ impl Throttle {
                 }
             }
         }
-        Some(Places { counts: self.0.clone(), keys })
+        Some(Slots { counts: self.0.clone(), keys })
     }
 }
 
-impl Drop for Places {
+impl Drop for Slots {
     fn drop(&mut self) {
         let mut counts = self.counts.lock();
         for key in &self.keys {
@@ -154,7 +154,7 @@ mod tests {
     }
 
     #[test]
-    fn a_place_is_free_once_dropped() {
+    fn a_slot_is_free_once_dropped() {
         let (throttle, one) = (Throttle::default(), limit(Measure::AtOnce, 1, 1));
         let place = throttle.take(&mut [one], Instant::now());
         assert!(place.is_some() && throttle.take(&mut [one], Instant::now()).is_none());

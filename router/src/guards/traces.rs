@@ -57,9 +57,15 @@ impl Traces {
         work(self.traces.lock().entry(key, new))
     }
 
-    /// Whether this agent may give a call this id: no recent call had it, or its own call that was turned back did.
-    pub(crate) fn is_free(&self, action_id: &str, agent: &str) -> bool {
-        self.actions.lock().get(key_of(action_id)).is_none_or(|seen| seen.reusable_by == Some(key_of(agent)))
+    /// Gives a call this id, if no recent call had it, or only this agent's own call that was turned back.
+    /// Of calls that race for one id, one gets it.
+    pub(crate) fn take_id(&self, action_id: &str, agent: &str) -> bool {
+        let (mut actions, key) = (self.actions.lock(), key_of(action_id));
+        let is_free = actions.get(key).is_none_or(|seen| seen.reusable_by == Some(key_of(agent)));
+        if is_free {
+            *actions.entry(key, SeenAction::default) = SeenAction::default();
+        }
+        is_free
     }
 
     /// Lets an agent send a refused call again under the same id.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use backon::{ExponentialBuilder, Retryable};
+use backon::Retryable;
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue};
@@ -19,6 +19,7 @@ use opentelemetry_proto::tonic::common::v1::InstrumentationScope;
 use opentelemetry_proto::tonic::resource::v1::Resource;
 use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, ScopeSpans, Span};
 use prost::Message;
+use reach_connectors::backoff;
 use reach_connectors::http_client::{
     HttpClient, parse_headers, parse_url, read_body, retry_after, transport_error,
 };
@@ -165,12 +166,7 @@ impl Receiver {
         let body =
             Bytes::from(ExportTraceServiceRequest { resource_spans: vec![resource_spans] }.encode_to_vec());
         (|| self.post(body.clone()))
-            .retry(
-                ExponentialBuilder::new()
-                    .with_min_delay(Duration::from_millis(500))
-                    .with_max_times(5)
-                    .with_jitter(),
-            )
+            .retry(backoff(Duration::from_millis(500), 5))
             .when(|error| error.retryable)
             .adjust(|error, pause| {
                 pause.map(|pause| pause.max(error.retry_after.unwrap_or_default().min(TIMEOUT)))

@@ -7,6 +7,7 @@ use reach_schemas::redact::MARKER;
 use reach_schemas::{Code, Json, Outcome};
 use serde_json::json;
 
+use crate::error::NotReady;
 use crate::state::{Phase, StateError};
 
 pub(crate) enum Ending {
@@ -142,6 +143,12 @@ impl Ending {
             self,
             Self::Refused { .. } | Self::Failed(Failure { fault: Fault::NotSent | Fault::Rejected, .. })
         )
+    }
+}
+
+impl From<NotReady> for Ending {
+    fn from(why: NotReady) -> Self {
+        Self::unavailable(why)
     }
 }
 

@@ -2,239 +2,258 @@
 
 use std::time::Duration;
 
-use backon::{ExponentialBuilder, Retryable};
+use backon::Retryable;
+use reach_connectors::backoff;
+use reach_schemas::ids::new_id;
 use reach_schemas::text::one_line;
-use reach_schemas::{Code, EventKind, Json, Outcome, Status};
+use reach_schemas::{Action, Code, DecisionSummary, Event, Json, Outcome, Status};
 
-use super::ending::{Failure, milliseconds, unknown_outcome};
-use super::{Call, Ending};
+use super::call::{Call, Hold};
+use super::ending::{Ending, Failure, milliseconds, unknown_outcome};
+use super::guard::{observe_loops, refund};
+use super::notes::{Conclusion, Notes};
+use super::outcomes::outcome_by_id;
+use super::pending::next_look;
+use super::sensitive::redact;
+use super::stored::Stored;
+use crate::core::Core;
 use crate::fail_point::fail_point;
+use crate::registry::PROGRESS_TOOL;
 use crate::settings::AlertKind;
+use crate::shape::Shape;
 use crate::state::{self, KeptEvent, Mark, Move, NEVER, Phase, StateError};
 
 /// An upstream's error is shown to the caller up to this length. The event has all of it.
 const MAX_ERROR_CHARS: usize = 300;
 
-impl Call {
-    /// Ends a call that came through the stages.
-    pub(crate) async fn end(&mut self, ending: Ending) -> Outcome {
-        let mut outcome = self.shape(&ending);
-        self.core.count(outcome.code);
-        // Sending a call again after a limit is what the refusal asks for, and no loop.
-        let is_news = !matches!(
+/// An ending on its way into a row.
+pub(super) struct Transition<'a> {
+    pub(super) ending: &'a Ending,
+    pub(super) outcome: &'a Outcome,
+    pub(super) conclusion: Conclusion,
+    pub(super) from: &'static [Phase],
+    pub(super) to: Phase,
+    pub(super) alert: Option<AlertKind>,
+}
+
+/// Ends a call that came through the stages.
+pub(super) async fn finish(call: &Call, notes: &mut Notes, hold: &mut Hold, mut ending: Ending) -> Outcome {
+    let (mut outcome, mut conclusion) = shape(call, notes, &hold.stored.shape, &ending);
+    call.core.metrics.count(outcome.code);
+    // Sending a call again after a limit is what the refusal asks for, and no loop.
+    let is_news = outcome.code != Code::LoopDetected
+        && !matches!(
             ending,
             Ending::Replay(_) | Ending::Awaiting { .. } | Ending::Refused { retryable: true, .. }
         );
-        let hint = (is_news && outcome.code != Code::LoopDetected).then(|| self.observe_loops()).flatten();
-        self.event.warnings.extend(hint.clone());
+    let hint = is_news.then(|| observe_loops(call, notes, &conclusion)).flatten();
+    notes.warnings.extend(hint.clone());
 
-        let is_turned_back =
-            matches!(ending, Ending::Refused { .. }) && !self.has_started && self.approver.is_none();
-        if is_turned_back && !self.stored.agent.is_empty() && !self.stored.keyless {
-            self.core.traces.allow_reuse(self.action_id(), self.agent_id());
-        }
-        let mut is_recorded = self.is_unrecorded;
-        if self.claim.take().is_some() && !(is_turned_back && Box::pin(self.release()).await) {
-            // A read is kept only until its result reaches the caller, who is waiting unless an approver is.
-            let is_handed_over = self.stored.keyless && self.stored.is_read && self.approver.is_none();
-            let phase =
-                if is_handed_over && ending.phase() == Phase::Done { Phase::Freed } else { ending.phase() };
+    let is_turned_back =
+        matches!(ending, Ending::Refused { .. }) && !hold.has_started && call.approver.is_none();
+    if is_turned_back && !hold.stored.agent.is_empty() && !hold.stored.keyless {
+        call.core.traces.allow_reuse(call.action_id(), &call.identity.agent);
+    }
+    let mut is_recorded = false;
+    if hold.lease.take().is_some() && !(is_turned_back && Box::pin(release(call)).await) {
+        // A read is kept only until its result reaches the caller, who is waiting unless an approver is.
+        let is_handed_over = hold.stored.keyless && hold.stored.is_read && call.approver.is_none();
+        let transition = Transition {
+            ending: &ending,
+            outcome: &outcome,
+            conclusion: conclusion.clone(),
             // A lease that ran out does not void the result: the row is `unknown` until this arrives.
-            match Box::pin(self.store(&ending, &outcome, &[Phase::Running, Phase::Unknown], phase)).await {
-                Ok(true) => is_recorded = true,
-                // A callback came first, and has recorded how the call really ended.
-                Ok(false) if matches!(ending.phase(), Phase::Pending | Phase::Unknown) => {
-                    return Box::pin(self.core.outcome(self.action_id()))
-                        .await
-                        .ok()
-                        .flatten()
-                        .unwrap_or(outcome);
-                }
-                Ok(false) => {}
-                Err(error) if ending.phase() == Phase::Awaiting => outcome = self.shape(&error.into()),
-                Err(error) => tracing::error!("the outcome of {} was not stored: {error}", self.action_id()),
-            }
-        }
-        if !self.stored.spends.is_empty() || self.stored.conversation.is_some() {
-            Box::pin(self.settle_accounts(&ending)).await;
-        }
-        if !is_recorded {
-            self.record();
-        }
-        outcome.warnings.extend(hint);
-        outcome
-    }
-
-    /// Drops this call's row, and says whether it could.
-    async fn release(&self) -> bool {
-        let Some(state) = &self.core.state else { return false };
-        state.release(self.action_id()).await.is_ok()
-    }
-
-    /// Ends a call that was taken up from its row, unless it has left the phases `from` in the meantime.
-    pub(crate) async fn conclude(
-        mut self,
-        ending: Ending,
-        from: &'static [Phase],
-    ) -> Result<Option<Outcome>, StateError> {
-        let mut outcome = self.shape(&ending);
-        let began = self.event.time.unwrap_or_default();
-        outcome.elapsed_ms = reach_schemas::Timestamp::now().duration_since(began).as_millis_f64();
-        self.event.duration_ms = Some(outcome.elapsed_ms);
-        if !self.store(&ending, &outcome, from, ending.phase()).await? {
-            return Ok(None);
-        }
-        self.settle_accounts(&ending).await;
-        Ok(Some(outcome))
-    }
-
-    /// Writes the ending into the event, whole, and returns what the caller may see of it.
-    fn shape(&mut self, ending: &Ending) -> Outcome {
-        let code = ending.code();
-        let mut outcome = Outcome {
-            status: Status::Error,
-            code,
-            message: ending.message().into(),
-            elapsed_ms: milliseconds(self.began.elapsed()),
-            action_id: self.action_id().into(),
-            trace_id: self.event.trace_id.clone(),
-            ..Outcome::default()
+            from: &[Phase::Running, Phase::Unknown],
+            to: if is_handed_over && ending.phase() == Phase::Done { Phase::Freed } else { ending.phase() },
+            alert: alert_for(&ending),
         };
-        let mut result = None;
-        match ending {
-            Ending::Done(data) => (outcome.status, result) = (Status::Success, Some(data)),
-            Ending::Accepted(receipt) => {
-                (outcome.status, result) = (Status::Pending, Some(receipt));
-                outcome.message +=
-                    &format!(" Ask {} with action_id {}.", super::PROGRESS_TOOL, self.action_id());
+        match Box::pin(store(call, notes, &mut hold.stored, transition)).await {
+            // A callback came first, and has recorded how the call really ended.
+            Ok(false) if matches!(ending.phase(), Phase::Pending | Phase::Unknown) => {
+                return Box::pin(outcome_by_id(&call.core, call.action_id()))
+                    .await
+                    .ok()
+                    .flatten()
+                    .unwrap_or(outcome);
             }
-            Ending::Awaiting { .. } => outcome.status = Status::Pending,
-            Ending::Refused { data, retryable, .. } => {
-                (outcome.data, outcome.retryable) = (data.clone(), *retryable)
+            Ok(has_moved) => is_recorded = has_moved,
+            Err(error) if ending.phase() == Phase::Awaiting => {
+                ending = error.into();
+                (outcome, conclusion) = shape(call, notes, &hold.stored.shape, &ending);
             }
-            Ending::Failed(failure) => {
-                (outcome.retryable, result) = (failure.retryable, failure.result.as_ref());
-                outcome.message = self.brief(failure);
-            }
-            Ending::Replay(first) => {
-                outcome = Outcome { elapsed_ms: outcome.elapsed_ms, ..Outcome::clone(first) };
-                // It was cut and summarised the first time, but today's policies may hide more.
-                outcome.data = first.data.as_ref().map(|data| self.stored.shape.hide_in(data));
-                self.event
-                    .warnings
-                    .push("This is the outcome of an earlier, identical call. Nothing ran again.".into());
-                self.event.output_snapshot.clone_from(&first.data);
-                // It was the first call that an approver let through.
-                self.event.allowed = self.event.allowed.or((first.code == Code::Ok).then_some(true));
-            }
+            Err(error) => tracing::error!("the outcome of {} was not stored: {error}", call.action_id()),
         }
-        if let Some(result) = result {
-            let tool =
-                self.entry.as_ref().map(|entry| &*entry.tool).filter(|_| outcome.status == Status::Success);
-            let max_bytes = tool.and_then(|tool| tool.spec().max_bytes);
-            let max_bytes = max_bytes.unwrap_or(self.core.settings.guards.max_result_bytes);
-            let mut shaped = self.stored.shape.apply(result, tool, max_bytes);
-            self.registry.redactor.credentials_in(&mut shaped.data);
-            outcome.data = Some(shaped.data);
-            self.handling.changes.extend(shaped.changes);
-            self.event.warnings.extend(shaped.warning);
-            self.event.output_snapshot = Some(result.clone());
-        }
-        if matches!(ending, Ending::Refused { .. }) {
-            outcome.message = self.mask(&outcome.message);
-        }
-        let redactor = &self.registry.redactor;
-        outcome
-            .warnings
-            .extend(self.event.warnings.iter().map(|warning| redactor.text(warning).into_owned()));
-
-        self.event.status = Some(outcome.status);
-        self.event.code = Some(code.as_str().into());
-        self.event.error = (outcome.status == Status::Error).then(|| ending.message().into());
-        self.event.duration_ms = Some(outcome.elapsed_ms);
-        self.alerts.extend(alert_for(ending));
-        outcome
     }
-
-    /// One line and an id, with no secret and no hidden field.
-    fn brief(&self, failure: &Failure) -> String {
-        let whole = self.mask(&self.stored.shape.apply_to_error(&failure.message));
-        let mut line = one_line(&whole, MAX_ERROR_CHARS);
-        if line.chars().count() == MAX_ERROR_CHARS {
-            line += &format!(" (The whole error is in the record of action {}.)", self.action_id());
-        }
-        if failure.code == Code::OutcomeUnknown { unknown_outcome(&line) } else { line }
+    if !hold.stored.spends.is_empty() || hold.stored.conversation.is_some() {
+        Box::pin(settle_accounts(call, notes, &mut hold.stored, &ending)).await;
     }
-
-    /// Masks secrets in a message, and any sensitive argument that it repeats.
-    fn mask(&self, message: &str) -> String {
-        let input_snapshot = self.event.input_snapshot.clone();
-        let mut event =
-            reach_schemas::Event { error: Some(message.into()), input_snapshot, ..Default::default() };
-        self.redact(&mut event);
-        event.error.unwrap_or_default()
+    if !is_recorded {
+        let event = std::mem::take(notes).into_event(call, Some(conclusion));
+        call.core.emit(&event);
+        alert_for(&ending).into_iter().for_each(|kind| call.core.alerts.raise(kind, &event));
     }
+    outcome.warnings.extend(hint);
+    outcome
+}
 
-    /// Moves the row and records the event, or does neither if the row has left the phases `from`.
-    async fn store(
-        &mut self,
-        ending: &Ending,
-        outcome: &Outcome,
-        from: &'static [Phase],
-        phase: Phase,
-    ) -> Result<bool, StateError> {
-        let core = self.core.clone();
-        let (due_at, call) = match (ending, phase) {
-            (_, Phase::Done | Phase::Freed) => (
-                state::after(core.settings.guards.keep_keys.0),
-                Json::of(&self.stored.finished()).get().into(),
-            ),
-            (Ending::Awaiting { expires_at }, _) => (*expires_at, self.stored_text()),
-            (_, Phase::Pending) => (self.next_look(), self.stored_text()),
-            _ => (NEVER, self.stored_text()),
-        };
-        let (state, event) = (core.state()?, self.snapshot(EventKind::Call));
-        let kept = KeptEvent::new(&event);
-        let stored_at = kept.stored_at;
-        let change = Move {
-            call: Some(call),
-            outcome: Some(state.seal_outcome(outcome, self.action_id())?),
-            event: Some(kept),
-            ..Move::new(self.action_id(), from, phase, due_at)
-        };
-        let patience = ExponentialBuilder::new().with_min_delay(Duration::from_millis(200));
-        let has_moved = (|| state.advance(change.clone())).retry(patience).await?;
-        if has_moved {
-            fail_point("stored");
-            core.emit_kept(&event, self.action_id().into(), stored_at);
-            fail_point("recorded");
-            self.raise_alerts(&event);
-        }
-        Ok(has_moved)
-    }
-
-    /// Gives back what a call that changed nothing had spent, and hands out what a successful one grants.
-    async fn settle_accounts(&mut self, ending: &Ending) {
-        if ending.changed_nothing() {
-            self.refund().await;
-        }
-        let (Ending::Done(_), Some(scope), Some(entry), Some(state)) =
-            (ending, &self.stored.conversation, &self.entry, &self.core.state)
-        else {
-            return;
-        };
-        for name in &entry.tool.spec().grants {
-            let due_at = state::after(self.core.settings.guards.keep_grants.0);
-            let (user_id, trace_id) = (self.event.user_id.as_deref(), Some(self.event.trace_id.as_str()));
-            if let Err(error) = state.mark(Mark { scope, name, value: "", user_id, trace_id, due_at }).await {
-                tracing::error!("the grant `{name}` was not stored: {error}");
-            }
-        }
-        self.core.announce_change();
+/// The outcome of a call that the spool has no room for.
+pub(super) fn unrecorded(core: &Core, action: Action, ending: &Ending) -> Outcome {
+    core.metrics.count(ending.code());
+    Outcome {
+        code: ending.code(),
+        message: ending.message().into(),
+        retryable: true,
+        action_id: new_id(),
+        trace_id: action.trace_id.unwrap_or_else(new_id),
+        ..Outcome::default()
     }
 }
 
-fn alert_for(ending: &Ending) -> Option<AlertKind> {
+/// Drops a call's row, and says whether it could.
+async fn release(call: &Call) -> bool {
+    let Some(state) = &call.core.state else { return false };
+    state.release(call.action_id()).await.is_ok()
+}
+
+/// An ending as the caller may see it, and whole.
+pub(super) fn shape(call: &Call, notes: &mut Notes, shape: &Shape, ending: &Ending) -> (Outcome, Conclusion) {
+    let mut outcome = Outcome {
+        status: Status::Error,
+        code: ending.code(),
+        message: ending.message().into(),
+        elapsed_ms: milliseconds(call.began.elapsed()),
+        action_id: notes.own_action_id.as_deref().unwrap_or(call.action_id()).into(),
+        trace_id: call.identity.trace_id.clone(),
+        ..Outcome::default()
+    };
+    let (mut result, mut replayed) = (None, None);
+    match ending {
+        Ending::Done(data) => (outcome.status, result) = (Status::Success, Some(data)),
+        Ending::Accepted(receipt) => {
+            (outcome.status, result) = (Status::Pending, Some(receipt));
+            outcome.message += &format!(" Ask {PROGRESS_TOOL} with action_id {}.", call.action_id());
+        }
+        Ending::Awaiting { .. } => outcome.status = Status::Pending,
+        Ending::Refused { message, data, retryable, .. } => {
+            (outcome.data, outcome.retryable) = (data.clone(), *retryable);
+            outcome.message = mask(call, notes, message);
+        }
+        Ending::Failed(failure) => {
+            (outcome.retryable, result) = (failure.retryable, failure.result.as_ref());
+            outcome.message = brief(call, notes, shape, failure);
+        }
+        Ending::Replay(first) => {
+            outcome = Outcome { elapsed_ms: outcome.elapsed_ms, ..Outcome::clone(first) };
+            // It was cut and summarised the first time, but today's policies may hide more.
+            outcome.data = first.data.as_ref().map(|data| shape.hide_in(data));
+            replayed = first.data.as_ref();
+            notes
+                .warnings
+                .push("This is the outcome of an earlier, identical call. Nothing ran again.".into());
+            // It was the first call that an approver let through.
+            notes.allowed = notes.allowed.or((first.code == Code::Ok).then_some(true));
+        }
+    }
+    let redactor = &call.registry.redactor;
+    if let Some(result) = result {
+        let tool =
+            notes.tool.as_ref().map(|bound| &*bound.tool).filter(|_| outcome.status == Status::Success);
+        let max_bytes = tool.and_then(|tool| tool.spec().max_bytes);
+        let mut shaped =
+            shape.apply(result, tool, max_bytes.unwrap_or(call.core.settings.guards.max_result_bytes));
+        redactor.credentials_in(&mut shaped.data);
+        outcome.data = Some(shaped.data);
+        notes.handling.changes.extend(shaped.changes);
+        notes.warnings.extend(shaped.warning);
+    }
+    outcome.warnings.extend(notes.warnings.iter().map(|warning| redactor.text(warning).into_owned()));
+    outcome.decision = notes
+        .decided
+        .as_ref()
+        .map(|decided| DecisionSummary { effect: decided.effect, policy: decided.policy.clone() });
+    let conclusion = Conclusion {
+        status: outcome.status,
+        code: ending.code(),
+        error: (outcome.status == Status::Error).then(|| ending.message().into()),
+        result: result.or(replayed).cloned(),
+        duration_ms: outcome.elapsed_ms,
+    };
+    (outcome, conclusion)
+}
+
+/// One line and an id, with no secret and no hidden field.
+fn brief(call: &Call, notes: &Notes, shape: &Shape, failure: &Failure) -> String {
+    let mut line = one_line(&mask(call, notes, &shape.apply_to_error(&failure.message)), MAX_ERROR_CHARS);
+    if line.chars().count() == MAX_ERROR_CHARS {
+        line += &format!(" (The whole error is in the record of action {}.)", call.action_id());
+    }
+    if failure.code == Code::OutcomeUnknown { unknown_outcome(&line) } else { line }
+}
+
+/// Masks secrets in a message, and any sensitive argument that it repeats.
+fn mask(call: &Call, notes: &Notes, message: &str) -> String {
+    let mut event =
+        Event { error: Some(message.into()), input_snapshot: notes.args.clone(), ..Event::default() };
+    redact(&call.registry, notes.tool.as_deref(), &mut event);
+    event.error.unwrap_or_default()
+}
+
+/// Moves the row and records the event, or does neither if the row has left the phases `from`.
+pub(super) async fn store(
+    call: &Call,
+    notes: &Notes,
+    stored: &mut Stored,
+    Transition { ending, outcome, conclusion, from, to, alert }: Transition<'_>,
+) -> Result<bool, StateError> {
+    let (core, action_id) = (&call.core, call.action_id());
+    let (due_at, text) = match (ending, to) {
+        (_, Phase::Done | Phase::Freed) => {
+            (state::after(core.settings.guards.keep_keys.0), Json::of(&stored.finished()).get().into())
+        }
+        (Ending::Awaiting { expires_at }, _) => (*expires_at, stored.text_with_event(call, notes)),
+        (_, Phase::Pending) => (next_look(notes, stored), stored.text_with_event(call, notes)),
+        _ => (NEVER, stored.text_with_event(call, notes)),
+    };
+    let (state, event) = (core.state()?, notes.clone().into_event(call, Some(conclusion)));
+    let kept = KeptEvent::new(&event);
+    let stored_at = kept.stored_at;
+    let change = Move {
+        call: Some(text),
+        outcome: Some(state.seal_outcome(outcome, action_id)?),
+        event: Some(kept),
+        ..Move::new(action_id, from, to, due_at)
+    };
+    let has_moved = (|| state.advance(change.clone())).retry(backoff(Duration::from_millis(200), 3)).await?;
+    if has_moved {
+        fail_point("stored");
+        core.emit_kept(&event, action_id.into(), stored_at);
+        fail_point("recorded");
+        alert.into_iter().for_each(|kind| core.alerts.raise(kind, &event));
+    }
+    Ok(has_moved)
+}
+
+/// Gives back what a call that changed nothing had spent, and hands out what a successful one grants.
+pub(super) async fn settle_accounts(call: &Call, notes: &Notes, stored: &mut Stored, ending: &Ending) {
+    if ending.changed_nothing() {
+        refund(call, stored).await;
+    }
+    let (Ending::Done(_), Some(scope), Some(bound), Some(state)) =
+        (ending, &stored.conversation, &notes.tool, &call.core.state)
+    else {
+        return;
+    };
+    for name in &bound.tool.spec().grants {
+        let due_at = state::after(call.core.settings.guards.keep_grants.0);
+        let (user_id, trace_id) = (call.identity.user.as_deref(), Some(call.identity.trace_id.as_str()));
+        if let Err(error) = state.mark(Mark { scope, name, value: "", user_id, trace_id, due_at }).await {
+            tracing::error!("the grant `{name}` was not stored: {error}");
+        }
+    }
+    call.core.announce_change();
+}
+
+pub(super) fn alert_for(ending: &Ending) -> Option<AlertKind> {
     match ending.code() {
         _ if matches!(ending, Ending::Replay(_)) => None,
         Code::ApprovalRequired => Some(AlertKind::Approval),

@@ -1,4 +1,8 @@
 //! The one way from an action to its outcome. Every way out of it leaves an event.
+//!
+//! A stage reads the [`Call`], takes what the stage before it found, and returns what it found itself, so the
+//! compiler holds their order. On the way it adds to the [`Notes`], from which the event is built at the end, and to
+//! the [`Hold`], which the end stores or gives back.
 
 mod approve;
 mod call;
@@ -6,11 +10,16 @@ mod claim;
 mod decide;
 mod ending;
 mod execute;
+mod extension;
 mod finish;
 mod guard;
 mod identify;
+mod notes;
+mod outcomes;
 mod pending;
+mod reachable;
 mod resolve;
+mod resume;
 mod route;
 mod sensitive;
 mod stored;
@@ -21,76 +30,101 @@ use std::task::{Context, Poll, ready};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use reach_schemas::{Action, Outcome};
+use reach_schemas::{Action, Decision, Outcome};
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use call::Call;
-pub(crate) use claim::{Claim, LEASE};
-pub(crate) use ending::{Ending, Failure, unknown_outcome};
+use call::{Call, Hold};
+pub(crate) use claim::LEASE;
+pub(crate) use ending::{Ending, Failure};
+use notes::Notes;
+pub(crate) use outcomes::{ROUTER_DIED, free, wait};
 pub(crate) use pending::PROGRESS;
-pub use resolve::PROGRESS_TOOL;
-pub(crate) use resolve::conversation;
+pub(crate) use reachable::reachable;
+pub(crate) use resume::{Resumed, answer};
 pub(crate) use stored::{Awaiting, Stored, seal_old_rows};
 
+use crate::caller::{CallOptions, Caller};
 use crate::core::Core;
 use crate::fail_point::fail_point;
-use crate::{CallOptions, Caller};
+use crate::registry::PROGRESS_TOOL;
 
-/// The stages, in an order that matters:
+/// The stages that follow `identify`, in an order that matters:
 ///
 /// - Arguments are normalised and scoped before they are validated and decided, so what is decided is what runs.
 /// - The decision comes before the claim, so a key replays an outcome only to a caller who is still allowed.
 /// - The claim comes before the guards, so a replay uses up no limit and is never taken for a loop.
 /// - The guards come before approval, so nobody is asked about a call that could not run.
-async fn stages(call: &mut Call, caller: &Caller, action: &mut Action) -> Result<Ending, Ending> {
-    call.admit()?;
-    call.identify(caller, action).await?;
+async fn stages(
+    call: &Call,
+    notes: &mut Notes,
+    hold: &mut Hold,
+    caller: &Caller,
+    action: &mut Action,
+) -> Result<Ending, Ending> {
     if action.tool.as_deref() == Some(PROGRESS_TOOL) {
-        return Box::pin(call.report_progress(caller, action)).await;
+        return Box::pin(pending::report_progress(call, notes, caller, action)).await;
     }
-    let registry = call.registry.clone();
-    let entry = call.resolve(&registry, caller, action).await?;
-    let args = call.normalise(entry, action)?;
-    let permit = call.decide(entry, caller, args).await?;
+    let resolved = resolve::resolve(call, notes, caller, action).await?;
+    let permit = decide::decide(call, notes, hold, caller, action, resolved).await?;
     fail_point("decided");
-    call.claim(entry, &permit, action).await?;
+    let claim = claim::claim(call, notes, hold, permit).await?;
     fail_point("claimed");
-    let admission = call.guard(entry, &permit, action).await?;
+    let admission = guard::guard(call, notes, hold, action, claim).await?;
     fail_point("guarded");
-    call.approve(&permit, caller, action).await?;
+    let clearance = approve::approve(call, notes, hold, caller, action, admission).await?;
     fail_point("approved");
-    call.execute(entry, &permit, action, admission).await
+    execute::execute(call, notes, hold, clearance).await
 }
 
-/// Runs the stages, then shapes and records whichever way they ended.
-#[expect(clippy::manual_async_fn, reason = "an `async fn` would hold two copies of its large arguments")]
-pub(crate) fn run(mut call: Call, caller: Caller, mut action: Action) -> impl Future<Output = Outcome> {
-    async move {
-        let (Ok(ending) | Err(ending)) = stages(&mut call, &caller, &mut action).await;
-        call.end(ending).await
-    }
-}
-
-pub(crate) fn start(core: &Arc<Core>, caller: &Caller, mut action: Action, options: CallOptions) -> Running {
-    let call = Call::begin(core, caller, &mut action, options);
-    Running { hang_up: call.hang_up.clone(), rest: Some(run(call, caller.clone(), action).boxed()) }
-}
-
-/// Ends, with an event like any other, a call that its transport found fault with.
-pub(crate) async fn turn_away(
+/// Begins a call. With a `refusal`, its transport has found fault with it, and it is only identified and recorded.
+pub(crate) fn start(
     core: &Arc<Core>,
     caller: &Caller,
     mut action: Action,
     options: CallOptions,
-    refusal: Ending,
-) -> Outcome {
-    let mut call = Call::begin(core, caller, &mut action, options);
-    let ending = match call.admit() {
-        Ok(()) => call.identify(caller, &action).await.err().unwrap_or(refusal),
-        Err(ending) => ending,
+    refusal: Option<Ending>,
+) -> Running {
+    let (core, caller) = (core.clone(), caller.clone());
+    let hang_up = options.cancel.as_ref().map(CancellationToken::child_token).unwrap_or_default();
+    let options = CallOptions { cancel: Some(hang_up.clone()), ..options };
+    let calling = async move {
+        // The one refusal that leaves no event. Once a call is let in, all its events follow.
+        if let Err(full) = core.check_room() {
+            return finish::unrecorded(&core, action, &full.into());
+        }
+        let (call, mut notes, identified) = identify::identify(core, &caller, &mut action, options).await;
+        let mut hold = Hold::default();
+        let ending = match identified.err().or(refusal) {
+            Some(refusal) => {
+                notes.keep_unread_payload(&call, &action);
+                refusal
+            }
+            None => stages(&call, &mut notes, &mut hold, &caller, &mut action)
+                .await
+                .unwrap_or_else(|ending| ending),
+        };
+        finish::finish(&call, &mut notes, &mut hold, ending).await
     };
-    call.note_payload(&action);
-    call.end(ending).await
+    Running { hang_up, rest: Some(calling.boxed()) }
+}
+
+/// Goes only as far as the decision, and records nothing. The error is the outcome of a call that ends before that.
+pub(crate) async fn check(
+    core: &Arc<Core>,
+    caller: &Caller,
+    mut action: Action,
+) -> Result<Decision, Box<Outcome>> {
+    action.action_id = None;
+    let (call, mut notes, identified) =
+        identify::identify(core.clone(), caller, &mut action, CallOptions::default()).await;
+    let deciding = async {
+        identified?;
+        let resolved = resolve::resolve(&call, &mut notes, caller, &mut action).await?;
+        decide::decide(&call, &mut notes, &mut Hold::default(), caller, &action, resolved).await.map(drop)
+    };
+    let ending = deciding.await.err().unwrap_or_else(|| Ending::unavailable("its decision cannot be read"));
+    let decision = notes.decided.as_ref().and_then(|decided| decided.explanation.decode());
+    decision.ok_or_else(|| finish::shape(&call, &mut notes, &Default::default(), &ending).0.into())
 }
 
 /// A call in progress. If its caller hangs up, the rest goes on in the background, where a read is cancelled,

@@ -10,117 +10,81 @@ use reach_schemas::{Action, Code, Object};
 use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Call, Ending};
-use crate::registry::{Entry, Registry};
-use crate::state::digest;
-use crate::{Caller, Situation};
+use super::call::Call;
+use super::ending::Ending;
+use super::notes::Notes;
+use super::reachable::reachable_by;
+use super::route::route;
+use crate::caller::Caller;
+use crate::registry::BoundTool;
 
-/// The built-in tool with which a model asks after work that is pending.
-pub const PROGRESS_TOOL: &str = "reach.progress";
 const MAX_SUGGESTIONS: usize = 3;
 
-/// The scope of `grants` and `requires`: one agent, user and session, or else trace.
-pub(crate) fn conversation(
-    agent: &str,
-    user: Option<&str>,
-    session: Option<&str>,
-    trace: Option<&str>,
-) -> Option<String> {
-    let (kind, id) = session.map(|id| ("session", id)).or(trace.map(|id| ("trace", id)))?;
-    Some(digest(&[kind, id, agent, user.unwrap_or_default()]))
+/// A call's tool, and its normalised arguments.
+pub(super) struct Resolved<'call> {
+    pub(super) bound: &'call BoundTool,
+    pub(super) args: Object,
 }
 
-impl Call {
-    pub(super) async fn resolve<'r>(
-        &mut self,
-        registry: &'r Registry,
-        caller: &Caller,
-        action: &mut Action,
-    ) -> Result<&'r Arc<Entry>, Ending> {
-        if let Some(words) = action.intent.clone().filter(|_| action.tool.is_none()) {
-            let routed = Box::pin(self.route(registry, caller, action, words.trim())).await;
-            routed.inspect_err(|_| self.note_payload(action))?;
+pub(super) async fn resolve<'call>(
+    call: &'call Call,
+    notes: &mut Notes,
+    caller: &Caller,
+    action: &mut Action,
+) -> Result<Resolved<'call>, Ending> {
+    if let Some(words) = action.intent.clone().filter(|_| action.tool.is_none()) {
+        let routed = Box::pin(route(call, notes, caller, action, words.trim())).await;
+        routed.inspect_err(|_| notes.keep_unread_payload(call, action))?;
+    }
+    let bound =
+        find_tool(call, caller, action).await.inspect_err(|_| notes.keep_unread_payload(call, action))?;
+    bound.tool.name().clone_into(&mut notes.tool_name);
+    notes.connector = Some(bound.connector.kind().into());
+    notes.handling.version.clone_from(&bound.tool.spec().version);
+    notes.tool = Some(bound.clone());
+    Ok(Resolved { bound, args: normalise(notes, &bound.tool, action)? })
+}
+
+async fn find_tool<'call>(
+    call: &'call Call,
+    caller: &Caller,
+    action: &Action,
+) -> Result<&'call Arc<BoundTool>, Ending> {
+    let unnamed = || Ending::invalid("Give `type`, the name of a tool, or `intent`, a request in words.");
+    let (name, namespace) = (action.tool.as_deref().ok_or_else(unnamed)?, action.reach.as_deref());
+    // A trace stays with one version, on every replica.
+    let bucket = xxh3_64(call.identity.trace_id.as_bytes());
+    let mut message = match call.registry.find_within(namespace, name, action.version.as_deref(), bucket) {
+        Ok(bound) => return Ok(bound),
+        Err(unknown) => unknown.to_string(),
+    };
+    // If only the version is wrong, no other name would help.
+    if call.registry.find_within(namespace, name, None, bucket).is_err() {
+        let mut reachable = Box::pin(reachable_by(call, caller)).await;
+        reachable.retain(|tool| lies_in(tool.name(), namespace));
+        message.extend(did_you_mean(name, &reachable));
+    }
+    Err(Ending::refused(Code::ToolNotFound, message))
+}
+
+fn normalise(notes: &mut Notes, tool: &Tool, action: &mut Action) -> Result<Object, Ending> {
+    let mut args = match action.payload.take() {
+        Value::Object(args) => args,
+        Value::Null => Object::new(),
+        other => {
+            notes.args = Some(exact::to_json(&other));
+            return Err(Ending::invalid("The arguments must be a JSON object, with one field for each."));
         }
-        let found = match &action.tool {
-            Some(name) => self.find_tool(registry, caller, action, name).await,
-            None => Err(Ending::invalid("Give `type`, the name of a tool, or `intent`, a request in words.")),
-        };
-        let entry = found.inspect_err(|_| self.note_payload(action))?;
-        entry.tool.name().clone_into(&mut self.event.tool);
-        self.event.connector = Some(entry.connector.kind().into());
-        self.handling.version.clone_from(&entry.tool.spec().version);
-        self.entry = Some(entry.clone());
-        Ok(entry)
-    }
-
-    async fn find_tool<'r>(
-        &self,
-        registry: &'r Registry,
-        caller: &Caller,
-        action: &Action,
-        name: &str,
-    ) -> Result<&'r Arc<Entry>, Ending> {
-        // A trace stays with one version, on every replica.
-        let bucket = xxh3_64(self.event.trace_id.as_bytes());
-        let namespace = action.reach.as_deref();
-        let mut message = match registry.find_within(namespace, name, action.version.as_deref(), bucket) {
-            Ok(entry) => return Ok(entry),
-            Err(unknown) => unknown,
-        };
-        // If only the version is wrong, no other name would help.
-        if registry.find_within(namespace, name, None, bucket).is_err() {
-            let mut reachable = Box::pin(self.reachable(registry, caller, action)).await;
-            reachable.retain(|tool| lies_in(tool.name(), namespace));
-            message.extend(did_you_mean(name, &reachable));
-        }
-        Err(Ending::refused(Code::ToolNotFound, message))
-    }
-
-    /// The only tools that a call's answer may name.
-    pub(super) async fn reachable(
-        &self,
-        registry: &Registry,
-        caller: &Caller,
-        action: &Action,
-    ) -> Vec<Arc<Tool>> {
-        let situation = Situation {
-            user: self.event.user_id.clone(),
-            scene: self.event.scene.clone(),
-            role: action.role.clone(),
-            session_id: self.event.session_id.clone(),
-            trace_id: Some(self.event.trace_id.clone()).filter(|_| !self.options.trace_inferred),
-        };
-        self.core.reachable(registry, caller, &situation).await
-    }
-
-    pub(super) fn normalise(&mut self, entry: &Entry, action: &mut Action) -> Result<Object, Ending> {
-        let mut args = match action.payload.take() {
-            Value::Object(args) => args,
-            Value::Null => Object::new(),
-            other => {
-                self.event.input_snapshot = Some(other.into());
-                return Err(Ending::invalid("The arguments must be a JSON object, with one field for each."));
-            }
-        };
-        let checked = entry.tool.operation(action.operation.as_deref()).and_then(|operation| {
-            self.event.operation = operation.map(Into::into);
-            entry.tool.normalise(&mut args)
-        });
-        let renames = checked.map_err(|invalid| self.reject_arguments(&args, invalid))?;
-        self.event.warnings.extend(renames.iter().filter_map(rename_warning));
-        self.handling.changes.extend(renames);
-        Ok(args)
-    }
-
-    pub(super) fn reject_arguments(&mut self, args: &Object, why: impl ToString) -> Ending {
-        self.event.input_snapshot = Some(exact::to_json(args));
-        Ending::invalid(why.to_string())
-    }
-
-    pub(super) fn conversation(&self) -> Option<String> {
-        let trace = Some(self.event.trace_id.as_str()).filter(|_| !self.options.trace_inferred);
-        conversation(self.agent_id(), self.event.user_id.as_deref(), self.event.session_id.as_deref(), trace)
-    }
+    };
+    let checked = tool.operation(action.operation.as_deref()).and_then(|operation| {
+        notes.operation = operation.map(Into::into);
+        tool.normalise(&mut args)
+    });
+    let renames =
+        checked.map_err(Ending::invalid).inspect_err(|_| notes.args = Some(exact::to_json(&args)))?;
+    notes.warnings.extend(renames.iter().filter_map(rename_warning));
+    notes.handling.changes.extend(renames);
+    Ok(args)
 }
 
 fn rename_warning(change: &Change) -> Option<String> {

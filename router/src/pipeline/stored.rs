@@ -1,10 +1,12 @@
 //! The `call` column: what any router needs to finish a call that another began.
 
 use reach_schemas::approval::ApprovalRequest;
-use reach_schemas::{Action, Event, Json, Object};
+use reach_schemas::{Action, Event, EventKind, Json, Object};
 use serde::{Deserialize, Serialize};
 
-use crate::Caller;
+use super::call::Call;
+use super::notes::Notes;
+use crate::caller::Caller;
 use crate::shape::Shape;
 use crate::state::{CallRow, Sealed, Spend, State, StateError, now_ms};
 
@@ -74,6 +76,12 @@ impl Stored {
 
     pub(crate) fn take_event(&mut self) -> Option<Event> {
         Event::parse(self.event.take()?.get()).ok()
+    }
+
+    /// The `call` column of a call that is not finished.
+    pub(super) fn text_with_event(&mut self, call: &Call, notes: &Notes) -> String {
+        self.event = Some(Json::of(&notes.to_event(call, EventKind::Call)));
+        Json::of(self).get().into()
     }
 
     pub(crate) fn is_owned_by(&self, caller: &Caller) -> bool {

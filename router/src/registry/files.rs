@@ -11,7 +11,8 @@ use reach_policy::{Catalogue, ConfigError, PolicySet, Rules, Source, ToolsFile};
 use reach_schemas::files::read_text;
 use reach_schemas::limits::MAX_FILE_BYTES;
 
-use crate::{Settings, resolve_path};
+use crate::paths::resolve_path;
+use crate::settings::Settings;
 
 /// How often a file is read before it is given up as being rewritten without pause.
 const MAX_READS: usize = 20;

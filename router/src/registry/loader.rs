@@ -10,10 +10,10 @@ use reach_intent::{Resolver, lies_in};
 use reach_policy::{Catalogue, ConfigError, Tool};
 use reach_schemas::Redactor;
 
+use super::PROGRESS_TOOL;
 use super::files::Folder;
-use super::{Entry, Registry, Stamps, Texts};
-use crate::Settings;
-use crate::pipeline::PROGRESS_TOOL;
+use super::{BoundTool, Registry, Stamps, Texts};
+use crate::settings::Settings;
 
 pub(crate) struct Loader {
     pub(crate) config_dir: Option<PathBuf>,
@@ -56,7 +56,7 @@ impl Loader {
         let binder = self.connectors.configure(&settings.credentials, &file.connectors).map_err(plain)?;
         let mut connected = self.handlers.clone();
         #[cfg(feature = "mcp")]
-        let upstreams = reach_connectors::mcp::Upstreams::start(&binder).map_err(plain)?;
+        let upstreams = binder.start_upstreams().map_err(plain)?;
         #[cfg(feature = "mcp")]
         upstreams.add_tools(&mut connected, &file.tools);
         let handled = connected.iter().map(|(tool, _)| tool);
@@ -70,13 +70,13 @@ impl Loader {
         for tool in file.tools.iter().filter(|tool| !tool.spec().retired) {
             connected.push((tool.clone(), bind(&binder, tool)?));
         }
-        let mut entries: HashMap<String, Vec<Arc<Entry>>> = HashMap::default();
+        let mut entries: HashMap<String, Vec<Arc<BoundTool>>> = HashMap::default();
         for (tool, connector) in connected {
             let fact_tools = tool.facts().iter().filter_map(|fact| catalogue.get(&fact.tool));
             let sensitive =
                 fact_tools.chain([&tool]).flat_map(|tool| &tool.spec().sensitive).cloned().collect();
-            let health = previous.entry_of(&tool).map(|entry| entry.health.clone()).unwrap_or_default();
-            let entry = Entry { tool, connector, health, sensitive };
+            let health = previous.bound(&tool).map(|entry| entry.health.clone()).unwrap_or_default();
+            let entry = BoundTool { tool, connector, health, sensitive };
             entries.entry(entry.tool.name().into()).or_default().push(Arc::new(entry));
         }
         let redactor = Redactor::new(&settings.redaction).map_err(plain)?.with_secrets(binder.secrets());

@@ -21,8 +21,16 @@ pub use probe::probe;
 use crate::guards::Health;
 use reach_connectors::Connector;
 
+/// The built-in tool with which a model asks after work that is pending.
+pub const PROGRESS_TOOL: &str = "reach.progress";
+
+/// A name or a version that no tool has. The message is for a model.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct UnknownTool(String);
+
 /// One version of one tool, ready to run.
-pub(crate) struct Entry {
+pub(crate) struct BoundTool {
     pub(crate) tool: Arc<Tool>,
     pub(crate) connector: Arc<dyn Connector>,
     /// It is handed on at a reload, so that an edit closes no breaker.
@@ -45,14 +53,22 @@ pub(crate) struct Registry {
     #[cfg(feature = "mcp")]
     pub(crate) upstreams: reach_connectors::mcp::Upstreams,
     /// The live versions of each tool.
-    entries: HashMap<String, Vec<Arc<Entry>>>,
+    entries: HashMap<String, Vec<Arc<BoundTool>>>,
 }
 
 impl Registry {
-    /// The error is for a model. `bucket` picks among versions that share the traffic.
-    pub(crate) fn find(&self, name: &str, version: Option<&str>, bucket: u64) -> Result<&Arc<Entry>, String> {
-        let tool = self.catalogue.resolve(name, version, bucket).map_err(|unknown| unknown.to_string())?;
-        self.entry_of(tool).ok_or_else(|| format!("The tool `{name}` has no connector."))
+    /// `bucket` picks among versions that share the traffic.
+    pub(crate) fn find(
+        &self,
+        name: &str,
+        version: Option<&str>,
+        bucket: u64,
+    ) -> Result<&Arc<BoundTool>, UnknownTool> {
+        let tool = self
+            .catalogue
+            .resolve(name, version, bucket)
+            .map_err(|unknown| UnknownTool(unknown.to_string()))?;
+        self.bound(tool).ok_or_else(|| UnknownTool(format!("The tool `{name}` has no connector.")))
     }
 
     /// As `find`, for a name that may be given without its namespace.
@@ -62,7 +78,7 @@ impl Registry {
         name: &str,
         version: Option<&str>,
         bucket: u64,
-    ) -> Result<&Arc<Entry>, String> {
+    ) -> Result<&Arc<BoundTool>, UnknownTool> {
         let is_full =
             |namespace: &&str| name.strip_prefix(namespace).is_some_and(|rest| rest.starts_with('.'));
         match namespace.filter(|namespace| !namespace.is_empty() && !is_full(namespace)) {
@@ -71,7 +87,7 @@ impl Registry {
         }
     }
 
-    pub(crate) fn entries(&self) -> impl Iterator<Item = &Arc<Entry>> {
+    pub(crate) fn entries(&self) -> impl Iterator<Item = &Arc<BoundTool>> {
         self.entries.values().flatten()
     }
 
@@ -80,7 +96,7 @@ impl Registry {
     }
 
     /// The entry of this name and version.
-    pub(crate) fn entry_of(&self, tool: &Tool) -> Option<&Arc<Entry>> {
+    pub(crate) fn bound(&self, tool: &Tool) -> Option<&Arc<BoundTool>> {
         self.entries.get(tool.name())?.iter().find(|entry| entry.tool.spec().version == tool.spec().version)
     }
 }

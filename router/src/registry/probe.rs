@@ -11,7 +11,7 @@ use super::files::Folder;
 use super::loader::bind;
 
 const AT_ONCE: usize = 32;
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Tries to reach the upstream of each tool, and says why where it cannot. No tool runs.
 pub async fn probe(config_dir: &Path, tools: &[&Tool]) -> Result<Vec<Result<(), String>>, ConfigError> {
@@ -23,16 +23,15 @@ pub async fn probe(config_dir: &Path, tools: &[&Tool]) -> Result<Vec<Result<(), 
     let binder = connectors.configure(&settings.credentials, &file.connectors);
     let binder = binder.map_err(|error| ConfigError::new(error.to_string()))?;
     #[cfg(feature = "mcp")]
-    let upstreams = reach_connectors::mcp::Upstreams::start(&binder)
-        .map_err(|error| ConfigError::new(error.to_string()))?;
+    let upstreams = binder.start_upstreams().map_err(|error| ConfigError::new(error.to_string()))?;
     let probe_one = async |tool: &&Tool| {
         #[cfg(feature = "mcp")]
         if let Some(answer) = upstreams.probe(tool).await {
             return answer;
         }
         let connector = bind(&binder, tool).map_err(|error| error.message)?;
-        let answer = tokio::time::timeout(PATIENCE, connector.probe()).await;
-        answer.map_err(|_| format!("no answer in {PATIENCE:?}"))?.map_err(|error| error.message)
+        let answer = tokio::time::timeout(TIMEOUT, connector.probe()).await;
+        answer.map_err(|_| format!("no answer in {TIMEOUT:?}"))?.map_err(|error| error.message)
     };
     let answers = stream::iter(tools).map(probe_one).buffered(AT_ONCE).collect().await;
     #[cfg(feature = "mcp")]

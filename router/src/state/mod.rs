@@ -90,7 +90,11 @@ impl State {
         key_file: &Path,
         retention: Retention,
     ) -> Result<Self, StateError> {
-        Self::over(Database::sqlite(file, SCHEMA).await?, key_file, retention).await
+        Self::over(Database::sqlite(file, SCHEMA).await?, Cipher::of_file(key_file)?, retention).await
+    }
+
+    pub(crate) async fn in_memory(retention: Retention) -> Result<Self, StateError> {
+        Self::over(Database::in_memory(SCHEMA).await?, Cipher::random()?, retention).await
     }
 
     /// With `shares_key`, replicas hand the key to one another; otherwise each must be given it.
@@ -100,16 +104,17 @@ impl State {
         shares_key: bool,
         retention: Retention,
     ) -> Result<Self, StateError> {
-        let mut state = Self::over(Database::postgres(url, SCHEMA).await?, key_file, retention).await?;
+        let mut state =
+            Self::over(Database::postgres(url, SCHEMA).await?, Cipher::of_file(key_file)?, retention).await?;
         state.shares_key = shares_key;
         state.agree_on_key(key_file).await?;
         Ok(state)
     }
 
-    async fn over(database: Database, key_file: &Path, retention: Retention) -> Result<Self, StateError> {
+    async fn over(database: Database, cipher: Cipher, retention: Retention) -> Result<Self, StateError> {
         upgrade::upgrade(&database).await?;
         Ok(Self {
-            cipher: Cipher::of_file(key_file)?,
+            cipher,
             shares_key: false,
             retention,
             claims: Batcher::start(database.clone(), calls::insert),

@@ -15,6 +15,10 @@ impl Database {
         Err(StateError::Failed("this build lacks the `sqlite` feature".into()))
     }
 
+    pub(super) async fn in_memory(schema: &'static str) -> Result<Self, StateError> {
+        Self::sqlite(Path::new(""), schema).await
+    }
+
     pub(super) async fn postgres(_: &str, _: &'static str) -> Result<Self, StateError> {
         Err(StateError::Failed("this build lacks the `postgres` feature".into()))
     }

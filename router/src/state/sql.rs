@@ -3,8 +3,9 @@
 use std::path::Path;
 use std::time::Duration;
 
-use backon::{ExponentialBuilder, Retryable};
+use backon::Retryable;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use reach_connectors::backoff;
 use sqlx::any::{AnyConnectOptions, AnyPoolOptions, AnyRow};
 use sqlx::{AnyPool, AssertSqlSafe, ConnectOptions, Executor, Row as _};
 use tokio::sync::mpsc;
@@ -45,6 +46,12 @@ impl Database {
         Self::open(pool.acquire_timeout(Duration::from_secs(60)), &url, true, schema).await
     }
 
+    pub(super) async fn in_memory(schema: &'static str) -> Result<Self, StateError> {
+        // The data lives as long as the one connection.
+        let pool = AnyPoolOptions::new().max_connections(1).idle_timeout(None).max_lifetime(None);
+        Self::open(pool.test_before_acquire(false), "sqlite::memory:", true, schema).await
+    }
+
     pub(super) async fn postgres(url: &str, schema: &'static str) -> Result<Self, StateError> {
         if !url.starts_with("postgres") {
             return Err(StateError::Failed("its address must start with postgres://".into()));
@@ -67,9 +74,8 @@ impl Database {
             })
             .connect_lazy_with(url.parse::<AnyConnectOptions>()?.disable_statement_logging());
         // Processes that start together race to create the tables, and the loser gets an error.
-        let patience = ExponentialBuilder::new().with_min_delay(Duration::from_millis(20)).with_max_times(6);
         (|| pool.execute(schema))
-            .retry(patience.with_jitter())
+            .retry(backoff(Duration::from_millis(20), 6))
             .when(|error| matches!(error, sqlx::Error::Database(_)))
             .await?;
         let vacuums = (!is_sqlite).then(|| {

@@ -1,6 +1,7 @@
 //! What later releases have added to the tables. Each step can be repeated, and an older router can still use them.
 
-use backon::{ExponentialBuilder, Retryable};
+use backon::Retryable;
+use reach_connectors::backoff;
 
 use super::{Database, StateError};
 
@@ -37,7 +38,5 @@ pub(super) async fn upgrade(database: &Database) -> Result<(), StateError> {
         Ok(())
     };
     // Processes that start together race, and the loser gets an error.
-    let backoff =
-        ExponentialBuilder::new().with_min_delay(std::time::Duration::from_millis(20)).with_max_times(6);
-    add_what_is_missing.retry(backoff.with_jitter()).await
+    add_what_is_missing.retry(backoff(std::time::Duration::from_millis(20), 6)).await
 }

@@ -23,7 +23,7 @@ async fn answer(
     decision: Answer,
 ) -> Result<Outcome, ControlError> {
     let decision = ApprovalDecision::new(decision, Some("checked".into()));
-    rig.router.decide(&pending.action_id, by, decision).await
+    rig.router.operator().decide(&pending.action_id, by, decision).await
 }
 
 #[tokio::test]
@@ -37,7 +37,7 @@ async fn a_request_outlives_its_router_and_runs_with_the_arguments_that_were_sho
     rig.router.shutdown().await;
 
     let rig = rig.twin().await;
-    let requests = rig.router.approvals().await.unwrap();
+    let requests = rig.router.operator().approvals().await.unwrap();
     assert_eq!((requests.len(), requests[0].args.to_value(), rig.runs()), (1, args.clone(), 0));
     for outsider in [
         Approver::person("eve", "intern"),
@@ -128,7 +128,7 @@ async fn an_extended_approval_covers_no_larger_call_and_no_other_tool_user_or_tr
     let pending = rig.expect(Code::ApprovalRequired, refund(900)).await;
     assert!(answer(&rig, &pending, &Approver::User("bob".into()), Answer::Approve).await.is_err());
     let decision = extending(&[]);
-    rig.router.decide(&pending.action_id, &Approver::User("ann".into()), decision).await.unwrap();
+    rig.router.operator().decide(&pending.action_id, &Approver::User("ann".into()), decision).await.unwrap();
 
     let like = rig.expect(Code::Ok, refund(2)).await;
     assert_eq!(rig.last_event_of(&like).await["approval"]["extended_from"], pending.action_id);
@@ -179,13 +179,19 @@ async fn a_restored_backup_keeps_its_keys_and_voids_its_requests() {
     let pending = rig.expect(Code::ApprovalRequired, waiting).await;
     let restored = rig.folder.path().join("restored");
     std::fs::create_dir_all(restored.join("router")).unwrap();
-    let is_copied = rig.router.copy_state(&restored.join("router/state.db")).await.unwrap();
+    let is_copied = rig.router.operator().copy_state(&restored.join("router/state.db")).await.unwrap();
     assert_eq!(is_copied, std::env::var_os("REACH_TEST_POSTGRES").is_none());
 
     let router = rig.builder().data_dir(restored).build().await.unwrap();
     assert_eq!((router.call(&agent(), approved).await.code, rig.runs()), (Code::Ok, 1));
     assert_eq!(
-        router.approvals().await.unwrap().iter().any(|request| request.action_id == pending.action_id),
+        router
+            .operator()
+            .approvals()
+            .await
+            .unwrap()
+            .iter()
+            .any(|request| request.action_id == pending.action_id),
         !is_copied
     );
 }
@@ -196,7 +202,7 @@ async fn an_extension_covers_other_text_only_where_the_approver_names_it() {
     let rig = Rig::new(tools, SUPERVISED, "").await;
     let refund = |id: &str, to: &str| write(json!({"id": id, "to": to})).in_trace("t");
     let pending = rig.expect(Code::ApprovalRequired, refund("SO-1", "ann")).await;
-    let decide = async |any| rig.router.decide(&pending.action_id, &sam(), extending(any)).await;
+    let decide = async |any| rig.router.operator().decide(&pending.action_id, &sam(), extending(any)).await;
     assert!(matches!(decide(&["order"]).await, Err(ControlError::Invalid(_))));
     assert!(decide(&["id"]).await.unwrap().warnings[0].contains("with any `id`, and all else the same"));
     rig.expect(Code::Ok, refund("SO-2", "ann")).await;
@@ -204,6 +210,6 @@ async fn an_extension_covers_other_text_only_where_the_approver_names_it() {
 
     rig.edit_policies(&SUPERVISED.replace("]}]", "], extend: false}]")).await;
     let pending = rig.expect(Code::ApprovalRequired, refund("SO-3", "ann")).await;
-    let alone = rig.router.decide(&pending.action_id, &sam(), extending(&["id"])).await.unwrap();
+    let alone = rig.router.operator().decide(&pending.action_id, &sam(), extending(&["id"])).await.unwrap();
     assert!(alone.code == Code::Ok && alone.warnings[0].contains("this call alone"));
 }

@@ -48,10 +48,13 @@ async fn a_refund_that_timed_out_stays_unknown_until_a_person_settles_it() {
     let unknown = rig.expect(Code::OutcomeUnknown, refund.clone()).await;
     assert!(!unknown.retryable);
     rig.twin().await.expect(Code::OutcomeUnknown, refund.clone()).await;
-    assert_eq!(rig.router.unsettled().await.unwrap()[0].action_id, unknown.action_id);
+    assert_eq!(rig.router.operator().unsettled().await.unwrap()[0].action_id, unknown.action_id);
 
     let settle = async |by, finding| {
-        rig.router.settle(&unknown.action_id, &Approver::person(by, "ops"), settlement(finding)).await
+        rig.router
+            .operator()
+            .settle(&unknown.action_id, &Approver::person(by, "ops"), settlement(finding))
+            .await
     };
     assert!(matches!(settle("bot", Finding::NotRun).await, Err(ControlError::Forbidden(_))));
     settle("olga", Finding::Succeeded).await.unwrap();
@@ -75,9 +78,10 @@ async fn only_a_call_that_surely_never_ran_frees_its_key() {
         rig.expect(code, action).await;
         assert_eq!(rig.runs() - before, runs, "{act}");
     }
-    let lost = rig.router.unsettled().await.unwrap().remove(0);
+    let lost = rig.router.operator().unsettled().await.unwrap().remove(0);
     let settled = rig
         .router
+        .operator()
         .settle(&lost.action_id, &Approver::person("olga", "ops"), settlement(Finding::NotRun))
         .await;
     assert!(settled.unwrap().retryable);
@@ -166,7 +170,7 @@ async fn a_lease_that_ran_out_neither_repeats_the_write_nor_loses_its_result() {
         let resend = async || {
             let twin = rig.twin().await;
             twin.expect(Code::OutcomeUnknown, refund.clone()).await;
-            eventually(async || twin.router.unsettled().await.unwrap().pop()).await;
+            eventually(async || twin.router.operator().unsettled().await.unwrap().pop()).await;
         };
         std::thread::scope(|scope| {
             drop(scope.spawn(|| tokio::runtime::Runtime::new().unwrap().block_on(resend())))

@@ -3,8 +3,10 @@
 //! With `REACH_TEST_POSTGRES` set, the same tests keep their state on that server: see `tests/interop/postgres`.
 
 #![allow(clippy::unwrap_used, clippy::panic)]
+#![expect(unused_must_use, reason = "`Rig::expect` has checked the outcome that it returns")]
 
 mod approvals;
+mod embedding;
 mod erasure;
 mod events;
 mod idempotency;

@@ -67,11 +67,15 @@ async fn a_callback_that_never_comes_is_reported_and_settled_by_hand() {
     let rig = Rig::new(CALLED_BACK, ALLOW_ALL, "guards: {stuck_after: 1ms}").await;
     let pending = rig.expect(Code::Ok, write(json!({}))).await;
     eventually(async || rig.last_event_of(&pending).await["warnings"][0].as_str()?.find("stuck")).await;
-    assert!(rig.router.unsettled().await.unwrap()[0].accepted);
+    assert!(rig.router.operator().unsettled().await.unwrap()[0].accepted);
     let settlement = Settlement { finding: Finding::Failed, reason: "the worker died".into(), data: None };
-    rig.router.settle(&pending.action_id, &Approver::person("olga", "ops"), settlement).await.unwrap();
+    rig.router
+        .operator()
+        .settle(&pending.action_id, &Approver::person("olga", "ops"), settlement)
+        .await
+        .unwrap();
     assert_eq!(rig.end_of(&pending).await.code, Code::UpstreamError);
-    assert!(rig.router.unsettled().await.unwrap().is_empty());
+    assert!(rig.router.operator().unsettled().await.unwrap().is_empty());
 }
 
 #[tokio::test]

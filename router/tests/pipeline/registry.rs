@@ -59,12 +59,12 @@ async fn versions_share_the_traffic_by_trace_and_a_retired_one_takes_none() {
 async fn a_disabled_tool_stops_at_once_everywhere_and_stays_stopped() {
     let rig = Rig::plain().await;
     let twin = rig.twin().await;
-    rig.router.set_disabled("order.get", true, "olga").await.unwrap();
+    rig.router.operator().set_disabled("order.get", true, "olga").await.unwrap();
     assert!(rig.expect(Code::PolicyDenied, read(json!({}))).await.message.contains("disabled"));
     assert_eq!(names(&rig, &agent(), &Situation::default()).await, ["order.refund"]);
     eventually(async || (twin.call(read(json!({}))).await.code == Code::PolicyDenied).then_some(())).await;
     rig.twin().await.expect(Code::PolicyDenied, read(json!({}))).await;
-    rig.router.set_disabled("order.get", false, "olga").await.unwrap();
+    rig.router.operator().set_disabled("order.get", false, "olga").await.unwrap();
     rig.expect(Code::Ok, read(json!({}))).await;
     assert!(
         rig.events()

@@ -18,7 +18,7 @@ fn refund(amount: u32) -> Action {
 
 async fn approve(router: &reach_router::Router, action_id: &str) -> reach_router::Outcome {
     let decision = ApprovalDecision::new(Answer::Approve, None);
-    router.decide(action_id, &Approver::person("sam", ""), decision).await.unwrap()
+    router.operator().decide(action_id, &Approver::person("sam", ""), decision).await.unwrap()
 }
 
 #[tokio::test]
@@ -38,7 +38,7 @@ async fn outcomes_and_waiting_arguments_are_encrypted_under_a_key_that_replicas_
 
     let restored = rig.folder.path().join("restored");
     std::fs::create_dir_all(restored.join("router")).unwrap();
-    if rig.router.copy_state(&restored.join("router/state.db")).await.unwrap() {
+    if rig.router.operator().copy_state(&restored.join("router/state.db")).await.unwrap() {
         assert!(!is_on_disk(&restored, NUMBER));
         let replay = rig.builder().data_dir(restored).build().await.unwrap().call(&agent(), done).await;
         assert_eq!((replay.code, replay.data), (Code::Ok, None));
@@ -78,7 +78,7 @@ async fn rows_of_the_first_release_still_work_and_are_encrypted() {
     assert_eq!(replayed().await["ssn"], NUMBER);
     eventually(async || (!rig.stores(NUMBER)).then_some(())).await;
     assert_eq!(replayed().await["ssn"], NUMBER);
-    let waiting = rig.router.approvals().await.unwrap().remove(0);
+    let waiting = rig.router.operator().approvals().await.unwrap().remove(0);
     assert_eq!(
         (data(&approve(&rig.router, &waiting.action_id).await)["ssn"].as_str(), rig.runs()),
         (Some(NUMBER), 1)

@@ -204,15 +204,3 @@ impl Source {
         }
     }
 }
-
-/// tools.yaml is shared and recorded, so it may hold no secret.
-pub(super) fn refuse_inline_password(url: &str) -> Result<(), String> {
-    let has_password =
-        |url: url::Url| url.password().is_some() || url.query_pairs().any(|(name, _)| name == "password");
-    if url.parse().is_ok_and(has_password) {
-        return Err(
-            "its address holds a password; put that in reach.yaml and name it with `credentials`".to_owned()
-        );
-    }
-    Ok(())
-}

@@ -101,7 +101,12 @@ mod tests {
 
     fn passed_through(upstream: Value) -> (Value, Value) {
         let data = to_data(serde_json::from_value(upstream).unwrap()).unwrap();
-        let result = to_result(&Outcome { data: Some(data.clone()), ..Outcome::default() });
+        let result = to_result(&Outcome {
+            status: Status::Success,
+            code: Code::Ok,
+            data: Some(data.clone()),
+            ..Outcome::default()
+        });
         let mut sent = json!({"content": result.content});
         if let Some(value) = result.structured_content {
             sent["structuredContent"] = value;

@@ -20,7 +20,8 @@ use sqlx::pool::PoolOptions;
 use super::field_map::FieldMap;
 use super::output::MAX_REPLY_BYTES;
 use super::shared::Shared;
-use super::{Binder, Connector, ConnectorError, Reply};
+use super::{Connector, ConnectorError, Reply};
+use crate::environment::Environment;
 use statement::Statement;
 
 const MAX_CONNECTIONS: u32 = 8;
@@ -39,17 +40,17 @@ pub(super) struct Pools {
 pub(super) fn bind(
     tool: &Tool,
     server: &ServerConfig,
-    binder: &Binder,
+    environment: &Environment,
+    pools: &Pools,
 ) -> Result<Arc<dyn Connector>, String> {
     let statement =
         Statement::parse(tool.spec().sql.as_deref().ok_or("it needs `sql`")?, &tool.argument_names())?;
     let map = FieldMap::new(&tool.spec().map)?;
     let is_read = tool.risk() == reach_schemas::Risk::Read;
-    let pools = &binder.lasting.pools;
     match server.url.split_once(':') {
         #[cfg(feature = "sqlite")]
         Some(("sqlite", path)) => {
-            let file = binder.lasting.config_dir.join(path.strip_prefix("//").unwrap_or(path));
+            let file = environment.config_dir.join(path.strip_prefix("//").unwrap_or(path));
             let open = || Ok(Arc::new(sqlite::Database::new(file, is_read)));
             let database = pools.sqlite.get_or_make((server.url.clone(), is_read), open)?;
             Ok(Arc::new(sqlite::Tool { database, statement, map }))
@@ -59,7 +60,7 @@ pub(super) fn bind(
             let database = pools
                 .postgres
                 .get_or_make(server.clone(), || postgres::Database::new(&server.url).map(Arc::new))?;
-            let credential = binder.credentials.optional(server.credentials.as_ref())?;
+            let credential = environment.credentials.optional(server.credentials.as_ref())?;
             Ok(Arc::new(postgres::Tool {
                 database,
                 credential,

@@ -30,7 +30,7 @@ pub(super) struct Database {
 
 impl Database {
     pub(super) fn new(url: &str) -> Result<Self, String> {
-        crate::credentials::refuse_inline_password(url)?;
+        crate::http_client::refuse_inline_password(url)?;
         let options = url.parse().map_err(|error| format!("its connector's `url`: {error}"))?;
         Ok(Self { options, pool: OnceLock::new() })
     }

@@ -19,7 +19,7 @@ const MAX_WORD_BYTES: usize = 16;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Entry {
+struct ServerEntry {
     #[serde(rename = "type", alias = "transport")]
     kind: String,
     disabled: bool,
@@ -46,7 +46,8 @@ pub(super) struct Converted {
 }
 
 pub(super) fn convert(namespace: &str, entry: Value, workspace: &Path) -> Result<Converted, String> {
-    let entry = Entry::deserialize(entry).map_err(|_| "its entry is not in a form that is known here")?;
+    let entry =
+        ServerEntry::deserialize(entry).map_err(|_| "its entry is not in a form that is known here")?;
     let fill = |text: &str| text.replace("${workspaceFolder}", &workspace.to_string_lossy());
     let command: Vec<String> = entry
         .command

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::McpError;
 use super::upstream::{Dialler, list_once};
-use crate::Connectors;
+use crate::environment::Environment;
 use entry::Converted;
 
 /// Where clients keep their servers: Claude, Cursor and most others; VS Code; VS Code's settings; Zed.
@@ -72,9 +72,9 @@ impl ClientConfig {
     /// Starts each server to list its tools, and proposes their risks and policies for `role`.
     pub async fn adopt(self, role: &str) -> Result<Adoption, McpError> {
         let Self { servers, workspace, mut adoption } = self;
-        let binder = Connectors::new(&workspace).configure(&BTreeMap::new(), &BTreeMap::new());
-        let binder = binder.map_err(|error| McpError(error.to_string()))?;
-        let list = async |server: &Converted| list_once(&Dialler::new(&server.as_it_was, &binder)?).await;
+        let environment = Environment { config_dir: workspace, ..Environment::default() };
+        let list =
+            async |server: &Converted| list_once(&Dialler::new(&server.as_it_was, &environment)?).await;
         let listings = join_all(servers.values().map(list)).await;
         let (mut connectors, mut credentials) = (BTreeMap::new(), BTreeMap::new());
         for ((namespace, mut server), listing) in servers.into_iter().zip(listings) {

@@ -18,9 +18,10 @@ use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 
 use super::poster::Poster;
 use super::session::{Handshake, Session};
+use crate::environment::Environment;
 use crate::http_client::{HttpClient, parse_header_name, parse_headers, parse_url};
 use crate::process::{Launcher, Process};
-use crate::{Binder, ConnectorError, Credential, Request, Secret, header_value};
+use crate::{ConnectorError, Credential, Request, Secret, header_value};
 
 /// What package runners such as npx and uvx need to find their caches. None of them holds a secret.
 const INHERITED: [&str; 6] = ["HOME", "USER", "LOGNAME", "SHELL", "TERM", "TMPDIR"];
@@ -46,7 +47,7 @@ pub(crate) enum Dialler {
 }
 
 impl Dialler {
-    pub(crate) fn new(config: &McpConfig, binder: &Binder) -> Result<Self, String> {
+    pub(crate) fn new(config: &McpConfig, environment: &Environment) -> Result<Self, String> {
         match (config.command.split_first(), &config.url) {
             (Some(_), None) if config.credentials.is_some() || !config.headers.is_empty() => {
                 Err("a `command` takes `env` and `secrets`, not `headers` or `credentials`".to_owned())
@@ -57,7 +58,7 @@ impl Dialler {
                 let env = inherited.chain(config.env.clone()).collect();
                 let place = CommandConfig { cwd: config.cwd.clone(), env, secrets: config.secrets.clone() };
                 let launcher =
-                    Launcher::new(program, &place, &binder.credentials, &binder.lasting.config_dir)?;
+                    Launcher::new(program, &place, &environment.credentials, &environment.config_dir)?;
                 Ok(Self::Program { launcher, arguments: arguments.to_vec() })
             }
             (None, Some(_)) if !config.env.is_empty() => {
@@ -69,8 +70,8 @@ impl Dialler {
                     .iter()
                     .map(|(name, value)| (name.clone(), value.clone()))
                     .collect(),
-                credentials: header_credentials(config, binder)?,
-                http: binder.lasting.http.clone(),
+                credentials: header_credentials(config, environment)?,
+                http: environment.http.clone(),
             }),
             _ => Err("give either `command` or `url`".to_owned()),
         }
@@ -147,11 +148,16 @@ impl Dialler {
     }
 }
 
-fn header_credentials(config: &McpConfig, binder: &Binder) -> Result<Vec<HeaderCredential>, String> {
-    let own = config.credentials.iter().map(|alias| Ok((None, binder.credentials.get(alias)?)));
+fn header_credentials(
+    config: &McpConfig,
+    environment: &Environment,
+) -> Result<Vec<HeaderCredential>, String> {
+    let own = config.credentials.iter().map(|alias| Ok((None, environment.credentials.get(alias)?)));
     let named = config.secrets.iter();
-    own.chain(named.map(|(name, alias)| Ok((Some(parse_header_name(name)?), binder.credentials.get(alias)?))))
-        .collect()
+    own.chain(
+        named.map(|(name, alias)| Ok((Some(parse_header_name(name)?), environment.credentials.get(alias)?))),
+    )
+    .collect()
 }
 
 /// Why a session did not open.

@@ -22,8 +22,9 @@ use reach_policy::connector::{ConnectorConfig, McpConfig};
 use tokio::sync::{broadcast, watch};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use crate::environment::Environment;
 use crate::shared::Shared;
-use crate::{BindError, Binder, Connector};
+use crate::{BindError, Connector};
 pub(super) use dial::Dialler;
 pub use dial::MAX_CONCURRENT_REQUESTS;
 pub use faults::http_failure;
@@ -116,11 +117,15 @@ pub struct Upstreams(Vec<(Arc<Upstream>, McpConfig)>);
 
 impl Upstreams {
     /// Starts those that are not running yet.
-    pub fn start(binder: &Binder) -> Result<Self, BindError> {
+    pub(crate) fn start(
+        configs: &BTreeMap<String, ConnectorConfig>,
+        environment: &Environment,
+        servers: &Servers,
+    ) -> Result<Self, BindError> {
         let mut upstreams = Vec::new();
-        for (name, config) in &binder.configs {
+        for (name, config) in configs {
             if let ConnectorConfig::Mcp(config) = config {
-                let upstream = start(name, config, binder)
+                let upstream = start(name, config, environment, servers)
                     .map_err(|problem| BindError::new("connector", name, problem))?;
                 upstreams.push((upstream, config.clone()));
             }
@@ -187,8 +192,13 @@ impl Upstreams {
     }
 }
 
-fn start(name: &str, config: &McpConfig, binder: &Binder) -> Result<Arc<Upstream>, String> {
-    let dialler = Dialler::new(config, binder)?;
+fn start(
+    name: &str,
+    config: &McpConfig,
+    environment: &Environment,
+    servers: &Servers,
+) -> Result<Arc<Upstream>, String> {
+    let dialler = Dialler::new(config, environment)?;
     let credentials = dialler.credentials().iter().map(|credential| Arc::as_ptr(credential).addr()).collect();
     let way = McpConfig {
         namespace: None,
@@ -197,7 +207,6 @@ fn start(name: &str, config: &McpConfig, binder: &Binder) -> Result<Arc<Upstream
         tools: Default::default(),
         ..config.clone()
     };
-    let servers = &binder.lasting.mcp;
     servers.running.get_or_make((name.to_owned(), way, credentials), || {
         let (publish, status) = watch::channel(Status::default());
         let stop = CancellationToken::new();

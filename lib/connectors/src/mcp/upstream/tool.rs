@@ -70,14 +70,14 @@ struct McpTool {
 }
 
 impl Upstream {
-    pub(super) async fn session(&self, patience: Duration) -> Result<Arc<Session>, ConnectorError> {
+    pub(super) async fn session(&self, timeout: Duration) -> Result<Arc<Session>, ConnectorError> {
         let mut status = self.status.clone();
         let settled = status.wait_for(|status| match &status.link {
             Link::Starting => false,
             Link::Up(session) => !session.ended.is_cancelled(),
             Link::Down(_) => true,
         });
-        let link = tokio::time::timeout(patience, settled)
+        let link = tokio::time::timeout(timeout, settled)
             .await
             .ok()
             .and_then(Result::ok)

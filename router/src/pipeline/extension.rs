@@ -5,15 +5,17 @@
 
 use std::collections::BTreeMap;
 
-use reach_schemas::approval::{Approval, ApprovalRequest};
+use reach_schemas::approval::Approval;
 use reach_schemas::json::exact;
 use reach_schemas::text::one_line;
-use reach_schemas::{Event, Json, Object};
+use reach_schemas::{Json, Object};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::ControlError;
-use crate::pipeline::Call;
+use super::call::{Call, Identity};
+use super::notes::Notes;
+use super::stored::Awaiting;
+use crate::error::ControlError;
 use crate::state::{self, Mark, StateError, digest};
 
 /// The last words of the names of numbers where less is safer. Any other number may be an account or an id.
@@ -144,55 +146,76 @@ fn digest_of(value: &Value) -> String {
     digest(&[&value.to_string()])
 }
 
-fn scope(event: &Event, approvers: &[String]) -> String {
-    let names = [&event.agent_id, &event.user_id, &event.scene, &event.operation, &event.reach_policy];
-    let [agent, user, scene, operation, policy] = names.map(|name| name.as_deref().unwrap_or_default());
-    let approvers = approvers.join("\n");
+fn scope(call: &Call, notes: &Notes, approvers: &[String]) -> String {
+    let Identity { trace_id, agent, user, scene, .. } = &call.identity;
+    let names = [user.as_deref(), scene.as_deref(), notes.operation.as_deref(), notes.policy()];
+    let [user, scene, operation, policy] = names.map(Option::unwrap_or_default);
     // The first release kept wider bounds under "approval", and those no longer count.
-    digest(&["extension", &event.trace_id, &event.tool, agent, user, scene, operation, policy, &approvers])
+    digest(&[
+        "extension",
+        trace_id,
+        &notes.tool_name,
+        agent,
+        user,
+        scene,
+        operation,
+        policy,
+        &approvers.join("\n"),
+    ])
 }
 
-impl Call {
-    /// Lets this call's approval cover later like calls, and says which, or why it cannot.
-    pub(super) async fn extend(
-        &mut self,
-        request: &ApprovalRequest,
-        approval: Approval,
-        bounds: Bounds,
-    ) -> Result<String, String> {
-        if self.stored.trace_inferred {
-            return Err("its trace is only a guess".into());
-        }
-        let arguments = bounds.describe();
-        let mut approval = Json::of(&Approval { extended_from: Some(request.action_id.clone()), ..approval });
-        self.registry.redactor.json(&mut approval);
-        let extension = Json::of(&Extension { approval, arguments: bounds.arguments });
-        let mark = Mark {
-            scope: &scope(&self.event, &request.approvers),
-            name: &request.action_id,
-            value: extension.get(),
-            user_id: request.user_id.as_deref(),
-            trace_id: Some(&request.trace_id),
-            due_at: state::after(self.core.settings.guards.keep_grants.0),
-        };
-        let state = self.core.state().map_err(|error| error.to_string())?;
-        state.mark(mark).await.map_err(|error| error.to_string())?;
-        self.event.extra.insert("extended_to".into(), Json::of(&arguments));
-        Ok(format!("Also approved for the rest of this trace: calls to {} with {arguments}.", request.tool))
-    }
+/// Why an approval covers its own call alone.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum NotExtended {
+    #[error("a policy wants each call approved")]
+    Forbidden,
+    #[error("its trace is only a guess")]
+    InferredTrace,
+    #[error(transparent)]
+    State(#[from] StateError),
+}
 
-    /// An earlier approval that covers this call, as its event is to cite it.
-    pub(crate) async fn extended_approval(
-        &self,
-        approvers: &[String],
-        args: &Object,
-    ) -> Result<Option<Json>, StateError> {
-        let marks = self.core.state()?.marks(&scope(&self.event, approvers)).await?;
-        let mut extensions = marks.values().filter_map(|mark| serde_json::from_str::<Extension>(mark).ok());
-        Ok(extensions
-            .find(|extension| extension.arguments.admits_fields(args))
-            .map(|extension| extension.approval))
+/// Lets a call's approval cover later like calls, and says which.
+pub(super) async fn extend(
+    call: &Call,
+    notes: &mut Notes,
+    awaiting: &Awaiting,
+    approval: Approval,
+    bounds: Bounds,
+) -> Result<String, NotExtended> {
+    if awaiting.forbids_extension {
+        return Err(NotExtended::Forbidden);
     }
+    let (request, arguments) = (&awaiting.request, bounds.describe());
+    let trace_id = call.certain_trace().ok_or(NotExtended::InferredTrace)?;
+    let mut approval = Json::of(&Approval { extended_from: Some(request.action_id.clone()), ..approval });
+    call.registry.redactor.json(&mut approval);
+    let extension = Json::of(&Extension { approval, arguments: bounds.arguments });
+    let mark = Mark {
+        scope: &scope(call, notes, &request.approvers),
+        name: &request.action_id,
+        value: extension.get(),
+        user_id: request.user_id.as_deref(),
+        trace_id: Some(trace_id),
+        due_at: state::after(call.core.settings.guards.keep_grants.0),
+    };
+    call.core.state()?.mark(mark).await?;
+    notes.extra.insert("extended_to".into(), Json::of(&arguments));
+    Ok(format!("Also approved for the rest of this trace: calls to {} with {arguments}.", request.tool))
+}
+
+/// An earlier approval that covers this call, as its event is to cite it.
+pub(super) async fn extended_approval(
+    call: &Call,
+    notes: &Notes,
+    approvers: &[String],
+    args: &Object,
+) -> Result<Option<Json>, StateError> {
+    let marks = call.core.state()?.marks(&scope(call, notes, approvers)).await?;
+    let mut extensions = marks.values().filter_map(|mark| serde_json::from_str::<Extension>(mark).ok());
+    Ok(extensions
+        .find(|extension| extension.arguments.admits_fields(args))
+        .map(|extension| extension.approval))
 }
 
 #[cfg(test)]

@@ -1,13 +1,18 @@
-//! What people and workers do to calls that are waiting: approve them, report on them, settle them.
+//! Why the router did not do what it was asked.
 
-pub(crate) mod approvals;
-pub(crate) mod definitions;
-mod extension;
-mod outcomes;
-mod tools;
+use crate::caller::NotPermitted;
+use crate::state::StateError;
 
-use crate::core::Core;
-use crate::state::{CallRow, StateError};
+/// Why the router takes no calls.
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum NotReady {
+    /// It was told to shut down.
+    #[error("the router is shutting down")]
+    ShuttingDown,
+    /// Its spool is full, or its disk fails.
+    #[error("the call could not be recorded: {0}")]
+    Unrecordable(String),
+}
 
 /// Why an approval, a callback, a settlement or a switch was not accepted.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -30,16 +35,14 @@ pub enum ControlError {
 }
 
 impl ControlError {
+    pub(crate) fn too_late() -> Self {
+        Self::Conflict("This request has been decided already, or has expired.".into())
+    }
+
     /// The error for an action id that names no call, or none of this caller's.
     pub fn no_call(action_id: &str) -> Self {
         let action_id = reach_schemas::text::one_line(action_id, 100);
         Self::NotFound(format!("No call with the id {action_id} is kept here. Check the id."))
-    }
-}
-
-impl Core {
-    async fn row(&self, action_id: &str) -> Result<CallRow, ControlError> {
-        self.state()?.call_by_id(action_id).await?.ok_or_else(|| ControlError::no_call(action_id))
     }
 }
 
@@ -49,8 +52,14 @@ impl From<StateError> for ControlError {
     }
 }
 
-impl From<reach_journal::Error> for ControlError {
-    fn from(error: reach_journal::Error) -> Self {
+impl From<NotReady> for ControlError {
+    fn from(error: NotReady) -> Self {
         Self::Unavailable(error.to_string())
+    }
+}
+
+impl From<NotPermitted> for ControlError {
+    fn from(error: NotPermitted) -> Self {
+        Self::Forbidden(error.to_string())
     }
 }

@@ -6,32 +6,22 @@
 use std::collections::BTreeMap;
 
 use reach_connectors::Definition;
-use reach_schemas::gateway::{ToolChange, ToolInfo};
+use reach_schemas::gateway::ToolChange;
 use reach_schemas::{Event, Json};
 use serde_json::{Value, json};
-use tokio::sync::Mutex;
 
-use super::ControlError;
-use crate::Router;
-use crate::core::Core;
+use crate::core::{Core, Definitions};
 use crate::registry::Registry;
 use crate::settings::AlertKind;
 use crate::state::{StateError, digest};
 
-const ACCEPTED: &str = "accepted tools";
+pub(crate) const ACCEPTED: &str = "accepted tools";
 const LISTED: &str = "mcp tools";
-
-/// The definitions of one connector's tools, by their names there.
-pub(crate) type Definitions = BTreeMap<String, Value>;
-
-/// What is accepted, by connector: a copy of the state store's, or with no store all that there is.
-#[derive(Default)]
-pub(crate) struct Accepted(Mutex<BTreeMap<String, Definitions>>);
 
 impl Core {
     /// Finds the changed tools of a registry that is about to come into force.
     pub(crate) async fn withhold_changed_tools(&self, registry: &Registry) {
-        let changes = self.changes_in(registry, |_| true, &mut *self.accepted.0.lock().await).await;
+        let changes = self.changes_in(registry, |_| true, &mut *self.accepted.lock().await).await;
         let known = self.registry.load().withheld.load_full();
         for (tool, change) in changes.iter().filter(|(tool, change)| known.get(*tool) != Some(change)) {
             tracing::warn!("{tool} has changed upstream, and is withheld until `reach tools accept {tool}`");
@@ -47,7 +37,7 @@ impl Core {
 
     /// Serves again the tools that have been accepted since they were withheld.
     pub(crate) async fn review_withheld_tools(&self) {
-        let (registry, mut accepted) = (self.registry.load_full(), self.accepted.0.lock().await);
+        let (registry, mut accepted) = (self.registry.load_full(), self.accepted.lock().await);
         let changes = self.changes_in(&registry, |tool| registry.is_withheld(tool), &mut accepted).await;
         if **registry.withheld.load() != changes {
             registry.withheld.store(changes.into());
@@ -135,36 +125,5 @@ impl Core {
         state
             .mark_all(&format!("{LISTED} {connector}"), &[(LISTED, Json::of(listed).to_string())], true)
             .await
-    }
-}
-
-impl Router {
-    /// Serves a withheld tool again. `digest` is that of the [change](ToolInfo::change) which the person `by` has read.
-    pub async fn accept_tool(&self, name: &str, digest: &str, by: &str) -> Result<ToolInfo, ControlError> {
-        let registry = self.core.registry.load_full();
-        let entry = registry.find(name, None, 0).map_err(ControlError::NotFound)?;
-        let change = registry.withheld.load().get(name).cloned().zip(entry.connector.definition());
-        let (change, listed) =
-            change.ok_or_else(|| ControlError::Conflict(format!("{name} has no change to accept.")))?;
-        if change.digest != digest {
-            return Err(ControlError::Conflict(format!(
-                "{name} has changed again. Read the new difference."
-            )));
-        }
-        self.core.spool.check_room()?;
-        if let Some(state) = &self.core.state {
-            let mark = (listed.name.as_str(), listed.content.to_string());
-            state.mark_all(&format!("{ACCEPTED} {}", listed.connector), &[mark], true).await?;
-        }
-        let mut accepted = self.core.accepted.0.lock().await;
-        accepted
-            .entry(listed.connector.clone())
-            .or_default()
-            .insert(listed.name.clone(), listed.content.clone());
-        drop(accepted);
-        let what = json!({"tool": name, "before": change.accepted, "after": change.listed});
-        self.core.record_admin("reach.tool_accepted", Some(by), &what, None);
-        self.core.review_withheld_tools().await;
-        Ok(self.describe_tool(&entry.tool))
     }
 }

@@ -1,0 +1,10 @@
+//! The pauses of everything that is tried again.
+
+use std::time::Duration;
+
+use backon::ExponentialBuilder;
+
+/// This many retries, after pauses that double from `first_pause`. They have jitter, so replicas do not keep step.
+pub fn backoff(first_pause: Duration, retries: usize) -> ExponentialBuilder {
+    ExponentialBuilder::new().with_min_delay(first_pause).with_max_times(retries).with_jitter()
+}
