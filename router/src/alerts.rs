@@ -3,8 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use backon::{ExponentialBuilder, Retryable};
+use backon::Retryable;
 use parking_lot::Mutex;
+use reach_connectors::backoff;
+use reach_connectors::http_client::HttpClient;
 use reach_schemas::Event;
 use reach_schemas::text::one_line;
 use serde::Serialize;
@@ -12,7 +14,6 @@ use tokio::sync::Semaphore;
 use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
-use crate::connectors::http_client::HttpClient;
 use crate::guards::{Recent, key_of};
 use crate::settings::{AlertKind, AlertRule};
 
@@ -84,9 +85,7 @@ impl Alerts {
                 let post = || async {
                     http.post(url.clone()).timeout(TIMEOUT).json(&alert).send().await?.error_for_status()
                 };
-                let patience =
-                    ExponentialBuilder::new().with_min_delay(Duration::from_millis(500)).with_jitter();
-                if let Err(error) = post.retry(patience).await {
+                if let Err(error) = post.retry(backoff(Duration::from_millis(500), 3)).await {
                     // A webhook's address is often its secret.
                     tracing::warn!("an alert was not delivered ({}): {}", error.without_url(), alert.text);
                 }
@@ -100,7 +99,10 @@ impl Alerts {
         let key = match kind {
             AlertKind::Denials => key_of((kind, &event.agent_id, &event.tool)),
             AlertKind::Loop => key_of((kind, &event.trace_id)),
-            AlertKind::Approval | AlertKind::PendingStuck | AlertKind::BreakerOpen => return Some(1),
+            AlertKind::Approval
+            | AlertKind::PendingStuck
+            | AlertKind::BreakerOpen
+            | AlertKind::ToolChanged => return Some(1),
         };
         let (mut topics, now) = (self.topics.lock(), Instant::now());
         let topic = topics.entry(key, Topic::default);
@@ -126,6 +128,9 @@ fn describe(kind: AlertKind, event: &Event) -> String {
         ),
         AlertKind::Loop => format!("{agent} is going round in circles, and was refused {tool}."),
         AlertKind::BreakerOpen => format!("{tool} keeps failing, and is being rested."),
+        AlertKind::ToolChanged => {
+            format!("{tool} has changed upstream, and is withheld until `reach tools accept`.")
+        }
         AlertKind::Denials => format!("{agent} was denied {tool}."),
     };
     format!("{what} Trace {trace}")

@@ -3,6 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use reach_connectors::{
+    CallContext, Connector, ConnectorError, Connectors, ToolError, handler, handler_with_context,
+};
 use reach_policy::{ConfigError, Tool, ToolSpec};
 use reach_schemas::Risk;
 use schemars::JsonSchema;
@@ -12,14 +15,18 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::alerts::Alerts;
-use crate::connectors::{Connector, ConnectorError, Connectors, handler};
 use crate::core::Core;
-use crate::events::{FileSink, Sink, Spool};
+use crate::events::{EventLog, FileSink, Sink, Spool};
 use crate::guards::{Throttle, Traces};
 use crate::otel::Exporter;
-use crate::registry::{Loader, Texts};
+use crate::registry::{Loader, Texts, read_settings};
+use crate::router::Router;
+use crate::settings::Settings;
 use crate::state::{State, StateError};
-use crate::{Router, Settings, read_settings, upkeep};
+use crate::upkeep;
+
+/// A running router confirms its events well within this, so at a start any older one was lost in a crash.
+const LOST_AT_START: std::time::Duration = std::time::Duration::from_secs(1);
 
 /// Why a router could not start.
 #[derive(Debug, thiserror::Error)]
@@ -55,6 +62,14 @@ pub struct Builder {
     default_public_url: Option<String>,
     handlers: Vec<(ToolSpec, Arc<dyn Connector>)>,
     destination: Option<Destination>,
+    is_in_memory: bool,
+}
+
+impl Router {
+    /// A router with no tools and no policies yet.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
 }
 
 impl Builder {
@@ -68,6 +83,12 @@ impl Builder {
     /// With no state store, only reads run.
     pub fn data_dir(mut self, folder: impl Into<PathBuf>) -> Self {
         self.data_dir = Some(folder.into());
+        self
+    }
+
+    /// For a test: keeps the state and the events in memory, and writes nothing. See [`Router::recorded_events`].
+    pub fn in_memory(mut self) -> Self {
+        self.is_in_memory = true;
         self
     }
 
@@ -108,10 +129,23 @@ impl Builder {
         Output: Serialize,
         Work: Future<Output = Result<Output, ConnectorError>> + Send,
     {
-        let schema = Some(schemars::schema_for!(Args).to_value());
-        let spec =
-            ToolSpec { description: description.into(), risk: Some(risk), schema, ..ToolSpec::named(name) };
-        self.tool_with(spec, handler(function))
+        self.tool_with(spec_of::<Args>(name, description, risk), handler(function))
+    }
+
+    /// As [`tool`](Self::tool), for a closure that is told who is calling, and that may use `?` on any error.
+    pub fn tool_with_context<Args, Output, Work>(
+        self,
+        name: &str,
+        description: &str,
+        risk: Risk,
+        function: impl Fn(Args, CallContext) -> Work + Send + Sync + 'static,
+    ) -> Self
+    where
+        Args: DeserializeOwned + JsonSchema + 'static,
+        Output: Serialize,
+        Work: Future<Output = Result<Output, ToolError>> + Send,
+    {
+        self.tool_with(spec_of::<Args>(name, description, risk), handler_with_context(function))
     }
 
     /// Adds a tool with any of the keys of `tools.yaml`, run by a [`handler`] or a connector of your own.
@@ -153,21 +187,27 @@ impl Builder {
             settings: self.settings,
         });
         #[cfg(feature = "mcp")]
-        let notices = loader.connectors.mcp_servers().notices();
+        let notices = loader.connectors.mcp_notices();
         let (registry, stamps) = loader.load_first().await;
         let registry = registry?;
         let start_exporter = |otel| Exporter::start(otel, &loader.connectors.credentials());
         let exporter = settings.otel.as_ref().map(start_exporter).transpose();
         let exporter = exporter.map_err(|error| ConfigError::new(error.to_string()))?;
 
-        let folder = self.data_dir.map(|folder| folder.join("router"));
-        let spool = open_spool(folder.as_deref(), self.destination, &settings)?;
-        let state = match (&settings.state_url, &folder) {
-            (Some(url), _) => Some(State::postgres(url).await?),
-            (None, Some(folder)) if cfg!(feature = "sqlite") => {
-                Some(State::sqlite(&folder.join("state.db")).await?)
-            }
-            (None, _) => None,
+        let (events, state) = if self.is_in_memory {
+            let state = if cfg!(feature = "sqlite") {
+                Some(State::in_memory(settings.retention.clone()).await?)
+            } else {
+                None
+            };
+            (EventLog::Memory(Default::default()), state)
+        } else {
+            let folder = self.data_dir.map(|folder| folder.join("router"));
+            let spool_root = spool_root(folder.as_deref(), self.destination.as_ref())?;
+            let spool = open_spool(&spool_root, self.destination, &settings)?;
+            let state =
+                open_state(&settings, loader.config_dir.as_deref(), folder.as_deref(), &spool_root).await?;
+            (EventLog::Spool(spool), state)
         };
         let (tasks, stop) = (TaskTracker::new(), CancellationToken::new());
         let public_url = settings.public_url.as_ref().or(self.default_public_url.as_ref());
@@ -176,27 +216,33 @@ impl Builder {
             config_error: Default::default(),
             disabled: Default::default(),
             changes: Default::default(),
-            spool,
+            events,
             exporter,
             state,
             throttle: Throttle::default(),
-            #[cfg(feature = "gateway")]
-            answered: Default::default(),
+            on_erasure: Default::default(),
             traces: Traces::new(settings.guards.poll_budget.0),
             alerts: Alerts::new(settings.alerts.clone(), tasks.clone()),
             callback_url: public_url.map(|url| format!("{}/v1/callbacks", url.trim_end_matches('/'))),
             signing_key: Default::default(),
-            outcomes: Default::default(),
+            key_check: Default::default(),
+            accepted: Default::default(),
+            unsynced: Default::default(),
+            metrics: Default::default(),
             tasks,
             closing: stop.child_token(),
             stop,
             settings,
         });
-        upkeep::install(&core, registry);
+        upkeep::install(&core, registry).await;
         #[cfg(feature = "mcp")]
-        core.tasks.spawn(crate::mcp::upstream::record_notices(core.clone(), notices));
+        core.tasks.spawn(crate::upstreams::record_notices(core.clone(), notices));
         if core.state.is_some() {
             core.refresh_disabled().await?;
+            core.resend_lost_events(LOST_AT_START).await?;
+            core.tasks.spawn(core.stop.clone().run_until_cancelled_owned(upkeep::follow_spool(core.clone())));
+            core.tasks
+                .spawn(core.stop.clone().run_until_cancelled_owned(upkeep::follow_acceptances(core.clone())));
             core.tasks.spawn(core.stop.clone().run_until_cancelled_owned(upkeep::follow_state(core.clone())));
         }
         let following = upkeep::follow_files(core.clone(), loader, stamps);
@@ -205,26 +251,54 @@ impl Builder {
     }
 }
 
-fn open_spool(
+fn spec_of<Args: JsonSchema>(name: &str, description: &str, risk: Risk) -> ToolSpec {
+    let schema = Some(schemars::schema_for!(Args).to_value());
+    ToolSpec { description: description.into(), risk: Some(risk), schema, ..ToolSpec::named(name) }
+}
+
+async fn open_state(
+    settings: &Settings,
+    config_dir: Option<&Path>,
     folder: Option<&Path>,
+    spool_root: &Path,
+) -> Result<Option<State>, StateError> {
+    let given_key =
+        settings.state_key_file.as_ref().map(|file| config_dir.unwrap_or(Path::new(".")).join(file));
+    let (shares_key, retention) = (given_key.is_none(), settings.retention.clone());
+    let key_file = |name| given_key.unwrap_or_else(|| folder.unwrap_or(spool_root).join(name));
+    Ok(match (&settings.state_url, folder) {
+        (Some(url), _) => Some(State::postgres(url, &key_file("postgres.key"), shares_key, retention).await?),
+        (None, Some(folder)) if cfg!(feature = "sqlite") => {
+            Some(State::sqlite(&folder.join("state.db"), &key_file("state.key"), retention).await?)
+        }
+        (None, _) => None,
+    })
+}
+
+fn spool_root(folder: Option<&Path>, destination: Option<&Destination>) -> Result<PathBuf, BuildError> {
+    match (folder, destination) {
+        (Some(folder), _) => Ok(folder.join("spool")),
+        (None, Some(Destination::File(file))) => Ok(file.with_added_extension("spool")),
+        (None, _) => Err(BuildError::Storage(
+            "every call is recorded, so give the router a data_dir or an event_file, or in a test in_memory"
+                .into(),
+        )),
+    }
+}
+
+fn open_spool(
+    root: &Path,
     destination: Option<Destination>,
     settings: &Settings,
 ) -> Result<Spool, BuildError> {
     let storage = |problem: &dyn std::fmt::Display| BuildError::Storage(problem.to_string());
-    let root = match (folder, &destination) {
-        (Some(folder), _) => folder.join("spool"),
-        (None, Some(Destination::File(file))) => file.with_added_extension("spool"),
-        (None, _) => {
-            return Err(storage(&"every call is recorded, so give the router a data_dir or an event_file"));
-        }
-    };
-    // The SQLite file lies beside the spool, and holds arguments that are not redacted.
+    // The SQLite file and its key lie beside the spool.
     let mut private = std::fs::DirBuilder::new();
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut private, 0o700);
     private
         .recursive(true)
-        .create(&root)
+        .create(root)
         .map_err(|error| storage(&format!("cannot make {}: {error}", root.display())))?;
     let sink: Option<Arc<dyn Sink>> = match destination {
         None => None,
@@ -237,5 +311,5 @@ fn open_spool(
             Some(Arc::new(FileSink::open(&file).map_err(unwritable)?))
         }
     };
-    Spool::open(root, settings.guards.max_spool_bytes, sink).map_err(|error| storage(&error))
+    Spool::open(root.into(), settings.guards.max_spool_bytes, sink).map_err(|error| storage(&error))
 }

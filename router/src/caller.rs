@@ -1,11 +1,10 @@
 //! Who calls, and what the program that hosts the agent adds to a call. Nothing here comes from a model.
 
+use reach_connectors::ProgressSink;
+use reach_connectors::TraceContext;
 use reach_schemas::keys::Grant;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
-
-use crate::connectors::ProgressSink;
-use crate::otel::TraceContext;
 
 /// An agent, as its key or its host program vouches for it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -22,6 +21,32 @@ pub struct Caller {
     pub read_only: bool,
 }
 
+/// Why a caller or an approver may not do what it asks.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum NotPermitted {
+    /// It claims to be another agent than this one.
+    #[error("actor.id must be {0}, the agent that this key calls as.")]
+    Agent(String),
+    /// It has only these roles.
+    #[error("This caller's roles are only: {}.", .0.join(", "))]
+    Role(Vec<String>),
+    /// It is pinned to other users.
+    #[error("This caller may act only for certain users, and the call names none of them.")]
+    User,
+    /// It is pinned to these scenes.
+    #[error("This caller may act only in these scenes: {}.", .0.join(", "))]
+    Scene(Vec<String>),
+    /// The approver is the calling agent.
+    #[error("An agent cannot approve its own call.")]
+    OwnCall,
+    /// The call's user has no say.
+    #[error("This call needs the answer of someone with an `approve` key.")]
+    NeedsApproveKey,
+    /// Only these may approve.
+    #[error("Only these may decide this call: {}.", .0.join(", "))]
+    Approver(Vec<String>),
+}
+
 impl Caller {
     /// An agent with one role, which may act for any user in any scene.
     pub fn new(agent: impl Into<String>, role: impl Into<String>) -> Self {
@@ -29,30 +54,29 @@ impl Caller {
     }
 
     /// The role to act in, as the caller's own list spells it.
-    pub(crate) fn role(&self, wanted: Option<&str>) -> Result<&str, String> {
+    pub(crate) fn role(&self, wanted: Option<&str>) -> Result<&str, NotPermitted> {
         let role =
             self.roles.iter().find(|role| wanted.is_none_or(|wanted| reach_policy::same_name(role, wanted)));
         match (role, wanted) {
             (Some(role), _) => Ok(role),
             (None, None) => Ok(""),
-            (None, Some(_)) => Err(format!("This caller's roles are only: {}.", self.roles.join(", "))),
+            (None, Some(_)) => Err(NotPermitted::Role(self.roles.clone())),
         }
     }
 
-    pub(crate) fn user<'a>(&'a self, wanted: Option<&'a str>) -> Result<Option<&'a str>, String> {
-        pinned(&self.users, wanted, |held, wanted| held == wanted).ok_or_else(|| {
-            "This caller may act only for certain users, and the call names none of them.".into()
-        })
+    /// The user to act for: the wanted one, or its only one.
+    pub fn user<'a>(&'a self, wanted: Option<&'a str>) -> Result<Option<&'a str>, NotPermitted> {
+        pinned(&self.users, wanted, |held, wanted| held == wanted).ok_or(NotPermitted::User)
     }
 
     /// Whether it may see a call that was made for this user, or with the empty name for none.
-    pub(crate) fn covers(&self, user: &str) -> bool {
+    pub fn covers(&self, user: &str) -> bool {
         self.users.is_empty() || self.users.iter().any(|pin| pin == user)
     }
 
-    pub(crate) fn scene<'a>(&'a self, wanted: Option<&'a str>) -> Result<Option<&'a str>, String> {
+    pub(crate) fn scene<'a>(&'a self, wanted: Option<&'a str>) -> Result<Option<&'a str>, NotPermitted> {
         pinned(&self.scenes, wanted, reach_policy::same_name)
-            .ok_or_else(|| format!("This caller may act only in these scenes: {}.", self.scenes.join(", ")))
+            .ok_or_else(|| NotPermitted::Scene(self.scenes.clone()))
     }
 }
 
@@ -89,12 +113,16 @@ pub struct CallOptions {
     pub trace_context: Option<TraceContext>,
     /// The user's own token, for credentials that exchange it. It is never stored.
     pub user_token: Option<String>,
+    /// Names the API key that the call came with. If the call waits for approval, it runs only if that key
+    /// [still works](crate::Router::check_keys_with).
+    pub key_id: Option<String>,
     /// Warnings to add to the outcome and the event.
     pub warnings: Vec<String>,
     /// The trace id is a guess: good for display and the loop guard, never for grants or extended approvals.
     pub trace_inferred: bool,
     /// Lets a write come without a key. An identical write then joins this one until
-    /// [`Router::delivered`](crate::Router::delivered) is called with its finished outcome.
+    /// [`Router::delivered`](crate::Router::delivered) is called with its finished outcome. Once it has finished, only its
+    /// own conversation joins it, and for ten minutes.
     ///
     /// With a key, it says that the transport made that key up: a write then still joins an identical one that
     /// awaits an approval or a result, or whose outcome is unknown.
@@ -138,11 +166,11 @@ impl Approver {
         approvers: &[String],
         agent_id: &str,
         user_id: Option<&str>,
-    ) -> Result<(), String> {
+    ) -> Result<(), NotPermitted> {
         let is_user = |approver: &&String| reach_policy::same_name(approver, "user");
         let is_named = match self {
             Self::Person { name, agent, .. } if name == agent_id || agent.as_deref() == Some(agent_id) => {
-                return Err("An agent cannot approve its own call.".into());
+                return Err(NotPermitted::OwnCall);
             }
             Self::Person { roles, .. } => {
                 let mut wanted = approvers.iter().filter(|approver| !is_user(approver));
@@ -155,8 +183,8 @@ impl Approver {
         };
         match approvers {
             _ if is_named => Ok(()),
-            [] => Err("This call needs the answer of someone with an `approve` key.".into()),
-            _ => Err(format!("Only these may decide this call: {}.", approvers.join(", "))),
+            [] => Err(NotPermitted::NeedsApproveKey),
+            _ => Err(NotPermitted::Approver(approvers.to_vec())),
         }
     }
 }

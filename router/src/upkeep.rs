@@ -1,26 +1,29 @@
-//! The router's background work: reloading the configuration, and seeing to calls whose time has come.
+//! The router's background work: reloading the configuration, and handling calls whose time has come.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use reach_schemas::Encoded;
-use reach_schemas::approval::{Approval, ApprovalState};
+use reach_schemas::approval::ApprovalState;
 use serde_json::json;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
 
-use crate::core::{Core, ROUTER_DIED};
-use crate::pipeline::{Call, Failure};
+use crate::core::Core;
+use crate::pipeline::{self, Failure, LEASE, ROUTER_DIED, Resumed};
 use crate::registry::{Loader, Registry, Stamps};
 use crate::state::{CallRow, Phase, StateError};
 
 const FILE_PERIOD: Duration = Duration::from_millis(100);
+/// How long a reload waits for files that keep changing.
+const MAX_SETTLING: Duration = Duration::from_millis(400);
 const STATE_PERIOD: Duration = Duration::from_millis(250);
+const ACCEPTANCE_PERIOD: Duration = Duration::from_millis(750);
 const PRUNE_PERIOD: Duration = Duration::from_secs(60);
 const MAX_FOLLOW_UPS: usize = 256;
 
 /// Puts a registry in force. Its policies are recorded first, so no decision cites a set that is not in the log.
-pub(crate) fn install(core: &Core, registry: Registry) {
+pub(crate) async fn install(core: &Core, registry: Registry) {
+    core.withhold_changed_tools(&registry).await;
     let citable =
         |registry: &Registry| registry.catalogue.tools().next().map(|_| registry.policies.hash().to_owned());
     if citable(&registry).is_some_and(|hash| Some(hash) != citable(&core.registry.load())) {
@@ -32,15 +35,18 @@ pub(crate) fn install(core: &Core, registry: Registry) {
 }
 
 /// Reloads once the files have changed and then stood still for a moment, so that a save in several writes,
-/// or of several files, counts as one edit.
+/// or of several files, counts as one edit. Files that never stand still are reloaded all the same.
 pub(crate) async fn follow_files(core: Arc<Core>, loader: Arc<Loader>, mut loaded: Stamps) {
-    let mut seen = loaded.clone();
+    let (mut seen, mut stale_since) = (loaded.clone(), None);
     loop {
         sleep(FILE_PERIOD).await;
         let before = seen;
         seen = loaded.refreshed();
-        if seen == before && (loader.connectors.take_news() || seen != loaded) {
-            loaded = reload(&core, &loader).await;
+        let is_stale = seen != loaded;
+        stale_since = is_stale.then(|| stale_since.unwrap_or_else(Instant::now));
+        let has_settled = seen == before || stale_since.is_some_and(|since| since.elapsed() >= MAX_SETTLING);
+        if has_settled && (loader.connectors.take_news() || is_stale) {
+            (loaded, stale_since) = (reload(&core, &loader).await, None);
         }
     }
 }
@@ -52,7 +58,7 @@ async fn reload(core: &Core, loader: &Arc<Loader>) -> Stamps {
         Ok(registry) => {
             let (tools, policies) = (registry.catalogue.tools().count(), registry.policies.len());
             let what = json!({"tools": tools, "policies": policies, "policy_set": registry.policies.hash()});
-            install(core, registry);
+            install(core, registry).await;
             core.record_admin("reach.config_reloaded", None, &what, None);
             tracing::info!("reloaded the configuration: {tools} tools, {policies} policies");
         }
@@ -65,6 +71,23 @@ async fn reload(core: &Core, loader: &Arc<Loader>) -> Stamps {
         }
     }
     stamps
+}
+
+/// Drops events from their rows once they are on disk.
+pub(crate) async fn follow_spool(core: Arc<Core>) {
+    loop {
+        sleep(STATE_PERIOD).await;
+        // The spool and the sweep each log their own failures, and the events wait for the next round.
+        core.confirm_events().await.ok();
+    }
+}
+
+/// Notices that another process has accepted a changed tool.
+pub(crate) async fn follow_acceptances(core: Arc<Core>) {
+    loop {
+        sleep(ACCEPTANCE_PERIOD).await;
+        core.review_withheld_tools().await;
+    }
 }
 
 pub(crate) async fn follow_state(core: Arc<Core>) {
@@ -82,31 +105,35 @@ pub(crate) async fn follow_state(core: Arc<Core>) {
 
 async fn sweep(core: &Arc<Core>, room: &Arc<Semaphore>, next_prune: &mut Instant) -> Result<(), StateError> {
     core.refresh_disabled().await?;
+    core.state()?.answer_key_requests().await?;
+    core.resend_lost_events(LEASE).await?;
     for row in core.state()?.calls_due().await? {
         let Ok(place) = room.clone().try_acquire_owned() else { break };
-        let seeing = see_to(core.clone(), row);
+        let handling = handle_due_call(core.clone(), row);
         core.tasks.spawn(async move {
-            if let Err(error) = seeing.await {
-                tracing::warn!("a waiting call was not seen to, and will be later: {error}");
+            if let Err(error) = handling.await {
+                tracing::warn!("a waiting call was not handled, and will be later: {error}");
             }
             drop(place);
         });
     }
-    if *next_prune <= Instant::now() && !core.state()?.prune().await? {
+    if *next_prune <= Instant::now()
+        && !pipeline::seal_old_rows(core.state()?).await?
+        && !core.state()?.prune().await?
+    {
         *next_prune = Instant::now() + PRUNE_PERIOD;
     }
     Ok(())
 }
 
-async fn see_to(core: Arc<Core>, row: CallRow) -> Result<(), StateError> {
-    let Some(mut call) = Call::revive(&core, &row)? else { return Ok(()) };
+async fn handle_due_call(core: Arc<Core>, row: CallRow) -> Result<(), StateError> {
+    let Some(call) = Resumed::of(&core, &row)? else { return Ok(()) };
     match row.phase {
         Phase::Awaiting => {
-            call.event.approval =
-                Some(Encoded::new(&Approval { state: ApprovalState::Expired, ..Approval::default() }));
-            call.event.allowed = Some(false);
             let message = "Nobody approved this call before its request expired. It did not run.";
-            call.conclude(Failure::not_approved(message.into()), &[Phase::Awaiting]).await.map(drop)
+            call.end_request(Some(ApprovalState::Expired), Failure::not_approved(message.into()))
+                .await
+                .map(drop)
         }
         // The postponement fails if the lease was renewed after it was read.
         Phase::Running if core.state()?.postpone(&row.action_id, row.due_at, row.due_at - 1).await? => {

@@ -29,13 +29,14 @@ pub mod json;
 pub mod keys;
 pub mod limits;
 pub mod openapi;
+pub mod recent;
 pub mod redact;
 pub mod text;
 pub mod time;
 pub mod traces;
 pub mod words;
 
-pub use action::{Action, Actor, Code, Outcome, Status};
+pub use action::{Action, Actor, Code, DecisionSummary, Outcome, OutcomeError, Status, ToolRequest};
 pub use chain::{Cause, Chain, Loop, LoopKind, Step, StepKind};
 pub use decision::{Decision, Effect, Risk};
 pub use error::root_cause;

@@ -2,7 +2,9 @@
 
 mod adopting;
 mod client;
+mod crashes;
 mod gateway;
+mod numbers;
 mod refusals;
 mod serving;
 mod upstreams;

@@ -10,6 +10,7 @@ use axum::response::Response;
 use axum::{Extension, Router};
 use futures_util::{StreamExt, stream};
 use reach_schemas::keys::{Grant, Permission};
+use sha2::{Digest, Sha256};
 
 use crate::store::{KeyHash, hash_of};
 use crate::{ApiError, Keys};
@@ -105,6 +106,11 @@ async fn admit(
     let response = next.run(request).await;
     let is_streamed = response.body().size_hint().exact().is_none();
     Ok(if is_streamed { response.map(|body| keys.until_revoked(key, body)) } else { response })
+}
+
+/// Names the request's key for [`Keys::is_valid`], without giving it away. A key that replaces it has another id.
+pub fn key_id(headers: &HeaderMap) -> Option<String> {
+    bearer(headers).map(|key| hex::encode(Sha256::digest(key)))
 }
 
 fn bearer(headers: &HeaderMap) -> Option<&str> {

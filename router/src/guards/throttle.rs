@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::recent::Recent;
+use super::Recent;
 
 const MAX_BUCKETS: usize = 100_000;
 
@@ -60,8 +60,8 @@ struct Counts {
 
 pub(crate) struct Throttle(Arc<Mutex<Counts>>);
 
-/// A call's place under its concurrency limits, given up when dropped.
-pub(crate) struct Places {
+/// A call's slot under its concurrency limits, given up when dropped.
+pub(crate) struct Slots {
     counts: Arc<Mutex<Counts>>,
     keys: Vec<u64>,
 }
@@ -72,16 +72,14 @@ impl Default for Throttle {
     }
 }
 
-impl Throttle {
-    /// `None` if any limit is exceeded.
-    pub(crate) fn take(&self, limits: &mut [Limit<'_>], now: Instant) -> Option<Places> {
-        let mut counts = self.0.lock();
-        let empty = || Bucket { used: 0.0, at: now };
+impl Counts {
+    /// Sets how much of each limit would be used, and says whether all have room.
+    fn measure(&mut self, limits: &mut [Limit<'_>], now: Instant) -> bool {
         for limit in limits.iter_mut() {
             let before = match limit.measure {
-                Measure::AtOnce => counts.running.get(&limit.key).copied().map_or(0.0, f64::from),
+                Measure::AtOnce => self.running.get(&limit.key).copied().map_or(0.0, f64::from),
                 Measure::PerMinute => {
-                    let bucket = counts.buckets.entry(limit.key, empty);
+                    let bucket = self.buckets.entry(limit.key, || Bucket { used: 0.0, at: now });
                     let refill = now.duration_since(bucket.at).as_secs_f64() * f64::from(limit.max) / 60.0;
                     *bucket = Bucket { used: (bucket.used - refill).max(0.0), at: now.max(bucket.at) };
                     bucket.used
@@ -89,9 +87,23 @@ impl Throttle {
             };
             limit.used = before + 1.0;
         }
-        if limits.iter().any(Limit::is_exceeded) {
+        !limits.iter().any(Limit::is_exceeded)
+    }
+}
+
+impl Throttle {
+    /// Whether [`take`](Self::take) would succeed now. It takes nothing.
+    pub(crate) fn has_room(&self, limits: &mut [Limit<'_>], now: Instant) -> bool {
+        self.0.lock().measure(limits, now)
+    }
+
+    /// `None` if any limit is exceeded.
+    pub(crate) fn take(&self, limits: &mut [Limit<'_>], now: Instant) -> Option<Slots> {
+        let mut counts = self.0.lock();
+        if !counts.measure(limits, now) {
             return None;
         }
+        let empty = || Bucket { used: 0.0, at: now };
         let mut keys = Vec::new();
         for limit in limits {
             match limit.measure {
@@ -102,11 +114,11 @@ impl Throttle {
                 }
             }
         }
-        Some(Places { counts: self.0.clone(), keys })
+        Some(Slots { counts: self.0.clone(), keys })
     }
 }
 
-impl Drop for Places {
+impl Drop for Slots {
     fn drop(&mut self) {
         let mut counts = self.counts.lock();
         for key in &self.keys {
@@ -142,7 +154,7 @@ mod tests {
     }
 
     #[test]
-    fn a_place_is_free_once_dropped() {
+    fn a_slot_is_free_once_dropped() {
         let (throttle, one) = (Throttle::default(), limit(Measure::AtOnce, 1, 1));
         let place = throttle.take(&mut [one], Instant::now());
         assert!(place.is_some() && throttle.take(&mut [one], Instant::now()).is_none());

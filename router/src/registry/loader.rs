@@ -1,18 +1,19 @@
 //! Builds a registry from files, text and Rust handlers.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use reach_connectors::{Binder, Connector, Connectors};
+use reach_intent::{Resolver, lies_in};
 use reach_policy::{Catalogue, ConfigError, Tool};
 use reach_schemas::Redactor;
 
+use super::PROGRESS_TOOL;
 use super::files::Folder;
-use super::{Entry, Registry, Stamps, Texts};
-use crate::Settings;
-use crate::connectors::{Binder, Connector, Connectors};
-use crate::intent::{Resolver, lies_in};
-use crate::pipeline::PROGRESS_TOOL;
+use super::{BoundTool, Registry, Stamps, Texts};
+use crate::settings::Settings;
 
 pub(crate) struct Loader {
     pub(crate) config_dir: Option<PathBuf>,
@@ -55,7 +56,7 @@ impl Loader {
         let binder = self.connectors.configure(&settings.credentials, &file.connectors).map_err(plain)?;
         let mut connected = self.handlers.clone();
         #[cfg(feature = "mcp")]
-        let upstreams = crate::mcp::upstream::Upstreams::start(&binder).map_err(plain)?;
+        let upstreams = binder.start_upstreams().map_err(plain)?;
         #[cfg(feature = "mcp")]
         upstreams.add_tools(&mut connected, &file.tools);
         let handled = connected.iter().map(|(tool, _)| tool);
@@ -69,13 +70,13 @@ impl Loader {
         for tool in file.tools.iter().filter(|tool| !tool.spec().retired) {
             connected.push((tool.clone(), bind(&binder, tool)?));
         }
-        let mut entries: HashMap<String, Vec<Arc<Entry>>> = HashMap::default();
+        let mut entries: HashMap<String, Vec<Arc<BoundTool>>> = HashMap::default();
         for (tool, connector) in connected {
             let fact_tools = tool.facts().iter().filter_map(|fact| catalogue.get(&fact.tool));
             let sensitive =
                 fact_tools.chain([&tool]).flat_map(|tool| &tool.spec().sensitive).cloned().collect();
-            let health = previous.entry_of(&tool).map(|entry| entry.health.clone()).unwrap_or_default();
-            let entry = Entry { tool, connector, health, sensitive };
+            let health = previous.bound(&tool).map(|entry| entry.health.clone()).unwrap_or_default();
+            let entry = BoundTool { tool, connector, health, sensitive };
             entries.entry(entry.tool.name().into()).or_default().push(Arc::new(entry));
         }
         let redactor = Redactor::new(&settings.redaction).map_err(plain)?.with_secrets(binder.secrets());
@@ -86,7 +87,10 @@ impl Loader {
             |tool: &str| catalogue.get(tool).is_none() && open.iter().any(|space| lies_in(tool, Some(space)));
         intent.rules.retain(|rule| !is_away(&rule.tool));
         let intents = Resolver::new(&intent, catalogue.tools().cloned().collect(), &binder);
+        let sensitive: BTreeSet<_> = entries.values().flatten().flat_map(|entry| &entry.sensitive).collect();
         Ok(Registry {
+            sensitive: sensitive.into_iter().cloned().collect(),
+            withheld: Default::default(),
             intents: intents
                 .map_err(|problem| plain(format!("reach.yaml: {problem}")))?
                 .inherit(&previous.intents),
@@ -96,7 +100,6 @@ impl Loader {
             entries,
             #[cfg(feature = "mcp")]
             upstreams,
-            #[cfg(feature = "models")]
             credentials: binder.credentials().clone(),
         })
     }

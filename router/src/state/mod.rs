@@ -6,23 +6,34 @@
 mod batcher;
 mod budgets;
 mod calls;
+mod cipher;
+mod endings;
+mod erasure;
+mod key_sharing;
 mod marks;
+mod results;
 #[cfg_attr(not(any(feature = "sqlite", feature = "postgres")), path = "no_sql.rs")]
 mod sql;
+mod upgrade;
 
 use std::fmt::Write;
 use std::path::Path;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use reach_schemas::Timestamp;
-use reach_schemas::ids::to_hex;
-use sha2::{Digest, Sha256};
+pub(crate) use reach_schemas::ids::digest;
 
 use batcher::Batcher;
 pub(crate) use budgets::{Spend, Spent};
 pub(crate) use calls::{CallRow, Move, NewCall, Phase};
+pub(crate) use cipher::{Cipher, Sealed};
+pub(crate) use endings::KeptEvent;
 pub(crate) use marks::Mark;
+pub(crate) use results::StoredOutcome;
 use sql::Database;
+
+use crate::settings::Retention;
 
 const SCHEMA: &str = include_str!("schema.sql");
 /// The `due_at` of what never lapses.
@@ -62,76 +73,77 @@ impl From<&str> for Param {
 
 pub(crate) struct State {
     database: Database,
+    pub(crate) cipher: Cipher,
+    /// Whether replicas hand the key to one another.
+    shares_key: bool,
+    retention: Retention,
     claims: Batcher<NewCall, bool>,
     moves: Batcher<Move, bool>,
     spends: Batcher<Spend, Spent>,
+    /// Rows were emptied or deleted, and their old versions may still be in the database's files.
+    needs_scrub: AtomicBool,
 }
 
 impl State {
-    pub(crate) async fn sqlite(file: &Path) -> Result<Self, StateError> {
-        Database::sqlite(file, SCHEMA).await.map(Self::over)
+    pub(crate) async fn sqlite(
+        file: &Path,
+        key_file: &Path,
+        retention: Retention,
+    ) -> Result<Self, StateError> {
+        Self::over(Database::sqlite(file, SCHEMA).await?, Cipher::of_file(key_file)?, retention).await
     }
 
-    pub(crate) async fn postgres(url: &str) -> Result<Self, StateError> {
-        Database::postgres(url, SCHEMA).await.map(Self::over)
+    pub(crate) async fn in_memory(retention: Retention) -> Result<Self, StateError> {
+        Self::over(Database::in_memory(SCHEMA).await?, Cipher::random()?, retention).await
     }
 
-    fn over(database: Database) -> Self {
-        Self {
+    /// With `shares_key`, replicas hand the key to one another; otherwise each must be given it.
+    pub(crate) async fn postgres(
+        url: &str,
+        key_file: &Path,
+        shares_key: bool,
+        retention: Retention,
+    ) -> Result<Self, StateError> {
+        let mut state =
+            Self::over(Database::postgres(url, SCHEMA).await?, Cipher::of_file(key_file)?, retention).await?;
+        state.shares_key = shares_key;
+        state.agree_on_key(key_file).await?;
+        Ok(state)
+    }
+
+    async fn over(database: Database, cipher: Cipher, retention: Retention) -> Result<Self, StateError> {
+        upgrade::upgrade(&database).await?;
+        Ok(Self {
+            cipher,
+            shares_key: false,
+            retention,
             claims: Batcher::start(database.clone(), calls::insert),
             moves: Batcher::start(database.clone(), calls::update),
             spends: Batcher::start(database.clone(), budgets::apply),
+            needs_scrub: AtomicBool::new(false),
             database,
-        }
+        })
     }
 
     /// Deletes some of what has lapsed, and says whether more is waiting.
     pub(crate) async fn prune(&self) -> Result<bool, StateError> {
         let tables = [
-            ("reach_calls", "key_hash", "phase IN ('done', 'freed') AND"),
+            ("reach_calls", "key_hash", "phase IN ('done', 'freed') AND ending_at = 0 AND"),
             ("reach_marks", "scope, name", ""),
             ("reach_budgets", "bucket", ""),
         ];
-        let mut is_more = false;
+        let mut is_more = self.expire_results().await?;
         for (table, key, condition) in tables {
             let sql = format!(
                 "DELETE FROM {table} WHERE {condition} due_at <= $1 AND ({key}) IN \
                  (SELECT {key} FROM {table} WHERE {condition} due_at <= $1 LIMIT {PRUNE_ROWS}) RETURNING due_at"
             );
-            is_more |=
-                self.database.run(&sql, vec![Param::Number(now_ms())]).await?.len() == PRUNE_ROWS as usize;
+            is_more |= self.remove(&sql, vec![Param::Number(now_ms())]).await? == PRUNE_ROWS as usize;
+        }
+        if !is_more {
+            self.scrub_if_needed().await?;
         }
         Ok(is_more)
-    }
-
-    /// Forgets what these users and traces did, and returns the number of calls. Their keys stay used.
-    pub(crate) async fn erase(
-        &self,
-        users: &[String],
-        traces: &[String],
-        keep_keys_until: i64,
-    ) -> Result<u64, StateError> {
-        let mut erased = 0;
-        for (column, names) in [("user_hash", users), ("trace_hash", traces)] {
-            for names in names.chunks(500) {
-                let hashes = || names.iter().map(|name| Param::Text(digest(&[name])));
-                let among = format!("{column} IN {}", placeholders(1, names.len()));
-                let sql = format!(
-                    "UPDATE reach_calls SET call = '', outcome = '', user_hash = '', trace_hash = '', \
-                     phase = CASE WHEN phase = 'freed' THEN phase ELSE 'done' END, \
-                     due_at = CASE WHEN phase IN ('done', 'freed', 'awaiting') THEN ${} ELSE {NEVER} END \
-                     WHERE {among} RETURNING due_at",
-                    names.len() + 1
-                );
-                let params = hashes().chain([Param::Number(keep_keys_until)]).collect();
-                erased += self.database.run(&sql, params).await?.len() as u64;
-                self.database
-                    .run(&format!("DELETE FROM reach_marks WHERE {among}"), hashes().collect())
-                    .await?;
-            }
-        }
-        self.database.scrub().await?;
-        Ok(erased)
     }
 
     /// Copies a SQLite store to a new file. What was awaiting or running is overdue there, so a router that is
@@ -149,16 +161,6 @@ impl State {
     pub(crate) async fn close(&self) {
         self.database.close().await;
     }
-}
-
-/// A hash of several texts, in which no two lists give the same bytes.
-pub(crate) fn digest(parts: &[&str]) -> String {
-    let mut hasher = Sha256::new();
-    for part in parts {
-        hasher.update((part.len() as u64).to_le_bytes());
-        hasher.update(part);
-    }
-    to_hex(&hasher.finalize()[..20])
 }
 
 pub(crate) fn now_ms() -> i64 {

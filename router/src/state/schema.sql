@@ -1,5 +1,6 @@
--- Format 1, for SQLite and PostgreSQL alike. Times are milliseconds since 1970.
--- Users, traces and keys are hashed, so only `call`, `outcome` and `value` hold anything to erase.
+-- The tables as the first release made them; `upgrade.rs` adds to them. For SQLite and PostgreSQL alike.
+-- Times are milliseconds since 1970.
+-- Users, traces and keys are hashed, so those columns hold nothing to erase.
 
 CREATE TABLE IF NOT EXISTS reach_calls (
     key_hash   TEXT PRIMARY KEY,
@@ -14,6 +15,8 @@ CREATE TABLE IF NOT EXISTS reach_calls (
     outcome    TEXT NOT NULL
 );
 CREATE INDEX IF NOT EXISTS reach_calls_due ON reach_calls (phase, due_at);
+CREATE INDEX IF NOT EXISTS reach_calls_user ON reach_calls (user_hash);
+CREATE INDEX IF NOT EXISTS reach_calls_trace ON reach_calls (trace_hash);
 
 CREATE TABLE IF NOT EXISTS reach_marks (
     scope      TEXT NOT NULL,
@@ -25,6 +28,8 @@ CREATE TABLE IF NOT EXISTS reach_marks (
     PRIMARY KEY (scope, name)
 );
 CREATE INDEX IF NOT EXISTS reach_marks_due ON reach_marks (due_at);
+CREATE INDEX IF NOT EXISTS reach_marks_user ON reach_marks (user_hash);
+CREATE INDEX IF NOT EXISTS reach_marks_trace ON reach_marks (trace_hash);
 
 CREATE TABLE IF NOT EXISTS reach_budgets (
     bucket TEXT PRIMARY KEY,

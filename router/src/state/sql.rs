@@ -3,10 +3,12 @@
 use std::path::Path;
 use std::time::Duration;
 
-use backon::{ExponentialBuilder, Retryable};
+use backon::Retryable;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use reach_connectors::backoff;
 use sqlx::any::{AnyConnectOptions, AnyPoolOptions, AnyRow};
 use sqlx::{AnyPool, AssertSqlSafe, ConnectOptions, Executor, Row as _};
+use tokio::sync::mpsc;
 
 use super::{Param, StateError};
 
@@ -16,12 +18,15 @@ const SQLITE_SETUP: &str = "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = W
     PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON; \
     PRAGMA cache_size = -16000; PRAGMA wal_autocheckpoint = 4000;";
 const POSTGRES_SETUP: &str = "SET statement_timeout = '30s'; SET client_min_messages = warning;";
+/// Reads and writes go on beside it. `FULL` would lock them out, and so would truncating the table's empty end.
+const VACUUM: &str = "VACUUM (TRUNCATE false, INDEX_CLEANUP on) reach_calls, reach_marks";
 const POSTGRES_CONNECTIONS: u32 = 8;
 
 #[derive(Clone)]
 pub(super) struct Database {
     pool: AnyPool,
-    is_sqlite: bool,
+    /// On PostgreSQL, asks the background task for a vacuum.
+    vacuums: Option<mpsc::Sender<()>>,
 }
 
 pub(super) struct Row(AnyRow);
@@ -39,6 +44,12 @@ impl Database {
         let file = file.to_string_lossy();
         let url = format!("sqlite:{}?mode=rwc", utf8_percent_encode(&file, NON_ALPHANUMERIC));
         Self::open(pool.acquire_timeout(Duration::from_secs(60)), &url, true, schema).await
+    }
+
+    pub(super) async fn in_memory(schema: &'static str) -> Result<Self, StateError> {
+        // The data lives as long as the one connection.
+        let pool = AnyPoolOptions::new().max_connections(1).idle_timeout(None).max_lifetime(None);
+        Self::open(pool.test_before_acquire(false), "sqlite::memory:", true, schema).await
     }
 
     pub(super) async fn postgres(url: &str, schema: &'static str) -> Result<Self, StateError> {
@@ -63,12 +74,16 @@ impl Database {
             })
             .connect_lazy_with(url.parse::<AnyConnectOptions>()?.disable_statement_logging());
         // Processes that start together race to create the tables, and the loser gets an error.
-        let patience = ExponentialBuilder::new().with_min_delay(Duration::from_millis(20)).with_max_times(6);
         (|| pool.execute(schema))
-            .retry(patience.with_jitter())
+            .retry(backoff(Duration::from_millis(20), 6))
             .when(|error| matches!(error, sqlx::Error::Database(_)))
             .await?;
-        Ok(Self { pool, is_sqlite })
+        let vacuums = (!is_sqlite).then(|| {
+            let (sender, requests) = mpsc::channel(1);
+            tokio::spawn(vacuum_on_request(pool.clone(), requests));
+            sender
+        });
+        Ok(Self { pool, vacuums })
     }
 
     /// Runs one statement, which commits by itself. `sql` holds no caller's text: that goes in `params`.
@@ -80,10 +95,11 @@ impl Database {
         Ok(query.fetch_all(&self.pool).await?.into_iter().map(Row).collect())
     }
 
-    /// Removes the old versions of changed rows from the database's files.
+    /// Removes the old versions of changed rows from the database's files: SQLite's now, PostgreSQL's soon.
     pub(super) async fn scrub(&self) -> Result<(), StateError> {
-        if !self.is_sqlite {
-            self.pool.execute("VACUUM FULL reach_calls, reach_marks").await?;
+        if let Some(vacuums) = &self.vacuums {
+            // A full queue holds a request that has not begun, and that one covers these rows too.
+            vacuums.try_send(()).ok();
             return Ok(());
         }
         let report = self.run("PRAGMA wal_checkpoint(TRUNCATE)", Vec::new()).await?;
@@ -95,6 +111,20 @@ impl Database {
 
     pub(super) async fn close(&self) {
         self.pool.close().await;
+    }
+}
+
+async fn vacuum_on_request(pool: AnyPool, mut requests: mpsc::Receiver<()>) {
+    let vacuum = async || {
+        // It may take long, so it gets a connection outside the pool, with no timeout.
+        let mut connection = pool.acquire().await?.detach();
+        connection.execute("SET statement_timeout = 0").await?;
+        connection.execute(VACUUM).await
+    };
+    while requests.recv().await.is_some() {
+        if let Err(error) = vacuum().await {
+            tracing::warn!("old versions of erased rows stay until PostgreSQL's autovacuum: {error}");
+        }
     }
 }
 

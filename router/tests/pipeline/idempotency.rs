@@ -48,10 +48,13 @@ async fn a_refund_that_timed_out_stays_unknown_until_a_person_settles_it() {
     let unknown = rig.expect(Code::OutcomeUnknown, refund.clone()).await;
     assert!(!unknown.retryable);
     rig.twin().await.expect(Code::OutcomeUnknown, refund.clone()).await;
-    assert_eq!(rig.router.unsettled().await.unwrap()[0].action_id, unknown.action_id);
+    assert_eq!(rig.router.operator().unsettled().await.unwrap()[0].action_id, unknown.action_id);
 
     let settle = async |by, finding| {
-        rig.router.settle(&unknown.action_id, &Approver::person(by, "ops"), settlement(finding)).await
+        rig.router
+            .operator()
+            .settle(&unknown.action_id, &Approver::person(by, "ops"), settlement(finding))
+            .await
     };
     assert!(matches!(settle("bot", Finding::NotRun).await, Err(ControlError::Forbidden(_))));
     settle("olga", Finding::Succeeded).await.unwrap();
@@ -75,9 +78,10 @@ async fn only_a_call_that_surely_never_ran_frees_its_key() {
         rig.expect(code, action).await;
         assert_eq!(rig.runs() - before, runs, "{act}");
     }
-    let lost = rig.router.unsettled().await.unwrap().remove(0);
+    let lost = rig.router.operator().unsettled().await.unwrap().remove(0);
     let settled = rig
         .router
+        .operator()
         .settle(&lost.action_id, &Approver::person("olga", "ops"), settlement(Finding::NotRun))
         .await;
     assert!(settled.unwrap().retryable);
@@ -144,26 +148,6 @@ async fn a_later_call_cannot_take_over_the_record_of_an_action_id() {
 }
 
 #[tokio::test]
-async fn erasure_leaves_no_bytes_and_frees_no_key() {
-    let rig = Rig::plain().await;
-    let refund = write(json!({"note": "marker-of-ann"})).for_user("user-ann");
-    rig.expect(Code::Ok, refund.clone()).await;
-    rig.expect(Code::OutcomeUnknown, write(json!({"act": "drop", "note": "marker-of-ann"})).in_trace("t-1"))
-        .await;
-    let kept = write(json!({"note": "marker-of-bob"})).for_user("user-bob");
-    rig.expect(Code::Ok, kept.clone()).await;
-    assert!(rig.stores("marker-of-ann"));
-
-    assert_eq!(rig.router.erase(&["user-ann".into()], &["t-1".into()]).await.unwrap(), 2);
-    assert!(!rig.stores("marker-of-ann") && !rig.stores("user-ann"));
-    rig.expect(Code::IdempotencyConflict, refund).await;
-    assert_eq!(
-        (data(&rig.expect(Code::Ok, kept).await)["note"].as_str(), rig.runs()),
-        (Some("marker-of-bob"), 3)
-    );
-}
-
-#[tokio::test]
 async fn a_key_is_forgotten_after_its_stated_time() {
     let rig = Rig::new(crate::rig::TOOLS, ALLOW_ALL, "guards: {keep_keys: 1ms}").await;
     let refund = write(json!({}));
@@ -186,7 +170,7 @@ async fn a_lease_that_ran_out_neither_repeats_the_write_nor_loses_its_result() {
         let resend = async || {
             let twin = rig.twin().await;
             twin.expect(Code::OutcomeUnknown, refund.clone()).await;
-            eventually(async || twin.router.unsettled().await.unwrap().pop()).await;
+            eventually(async || twin.router.operator().unsettled().await.unwrap().pop()).await;
         };
         std::thread::scope(|scope| {
             drop(scope.spawn(|| tokio::runtime::Runtime::new().unwrap().block_on(resend())))
@@ -209,4 +193,39 @@ async fn a_write_may_run_for_longer_than_a_lease() {
         rig.upstream.gate.add_permits(1);
     };
     tokio::join!(rig.expect(Code::Ok, refund), meanwhile);
+}
+
+#[tokio::test]
+async fn a_finished_keyless_write_is_joined_only_by_its_own_conversation_and_for_minutes() {
+    let rig = Rig::plain().await;
+    let send = async |trace: &str| {
+        let options = CallOptions { keyless: true, ..CallOptions::default() };
+        let action = Action::new("order.refund", json!({"a": 1})).in_trace(trace);
+        rig.router.call_with(&agent(), action, options).await;
+        rig.runs()
+    };
+    assert_eq!(
+        [send("first").await, send("first").await, send("second").await, send("second").await],
+        [1, 1, 2, 2]
+    );
+    let long_ago = r#"UPDATE reach_calls SET call = replace(call, '"finished_at":1', '"finished_at":-1')"#;
+    sqlx::Executor::execute(&mut rig.connect().await, long_ago).await.unwrap();
+    assert_eq!(send("second").await, 3);
+}
+
+#[tokio::test]
+async fn a_call_that_is_refused_before_it_starts_leaves_no_row() {
+    for (limit, code) in
+        [("rate_per_minute: 1", Code::RateLimited), ("max_calls: 1, window: 1h", Code::BudgetExceeded)]
+    {
+        let policies = ALLOW_ALL.replace("}}]", &format!("}}, resource_limits: {{{limit}}}}}]"));
+        let rig = Rig::new(crate::rig::TOOLS, &policies, "").await;
+        let first = write(json!({}));
+        rig.expect(Code::Ok, first.clone()).await;
+        for _ in 0..5 {
+            rig.expect(code, write(json!({}))).await;
+        }
+        rig.expect(Code::Ok, first).await;
+        assert_eq!((rig.rows().await, rig.runs()), (1, 1));
+    }
 }

@@ -59,12 +59,12 @@ async fn versions_share_the_traffic_by_trace_and_a_retired_one_takes_none() {
 async fn a_disabled_tool_stops_at_once_everywhere_and_stays_stopped() {
     let rig = Rig::plain().await;
     let twin = rig.twin().await;
-    rig.router.set_disabled("order.get", true, "olga").await.unwrap();
+    rig.router.operator().set_disabled("order.get", true, "olga").await.unwrap();
     assert!(rig.expect(Code::PolicyDenied, read(json!({}))).await.message.contains("disabled"));
     assert_eq!(names(&rig, &agent(), &Situation::default()).await, ["order.refund"]);
     eventually(async || (twin.call(read(json!({}))).await.code == Code::PolicyDenied).then_some(())).await;
     rig.twin().await.expect(Code::PolicyDenied, read(json!({}))).await;
-    rig.router.set_disabled("order.get", false, "olga").await.unwrap();
+    rig.router.operator().set_disabled("order.get", false, "olga").await.unwrap();
     rig.expect(Code::Ok, read(json!({}))).await;
     assert!(
         rig.events()
@@ -123,4 +123,17 @@ async fn a_changed_schema_comes_into_force_and_a_bad_edit_does_not() {
     assert!(eventually(async || rig.router.config_error()).await.contains("line 2 is not UTF-8"));
     rig.expect(Code::Ok, Action::new("order.find", json!({"id": 1}))).await;
     assert_eq!(rig.events().await.iter().filter(|event| event["tool"] == "reach.policy_set").count(), 1);
+}
+
+#[tokio::test]
+async fn a_file_that_never_stands_still_is_loaded_all_the_same() {
+    let rig = Rig::plain().await;
+    let (draft, file) = (rig.folder.path().join("draft"), rig.folder.path().join("policies.yaml"));
+    crate::rig::eventually(async || {
+        std::fs::write(&draft, format!("policies: {}", crate::rig::ALLOW_ALL.replace("allow", "deny")))
+            .unwrap();
+        std::fs::rename(&draft, &file).unwrap();
+        (rig.call(crate::rig::read(json!({}))).await.code == Code::PolicyDenied).then_some(())
+    })
+    .await;
 }

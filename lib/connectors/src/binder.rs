@@ -1,0 +1,169 @@
+//! From configuration to connectors.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use reach_policy::Tool;
+use reach_policy::connector::{CommandConfig, ConnectorConfig};
+
+use super::command::Command;
+use super::environment::Environment;
+use super::http_client::HttpClient;
+use super::rest::Rest;
+use super::{BindError, Connector, CredentialConfig, Credentials};
+
+/// What outlives a reload: connections, tokens and upstream servers.
+pub struct Connectors {
+    lasting: Arc<Lasting>,
+    /// That of the latest configuration.
+    environment: Mutex<Environment>,
+}
+
+#[derive(Default)]
+struct Lasting {
+    #[cfg(any(feature = "sqlite", feature = "postgres"))]
+    pools: super::sql::Pools,
+    #[cfg(feature = "nats")]
+    queues: super::nats::Servers,
+    #[cfg(feature = "mcp")]
+    mcp: crate::mcp::upstream::Servers,
+}
+
+impl Connectors {
+    /// Relative paths in the configuration start from `config_dir`.
+    pub fn new(config_dir: impl Into<PathBuf>) -> Self {
+        let environment = Environment { config_dir: config_dir.into(), ..Environment::default() };
+        Self { lasting: Arc::default(), environment: environment.into() }
+    }
+
+    /// The credentials of the latest configuration.
+    pub fn credentials(&self) -> Credentials {
+        self.environment.lock().credentials.clone()
+    }
+
+    /// Hears of MCP servers that fail, or list their tools.
+    #[cfg(feature = "mcp")]
+    pub fn mcp_notices(&self) -> tokio::sync::broadcast::Receiver<crate::mcp::Notice> {
+        self.lasting.mcp.notices()
+    }
+
+    /// Whether an MCP server's tools have changed since this was last asked.
+    pub fn take_news(&self) -> bool {
+        #[cfg(feature = "mcp")]
+        return self.lasting.mcp.take_news();
+        #[cfg(not(feature = "mcp"))]
+        false
+    }
+
+    /// Checks one version of the configuration. Nothing is connected to until it is used.
+    pub fn configure(
+        &self,
+        credentials: &BTreeMap<String, CredentialConfig>,
+        connectors: &BTreeMap<String, ConnectorConfig>,
+    ) -> Result<Binder, BindError> {
+        #[cfg(not(feature = "mcp"))]
+        if let Some((name, _)) =
+            connectors.iter().find(|(_, config)| matches!(config, ConnectorConfig::Mcp(_)))
+        {
+            return Err(BindError::new(
+                "connector",
+                name,
+                "this build leaves out the cargo feature `mcp`".to_owned(),
+            ));
+        }
+        let mut environment = self.environment.lock();
+        environment.credentials =
+            environment.credentials.updated(credentials, &environment.config_dir, &environment.http)?;
+        Ok(Binder {
+            lasting: self.lasting.clone(),
+            environment: environment.clone(),
+            configs: connectors.clone(),
+        })
+    }
+}
+
+/// Gives each tool of one configuration its connector.
+pub struct Binder {
+    #[cfg_attr(
+        not(any(feature = "sqlite", feature = "postgres", feature = "nats", feature = "mcp")),
+        expect(dead_code)
+    )]
+    lasting: Arc<Lasting>,
+    environment: Environment,
+    configs: BTreeMap<String, ConnectorConfig>,
+}
+
+impl Binder {
+    /// The credentials, for whatever else needs one by its alias.
+    pub fn credentials(&self) -> &Credentials {
+        &self.environment.credentials
+    }
+
+    /// The folder that relative paths start from.
+    pub fn config_dir(&self) -> &Path {
+        &self.environment.config_dir
+    }
+
+    /// The pool of HTTP connections that the connectors share.
+    pub fn http(&self) -> &Arc<HttpClient> {
+        &self.environment.http
+    }
+
+    /// The secrets that the redactor should know. This reads their files.
+    pub fn secrets(&self) -> Vec<String> {
+        self.environment.credentials.readable()
+    }
+
+    /// The MCP servers of this configuration. Those that are not running yet are started.
+    #[cfg(feature = "mcp")]
+    pub fn start_upstreams(&self) -> Result<crate::mcp::Upstreams, BindError> {
+        crate::mcp::Upstreams::start(&self.configs, &self.environment, &self.lasting.mcp)
+    }
+
+    /// Checks a tool's keys and makes its connector.
+    pub fn bind(&self, tool: &Tool) -> Result<Arc<dyn Connector>, BindError> {
+        self.connector_of(tool).map_err(|problem| BindError::new("tool", tool.name(), problem))
+    }
+
+    fn connector_of(&self, tool: &Tool) -> Result<Arc<dyn Connector>, String> {
+        let spec = tool.spec();
+        let ways =
+            [spec.endpoint.is_some(), !spec.command.is_empty(), spec.sql.is_some(), spec.subject.is_some()];
+        if ways.into_iter().filter(|given| *given).count() > 1 {
+            return Err("give only one of `endpoint`, `command`, `sql` and `subject`".to_owned());
+        }
+        let rest =
+            |service| Rest::new(tool, service, &self.environment.credentials, self.environment.http.clone());
+        let command =
+            |place| Command::new(tool, place, &self.environment.credentials, &self.environment.config_dir);
+        let Some(name) = &spec.connector else {
+            return match &spec.endpoint {
+                Some(_) => Ok(Arc::new(rest(None)?)),
+                None if !spec.command.is_empty() => Ok(Arc::new(command(&CommandConfig::default())?)),
+                None => Err("it needs an `endpoint`, a `command` or a `connector`".to_owned()),
+            };
+        };
+        match self.configs.get(name).ok_or_else(|| format!("`connectors:` has no entry {name}"))? {
+            ConnectorConfig::Rest(service) => Ok(Arc::new(rest(Some(service))?)),
+            ConnectorConfig::Command(place) => Ok(Arc::new(command(place)?)),
+            ConnectorConfig::Sql(_) | ConnectorConfig::Nats(_) if spec.credentials.is_some() => {
+                Err(format!("its connection is shared, so `credentials` belongs on the connector {name}"))
+            }
+            #[cfg(any(feature = "sqlite", feature = "postgres"))]
+            ConnectorConfig::Sql(server) => {
+                super::sql::bind(tool, server, &self.environment, &self.lasting.pools)
+            }
+            #[cfg(feature = "nats")]
+            ConnectorConfig::Nats(server) => {
+                Ok(Arc::new(super::nats::Nats::new(tool, server, &self.environment, &self.lasting.queues)?))
+            }
+            ConnectorConfig::Mcp(_) => {
+                Err(format!("{name} lists its own tools; describe them under its `tools:`"))
+            }
+            #[cfg(not(all(any(feature = "sqlite", feature = "postgres"), feature = "nats")))]
+            _ => Err(format!("this build leaves out the cargo feature that the connector {name} needs")),
+        }
+    }
+}
