@@ -5,7 +5,7 @@ use reach_schemas::{Effect, Event, Status};
 use serde_json::json;
 
 use super::rig::Upstream;
-use crate::support::Sandbox;
+use crate::support::{Sandbox, Server, eventually};
 
 const TRACE: &str = "5c1d0e77a9b34f0c8e21d4a6b7f90311";
 const PARENT: &str = "9a0b44c2e1d87f65";
@@ -54,7 +54,7 @@ async fn exported(otel_keys: &str) -> (Vec<Event>, Upstream) {
             .collect::<Vec<_>>()
     };
     let events = tokio::task::block_in_place(|| {
-        crate::support::eventually("the spans", || Some(read()).filter(|events| events.len() == 2))
+        eventually("the spans", || Some(read()).filter(|events| events.len() == 2))
     });
     router.shutdown().await;
     assert_eq!(
@@ -95,4 +95,29 @@ async fn content_is_sent_when_asked_for_and_is_redacted() {
     );
     assert_eq!(events[0].output_snapshot.as_ref().unwrap().to_value(), json!({"total": 12}));
     assert!(!format!("{events:?}").contains("gold"));
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn what_the_settings_leave_open_comes_from_the_standard_variables() {
+    let receiver = Upstream::start(|_, _| StatusCode::OK).await;
+    let variables = [
+        ("OTEL_EXPORTER_OTLP_ENDPOINT", receiver.url.as_str()),
+        ("OTEL_EXPORTER_OTLP_HEADERS", "x-team=shop"),
+        // Set for the agent's own exporter; ours speaks HTTP all the same.
+        ("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc"),
+        ("OTEL_SERVICE_NAME", "till"),
+    ];
+    let post = tokio::task::block_in_place(|| {
+        let sandbox = Sandbox::new();
+        sandbox.write("reach.yaml", "otel: {}");
+        sandbox.write("tools.yaml", "tools: []");
+        sandbox.write("policies.yaml", "policies: []");
+        let server = Server::start_in(sandbox, &[], &variables);
+        let key = server.add_key(&["bot", "--can", "call"]);
+        server.post("/v1/actions", &key, &json!({"type": "order.get"})).expect(404);
+        eventually("a span", || receiver.seen().pop())
+    });
+    assert_eq!((&*post.line, post.header("x-team")), ("POST /v1/traces", "shop"));
+    let body = String::from_utf8_lossy(&post.body);
+    assert!(body.contains("till") && body.contains("execute_tool order.get"), "{body}");
 }

@@ -1,74 +1,90 @@
 //! W3C trace context: read from a caller, and passed on to tools.
 
+use std::collections::HashMap;
+
 use http::HeaderMap;
-use reach_schemas::ids::to_hex;
+use opentelemetry::Context;
+use opentelemetry::propagation::TextMapPropagator;
+use opentelemetry::trace::{SpanContext, SpanId, TraceContextExt, TraceFlags, TraceId, TraceState};
+use opentelemetry_sdk::propagation::TraceContextPropagator;
 use sha2::{Digest, Sha256};
 
+const TRACEPARENT: &str = "traceparent";
+const TRACESTATE: &str = "tracestate";
 /// The longest `tracestate` that is passed on.
 const MAX_STATE_BYTES: usize = 8 << 10;
-const SAMPLED: u8 = 0b01;
-const RANDOM_TRACE_ID: u8 = 0b10;
 
 /// A place in a distributed trace, as `traceparent` and `tracestate` give it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct TraceContext {
-    trace_id: [u8; 16],
-    span_id: [u8; 8],
-    flags: u8,
+    span: SpanContext,
+    /// The value of the `tracestate` header.
     state: Option<String>,
 }
 
 impl TraceContext {
     /// Reads a request's headers. A missing, repeated or malformed `traceparent` gives `None`.
     pub fn from_headers(headers: &HeaderMap) -> Option<Self> {
-        let mut parents = headers.get_all("traceparent").iter();
+        let mut parents = headers.get_all(TRACEPARENT).iter();
         let parent = parents.next().filter(|_| parents.next().is_none())?.to_str().ok()?;
-        let states = headers.get_all("tracestate").iter().filter_map(|state| state.to_str().ok());
+        let states = headers.get_all(TRACESTATE).iter().filter_map(|state| state.to_str().ok());
         let states: Vec<&str> = states.filter(|state| !state.trim().is_empty()).collect();
         Self::parse(parent, Some(&states.join(",")))
     }
 
     /// Reads the two values themselves.
     pub fn parse(traceparent: &str, tracestate: Option<&str>) -> Option<Self> {
-        let mut fields = traceparent.trim_matches([' ', '\t']).splitn(5, '-');
-        let [version] = lower_hex(fields.next()?)?;
-        let trace_id = lower_hex(fields.next()?).filter(|id| *id != [0; 16])?;
-        let span_id = lower_hex(fields.next()?).filter(|id| *id != [0; 8])?;
-        let [flags] = lower_hex(fields.next()?)?;
-        // Only a later version may have further fields.
-        if version == 0xff || (version == 0 && fields.next().is_some()) {
-            return None;
-        }
-        let fits_a_header = |state: &&str| {
+        let traceparent = traceparent.trim();
+        let headers = [(TRACEPARENT, traceparent), (TRACESTATE, tracestate.unwrap_or_default())];
+        let headers = HashMap::from(headers.map(|(name, value)| (name.to_owned(), value.to_owned())));
+        let context = TraceContextPropagator::new().extract_with_context(&Context::new(), &headers);
+        // The propagator pads an id that is too short, which would put the call in a trace that nobody named.
+        Self::of_context(&context)
+            .filter(|read| traceparent.contains(&format!("-{}-{}-", read.trace_id(), read.span_id())))
+    }
+
+    /// The span that is current in this program's own OpenTelemetry tracing, if there is one.
+    pub fn current() -> Option<Self> {
+        Context::map_current(Self::of_context)
+    }
+
+    fn of_context(context: &Context) -> Option<Self> {
+        let span = context.span();
+        let span = Some(span.span_context()).filter(|span| span.is_valid())?.clone();
+        let fits_a_header = |state: &String| {
             (1..=MAX_STATE_BYTES).contains(&state.len())
-                && state.bytes().all(|byte| matches!(byte, b' '..=b'~' | b'\t'))
+                && state.bytes().all(|byte| matches!(byte, b' '..=b'~'))
         };
-        let state = tracestate.map(str::trim).filter(fits_a_header).map(str::to_owned);
-        Some(Self { trace_id, span_id, flags: flags & (SAMPLED | RANDOM_TRACE_ID), state })
+        Some(Self { state: Some(span.trace_state().header()).filter(fits_a_header), span })
     }
 
     /// The context that a tool is given: the action's own span, beneath the caller's if there is one.
     pub fn of_action(trace_id: &str, action_id: &str, caller: Option<&Self>) -> Self {
-        let span_id = wire_id(action_id);
-        match caller {
-            Some(caller) => Self { span_id, ..caller.clone() },
-            None => Self { trace_id: wire_id(trace_id), span_id, flags: SAMPLED, state: None },
-        }
+        let (trace_id, flags) = match caller {
+            Some(caller) => (caller.span.trace_id(), caller.span.trace_flags()),
+            None => (TraceId::from_bytes(wire_id(trace_id)), TraceFlags::SAMPLED),
+        };
+        let span_id = SpanId::from_bytes(wire_id(action_id));
+        let span = SpanContext::new(trace_id, span_id, flags, true, TraceState::NONE);
+        Self { span, state: caller.and_then(|caller| caller.state.clone()) }
     }
 
     /// The trace id, in lower-case hex.
     pub fn trace_id(&self) -> String {
-        to_hex(&self.trace_id)
+        self.span.trace_id().to_string()
     }
 
     /// The id of the span, in lower-case hex.
     pub fn span_id(&self) -> String {
-        to_hex(&self.span_id)
+        self.span.span_id().to_string()
     }
 
     /// The value of the `traceparent` header.
     pub fn traceparent(&self) -> String {
-        ["00", &self.trace_id(), &self.span_id(), &to_hex(&[self.flags])].join("-")
+        let context = Context::new().with_remote_span_context(self.span.clone());
+        let mut headers = HashMap::new();
+        TraceContextPropagator::new().inject_context(&context, &mut headers);
+        headers.remove(TRACEPARENT).unwrap_or_default()
     }
 
     /// The value of the `tracestate` header.
@@ -112,6 +128,7 @@ mod tests {
             format!("00-{TRACE}-{}-01", "0".repeat(16)),
             format!("00-{TRACE}-{SPAN}"),
             format!("00-{TRACE}a-{SPAN}-01"),
+            format!("00-abc-{SPAN}-01"),
             "退款".to_owned(),
         ] {
             assert_eq!(TraceContext::parse(&bad, None), None, "{bad}");

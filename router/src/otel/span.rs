@@ -1,10 +1,12 @@
 //! An event as a span: the GenAI conventions, and `reach.*` for what they have no name for.
 
-use opentelemetry_proto::tonic::common::v1::any_value::Value;
-use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue};
-use opentelemetry_proto::tonic::trace::v1::span::SpanKind;
-use opentelemetry_proto::tonic::trace::v1::status::StatusCode;
-use opentelemetry_proto::tonic::trace::v1::{Span, Status as SpanStatus};
+use std::time::{Duration, SystemTime};
+
+use opentelemetry::trace::{
+    SpanContext, SpanId, SpanKind, Status as SpanStatus, TraceFlags, TraceId, TraceState,
+};
+use opentelemetry::{InstrumentationScope, KeyValue};
+use opentelemetry_sdk::trace::SpanData;
 use reach_connectors::wire_id;
 use reach_schemas::ids::new_id;
 use reach_schemas::text::cut;
@@ -14,7 +16,7 @@ use reach_schemas::{Event, EventKind, Json, Status, Timestamp};
 const MAX_ATTRIBUTE_BYTES: usize = 32 << 10;
 
 /// `None` for events that are no step of a run. Without `content`, nothing that was said or sent is included.
-pub(super) fn span_of(event: &Event, content: bool) -> Option<Span> {
+pub(super) fn span_of(event: &Event, content: bool) -> Option<SpanData> {
     let (operation, name_key, kind) = match event.kind {
         EventKind::Call => ("execute_tool", "gen_ai.tool.name", SpanKind::Internal),
         EventKind::Model => ("chat", "gen_ai.request.model", SpanKind::Client),
@@ -60,39 +62,41 @@ pub(super) fn span_of(event: &Event, content: bool) -> Option<Span> {
         ("reach.decision", event.decision.as_ref().map(|decision| decision.json.get())),
     ];
     let texts = plain.into_iter().chain(said.into_iter().filter(|_| content));
-    let mut attributes: Vec<_> = texts.filter_map(|(key, value)| Some(text_attribute(key, value?))).collect();
+    let mut attributes: Vec<_> =
+        texts.filter_map(|(key, value)| Some(KeyValue::new(key, bounded(value?)))).collect();
     if let Some(tokens) = event.tokens.as_ref().and_then(|tokens| tokens.decode()) {
-        let count = |count: u64| Value::IntValue(count.try_into().unwrap_or(i64::MAX));
-        attributes.push(attribute("gen_ai.usage.input_tokens", count(tokens.input)));
-        attributes.push(attribute("gen_ai.usage.output_tokens", count(tokens.output)));
+        let count = |count: u64| i64::try_from(count).unwrap_or(i64::MAX);
+        attributes.push(KeyValue::new("gen_ai.usage.input_tokens", count(tokens.input)));
+        attributes.push(KeyValue::new("gen_ai.usage.output_tokens", count(tokens.output)));
     }
 
     // An action may leave several events. The one that ends it gets the id that the tool was told of.
     let ends_action = event.kind == EventKind::Call && status != Status::Pending;
     let own_id = event.action_id.clone().filter(|_| ends_action).unwrap_or_else(new_id);
+    let (trace_id, span_id) = (TraceId::from_bytes(trace_id), SpanId::from_bytes(wire_id(&own_id)));
+    let parent = event.parent_id.as_deref().map(|id| SpanId::from_bytes(wire_id(id)));
     let start = u64::try_from(event.time.unwrap_or_else(Timestamp::now).as_nanosecond()).unwrap_or_default();
+    let start_time = SystemTime::UNIX_EPOCH + Duration::from_nanos(start);
+    let duration =
+        Duration::try_from_secs_f64(event.duration_ms.unwrap_or_default() / 1e3).unwrap_or_default();
     let reason = event.error.as_deref().filter(|_| content).or(event.code.as_deref()).unwrap_or_default();
-    Some(Span {
-        trace_id: trace_id.into(),
-        span_id: wire_id::<8>(&own_id).into(),
-        parent_span_id: event.parent_id.as_deref().map(|id| wire_id::<8>(id).into()).unwrap_or_default(),
-        name: format!("{operation} {}", event.tool),
-        kind: kind.into(),
-        start_time_unix_nano: start,
-        end_time_unix_nano: start.saturating_add((event.duration_ms.unwrap_or_default() * 1e6) as u64),
+    Some(SpanData {
+        span_context: SpanContext::new(trace_id, span_id, TraceFlags::SAMPLED, false, TraceState::NONE),
+        parent_span_id: parent.unwrap_or(SpanId::INVALID),
+        parent_span_is_remote: false,
+        span_kind: kind,
+        name: format!("{operation} {}", event.tool).into(),
+        start_time,
+        end_time: start_time.checked_add(duration).unwrap_or(start_time),
         attributes,
-        status: (status == Status::Error)
-            .then(|| SpanStatus { code: StatusCode::Error.into(), message: bounded(reason) }),
-        ..Span::default()
+        dropped_attributes_count: 0,
+        events: Default::default(),
+        links: Default::default(),
+        status: if status == Status::Error { SpanStatus::error(bounded(reason)) } else { SpanStatus::Unset },
+        instrumentation_scope: InstrumentationScope::builder(env!("CARGO_PKG_NAME"))
+            .with_version(env!("CARGO_PKG_VERSION"))
+            .build(),
     })
-}
-
-pub(super) fn text_attribute(key: &str, text: &str) -> KeyValue {
-    attribute(key, Value::StringValue(bounded(text)))
-}
-
-fn attribute(key: &str, value: Value) -> KeyValue {
-    KeyValue { key: key.to_owned(), value: Some(AnyValue { value: Some(value) }), ..KeyValue::default() }
 }
 
 fn bounded(text: &str) -> String {

@@ -30,6 +30,7 @@ use std::task::{Context, Poll, ready};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use reach_connectors::TraceContext;
 use reach_schemas::{Action, Decision, Outcome};
 use tokio_util::sync::CancellationToken;
 
@@ -86,7 +87,8 @@ pub(crate) fn start(
 ) -> Running {
     let (core, caller) = (core.clone(), caller.clone());
     let hang_up = options.cancel.as_ref().map(CancellationToken::child_token).unwrap_or_default();
-    let options = CallOptions { cancel: Some(hang_up.clone()), ..options };
+    let trace_context = options.trace_context.or_else(|| current_span_for(&action));
+    let options = CallOptions { cancel: Some(hang_up.clone()), trace_context, ..options };
     let calling = async move {
         // The one refusal that leaves no event. Once a call is let in, all its events follow.
         if let Err(full) = core.check_room() {
@@ -106,6 +108,11 @@ pub(crate) fn start(
         finish::finish(&call, &mut notes, &mut hold, ending).await
     };
     Running { hang_up, rest: Some(calling.boxed()) }
+}
+
+/// The embedder's current span, unless the action names another trace.
+fn current_span_for(action: &Action) -> Option<TraceContext> {
+    TraceContext::current().filter(|span| action.trace_id.as_ref().is_none_or(|id| *id == span.trace_id()))
 }
 
 /// Goes only as far as the decision, and records nothing. The error is the outcome of a call that ends before that.

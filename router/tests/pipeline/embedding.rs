@@ -88,3 +88,20 @@ async fn what_a_model_writes_cannot_choose_the_user() {
     written["actor"] = json!({"delegated_by": "bob"});
     assert!(ToolRequest::deserialize(&written).is_err());
 }
+
+#[tokio::test]
+async fn the_programs_current_span_is_the_calls_parent() {
+    use opentelemetry::context::FutureExt;
+    use opentelemetry::trace::{SpanContext, TraceContextExt, TraceFlags, TraceState};
+
+    let (router, agent) = shop().await;
+    let span = SpanContext::new(7.into(), 9.into(), TraceFlags::SAMPLED, false, TraceState::NONE);
+    let context = opentelemetry::Context::new().with_remote_span_context(span);
+    let last_ids = || router.recorded_events().pop().map(|event| (event.trace_id, event.parent_id)).unwrap();
+
+    let _ = router.call(&agent, refund("1")).with_context(context.clone()).await;
+    assert_eq!(last_ids(), (format!("{:032x}", 7), Some(format!("{:016x}", 9))));
+    let elsewhere = Action { trace_id: Some("another".into()), ..refund("2") };
+    let _ = router.call(&agent, elsewhere).with_context(context).await;
+    assert_eq!(last_ids(), ("another".into(), None));
+}
