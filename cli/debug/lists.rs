@@ -2,10 +2,8 @@
 
 use std::num::NonZeroU32;
 
-use jiff::tz::TimeZone;
-use reach_schemas::time::describe_period;
+use reach_schemas::Status;
 use reach_schemas::traces::{SearchQuery, TraceFilter};
-use reach_schemas::{Status, Timestamp};
 use reach_tui::text;
 
 use super::Origin;
@@ -72,12 +70,8 @@ struct Page {
 }
 
 impl Page {
-    /// A time that cannot be read is left for the query to report.
     fn note_period(&self) {
-        let (since, until) = (self.since.as_deref(), self.until.as_deref());
-        output::period(
-            describe_period(since, until, Timestamp::now(), &TimeZone::UTC).ok().flatten().as_deref(),
-        );
+        output::period_of(self.since.as_deref(), self.until.as_deref());
     }
 }
 

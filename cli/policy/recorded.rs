@@ -66,6 +66,10 @@ impl Recorded {
         Ok(since.unwrap_or(Timestamp::MIN)..=until.unwrap_or(Timestamp::MAX))
     }
 
+    fn note_period(&self) {
+        output::period_of(self.since.as_deref(), self.until.as_deref());
+    }
+
     /// Tells the steps that the flags ask about.
     fn selector(&self) -> anyhow::Result<impl Fn(&Step) -> bool> {
         let period = self.period()?;
@@ -138,6 +142,7 @@ pub(super) async fn diff(Diff { recorded, role, scene }: Diff) -> anyhow::Result
         recorded.visit_files(add)?
     }
     let impact = tally.finish();
+    recorded.note_period();
     if rules.policies.limits().any(|limits| limits.rate_per_minute.or(limits.concurrency).is_some()) {
         note!(
             "`rate_per_minute` and `concurrency` are not replayed: they only make a caller wait and try again."
@@ -183,6 +188,7 @@ pub(super) async fn review(recorded: Recorded) -> anyhow::Result<Exit> {
     } else {
         note!("Unused grants were not looked for: set REACH_URL, or give recorded calls with --file.");
     }
+    recorded.note_period();
     let review = rules.policies.review(is_known.then_some(&usage));
     let is_clean = review == reach_policy::Review::default();
     if recorded.common.json {

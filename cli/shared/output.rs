@@ -5,7 +5,10 @@
 
 use std::io::{self, BufWriter, Write};
 
+use jiff::tz::TimeZone;
+use reach_schemas::Timestamp;
 use reach_schemas::text::visible;
+use reach_schemas::time::describe_period;
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
@@ -67,4 +70,9 @@ pub(crate) fn period(in_words: Option<&str>) {
     if let Some(period) = in_words {
         note!("Period: {period}");
     }
+}
+
+/// The same, for a command that works in UTC. A time that cannot be read is left for the query to report.
+pub(crate) fn period_of(since: Option<&str>, until: Option<&str>) {
+    period(describe_period(since, until, Timestamp::now(), &TimeZone::UTC).ok().flatten().as_deref());
 }

@@ -11,7 +11,7 @@ use axum::{Extension, Json};
 use bytes::Bytes;
 use reach_keys::{ApiError, ApiJson, ApiPath, ApiQuery, Authorized};
 use reach_router::{Caller, ControlError, Router};
-use reach_schemas::gateway::{CallbackReport, Settlement, UnsettledList};
+use reach_schemas::gateway::CallbackReport;
 use reach_schemas::{Code, Outcome};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -119,23 +119,6 @@ fn reply(status: StatusCode, outcome: Bytes) -> Response {
 fn retry_after(outcome: &Outcome) -> Option<u64> {
     let is_pause = matches!(outcome.code, Code::RateLimited | Code::CircuitOpen);
     outcome.data.as_ref().filter(|_| is_pause)?.to_value().get("retry_after_s")?.as_u64()
-}
-
-pub(super) async fn unsettled(State(router): State<Router>) -> Result<Json<UnsettledList>, RouteError> {
-    Ok(Json(UnsettledList { actions: router.operator().unsettled().await? }))
-}
-
-pub(super) async fn settle(
-    State(router): State<Router>,
-    Extension(grant): Authorized,
-    ApiPath(id): ApiPath<String>,
-    ApiJson(settlement): ApiJson<Settlement>,
-) -> Result<Json<Outcome>, RouteError> {
-    if settlement.reason.trim().is_empty() {
-        return Err(ApiError::bad_request("give a `reason`: how you know what happened").into());
-    }
-    let approver = super::approvals::holder_of(&grant);
-    Ok(Json(router.operator().settle(&id, &approver, settlement).await?))
 }
 
 pub(super) async fn callback(

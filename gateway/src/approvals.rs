@@ -3,7 +3,7 @@
 use axum::extract::State;
 use axum::{Extension, Json};
 use reach_keys::{ApiError, ApiJson, ApiPath, Authorized};
-use reach_router::{Approver, Caller, ControlError, Router};
+use reach_router::{Approver, Caller, Router};
 use reach_schemas::Outcome;
 use reach_schemas::approval::{ApprovalDecision, ApprovalList};
 use reach_schemas::keys::{Grant, Permission};
@@ -16,11 +16,15 @@ pub(super) fn holder_of(grant: &Grant) -> Approver {
 }
 
 /// A key that is pinned to some users or scenes has no say beyond them.
-fn covers(grant: &Grant, user: Option<&str>, scene: Option<&str>) -> bool {
+pub(super) fn covers(grant: &Grant, user: Option<&str>, scene: Option<&str>) -> bool {
     let is_user = |pin: &String| user == Some(pin);
     let is_scene = |pin: &String| scene.is_some_and(|scene| reach_policy::same_name(pin, scene));
     (grant.users.is_empty() || grant.users.iter().any(is_user))
         && (grant.scenes.is_empty() || grant.scenes.iter().any(is_scene))
+}
+
+pub(super) fn outside_pins() -> RouteError {
+    ApiError::forbidden("This key is for other users or scenes.").into()
 }
 
 pub(super) async fn list(
@@ -48,7 +52,7 @@ pub(super) async fn decide(
     }
     let request = router.operator().approval(&id).await?;
     if !covers(&grant, request.user_id.as_deref(), request.scene.as_deref()) {
-        return Err(ControlError::Forbidden("This key is for other users or scenes.".into()).into());
+        return Err(outside_pins());
     }
     let approver = host.user.map_or_else(|| holder_of(&grant), Approver::User);
     Ok(Json(router.operator().decide(&id, &approver, decision).await?))

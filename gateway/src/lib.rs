@@ -11,6 +11,7 @@ mod error;
 mod host;
 pub mod mcp;
 pub mod models;
+mod settling;
 mod tools;
 
 use axum::routing::{get, post};
@@ -30,7 +31,7 @@ pub fn routes(router: &Router, keys: &Keys) -> axum::Router {
         .route("/v1/tool-calls", post(models::http::tool_calls))
         .merge(mcp::routes(router));
     let settling =
-        route("/v1/actions", get(actions::unsettled)).route("/v1/actions/{id}/settle", post(actions::settle));
+        route("/v1/actions", get(settling::list)).route("/v1/actions/{id}/settle", post(settling::settle));
     let switching = route("/v1/tools/{name}/disable", post(tools::disable))
         .route("/v1/tools/{name}/enable", post(tools::enable))
         .route("/v1/tools/{name}/accept", post(tools::accept));

@@ -140,6 +140,8 @@ pub struct UnsettledCall {
     pub agent_id: String,
     /// The user that it acted for.
     pub user_id: Option<String>,
+    /// Its scene.
+    pub scene: Option<String>,
     /// Whether the upstream accepted the work. If not, nobody knows whether it ran.
     pub accepted: bool,
     /// When it began.

@@ -80,12 +80,16 @@ fn the_subject_reaches_neither_the_query_log_nor_a_mutation() {
     let hold =
         server.reach(&["audit", "hold", "add", "--user", subject, "--reason", "case 17"]).exits(0).stdout;
     server.reach(&["audit", "hold", "release", hold.trim()]).exits(0);
+    server.settle();
+    server.reach(&["traces", "--user", subject]).exits(0);
+    server.reach(&["search", &format!("user:{subject}")]).exits(0);
     for flag in ["--user", "--match"] {
         server.reach(&["audit", "erase", flag, subject, "--reason", "t-1", "--yes"]).exits(0);
     }
+    clickhouse.sql("SELECT 'a query of the test'");
     clickhouse.sql("SYSTEM FLUSH LOGS");
     let (queries, mutations) =
         (clickhouse.sql("SELECT * FROM system.query_log"), clickhouse.sql("SELECT * FROM system.mutations"));
-    assert!(queries.contains("INSERT INTO checkpoints") && mutations.contains("payload"));
+    assert!(queries.contains("a query of the test") && mutations.contains("payload"));
     assert!(!queries.contains(subject) && !mutations.contains(subject));
 }

@@ -88,6 +88,10 @@ fn a_refund_that_was_running_at_kill_9_never_runs_again() {
     assert_eq!(shop.alert("pending_stuck")["action_id"], unknown["action_id"]);
     let id = unknown["action_id"].as_str().unwrap();
     assert!(shop.server.reach(&["actions", "list"]).exits(0).stdout.contains(id));
+    let pinned = shop.server.add_key(&["hers", "--can", "approve", "--user", "another"]);
+    let as_pinned = |args: &[&str]| Run::of(shop.server.command(&pinned).arg("actions").args(args));
+    assert!(!as_pinned(&["list"]).exits(0).stdout.contains(id));
+    assert!(as_pinned(&["settle", id, "succeeded", "--reason", "a guess"]).stderr.contains("other users"));
     shop.server
         .reach(&["actions", "settle", id, "succeeded", "--reason", "in the ledger", "--result", "7"])
         .exits(0);

@@ -5,16 +5,18 @@
 
 use reach_schemas::keys::Pins;
 
+use crate::store::string_literal;
+
 /// Holds for the rows of `actions` that are within the pins.
 pub(crate) fn within(pins: &Pins) -> String {
     let any = |column: &str, names: Vec<String>| match names.is_empty() {
         true => "1".into(),
         false => format!("{column} IN ({})", names.join(", ")),
     };
-    let scenes = pins.scenes.iter().map(|scene| folded_scene(&literal(scene)));
+    let scenes = pins.scenes.iter().map(|scene| folded_scene(&string_literal(scene)));
     [
-        any("for_user", pins.users.iter().map(|user| literal(user)).collect()),
-        any("agent_id", pins.agent.iter().map(|agent| literal(agent)).collect()),
+        any("for_user", pins.users.iter().map(|user| string_literal(user)).collect()),
+        any("agent_id", pins.agent.iter().map(|agent| string_literal(agent)).collect()),
         any(&folded_scene("scene"), scenes.collect()),
     ]
     .join(" AND ")
@@ -34,8 +36,4 @@ pub(crate) fn events_within(pins: &Pins, condition: &str) -> String {
 /// A scene as policies compare it: `OrderRefund` is `order_refund`.
 pub(crate) fn folded_scene(scene: &str) -> String {
     format!("lowerUTF8(replaceRegexpAll({scene}, '[-_]', ''))")
-}
-
-pub(crate) fn literal(text: &str) -> String {
-    format!("unhex('{}')", hex::encode(text))
 }

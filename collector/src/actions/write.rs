@@ -3,14 +3,16 @@
 use std::ops::Range;
 
 use clickhouse::error::Result;
+use reach_schemas::Json;
 
 use super::fold::{ActionRow, Fold, Naming};
 use super::read::{RowSink, Trace, Wanted, groups};
 use super::{Actions, totals};
-use crate::store::{Row, Store, insert};
+use crate::store::{Row, Store, insert, string_literal};
 
 /// Each insert makes a part, so rows are gathered up to this many.
 const ROWS_PER_INSERT: usize = 128 << 10;
+const TRACES_PER_MUTATION: usize = 16 << 10;
 
 /// A run of leaves that has just been stored, by trace.
 pub(crate) struct Arrived {
@@ -93,10 +95,19 @@ pub(crate) async fn drop_replaced_rows(store: &Store) -> Result<()> {
 
 /// Deletes every row of these traces.
 pub(crate) async fn delete_traces(store: &Store, trace_ids: &[String]) -> Result<()> {
-    let sql = format!("ALTER TABLE {} DELETE WHERE trace_id IN ?", store.local("actions"));
-    for trace_ids in trace_ids.chunks(16 << 10) {
+    let table = store.local("actions");
+    for trace_ids in trace_ids.chunks(TRACES_PER_MUTATION) {
+        // One string, since a mutation needs far more memory for as many literals.
+        let list = string_literal(Json::of(trace_ids).get());
+        let sql = format!(
+            "ALTER TABLE {table} DELETE WHERE trace_id IN (SELECT arrayJoin(JSONExtract({list}, 'Array(String)')))"
+        );
         for node in store.nodes() {
-            node.query(&sql).with_setting("max_query_size", "67108864").bind(trace_ids).execute().await?;
+            node.query(&sql)
+                .with_setting("max_query_size", "67108864")
+                .with_setting("allow_nondeterministic_mutations", "1")
+                .execute()
+                .await?;
         }
     }
     totals::forget(store).await

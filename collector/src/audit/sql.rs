@@ -3,11 +3,11 @@
 //! Parameters are filled in here, and not by ClickHouse. The client sends a query that has server-side
 //! parameters as a form, and ClickHouse holds each field of a form, the SQL included, to 128 KiB.
 
-use std::fmt::Write;
-
 use clickhouse::Client;
 use clickhouse::query::Query;
 use reach_ledger::Ranges;
+
+use crate::store::{spilling, string_literal};
 
 /// A range of at least this many leaves is written as its two ends. The leaves of a shorter one are listed.
 pub(super) const LONG_RANGE: u64 = 512;
@@ -58,14 +58,12 @@ impl Params {
         format!("JSONExtractString({JSON}, {})", steps.collect::<Vec<_>>().join(", "))
     }
 
-    /// A statement that has parameters is kept out of ClickHouse's query log, which no erasure reaches.
     pub(super) fn query(&self, client: &Client, sql: &str) -> Query {
-        let query = crate::store::spilling(client.query(&self.fill_in(sql)))
+        spilling(client.query(&self.fill_in(sql)))
             // Lists of leaves are written out.
             .with_setting("max_query_size", "1073741824")
             .with_setting("max_ast_elements", "10000000")
-            .with_setting("max_expanded_ast_elements", "10000000");
-        if self.texts.is_empty() { query } else { query.with_setting("log_queries", "0") }
+            .with_setting("max_expanded_ast_elements", "10000000")
     }
 
     /// Replaces each placeholder with its text. What has been filled in is never read again.
@@ -83,20 +81,6 @@ impl Params {
         }
         filled
     }
-}
-
-/// Every byte but a letter or a digit is escaped, so none means anything to ClickHouse or to the client.
-fn string_literal(text: &str) -> String {
-    let mut literal = String::from("'");
-    for byte in text.bytes() {
-        if byte.is_ascii_alphanumeric() {
-            literal.push(byte.into());
-        } else {
-            // Writing to a string cannot fail.
-            let _ = write!(literal, "\\x{byte:02X}");
-        }
-    }
-    literal + "'"
 }
 
 /// Holds for the rows with these leaves.

@@ -17,7 +17,7 @@ use tokio::sync::watch;
 
 pub(crate) use address::Address;
 pub(crate) use follower::Inserter;
-pub(crate) use query::{insert, spilling};
+pub(crate) use query::{insert, spilling, string_literal};
 pub(crate) use row::{BadRow, LEAVES_PER_BLOCK, Row};
 pub(crate) use watchdog::Health;
 
@@ -155,6 +155,8 @@ impl Store {
     fn configure(&self, client: Client) -> Client {
         let client = client
             .with_database(self.database())
+            // Queries name users, and no erasure reaches the query log.
+            .with_setting("log_queries", "0")
             .with_setting("async_insert", "0")
             .with_setting("distributed_foreground_insert", "1")
             .with_setting("mutations_sync", "2");
@@ -212,6 +214,6 @@ async fn ping(client: &Client, address: String) -> Result<(), StoreError> {
 
 async fn select_one(client: &Client) -> clickhouse::error::Result<()> {
     // The collector's own database may not exist yet.
-    let client = client.clone().with_database("system").with_setting("log_queries", "0");
+    let client = client.clone().with_database("system");
     client.query("SELECT 1").fetch_all::<u8>().await.map(drop)
 }

@@ -1,5 +1,7 @@
 //! What queries on any table have in common.
 
+use std::fmt::Write;
+
 use clickhouse::error::Result;
 use clickhouse::query::Query;
 use clickhouse::{Client, RowOwned, RowWrite};
@@ -16,6 +18,20 @@ pub(crate) fn spilling(query: Query) -> Query {
         .with_setting("max_bytes_before_external_group_by", SPILL_BYTES)
         .with_setting("join_algorithm", "grace_hash")
         .with_setting("max_bytes_in_join", SPILL_BYTES)
+}
+
+/// A text in SQL. Every byte but a letter or a digit is escaped, so none means anything to ClickHouse or the client.
+pub(crate) fn string_literal(text: &str) -> String {
+    let mut literal = String::from("'");
+    for byte in text.bytes() {
+        if byte.is_ascii_alphanumeric() {
+            literal.push(byte.into());
+        } else {
+            // Writing to a string cannot fail.
+            let _ = write!(literal, "\\x{byte:02X}");
+        }
+    }
+    literal + "'"
 }
 
 /// Makes one insert, unless there are no rows.

@@ -149,7 +149,7 @@ fn write_line(lines: &mut Vec<u8>, event: &Event) -> serde_json::Result<()> {
 
 /// Holds for the events of a trace that are within the pins.
 fn visible_in(trace_id: &str, pins: &Pins) -> String {
-    pins::events_within(pins, &format!("trace_id = {}", pins::literal(trace_id)))
+    pins::events_within(pins, &format!("trace_id = {}", crate::store::string_literal(trace_id)))
 }
 
 async fn load(collector: &Arc<Collector>, id: &str, pins: &Pins) -> Result<Arc<Loaded>, ApiError> {

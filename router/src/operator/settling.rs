@@ -10,28 +10,20 @@ use crate::caller::Approver;
 use crate::error::ControlError;
 use crate::outcomes::{UNFINISHED, take_up};
 use crate::pipeline::{Ending, Failure, Stored};
-use crate::state::{self, Phase};
+use crate::state::{self, CallRow, Phase};
 
 const UNSETTLED: &[Phase] = &[Phase::Pending, Phase::Unknown];
 
 impl Operator<'_> {
     /// The calls whose outcome is unknown, or whose result has not come, oldest first.
     pub async fn unsettled(&self) -> Result<Vec<UnsettledCall>, ControlError> {
-        let mut calls = Vec::new();
-        for row in self.core.state()?.calls_in([Phase::Pending, Phase::Unknown]).await? {
-            let Some(event) = Stored::of(&row)?.and_then(|mut stored| stored.take_event()) else { continue };
-            calls.push(UnsettledCall {
-                accepted: row.phase == Phase::Pending,
-                action_id: row.action_id,
-                trace_id: event.trace_id,
-                tool: event.tool,
-                args: event.input_snapshot,
-                agent_id: event.agent_id.unwrap_or_default(),
-                user_id: event.user_id,
-                started_at: event.time.unwrap_or_default(),
-            });
-        }
-        Ok(calls)
+        let rows = self.core.state()?.calls_in([Phase::Pending, Phase::Unknown]).await?;
+        rows.into_iter().filter_map(|row| unsettled_call(row).transpose()).collect()
+    }
+
+    /// One such call.
+    pub async fn unsettled_call(&self, action_id: &str) -> Result<UnsettledCall, ControlError> {
+        unsettled_call(self.core.row(action_id).await?)?.ok_or_else(already_settled)
     }
 
     /// Records what the person `by` found had become of such a call.
@@ -59,8 +51,26 @@ impl Operator<'_> {
         let row = self.core.row(action_id).await?;
         let has_lapsed = row.phase == Phase::Running && row.due_at <= state::now_ms();
         let settled = call.conclude(ending, if has_lapsed { UNFINISHED } else { UNSETTLED }).await?;
-        settled.ok_or_else(|| {
-            ControlError::Conflict("Only a call that is pending or unknown can be settled.".into())
-        })
+        settled.ok_or_else(already_settled)
     }
+}
+
+/// `None` if the call has ended.
+fn unsettled_call(row: CallRow) -> Result<Option<UnsettledCall>, ControlError> {
+    let event = Stored::of(&row)?.and_then(|mut stored| stored.take_event());
+    Ok(event.map(|event| UnsettledCall {
+        accepted: row.phase == Phase::Pending,
+        action_id: row.action_id,
+        trace_id: event.trace_id,
+        tool: event.tool,
+        args: event.input_snapshot,
+        agent_id: event.agent_id.unwrap_or_default(),
+        user_id: event.user_id,
+        scene: event.scene,
+        started_at: event.time.unwrap_or_default(),
+    }))
+}
+
+fn already_settled() -> ControlError {
+    ControlError::Conflict("Only a call that is pending or unknown can be settled.".into())
 }
