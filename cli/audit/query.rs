@@ -48,7 +48,7 @@ pub(super) async fn run(
     if json {
         return Ok(output::json(&page)?);
     }
-    let zone = filter.zone().map_err(anyhow::Error::msg)?;
+    let zone = filter.zone()?;
     for record in &page.records {
         print_record(record, &zone)?;
     }

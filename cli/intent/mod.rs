@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow, bail};
+use reach_analysis::read::{RecordError, records_by_line};
 use reach_policy::{Catalogue, Source, Tool, ToolSpec, ToolsFile, suggest};
 use reach_router::Risk;
 use reach_router::connectors::Connectors;
@@ -86,8 +87,8 @@ fn read_tools(path: &Path) -> anyhow::Result<Catalogue> {
 
 fn read_cases(path: &Path, tools: &[Arc<Tool>]) -> anyhow::Result<Vec<Case>> {
     let known: HashSet<&str> = tools.iter().map(|tool| tool.name()).collect();
-    let parse = |text: Result<&str, String>| {
-        let case: Case = serde_json::from_str(text.map_err(anyhow::Error::msg)?)
+    let parse = |text: Result<&str, RecordError>| {
+        let case: Case = serde_json::from_str(text?)
             .map_err(|_| anyhow!(r#"not a case; write {{"query": "...", "tool": "..."}}"#))?;
         if let Some(tool) = case.tool.as_deref().filter(|tool| !known.contains(tool)) {
             let near = suggest(tool, tools.iter().map(|tool| tool.name()));
@@ -99,7 +100,7 @@ fn read_cases(path: &Path, tools: &[Arc<Tool>]) -> anyhow::Result<Vec<Case>> {
         Ok(case)
     };
     let text = input::read_text(path)?;
-    let cases: Vec<Case> = reach_analysis::read::records_by_line(text.as_bytes())
+    let cases: Vec<Case> = records_by_line(text.as_bytes())
         .map(|(line, text)| parse(text).with_context(|| format!("{}: line {line}", path.display())))
         .collect::<anyhow::Result<_>>()?;
     if cases.is_empty() {

@@ -67,7 +67,11 @@ impl Collector {
         let work = move || {
             let parse = |text: &str| Event::parse(text).map_err(|error| error.to_string());
             let records = reach_analysis::read::records(&body);
-            collector.take(&sender, records.map(|(line, record)| (line, record.and_then(parse))))
+            collector.take(
+                &sender,
+                records
+                    .map(|(line, record)| (line, record.map_err(|error| error.to_string()).and_then(parse))),
+            )
         };
         let reply = if is_small { work() } else { self.compute(work).await };
         self.acknowledge(reply?).await

@@ -5,8 +5,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use crate::event::Tokens;
 use crate::json::exact;
+use crate::token_usage::Tokens;
 use crate::{Effect, Json};
 
 /// All that a model may write: a tool and its arguments. Parse a model's JSON as this, and never as an [`Action`],

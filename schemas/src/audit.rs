@@ -7,9 +7,10 @@ use jiff::tz::TimeZone;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use crate::event::CLAIMED_APPROVAL_FIELD;
 use crate::event::RecordedBy;
 use crate::keys::Pins;
-use crate::time::{describe_period, parse_zone};
+use crate::time::{ZoneError, describe_period, parse_zone};
 use crate::{Effect, Event, Status, Timestamp};
 
 /// The query of `GET /api/audit`. Times are RFC 3339, a date, or a span such as `7d`.
@@ -87,7 +88,7 @@ pub struct AuditFilter {
 
 impl AuditFilter {
     /// The zone that `tz` names.
-    pub fn zone(&self) -> Result<TimeZone, String> {
+    pub fn zone(&self) -> Result<TimeZone, ZoneError> {
         self.tz.as_deref().map_or(Ok(TimeZone::UTC), parse_zone)
     }
 
@@ -136,9 +137,6 @@ pub const POLICY_TEXT_FIELD: &str = "policy_text";
 
 /// The field of an audit record that lists, as audit records, what other senders said of the same action.
 pub const CLAIMS_FIELD: &str = "claims";
-
-/// The field of an audit record, or of a step's `extra`, that holds an approval which no router recorded.
-pub const CLAIMED_APPROVAL_FIELD: &str = "claimed_approval";
 
 /// The field of a step's `extra` that names the key, if the step has a decision or an approval that no router recorded.
 pub const CLAIMED_BY_FIELD: &str = "claimed_by";

@@ -33,6 +33,7 @@ pub mod recent;
 pub mod redact;
 pub mod text;
 pub mod time;
+mod token_usage;
 pub mod traces;
 pub mod words;
 

@@ -29,6 +29,13 @@ pub struct TimeError {
     expected: &'static str,
 }
 
+/// Text that is not a time zone.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{found:?} is not a time zone; write it like Asia/Shanghai, UTC+8 or -05:30")]
+pub struct ZoneError {
+    found: String,
+}
+
 /// Which end of a range a time stands for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Edge {
@@ -109,12 +116,13 @@ pub fn show_clock_time(time: Timestamp, zone: &TimeZone) -> String {
 /// Reads a zone: a name such as `Asia/Shanghai`, or an offset as [`parse_offset`] takes it.
 ///
 /// POSIX's `CST-8` is refused, since its sign is the opposite of everyone else's.
-pub fn parse_zone(text: &str) -> Result<TimeZone, String> {
+pub fn parse_zone(text: &str) -> Result<TimeZone, ZoneError> {
     // In a URL, the plus sign of `Etc/GMT+8` may arrive as a space.
     let named = || TimeZone::get(&text.trim().replace(' ', "+")).ok();
-    parse_offset(text).map(TimeZone::fixed).or_else(named).ok_or_else(|| {
-        format!("{:?} is not a time zone; write it like Asia/Shanghai, UTC+8 or -05:30", one_line(text, 60))
-    })
+    parse_offset(text)
+        .map(TimeZone::fixed)
+        .or_else(named)
+        .ok_or_else(|| ZoneError { found: one_line(text, 60) })
 }
 
 /// Reads `UTC+8`, `GMT-5:30`, `+0800` and the like. Plus is east of Greenwich, and so is a missing sign, which

@@ -13,8 +13,8 @@ use reach_schemas::{Cause, Code, Decision, Effect, Json, Loop, Status, Step, Ste
 use regex::bytes::Regex;
 use serde_json::Value;
 
-use crate::chain::has_code;
 use crate::fingerprint::{Part, fingerprint, hash, json_or_text, mix, pattern};
+use crate::steps::has_code;
 
 const QUOTED_CHARS: usize = 200;
 /// How much of a call's arguments is searched for what it acts on.
@@ -224,8 +224,8 @@ fn error_text(step: &Step) -> String {
     let from_result = || {
         let text = step.result.as_ref().map(Json::to_text)?;
         let value = json_or_text(prefix(&text, SUBJECT_BYTES)).to_value();
-        let places = ["/error/message", "/error", "/message", "/content/0/text", "/0/text"];
-        let message = places.iter().find_map(|place| value.pointer(place).and_then(Value::as_str));
+        let pointers = ["/error/message", "/error", "/message", "/content/0/text", "/0/text"];
+        let message = pointers.iter().find_map(|pointer| value.pointer(pointer).and_then(Value::as_str));
         Some(one_line(message.unwrap_or(&text), QUOTED_CHARS))
     };
     let error = step.error.as_ref().map(|error| one_line(error, QUOTED_CHARS));

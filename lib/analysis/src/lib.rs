@@ -18,6 +18,7 @@ mod fields;
 mod fingerprint;
 pub mod loops;
 pub mod read;
+mod steps;
 
 pub use chain::{chain, chains, session, summary};
 pub use diff::diff;

@@ -2,6 +2,7 @@
 
 mod bounds;
 mod details;
+mod policy_set;
 mod read;
 
 use std::collections::BTreeMap;
@@ -10,12 +11,16 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::approval::Approval;
+pub use crate::token_usage::Tokens;
 use crate::{Decision, Effect, Encoded, Json, Status, Timestamp};
 pub(crate) use bounds::Content;
 pub use details::{
-    Attempt, Candidate, Change, ChangeKind, Handling, LimitState, LoopMode, Receipt, RecordedBy, Tokens,
+    Attempt, Candidate, Change, ChangeKind, Handling, LimitState, LoopMode, Receipt, RecordedBy,
 };
 pub use read::EventError;
+
+/// The field of an audit record, or of a step's `extra`, that holds an approval which no router recorded.
+pub const CLAIMED_APPROVAL_FIELD: &str = "claimed_approval";
 
 named_enum! {
     /// What an event records.
@@ -183,7 +188,7 @@ impl Event {
     pub fn set_claimed_approval_apart(&mut self) {
         let is_claim = self.is_claim();
         if let Some(approval) = self.approval.take_if(|_| is_claim) {
-            self.extra.insert(crate::audit::CLAIMED_APPROVAL_FIELD.into(), approval.json);
+            self.extra.insert(CLAIMED_APPROVAL_FIELD.into(), approval.json);
         }
     }
 

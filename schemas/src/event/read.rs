@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::str::FromStr;
+use std::str::{FromStr, ParseBoolError};
 
 use serde::de::{Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
@@ -11,12 +11,27 @@ use serde_json::value::RawValue;
 use super::Event;
 use crate::limits::MAX_TRACE_ID_BYTES;
 use crate::text::{one_line, without_position};
-use crate::{Json, Status, time};
+use crate::{Json, Status, UnknownName, time};
 
 /// Why a text is not an event.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct EventError(String);
+
+/// Why a field's value cannot be read.
+#[derive(Debug, thiserror::Error)]
+enum FieldError {
+    #[error("expected a single value, not a list or an object")]
+    NotScalar,
+    #[error("{0:?} is not a number that fits here")]
+    NotANumber(String),
+    #[error(transparent)]
+    Boolean(#[from] ParseBoolError),
+    #[error(transparent)]
+    Name(#[from] UnknownName),
+    #[error(transparent)]
+    Time(#[from] time::TimeError),
+}
 
 impl Event {
     /// Reads one event from JSON text.
@@ -31,7 +46,7 @@ impl Event {
         })
     }
 
-    fn set(&mut self, name: &str, raw: &RawValue) -> Result<(), String> {
+    fn set(&mut self, name: &str, raw: &RawValue) -> Result<(), FieldError> {
         let json = || Json::from_raw(raw.to_owned());
         let present = || (raw.get() != "null").then(json);
         let prose = || present().map(|json| json.to_text().into_owned());
@@ -78,32 +93,32 @@ impl Event {
 }
 
 /// A name or an id, sent as a string or a number. Null and the empty string mean that there is none.
-fn word(raw: &RawValue) -> Result<Option<String>, String> {
+fn word(raw: &RawValue) -> Result<Option<String>, FieldError> {
     if raw.get().ends_with(|last: char| last.is_ascii_digit()) {
         return Ok(Some(Json::from_raw(raw.to_owned()).to_name().into()));
     }
-    read_with(raw, |text| Ok::<_, String>(text.into()))
+    read_with(raw, |text| Ok::<_, FieldError>(text.into()))
 }
 
-fn read_with<T, E: fmt::Display>(
+fn read_with<T, E: Into<FieldError>>(
     raw: &RawValue,
     parse: impl FnOnce(&str) -> Result<T, E>,
-) -> Result<Option<T>, String> {
+) -> Result<Option<T>, FieldError> {
     match crate::json::tokens(raw.get()).next() {
         None => Ok(None),
         Some(token) => match token.text {
             "null" | "\"\"" => Ok(None),
-            "{" | "[" => Err("expected a single value, not a list or an object".into()),
-            _ => parse(&token.unquoted()).map(Some).map_err(|error| error.to_string()),
+            "{" | "[" => Err(FieldError::NotScalar),
+            _ => parse(&token.unquoted()).map(Some).map_err(Into::into),
         },
     }
 }
 
-fn number<T: FromStr>(text: &str) -> Result<T, String> {
-    text.trim().parse().map_err(|_| format!("{:?} is not a number that fits here", one_line(text, 40)))
+fn number<T: FromStr>(text: &str) -> Result<T, FieldError> {
+    text.trim().parse().map_err(|_| FieldError::NotANumber(one_line(text, 40)))
 }
 
-fn status(text: &str) -> Result<Status, crate::UnknownName> {
+fn status(text: &str) -> Result<Status, UnknownName> {
     text.parse().or_else(|unknown| match text.to_ascii_lowercase().as_str() {
         "ok" | "succeeded" => Ok(Status::Success),
         "failed" | "failure" | "denied" => Ok(Status::Error),

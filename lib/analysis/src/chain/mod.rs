@@ -10,11 +10,12 @@ mod tree;
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use jiff::SignedDuration;
+
 use reach_schemas::decision::{PolicySetRecord, PolicyTexts};
 use reach_schemas::traces::TraceSummary;
-use reach_schemas::{Chain, Code, Effect, Event, EventKind, Status, Step, StepKind, Timestamp};
+use reach_schemas::{Chain, Effect, Event, EventKind, Status, Step, StepKind};
 
+use crate::steps::ended;
 use crate::{cause, loops};
 
 /// Folds the events of one trace, given in order of arrival.
@@ -30,14 +31,14 @@ pub fn chain(mut events: Vec<Event>) -> Chain {
 pub fn chains(events: impl IntoIterator<Item = Event>) -> Vec<Chain> {
     let mut admin = Vec::new();
     let mut traces: Vec<(String, Vec<Event>)> = Vec::new();
-    let mut places: HashMap<String, usize> = HashMap::default();
+    let mut index_by_id: HashMap<String, usize> = HashMap::default();
     for event in events {
         if event.kind == EventKind::Admin {
             admin.push(event);
-        } else if let Some(place) = places.get(&event.trace_id) {
-            traces[*place].1.push(event);
+        } else if let Some(index) = index_by_id.get(&event.trace_id) {
+            traces[*index].1.push(event);
         } else {
-            places.insert(event.trace_id.clone(), traces.len());
+            index_by_id.insert(event.trace_id.clone(), traces.len());
             traces.push((event.trace_id.clone(), vec![event]));
         }
     }
@@ -73,16 +74,6 @@ pub fn summary(chain: &Chain) -> TraceSummary {
         // Only a collector knows when an event arrived.
         dated_ahead: false,
     }
-}
-
-/// When a step ended, if its start is known.
-pub(crate) fn ended(step: &Step) -> Option<Timestamp> {
-    let length = SignedDuration::try_from_secs_f64(step.duration_ms.unwrap_or(0.0).max(0.0) / 1000.0);
-    length.ok().and_then(|length| step.time?.checked_add(length).ok()).or(step.time)
-}
-
-pub(crate) fn has_code(step: &Step, code: Code) -> bool {
-    step.code.as_deref() == Some(code.as_str())
 }
 
 fn policy_sets(admin: &[Event]) -> BTreeMap<String, PolicyTexts> {

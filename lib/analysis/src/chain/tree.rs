@@ -3,9 +3,9 @@
 use foldhash::HashMap;
 use reach_schemas::{Effect, Step, StepKind, Timestamp};
 
-use super::ended;
 use super::step::Draft;
 use crate::read::{PARALLEL, SERVICE_NAME};
+use crate::steps::ended;
 
 /// The steps with each parent before its children, and the session that they belong to.
 pub(super) fn arrange(mut drafts: Vec<Draft>) -> (Vec<Step>, Option<String>) {

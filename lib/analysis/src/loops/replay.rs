@@ -10,8 +10,8 @@ use reach_schemas::{Code, Effect, Json, Loop, LoopKind, Risk, Status, Step, Step
 use super::circles::{Circles, Standing};
 use super::repeats::Repeats;
 use super::{Call, POLL_BUDGET, Reply};
-use crate::chain::{ended, has_code};
 use crate::fingerprint::mix;
+use crate::steps::{ended, has_code};
 
 /// No rule fires on fewer calls.
 const FEWEST_CALLS: usize = 2;

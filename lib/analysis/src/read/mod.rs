@@ -9,5 +9,5 @@ mod transcript;
 pub use file::{Events, ReadError, events};
 pub(crate) use spans::{AGENT_OPERATION, SERVICE_NAME, SPAN_NAME};
 pub use spans::{OtlpError, Spans, otlp_json, otlp_protobuf, otlp_request};
-pub use split::{records, records_by_line};
+pub use split::{RecordError, records, records_by_line};
 pub(crate) use transcript::PARALLEL;

@@ -1,6 +1,7 @@
 //! Tells what one JSON record is, and hands it to its reader.
 
 use std::collections::VecDeque;
+use std::fmt::Display;
 
 use reach_schemas::text::without_position;
 use reach_schemas::{Event, Json};
@@ -10,6 +11,7 @@ use serde_json::value::RawValue;
 
 use super::file::{FORMATS, MAX_RECORD_BYTES, ReadError};
 use super::spans::{self, OtlpError, Spans};
+use super::split::RecordError;
 use super::transcript;
 
 /// What has been read and not yet handed on.
@@ -30,7 +32,7 @@ impl Messages {
             let Self { texts, line, .. } = std::mem::take(self);
             match transcript::from_messages(texts) {
                 Ok(events) => ready.extend(events.into_iter().map(Ok)),
-                Err(error) => ready.push_back(Err(ReadError::Record { line, error })),
+                Err(error) => ready.push_back(Err(ReadError::Record { line, error: error.to_string() })),
             }
         }
     }
@@ -68,14 +70,14 @@ impl Sink<'_> {
                 items.iter().for_each(|item| self.object(item.get()));
                 self.messages.finish(self.ready);
             }
-            Err(error) => self.reject(format!("not JSON: {}", without_position(&error))),
+            Err(error) => self.reject(RecordError::NotJson(without_position(&error))),
         }
     }
 
     pub(super) fn object(&mut self, text: &str) {
         let not_an_event = match Event::parse(text) {
             Ok(event) => return self.ready.push_back(Ok(event)),
-            Err(error) => error.to_string(),
+            Err(error) => error,
         };
         let signs = serde_json::from_str::<Signs>(text).ok().filter(|signs| signs.tool.is_none());
         match signs.filter(|_| text.starts_with('{')) {
@@ -113,14 +115,14 @@ impl Sink<'_> {
                     self.reject(format!("{rejected} of its spans could not be read: {reason}"));
                 }
             }
-            Err(error) => self.reject(error.to_string()),
+            Err(error) => self.reject(error),
         }
     }
 
-    pub(super) fn reject(&mut self, error: String) {
+    pub(super) fn reject(&mut self, error: impl Display) {
         let error = match self.item {
             Some(item) => format!("item {item}: {error}"),
-            None => error,
+            None => error.to_string(),
         };
         self.ready.push_back(Err(ReadError::Record { line: self.line, error }));
     }

@@ -9,33 +9,46 @@ use serde::de::IgnoredAny;
 
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
+/// Why a part of the input is not the text of a record.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[expect(missing_docs, reason = "each message says what its variant means")]
+pub enum RecordError {
+    #[error("not UTF-8 text; save it as UTF-8")]
+    NotUtf8,
+    #[error("the array has no closing `]`; the input may have been cut short")]
+    UnclosedArray,
+    #[error("not JSON: {0}")]
+    NotJson(String),
+}
+
 /// The records of a request body, each with its line from 1, or in an array its place from 1.
 ///
 /// A record is only text: whether it is JSON, and an event, is for [`reach_schemas::Event::parse`] to say.
-pub fn records(body: &[u8]) -> impl Iterator<Item = (u64, Result<&str, String>)> {
+pub fn records(body: &[u8]) -> impl Iterator<Item = (u64, Result<&str, RecordError>)> {
     split(body).map(|record| (record.item.unwrap_or(record.line), record.text(body)))
 }
 
 /// The records of a file, each with the line that it begins on, in an array too.
-pub fn records_by_line(file: &[u8]) -> impl Iterator<Item = (u64, Result<&str, String>)> {
+pub fn records_by_line(file: &[u8]) -> impl Iterator<Item = (u64, Result<&str, RecordError>)> {
     split(file).map(|record| (record.line, record.text(file)))
 }
 
-fn split(input: &[u8]) -> impl Iterator<Item = Record> {
+fn split(input: &[u8]) -> impl Iterator<Item = RawRecord> {
     let mut splitter = Splitter::default();
     std::iter::from_fn(move || splitter.next(input, true))
 }
 
-pub(super) struct Record {
+/// Where one record lies in the input, before it is parsed.
+pub(super) struct RawRecord {
     pub(super) line: u64,
     /// Its place in the array, if it is in one.
     pub(super) item: Option<u64>,
-    bytes: Result<Range<usize>, String>,
+    bytes: Result<Range<usize>, RecordError>,
 }
 
-impl Record {
-    pub(super) fn text(self, input: &[u8]) -> Result<&str, String> {
-        std::str::from_utf8(&input[self.bytes?]).map_err(|_| "not UTF-8 text; save it as UTF-8".into())
+impl RawRecord {
+    pub(super) fn text(self, input: &[u8]) -> Result<&str, RecordError> {
+        std::str::from_utf8(&input[self.bytes?]).map_err(|_| RecordError::NotUtf8)
     }
 }
 
@@ -62,7 +75,7 @@ pub(super) struct Splitter {
 
 impl Splitter {
     /// The next record. `None` means that more input is needed, or if it is `complete`, that it has ended.
-    pub(super) fn next(&mut self, input: &[u8], complete: bool) -> Option<Record> {
+    pub(super) fn next(&mut self, input: &[u8], complete: bool) -> Option<RawRecord> {
         loop {
             let is_gap = |byte: &u8| byte.is_ascii_whitespace() || *byte == b',';
             let gap = input[self.position..].iter().take_while(|byte| is_gap(byte)).count();
@@ -86,13 +99,13 @@ impl Splitter {
                 }
                 (Place::Array(count), None) => {
                     self.place = Place::Lines;
-                    let bytes = Err("the array has no closing `]`; the input may have been cut short".into());
-                    return Some(Record { line: self.lines_passed + 1, item: Some(count + 1), bytes });
+                    let bytes = Err(RecordError::UnclosedArray);
+                    return Some(RawRecord { line: self.lines_passed + 1, item: Some(count + 1), bytes });
                 }
                 (Place::Array(count), Some(_)) => {
                     let length = item_length(rest).or(complete.then_some(rest.len()))?;
                     self.place = if length == rest.len() { Place::Lines } else { Place::Array(count + 1) };
-                    return Some(Record { item: Some(count + 1), ..self.take(input, length) });
+                    return Some(RawRecord { item: Some(count + 1), ..self.take(input, length) });
                 }
                 (_, None) => return None,
                 (_, Some(_)) => {
@@ -117,7 +130,7 @@ impl Splitter {
         self.position += length;
     }
 
-    fn value(&mut self, input: &[u8], complete: bool) -> Option<Record> {
+    fn value(&mut self, input: &[u8], complete: bool) -> Option<RawRecord> {
         let rest = &input[self.position..];
         // Looking for the end of the line before each of its values would be quadratic.
         if let Some(length) = self.is_mid_line.then(|| length_before_comma(rest)).flatten() {
@@ -154,10 +167,10 @@ impl Splitter {
                     self.broken_for = passed.len();
                 }
                 self.advance(input, next_value);
-                Some(Record {
+                Some(RawRecord {
                     line,
                     item: None,
-                    bytes: Err(format!("not JSON: {}", without_position(&error))),
+                    bytes: Err(RecordError::NotJson(without_position(&error))),
                 })
             }
             Err(error) => {
@@ -167,8 +180,8 @@ impl Splitter {
         }
     }
 
-    fn take(&mut self, input: &[u8], length: usize) -> Record {
-        let record = Record {
+    fn take(&mut self, input: &[u8], length: usize) -> RawRecord {
+        let record = RawRecord {
             line: self.lines_passed + 1,
             item: None,
             bytes: Ok(self.position..self.position + length),

@@ -77,21 +77,31 @@ struct Said {
     content: String,
 }
 
-pub(super) fn from_document(text: &str) -> Result<Vec<Event>, String> {
-    convert(
-        serde_json::from_str(text)
-            .map_err(|error| format!("not a transcript: {}", without_position(&error)))?,
-    )
+/// Why a transcript gives no events.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum TranscriptError {
+    #[error("not a transcript: {}", without_position(.0))]
+    Malformed(serde_json::Error),
+    #[error("`trace_id` has {bytes} bytes; the limit is {MAX_TRACE_ID_BYTES}")]
+    LongTraceId { bytes: usize },
+    #[error("message {number}: {}", without_position(.error))]
+    BadMessage { number: usize, error: serde_json::Error },
+    #[error("the transcript has no message from the assistant")]
+    NoAssistant,
 }
 
-pub(super) fn from_messages(messages: Vec<Json>) -> Result<Vec<Event>, String> {
+pub(super) fn from_document(text: &str) -> Result<Vec<Event>, TranscriptError> {
+    convert(serde_json::from_str(text).map_err(TranscriptError::Malformed)?)
+}
+
+pub(super) fn from_messages(messages: Vec<Json>) -> Result<Vec<Event>, TranscriptError> {
     convert(Transcript { messages, ..Transcript::default() })
 }
 
-fn convert(transcript: Transcript) -> Result<Vec<Event>, String> {
+fn convert(transcript: Transcript) -> Result<Vec<Event>, TranscriptError> {
     let trace_id = word(transcript.trace_id.clone()).unwrap_or_else(|| content_id(&transcript));
     if trace_id.len() > MAX_TRACE_ID_BYTES {
-        return Err(format!("`trace_id` has {} bytes; the limit is {MAX_TRACE_ID_BYTES}", trace_id.len()));
+        return Err(TranscriptError::LongTraceId { bytes: trace_id.len() });
     }
     let template = Event {
         session_id: word(transcript.session_id),
@@ -102,11 +112,11 @@ fn convert(transcript: Transcript) -> Result<Vec<Event>, String> {
     let mut run = Run { template, ..Run::default() };
     run.hear("system", &blocks(transcript.system));
     for (index, message) in transcript.messages.iter().enumerate() {
-        let unreadable = |error| format!("message {}: {}", index + 1, without_position(&error));
+        let unreadable = |error| TranscriptError::BadMessage { number: index + 1, error };
         run.add(message.decode().map_err(unreadable)?);
     }
     let Run { mut events, unheard, .. } = run;
-    let last = events.last_mut().ok_or("the transcript has no message from the assistant")?;
+    let last = events.last_mut().ok_or(TranscriptError::NoAssistant)?;
     if !unheard.is_empty() {
         last.extra.insert("followed_by".into(), Json::of(&unheard));
     }

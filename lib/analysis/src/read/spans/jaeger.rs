@@ -9,8 +9,8 @@ use serde_json::value::RawValue;
 
 use super::json::{Scalar, count, is_failure, text};
 use super::{
-    Attribute, Attributes, Gatherer, Link, OtlpError, Resource, SERVICE_NAME, SPAN_ID_BYTES, Span, SpanEvent,
-    Spans, TRACE_ID_BYTES, id_from_text, required,
+    Attribute, Attributes, Gatherer, Link, OtlpError, Resource, SERVICE_NAME, SPAN_ID_BYTES, Span, SpanError,
+    SpanEvent, Spans, TRACE_ID_BYTES, id_from_text, required,
 };
 
 /// A download, which lists traces under `data`, or one trace by itself.
@@ -75,7 +75,7 @@ struct Tag {
 }
 
 pub(in crate::read) fn jaeger(text: &str) -> Result<Spans, OtlpError> {
-    let not_jaeger = |cause: &str| OtlpError(format!("neither an event nor Jaeger JSON: {cause}"));
+    let not_jaeger = |cause: &str| OtlpError::NotJaeger(cause.into());
     let mut document: Document<'_> =
         serde_json::from_str(text).map_err(|error| not_jaeger(&without_position(&error)))?;
     let mut gatherer = Gatherer::default();
@@ -84,8 +84,7 @@ pub(in crate::read) fn jaeger(text: &str) -> Result<Spans, OtlpError> {
         let resources: BTreeMap<String, Resource> =
             processes.map(|(id, process)| (id, resource(process))).collect();
         for sent in trace.spans.ok_or_else(|| not_jaeger("a trace has no `spans`"))? {
-            let sent =
-                serde_json::from_str::<SentSpan<'_>>(sent.get()).map_err(|error| without_position(&error));
+            let sent = serde_json::from_str::<SentSpan<'_>>(sent.get()).map_err(SpanError::from);
             let resource = sent.as_ref().ok().and_then(|sent| resources.get(&self::text(sent.process_id)));
             gatherer.add(sent.and_then(span), resource.unwrap_or(&Resource::default()));
         }
@@ -99,7 +98,7 @@ fn resource(process: Process) -> Resource {
     Resource::new(resource)
 }
 
-fn span(sent: SentSpan<'_>) -> Result<Span, String> {
+fn span(sent: SentSpan<'_>) -> Result<Span, SpanError> {
     let nanos = |micros: Scalar<'_>| count(micros).map(|micros| micros.saturating_mul(1000));
     let references = sent.references.unwrap_or_default();
     let in_trace = references

@@ -3,13 +3,13 @@
 
 use reach_schemas::Json;
 use reach_schemas::json::tokens;
-use reach_schemas::text::without_position;
+use reach_schemas::text::{one_line, without_position};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::{
-    Attribute, Attributes, Gatherer, Link, OtlpError, Resource, SPAN_ID_BYTES, Span, SpanEvent, Spans,
-    TRACE_ID_BYTES, id_from_text, required,
+    Attribute, Attributes, Gatherer, Link, OtlpError, Resource, SPAN_ID_BYTES, Span, SpanError, SpanEvent,
+    Spans, TRACE_ID_BYTES, id_from_text, required,
 };
 
 /// Reads an `ExportTraceServiceRequest` in JSON, or a Grafana Tempo download.
@@ -17,7 +17,7 @@ pub fn otlp_json(body: &[u8]) -> Result<Spans, OtlpError> {
     let text = String::from_utf8_lossy(body);
     let text = text.trim_start_matches('\u{feff}').trim_start();
     if !text.starts_with('{') {
-        return Err(OtlpError("not OTLP JSON: expected an object with `resourceSpans`".into()));
+        return Err(OtlpError::NotAnObject);
     }
     let request: Request<'_> = serde_json::from_str(text).map_err(not_otlp)?;
     let mut gatherer = Gatherer::default();
@@ -25,7 +25,7 @@ pub fn otlp_json(body: &[u8]) -> Result<Spans, OtlpError> {
         let resource = Resource::new(attributes(batch.resource.and_then(|resource| resource.attributes)));
         let scopes = batch.scope_spans.into_iter().chain(batch.instrumentation_library_spans).flatten();
         for sent in scopes.flat_map(|scope| scope.spans.into_iter().flatten()) {
-            let sent = serde_json::from_str(sent.get()).map_err(|error| without_position(&error));
+            let sent = serde_json::from_str(sent.get()).map_err(SpanError::from);
             gatherer.add(sent.and_then(span), &resource);
         }
     }
@@ -42,13 +42,13 @@ pub(in crate::read) fn wrapped_otlp_json(text: &str) -> Result<Spans, OtlpError>
     let spans =
         otlp_json(serde_json::from_str::<Reply<'_>>(text).map_err(not_otlp)?.result.get().as_bytes())?;
     if spans.events.is_empty() && spans.rejected == 0 {
-        return Err(OtlpError("neither an event nor a reply that holds spans".into()));
+        return Err(OtlpError::NoSpans);
     }
     Ok(spans)
 }
 
 fn not_otlp(error: serde_json::Error) -> OtlpError {
-    OtlpError(format!("not OTLP JSON: {}", without_position(&error)))
+    OtlpError::NotJson(without_position(&error))
 }
 
 type List<T> = Option<Vec<T>>;
@@ -173,14 +173,14 @@ pub(super) fn text(scalar: Scalar<'_>) -> String {
 }
 
 /// A count of nanoseconds or microseconds. JavaScript writes large ones with an exponent.
-pub(super) fn count(scalar: Scalar<'_>) -> Result<u64, String> {
+pub(super) fn count(scalar: Scalar<'_>) -> Result<u64, SpanError> {
     let text = text(scalar);
     let inexact = || text.parse::<f64>().ok().filter(|number| (0.0..1.8e19).contains(number));
     let count = text.parse().ok().or_else(|| Some(inexact()? as u64)).or(text.is_empty().then_some(0));
-    count.ok_or_else(|| format!("{:?} is not a time", reach_schemas::text::one_line(&text, 40)))
+    count.ok_or_else(|| SpanError::NotATime(one_line(&text, 40)))
 }
 
-fn span(sent: SentSpan<'_>) -> Result<Span, String> {
+fn span(sent: SentSpan<'_>) -> Result<Span, SpanError> {
     let status = sent.status.unwrap_or_default();
     let event = |event: SentEvent<'_>| SpanEvent {
         name: text(event.name),

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 use reach_schemas::limits::MAX_NAME_BYTES;
-use reach_schemas::text::{CUT_MARKER, cut, one_line};
+use reach_schemas::text::{CUT_MARKER, cut, one_line, without_position};
 use reach_schemas::{Event, Json};
 use serde::Serialize;
 
@@ -48,8 +48,36 @@ pub struct Spans {
 
 /// A request that cannot be read at all.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct OtlpError(String);
+#[expect(missing_docs, reason = "each message says what its variant means")]
+pub enum OtlpError {
+    #[error("not OTLP JSON: expected an object with `resourceSpans`")]
+    NotAnObject,
+    #[error("not OTLP JSON: {0}")]
+    NotJson(String),
+    #[error("not OTLP protobuf: {0}")]
+    NotProtobuf(prost::DecodeError),
+    #[error("neither an event nor Jaeger JSON: {0}")]
+    NotJaeger(String),
+    #[error("neither an event nor a reply that holds spans")]
+    NoSpans,
+}
+
+/// Why one span is rejected.
+#[derive(Debug, thiserror::Error)]
+enum SpanError {
+    #[error("{}", without_position(.0))]
+    Malformed(#[from] serde_json::Error),
+    #[error("a span has no {0} id")]
+    MissingId(&'static str),
+    #[error("an id has {found} bytes where {expected} are expected")]
+    IdLength { found: usize, expected: usize },
+    #[error("the id {0:?} is neither hex nor base64")]
+    IdEncoding(String),
+    #[error("{0:?} is not a time")]
+    NotATime(String),
+    #[error("only the first {kept} spans fit; send fewer at a time")]
+    TooMany { kept: usize },
+}
 
 /// An attribute's value. Text is kept apart, since most of it is read as text or as the JSON that it holds.
 #[derive(Debug, Clone)]
@@ -181,41 +209,38 @@ struct Gatherer {
 }
 
 impl Gatherer {
-    fn add(&mut self, span: Result<Span, String>, resource: &Resource) {
+    fn add(&mut self, span: Result<Span, SpanError>, resource: &Resource) {
         self.copied_bytes = self.copied_bytes.saturating_add(resource.bytes);
         let error = match span {
             Ok(_) if self.spans.events.len() >= MAX_SPANS || self.copied_bytes > MAX_COPIED_BYTES => {
-                format!("only the first {} spans fit; send fewer at a time", self.spans.events.len())
+                SpanError::TooMany { kept: self.spans.events.len() }
             }
             Ok(span) => return self.spans.events.push(conventions::to_event(span, resource)),
             Err(error) => error,
         };
         self.spans.rejected += 1;
-        self.spans.reason.get_or_insert(error);
+        self.spans.reason.get_or_insert_with(|| error.to_string());
     }
 }
 
 /// An id in lower-case hex; `None` if it is empty or all zeros, which both mean that there is none.
-fn id_from_bytes(bytes: &[u8], length: usize) -> Result<Option<String>, String> {
+fn id_from_bytes(bytes: &[u8], length: usize) -> Result<Option<String>, SpanError> {
     match bytes.len() {
         _ if bytes.iter().all(|byte| *byte == 0) => Ok(None),
         found if found == length => Ok(Some(hex::encode(bytes))),
-        found => Err(format!("an id has {found} bytes where {length} are expected")),
+        found => Err(SpanError::IdLength { found, expected: length }),
     }
 }
 
 /// The same for hex in either case, with or without its leading zeros, and for base64.
-fn id_from_text(text: &str, length: usize) -> Result<Option<String>, String> {
+fn id_from_text(text: &str, length: usize) -> Result<Option<String>, SpanError> {
     let from_hex = || hex::decode(format!("{text:0>width$}", width = length * 2)).ok();
     let unpadded = text.trim_end_matches('=');
     let from_base64 = || STANDARD_NO_PAD.decode(unpadded).or_else(|_| URL_SAFE_NO_PAD.decode(unpadded)).ok();
     let bytes = from_hex().or_else(from_base64);
-    id_from_bytes(
-        &bytes.ok_or_else(|| format!("the id {:?} is neither hex nor base64", one_line(text, 40)))?,
-        length,
-    )
+    id_from_bytes(&bytes.ok_or_else(|| SpanError::IdEncoding(one_line(text, 40)))?, length)
 }
 
-fn required(id: Option<String>, what: &str) -> Result<String, String> {
-    id.ok_or_else(|| format!("a span has no {what} id"))
+fn required(id: Option<String>, what: &'static str) -> Result<String, SpanError> {
+    id.ok_or(SpanError::MissingId(what))
 }

@@ -10,14 +10,13 @@ use prost::Message;
 use reach_schemas::Json;
 
 use super::{
-    Attribute, Attributes, Gatherer, Link, OtlpError, Resource, SPAN_ID_BYTES, Span, SpanEvent, Spans,
-    TRACE_ID_BYTES, id_from_bytes, required, to_fields,
+    Attribute, Attributes, Gatherer, Link, OtlpError, Resource, SPAN_ID_BYTES, Span, SpanError, SpanEvent,
+    Spans, TRACE_ID_BYTES, id_from_bytes, required, to_fields,
 };
 
 /// Reads the bytes of an `ExportTraceServiceRequest`.
 pub fn otlp_protobuf(body: &[u8]) -> Result<Spans, OtlpError> {
-    let request =
-        wire::TracesData::decode(body).map_err(|error| OtlpError(format!("not OTLP protobuf: {error}")))?;
+    let request = wire::TracesData::decode(body).map_err(OtlpError::NotProtobuf)?;
     Ok(otlp_request(request.resource_spans))
 }
 
@@ -33,7 +32,7 @@ pub fn otlp_request(resource_spans: Vec<wire::ResourceSpans>) -> Spans {
     gatherer.spans
 }
 
-fn span(sent: wire::Span) -> Result<Span, String> {
+fn span(sent: wire::Span) -> Result<Span, SpanError> {
     let status = sent.status.unwrap_or_default();
     let event = |event: wire::span::Event| SpanEvent {
         name: event.name,
