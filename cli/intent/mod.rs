@@ -77,7 +77,8 @@ fn read_tools(path: &Path) -> anyhow::Result<Catalogue> {
         }
         Err(_) => {
             let beside = |name: &str| {
-                input::read_text(&path.with_file_name(name)).map_err(|error| error.root_cause().to_string())
+                input::read_text(&path.with_file_name(name))
+                    .map_err(|error| std::io::Error::other(error.root_cause().to_string()))
             };
             ToolsFile::parse(&source, &beside)?.tools
         }

@@ -28,7 +28,8 @@ pub(crate) fn check(text: &str) {
 fn check_tools(text: &str) {
     let Ok(import) = Import::read(&Source::new("api", text), &ImportOptions::default()) else { return };
     let written = Source::new("tools.yaml", import.add_to("").unwrap());
-    let loaded = ToolsFile::parse(&written, &|_| Err("there is no folder".into())).unwrap().tools;
+    let loaded =
+        ToolsFile::parse(&written, &|_| Err(std::io::Error::other("there is no folder"))).unwrap().tools;
     assert_eq!(loaded.len(), import.tools.len());
     for (loaded, imported) in loaded.iter().map(|tool| tool.spec()).zip(&import.tools) {
         assert_eq!((loaded.full_name(), &loaded.endpoint), (imported.full_name(), &imported.endpoint));

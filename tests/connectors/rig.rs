@@ -38,7 +38,9 @@ impl Rig {
         let parameters = "{type: object, properties: {id: {}, name: {}, tags: {}}}";
         let text =
             format!("connectors: {}\ntools: [{{name: refund, schema: {parameters}, {keys}}}]", self.services);
-        let file = ToolsFile::parse(&Source::new("tools.yaml", text), &|_| Err(String::new())).unwrap();
+        let file =
+            ToolsFile::parse(&Source::new("tools.yaml", text), &|_| Err(std::io::ErrorKind::NotFound.into()))
+                .unwrap();
         let credentials = serde_saphyr::from_str(&self.credentials).unwrap();
         let binder =
             self.connectors.configure(&credentials, &file.connectors).map_err(|error| error.to_string())?;

@@ -97,7 +97,10 @@ fn load(rules: &[Case], uses_cel: bool) -> anyhow::Result<(Catalogue, PolicySet)
         )
     });
     let tools = Source::new("tools.yaml", format!("tools:\n{}", tools.collect::<String>()));
-    let catalogue = Catalogue::new(ToolsFile::parse(&tools, &|_| Err("no files".into()))?.tools, Vec::new())?;
+    let catalogue = Catalogue::new(
+        ToolsFile::parse(&tools, &|_| Err(std::io::Error::other("no files")))?.tools,
+        Vec::new(),
+    )?;
     let policies = rules.iter().enumerate().map(|(number, Case { role, namespace, scene, amount })| {
         let limit =
             if uses_cel { format!("when: args.amount <= {amount}") } else { format!("amount_lte: {amount}") };

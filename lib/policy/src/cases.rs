@@ -156,11 +156,12 @@ impl Rules {
 }
 
 /// The text of a policy-tests.yaml with one more case, which expects the decision that `step` carries.
-pub fn add_test_case(file_text: &str, step: &Step) -> Result<String, String> {
+pub fn add_test_case(file_text: &str, step: &Step) -> Result<String, ConfigError> {
     if step.kind != StepKind::Tool {
-        return Err("only a tool call can be a test case".into());
+        return Err(ConfigError::new("only a tool call can be a test case"));
     }
-    let args = arguments_of(step).ok_or("this step's arguments were not recorded")?;
+    let args =
+        arguments_of(step).ok_or_else(|| ConfigError::new("this step's arguments were not recorded"))?;
     let input = step.decision.input.clone().unwrap_or_default();
     let expect = Expectation::of(step.decision.effect);
     let case = Case {
@@ -181,10 +182,12 @@ pub fn add_test_case(file_text: &str, step: &Step) -> Result<String, String> {
     };
     let count =
         |text: &str| Source::new("policy-tests.yaml", text).parse::<TestsYaml>().map(|file| file.tests.len());
-    let before = count(file_text).map_err(|error| error.to_string())?;
+    let before = count(file_text)?;
     let extended = crate::config::append_items(file_text, "tests", &to_yaml(&[case]));
     if count(&extended) != Ok(before + 1) {
-        return Err("a case can be added only where `tests:` lists its cases one below another".into());
+        return Err(ConfigError::new(
+            "a case can be added only where `tests:` lists its cases one below another",
+        ));
     }
     Ok(extended)
 }

@@ -47,8 +47,8 @@ pub use redecide::Redecision;
 pub use review::{GrantedTools, Review, UnusedGrant, Usage, review};
 pub use rules::{Answer, Question, Rules};
 pub use tools::{
-    Catalogue, Fact, FactSpec, InvalidArguments, Parameter, ParameterType, Poll, PollSpec, RetryPolicy,
-    Returns, Summary, Tool, ToolSpec, ToolsFile, Top, UnknownTool, as_list,
+    Catalogue, Fact, FactSpec, InvalidArguments, LookupError, Parameter, ParameterType, Poll, PollSpec,
+    RetryPolicy, Returns, Summary, Tool, ToolSpec, ToolsFile, Top, UnknownTool, as_list,
 };
 
 /// The JSON Schema of each YAML file that this crate reads, by the file's name without `.yaml`.

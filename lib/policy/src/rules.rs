@@ -73,8 +73,9 @@ pub struct Answer {
 impl Rules {
     /// Reads the text of tools.yaml and policies.yaml, where they refer to no other file.
     pub fn from_yaml(tools: &str, policies: &str) -> Result<Self, ConfigError> {
-        let file =
-            ToolsFile::parse(&Source::new("tools.yaml", tools), &|_| Err("there is no folder".into()))?;
+        let file = ToolsFile::parse(&Source::new("tools.yaml", tools), &|_| {
+            Err(std::io::Error::other("there is no folder"))
+        })?;
         let catalogue = file.offline_catalogue()?;
         Ok(Self {
             policies: PolicySet::parse(&Source::new("policies.yaml", policies), &catalogue)?,

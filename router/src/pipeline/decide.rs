@@ -164,7 +164,8 @@ async fn gather(
     }
     for fact in tool.facts() {
         let unfetched = |why| Obstacle::Unfetched { fact: fact.name.clone(), why };
-        let mut fact_args = fact.arguments(&question.about(args, facts, &[])).map_err(unfetched)?;
+        let mut fact_args =
+            fact.arguments(&question.about(args, facts, &[])).map_err(|why| unfetched(why.to_string()))?;
         if let Some(sent) = sent {
             exact::restore_copies(&mut fact_args, sent).map_err(|why| unfetched(why.to_string()))?;
         }

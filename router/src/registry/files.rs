@@ -82,7 +82,7 @@ impl<'a> Folder<'a> {
 
     pub(super) fn tools(&self, text: Option<&str>) -> Result<Option<ToolsFile>, ConfigError> {
         let folder = self.path.unwrap_or(Path::new("."));
-        let read = |name: &str| self.read(&folder.join(name)).map_err(|error| error.to_string());
+        let read = |name: &str| self.read(&folder.join(name));
         self.source("tools.yaml", text)?.map(|source| ToolsFile::parse(&source, &read)).transpose()
     }
 

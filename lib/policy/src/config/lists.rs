@@ -6,6 +6,8 @@ use schemars::JsonSchema;
 use serde::de::value::SeqAccessDeserializer;
 use serde::de::{Deserialize, Deserializer, Error, SeqAccess, Visitor};
 
+use super::ConfigError;
+
 /// For a list or map whose entries may all be commented out, which YAML reads as null.
 pub(crate) fn or_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     from: D,
@@ -49,14 +51,16 @@ pub(crate) enum Names {
 }
 
 impl Names {
-    pub(crate) fn read(value: &serde_json::Value) -> Result<Vec<String>, String> {
+    pub(crate) fn read(value: &serde_json::Value) -> Result<Vec<String>, ConfigError> {
         let names = match Self::deserialize(value) {
             Ok(Self::One(name)) => vec![name],
             Ok(Self::Many(names)) => names,
-            Err(_) => return Err("expected a name or a list of names; put a number in quotes".into()),
+            Err(_) => {
+                return Err(ConfigError::new("expected a name or a list of names; put a number in quotes"));
+            }
         };
         if names.is_empty() || names.iter().any(|name| name.trim().is_empty()) {
-            return Err("this is empty, so the policy can never match".into());
+            return Err(ConfigError::new("this is empty, so the policy can never match"));
         }
         Ok(names)
     }

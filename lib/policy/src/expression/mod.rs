@@ -14,8 +14,8 @@ use reach_schemas::text::one_line;
 use reach_schemas::{Object, Timestamp};
 use serde_json::Value;
 
-use crate::Call;
 use crate::names::choices;
+use crate::{Call, ConfigError};
 use shortcut::Shortcut;
 
 const MAX_BYTES: usize = 4096;
@@ -33,6 +33,23 @@ static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
     Arc::new(environment)
 });
 
+/// Why an expression has no value. The CEL library's own errors quote values, which may be another user's.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum EvaluationError {
+    #[error("`{0}` is missing")]
+    Missing(String),
+    #[error("it took over {0} steps")]
+    TooManySteps(u64),
+    #[error("`{function}` cannot take that value")]
+    BadArgument { function: String },
+    #[error("a value has the wrong type or is out of range")]
+    BadValue,
+    #[error("it gave a {0}, not true or false")]
+    NotBoolean(String),
+    #[error("its value is not JSON")]
+    NotJson,
+}
+
 /// A compiled expression, with what it reads.
 #[derive(Debug)]
 pub(crate) struct Expression {
@@ -45,23 +62,26 @@ pub(crate) struct Expression {
 }
 
 impl Expression {
-    pub(crate) fn compile(text: &str, variables: &[&str]) -> Result<Self, String> {
+    pub(crate) fn compile(text: &str, variables: &[&str]) -> Result<Self, ConfigError> {
         if text.len() > MAX_BYTES {
-            return Err(format!("the expression is longer than {MAX_BYTES} bytes"));
+            return Err(ConfigError::new(format!("the expression is longer than {MAX_BYTES} bytes")));
         }
         let program = ENVIRONMENT.compile(text).map_err(|errors| {
             let first = errors.errors.first().map_or("", |error| &error.msg);
             if first.contains("Recursion limit") {
-                return "the expression nests deeper than 96 levels".into();
+                return ConfigError::new("the expression nests deeper than 96 levels");
             }
-            format!("this is not a CEL expression: {}", one_line(first, 160))
+            ConfigError::new(format!("this is not a CEL expression: {}", one_line(first, 160)))
         })?;
         let (mut tree, mut survey) = (program.expression().clone(), Survey::default());
         survey.visit(&tree.expr)?;
         zones::apply(&mut tree);
         let Survey { reads, literals, .. } = survey;
         match reads.iter().filter_map(|path| path.first()).find(|name| !variables.contains(&name.as_str())) {
-            Some(name) => Err(format!("unknown name `{name}`; {}", choices(name, variables.iter().copied()))),
+            Some(name) => {
+                let known = choices(name, variables.iter().copied());
+                Err(ConfigError::new(format!("unknown name `{name}`; {known}")))
+            }
             None => Ok(Self { shortcut: Shortcut::of(&tree.expr), tree, reads, literals }),
         }
     }
@@ -87,26 +107,25 @@ impl Expression {
         self.shortcut.as_ref()?.test(call)
     }
 
-    pub(crate) fn test(&self, bindings: &Bindings) -> Result<bool, String> {
+    pub(crate) fn test(&self, bindings: &Bindings) -> Result<bool, EvaluationError> {
         match self.run(bindings)? {
             cel::Value::Bool(answer) => Ok(answer),
-            other => Err(format!("it gave a {}, not true or false", other.type_of())),
+            other => Err(EvaluationError::NotBoolean(other.type_of().to_string())),
         }
     }
 
-    pub(crate) fn value(&self, bindings: &Bindings) -> Result<Value, String> {
-        self.run(bindings)?.json().map_err(|_| "its value is not JSON".into())
+    pub(crate) fn value(&self, bindings: &Bindings) -> Result<Value, EvaluationError> {
+        self.run(bindings)?.json().map_err(|_| EvaluationError::NotJson)
     }
 
-    /// The library's own messages quote values, which may be another user's.
-    fn run(&self, bindings: &Bindings) -> Result<cel::Value, String> {
+    fn run(&self, bindings: &Bindings) -> Result<cel::Value, EvaluationError> {
         bindings.0.resolve(&self.tree).map_err(|error| match error {
             ExecutionError::NoSuchKey(name) | ExecutionError::UndeclaredReference(name) => {
-                format!("`{}` is missing", one_line(&name, 60))
+                EvaluationError::Missing(one_line(&name, 60))
             }
-            ExecutionError::IterationBudgetExceeded { limit } => format!("it took over {limit} steps"),
-            ExecutionError::FunctionError { function, .. } => format!("`{function}` cannot take that value"),
-            _ => "a value has the wrong type or is out of range".into(),
+            ExecutionError::IterationBudgetExceeded { limit } => EvaluationError::TooManySteps(limit),
+            ExecutionError::FunctionError { function, .. } => EvaluationError::BadArgument { function },
+            _ => EvaluationError::BadValue,
         })
     }
 }
@@ -119,7 +138,7 @@ struct Survey {
 }
 
 impl Survey {
-    fn visit(&mut self, expression: &Expr) -> Result<(), String> {
+    fn visit(&mut self, expression: &Expr) -> Result<(), ConfigError> {
         const TYPES: [&str; 9] =
             ["int", "uint", "double", "bool", "string", "bytes", "list", "map", "null_type"];
         if let Some(path) = path_of(expression) {
@@ -137,7 +156,7 @@ impl Survey {
                 let name = call.func_name.as_str();
                 let is_operator = !name.starts_with(|first: char| first.is_ascii_alphabetic());
                 if !is_operator && ENVIRONMENT.function(name).is_none() {
-                    return Err(format!("CEL has no function `{name}`"));
+                    return Err(ConfigError::new(format!("CEL has no function `{name}`")));
                 }
                 call.target
                     .as_deref()

@@ -3,7 +3,7 @@
 use reach_schemas::Risk;
 use serde_json::Value;
 
-use super::{Entry, ImportOptions, text_at};
+use super::{Entry, ImportOptions, SkipReason, text_at};
 use crate::ToolSpec;
 
 pub(super) fn entries<'a>(document: &'a Value, options: &ImportOptions) -> Option<Vec<Entry<'a>>> {
@@ -18,7 +18,7 @@ fn entry<'a>(place: usize, item: &'a Value, options: &ImportOptions) -> Entry<'a
     let Some(name) = text_at(tool, "name") else {
         return Entry {
             names: vec![format!("entry {}", place + 1)],
-            convert: Box::new(|| Err("it has no name".into())),
+            convert: Box::new(|| Err(SkipReason::Unnamed)),
         };
     };
     // A list gathered from several servers may have one name in each.

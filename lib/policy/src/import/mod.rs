@@ -16,6 +16,7 @@ use crate::config::{MAX_VALUES, Origin, append_items, to_yaml};
 use crate::names::{choices, same_name};
 use crate::tools::ToolsYaml;
 use crate::{ConfigError, Source, Tool, ToolSpec};
+use references::ReferenceError;
 pub(crate) use references::detach;
 
 /// Which tools to import, and where to put them.
@@ -47,11 +48,36 @@ pub struct Skipped {
     pub problem: String,
 }
 
+/// Why a tool cannot be imported.
+#[derive(Debug, thiserror::Error)]
+enum SkipReason {
+    #[error("it has no name")]
+    Unnamed,
+    #[error("an earlier tool has this name")]
+    NameTaken,
+    #[error("the document gives no full address; pass --base-url")]
+    NoAddress,
+    #[error("a parameter has no name")]
+    UnnamedParameter,
+    #[error("the {location} parameter `{name}` cannot be sent")]
+    UnsendableParameter { location: String, name: String },
+    #[error("`{0}` is both in the query and in the body")]
+    InQueryAndBody(String),
+    #[error("its request body is not JSON, a form, XML or text sent by POST, PUT or PATCH")]
+    UnsupportedBody,
+    #[error("its request body is not an object with named fields")]
+    BodyWithoutFields,
+    #[error(transparent)]
+    Reference(#[from] ReferenceError),
+    #[error("{}", .0.message)]
+    Invalid(ConfigError),
+}
+
 /// A tool as its document has it, converted only if it is chosen.
 struct Entry<'a> {
     /// What `only` may call it. The first is its full name.
     names: Vec<String>,
-    convert: Box<dyn FnOnce() -> Result<ToolSpec, String> + 'a>,
+    convert: Box<dyn FnOnce() -> Result<ToolSpec, SkipReason> + 'a>,
 }
 
 impl Import {
@@ -83,10 +109,8 @@ impl Import {
         let (mut values, mut bytes) = (0, 0);
         for Entry { names, convert } in entries {
             let loaded = convert().and_then(|spec| match Tool::compile(spec.clone(), Origin::default()) {
-                Err(error) => Err(error.message),
-                Ok(tool) if !taken.insert(tool.name().to_owned()) => {
-                    Err("an earlier tool has this name".into())
-                }
+                Err(error) => Err(SkipReason::Invalid(error)),
+                Ok(tool) if !taken.insert(tool.name().to_owned()) => Err(SkipReason::NameTaken),
                 Ok(_) => Ok(spec),
             });
             // Many operations may refer to one large schema, and each gets a copy.
@@ -100,9 +124,10 @@ impl Import {
             }
             match loaded {
                 Ok(spec) => import.tools.push(spec),
-                Err(problem) => import
-                    .skipped
-                    .push(Skipped { tool: names.into_iter().next().unwrap_or_default(), problem }),
+                Err(problem) => import.skipped.push(Skipped {
+                    tool: names.into_iter().next().unwrap_or_default(),
+                    problem: problem.to_string(),
+                }),
             }
         }
         Ok(import)

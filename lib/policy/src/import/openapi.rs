@@ -4,8 +4,8 @@ use heck::ToSnakeCase;
 use reach_schemas::Object;
 use serde_json::{Value, json};
 
-use super::references::{detach, target};
-use super::{Entry, ImportOptions, text_at};
+use super::references::{ReferenceError, detach, target};
+use super::{Entry, ImportOptions, SkipReason, text_at};
 use crate::connector::BodyFormat;
 use crate::tools::risk_of_method;
 use crate::tools::schema::Shape;
@@ -39,13 +39,13 @@ pub(super) fn entries<'a>(document: &'a Value, options: &'a ImportOptions) -> Op
 }
 
 /// A value, or what it refers to.
-fn follow<'a>(mut value: &'a Value, document: &'a Value) -> Result<&'a Value, String> {
+fn follow<'a>(mut value: &'a Value, document: &'a Value) -> Result<&'a Value, ReferenceError> {
     const MAX_HOPS: usize = 8;
     for _ in 0..MAX_HOPS {
         let Some(reference) = value.get("$ref").and_then(Value::as_str) else { return Ok(value) };
         value = target(reference, document)?;
     }
-    Err("its `$ref`s go round in a circle".into())
+    Err(ReferenceError::Circular)
 }
 
 /// An operation on its way to being a tool.
@@ -60,11 +60,9 @@ struct Operation<'a> {
 }
 
 impl<'a> Operation<'a> {
-    fn convert(mut self, path: &str, options: &ImportOptions) -> Result<ToolSpec, String> {
+    fn convert(mut self, path: &str, options: &ImportOptions) -> Result<ToolSpec, SkipReason> {
         let base = options.base_url.clone().or_else(|| self.server());
-        let base = base
-            .filter(|url| url.contains("://"))
-            .ok_or("the document gives no full address; pass --base-url")?;
+        let base = base.filter(|url| url.contains("://")).ok_or(SkipReason::NoAddress)?;
         self.spec.endpoint = Some(format!("{}{path}", base.trim_end_matches('/')));
         let prose: Vec<String> =
             ["summary", "description"].iter().filter_map(|key| text_at(self.body, key)).collect();
@@ -113,7 +111,7 @@ impl<'a> Operation<'a> {
     }
 
     /// The operation's own parameters, and those of its path that it does not replace.
-    fn parameters(&self) -> Result<Vec<&'a Value>, String> {
+    fn parameters(&self) -> Result<Vec<&'a Value>, SkipReason> {
         let mut all: Vec<&Value> = Vec::new();
         for parameter in
             [self.body, self.item].into_iter().filter_map(|level| level["parameters"].as_array()).flatten()
@@ -126,21 +124,21 @@ impl<'a> Operation<'a> {
         Ok(all)
     }
 
-    fn add_parameter(&mut self, parameter: &'a Value) -> Result<(), String> {
-        let theirs = text_at(parameter, "name").ok_or("a parameter has no name")?;
-        let place = parameter["in"].as_str().unwrap_or_default();
-        let is_required = parameter["required"] == true || place == "path";
+    fn add_parameter(&mut self, parameter: &'a Value) -> Result<(), SkipReason> {
+        let theirs = text_at(parameter, "name").ok_or(SkipReason::UnnamedParameter)?;
+        let location = parameter["in"].as_str().unwrap_or_default();
+        let is_required = parameter["required"] == true || location == "path";
         let mut schema = detach(parameter.get("schema").unwrap_or(parameter), self.document)?;
         let is_ours_to_send =
             ["authorization", "accept", "content-type"].contains(&theirs.to_lowercase().as_str());
         let mut ours =
-            if matches!(place, "path" | "header") { theirs.to_snake_case() } else { theirs.clone() };
-        if matches!(place, "path" | "header")
+            if matches!(location, "path" | "header") { theirs.to_snake_case() } else { theirs.clone() };
+        if matches!(location, "path" | "header")
             && self.properties.keys().any(|name| crate::same_name(name, &ours))
         {
-            ours = format!("{place}_{ours}");
+            ours = format!("{location}_{ours}");
         }
-        match place {
+        match location {
             "body" => return self.add_fields(&schema),
             "path" => {
                 let renamed = |url: &String| url.replace(&format!("{{{theirs}}}"), &format!("{{{ours}}}"));
@@ -151,7 +149,9 @@ impl<'a> Operation<'a> {
             "query" if self.has_body() => self.spec.query.push(theirs),
             "query" => {}
             "formData" if parameter["type"] != "file" => self.spec.body = BodyFormat::Form,
-            _ if is_required => return Err(format!("the {place} parameter `{theirs}` cannot be sent")),
+            _ if is_required => {
+                return Err(SkipReason::UnsendableParameter { location: location.into(), name: theirs });
+            }
             _ => return Ok(()),
         }
         if let Some(keywords) = schema.as_object_mut() {
@@ -166,7 +166,7 @@ impl<'a> Operation<'a> {
         self.add_argument(ours, schema, is_required)
     }
 
-    fn add_request(&mut self, request: &'a Value) -> Result<(), String> {
+    fn add_request(&mut self, request: &'a Value) -> Result<(), SkipReason> {
         let is_required = request["required"] == true;
         let content = request["content"].as_object();
         let formats = [
@@ -182,8 +182,7 @@ impl<'a> Operation<'a> {
                 .map(|(_, offer)| (*format, &offer["schema"]))
         });
         let Some((format, schema)) = offered.filter(|_| self.has_body()) else {
-            let problem = "its request body is not JSON, a form, XML or text sent by POST, PUT or PATCH";
-            return if is_required || self.has_body() { Err(problem.into()) } else { Ok(()) };
+            return if is_required || self.has_body() { Err(SkipReason::UnsupportedBody) } else { Ok(()) };
         };
         self.spec.body = format;
         match format {
@@ -192,10 +191,10 @@ impl<'a> Operation<'a> {
         }
     }
 
-    fn add_fields(&mut self, schema: &Value) -> Result<(), String> {
+    fn add_fields(&mut self, schema: &Value) -> Result<(), SkipReason> {
         let shape = Shape::of(schema);
         if shape.fields().next().is_none() {
-            return Err("its request body is not an object with named fields".into());
+            return Err(SkipReason::BodyWithoutFields);
         }
         for (name, field) in shape.fields().filter(|(_, field)| field.schema()["readOnly"] != true) {
             if !self.properties.contains_key(name) {
@@ -205,10 +204,10 @@ impl<'a> Operation<'a> {
         Ok(())
     }
 
-    fn add_argument(&mut self, name: String, schema: Value, is_required: bool) -> Result<(), String> {
+    fn add_argument(&mut self, name: String, schema: Value, is_required: bool) -> Result<(), SkipReason> {
         self.required.extend(is_required.then(|| name.clone()));
         match self.properties.insert(name.clone(), schema) {
-            Some(_) => Err(format!("`{name}` is both in the query and in the body")),
+            Some(_) => Err(SkipReason::InQueryAndBody(name)),
             None => Ok(()),
         }
     }

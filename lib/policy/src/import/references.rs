@@ -7,18 +7,29 @@ const MAX_DEPTH: usize = 48;
 const MAX_VALUES: usize = 100_000;
 const MAX_TEXT_BYTES: usize = 16 << 20;
 
+/// Why a `$ref` cannot be written out.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ReferenceError {
+    #[error("`$ref: {0}` leads out of the file; bundle the files into one first")]
+    External(String),
+    #[error("`$ref: {0}` leads nowhere")]
+    Dangling(String),
+    #[error("its `$ref`s go round in a circle")]
+    Circular,
+    #[error("with its references written out, the schema is over {MAX_DEPTH} levels, {MAX_VALUES} values or {} MiB", MAX_TEXT_BYTES >> 20)]
+    TooLarge,
+}
+
 /// Copies `part` with each `$ref` into `document` written out. Where a schema contains itself, the inner
 /// copy takes any value.
-pub(crate) fn detach(part: &Value, document: &Value) -> Result<Value, String> {
+pub(crate) fn detach(part: &Value, document: &Value) -> Result<Value, ReferenceError> {
     Detacher { document, entered: Vec::new(), values: 0, text_bytes: 0 }.copy(part, 0)
 }
 
 /// What a `$ref` points to.
-pub(super) fn target<'a>(reference: &str, document: &'a Value) -> Result<&'a Value, String> {
-    let pointer = reference.strip_prefix('#').ok_or_else(|| {
-        format!("`$ref: {reference}` leads out of the file; bundle the files into one first")
-    })?;
-    document.pointer(pointer).ok_or_else(|| format!("`$ref: {reference}` leads nowhere"))
+pub(super) fn target<'a>(reference: &str, document: &'a Value) -> Result<&'a Value, ReferenceError> {
+    let pointer = reference.strip_prefix('#').ok_or_else(|| ReferenceError::External(reference.into()))?;
+    document.pointer(pointer).ok_or_else(|| ReferenceError::Dangling(reference.into()))
 }
 
 struct Detacher<'a> {
@@ -29,7 +40,7 @@ struct Detacher<'a> {
 }
 
 impl<'a> Detacher<'a> {
-    fn copy(&mut self, value: &'a Value, depth: usize) -> Result<Value, String> {
+    fn copy(&mut self, value: &'a Value, depth: usize) -> Result<Value, ReferenceError> {
         self.values += 1;
         self.text_bytes += match value {
             Value::String(text) => text.len(),
@@ -37,10 +48,7 @@ impl<'a> Detacher<'a> {
             _ => 0,
         };
         if depth > MAX_DEPTH || self.values > MAX_VALUES || self.text_bytes > MAX_TEXT_BYTES {
-            return Err(format!(
-                "with its references written out, the schema is over {MAX_DEPTH} levels, {MAX_VALUES} values or {} MiB",
-                MAX_TEXT_BYTES >> 20
-            ));
+            return Err(ReferenceError::TooLarge);
         }
         let keywords = match value {
             Value::Object(keywords) => keywords,

@@ -5,6 +5,8 @@ use std::cmp::Ordering;
 use regex::Regex;
 use serde_json::{Number, Value};
 
+use crate::ConfigError;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Operator {
     Equal,
@@ -45,21 +47,23 @@ pub(crate) struct Comparison {
 }
 
 impl Comparison {
-    pub(super) fn new(operator: Operator, wanted: &Value) -> Result<Self, String> {
+    pub(super) fn new(operator: Operator, wanted: &Value) -> Result<Self, ConfigError> {
         let is_bound = operator.is_upper_bound() || operator.is_lower_bound();
         let pattern = match (operator, wanted) {
-            (_, Value::Null) => return Err("this condition has no value".into()),
+            (_, Value::Null) => return Err(ConfigError::new("this condition has no value")),
             (Operator::In, Value::Array(options)) if !options.is_empty() => None,
-            (Operator::In, _) => return Err("expected a list with at least one value".into()),
+            (Operator::In, _) => return Err(ConfigError::new("expected a list with at least one value")),
             (Operator::Matches, Value::String(pattern)) => Some(Regex::new(pattern).map_err(|error| {
                 let cause = error.to_string().lines().last().unwrap_or_default().replace("error: ", "");
-                format!("not a regular expression: {cause}")
+                ConfigError::new(format!("not a regular expression: {cause}"))
             })?),
-            (Operator::Matches, _) => return Err("expected a regular expression".into()),
+            (Operator::Matches, _) => return Err(ConfigError::new("expected a regular expression")),
             (_, Value::Number(_)) => None,
             // As text, "1000" would be less than "500".
             (_, Value::String(text)) if is_bound && is_date(text) => None,
-            _ if is_bound => return Err("expected a plain number, or a date such as 2027-01-31".into()),
+            _ if is_bound => {
+                return Err(ConfigError::new("expected a plain number, or a date such as 2027-01-31"));
+            }
             _ => None,
         };
         Ok(Self { operator, wanted: wanted.clone(), pattern })

@@ -36,7 +36,7 @@ pub(super) fn compile(
         );
     };
     let name_set = |value: &Value, path: &[&str]| {
-        let names = Names::read(value).map_err(|problem| origin.error_at(path, problem))?;
+        let names = Names::read(value).map_err(|error| origin.place(path, error))?;
         // On a deny, such a name would quietly stop nobody.
         match names.iter().find(|name| *name != "*" && name.contains([',', '*', '|'])) {
             Some(name) => Err(origin
@@ -93,15 +93,19 @@ fn read_condition(
     resolve_folder: &dyn Fn(&str) -> String,
 ) -> Result<Kind, ConfigError> {
     let text = || wanted.as_str().map_or_else(|| wanted.to_string(), str::to_owned);
-    let kind = match key {
+    match key {
         "operation" => Names::read(wanted).map(|names| Kind::Operation(NameSet::new(&names))),
-        "max_risk" => text().parse::<Risk>().map(Kind::MaxRisk).map_err(|error| error.to_string()),
+        "max_risk" => {
+            text().parse::<Risk>().map(Kind::MaxRisk).map_err(|error| ConfigError::new(error.to_string()))
+        }
         "when" => Expression::compile(&text(), &VARIABLES)
             .map(|expression| Kind::When(Box::new(expression.strict()))),
         "paths_under" => Names::read(wanted).and_then(|folders| {
             let folders: Vec<String> = folders.iter().map(|folder| resolve_folder(folder)).collect();
             match folders.iter().find(|folder| !is_resolved(folder)) {
-                Some(folder) => Err(format!("`{folder}` is not a full path; write it from the root")),
+                Some(folder) => {
+                    Err(ConfigError::new(format!("`{folder}` is not a full path; write it from the root")))
+                }
                 None => Ok(Kind::PathsUnder(folders)),
             }
         }),
@@ -110,8 +114,7 @@ fn read_condition(
                 split_key(key, wanted, coverage).ok_or_else(|| unknown_key(key, coverage))?;
             Comparison::new(operator, wanted).map(|comparison| Kind::Argument(path, comparison))
         }
-    };
-    kind.map_err(ConfigError::new)
+    }
 }
 
 /// `check_in` is an argument if a tool declares it, and otherwise `check` with the operator `_in`.

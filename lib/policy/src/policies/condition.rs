@@ -120,7 +120,7 @@ impl Condition {
             Kind::PathsUnder(folders) => test_paths(folders, input),
             Kind::When(expression) => (expression.test_quickly(call))
                 .map_or_else(|| input.bind(expression, |bindings| expression.test(bindings)), Ok)
-                .map_or_else(|why| Test::Doubt(why.into()), Test::from),
+                .map_or_else(|why| Test::Doubt(why.to_string().into()), Test::from),
         }
     }
 

@@ -67,8 +67,8 @@ impl PolicySet {
                 return ruling;
             }
             let required = ruling.standing().try_for_each(|policy| scopes.require(policy, &call));
-            if let Err(reason) = required {
-                return ruling.overruled(reason);
+            if let Err(error) = required {
+                return ruling.overruled(error.to_string());
             }
             let Some(scoped) = scopes.apply(&ruling.args) else { return ruling };
             if let Some(change) = scoped.changes.iter().find(|change| call.tool.looks_up_by(&change.field)) {

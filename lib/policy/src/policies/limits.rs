@@ -7,6 +7,8 @@ use jiff::{Span, SpanRelativeTo};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::ConfigError;
+
 /// How much use a policy permits.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -45,15 +47,15 @@ pub enum Per {
 pub struct Window(pub Duration);
 
 impl TryFrom<String> for Window {
-    type Error = String;
+    type Error = ConfigError;
 
-    fn try_from(text: String) -> Result<Self, String> {
+    fn try_from(text: String) -> Result<Self, ConfigError> {
         let span =
             text.parse::<Span>().and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
         let length = span.ok().filter(|length| length.is_positive()).map(|length| length.unsigned_abs());
-        length
-            .map(Self)
-            .ok_or_else(|| format!("`{text}` is not a span; write one such as 90s, 15m, 24h or 30d"))
+        length.map(Self).ok_or_else(|| {
+            ConfigError::new(format!("`{text}` is not a span; write one such as 90s, 15m, 24h or 30d"))
+        })
     }
 }
 

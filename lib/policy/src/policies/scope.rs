@@ -19,25 +19,40 @@ pub struct Scoped {
     pub changes: Vec<Change>,
 }
 
+/// Why a policy's scope cannot be set.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum ScopeError<'a> {
+    #[error("`{policy}` scopes `{argument}`, which {tool} does not take")]
+    NotTaken { policy: &'a str, argument: &'a str, tool: String },
+    #[error("`{policy}` sets `{argument}` from the caller's {field}, and this call has none")]
+    NoValue { policy: &'a str, argument: &'a str, field: &'a str },
+    #[error("the scopes of `{earlier}` and `{policy}` conflict on `{argument}`")]
+    Conflict { earlier: &'a str, policy: &'a str, argument: &'a str },
+}
+
 /// The value that each scoped argument must have, and the policy that says so.
 #[derive(Default)]
 pub(super) struct Scopes<'a>(Vec<(&'a str, Value, &'a str)>);
 
 impl<'a> Scopes<'a> {
-    pub(super) fn require(&mut self, policy: &'a Policy, call: &Call<'_>) -> Result<(), String> {
+    pub(super) fn require(&mut self, policy: &'a Policy, call: &Call<'_>) -> Result<(), ScopeError<'a>> {
         policy.spec.data.scope.keys().try_for_each(|argument| self.require_one(policy, argument, call))
     }
 
-    fn require_one(&mut self, policy: &'a Policy, argument: &'a str, call: &Call<'_>) -> Result<(), String> {
+    fn require_one(
+        &mut self,
+        policy: &'a Policy,
+        argument: &'a str,
+        call: &Call<'_>,
+    ) -> Result<(), ScopeError<'a>> {
         let name = policy.name();
         if !call.tool.takes(argument) {
-            return Err(format!("`{name}` scopes `{argument}`, which {} does not take", call.tool.name()));
+            return Err(ScopeError::NotTaken { policy: name, argument, tool: call.tool.name().into() });
         }
         let value = match policy.spec.data.scope.get(argument) {
             Some(Value::String(field)) if Caller::FIELDS.contains(&field.as_str()) => {
-                let text = call.caller.field(field).ok_or_else(|| {
-                    format!("`{name}` sets `{argument}` from the caller's {field}, and this call has none")
-                })?;
+                let text =
+                    call.caller.field(field).ok_or(ScopeError::NoValue { policy: name, argument, field })?;
                 typed(text, argument, call)
             }
             fixed => fixed.cloned().unwrap_or_default(),
@@ -46,7 +61,7 @@ impl<'a> Scopes<'a> {
             None => self.0.push((argument, value, name)),
             Some((_, known, _)) if *known == value => {}
             Some((.., other)) => {
-                return Err(format!("the scopes of `{other}` and `{name}` conflict on `{argument}`"));
+                return Err(ScopeError::Conflict { earlier: other, policy: name, argument });
             }
         }
         Ok(())

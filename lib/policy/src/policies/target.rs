@@ -24,7 +24,7 @@ impl Target {
             (None, Some("*"), None) => Ok(Self::Everything),
             (Some(tools), None, None) => Names::read(tools)
                 .map(|names| Self::Tools(names.into_iter().collect()))
-                .map_err(|problem| origin.error_at(&["tool"], problem)),
+                .map_err(|error| origin.place(&["tool"], error)),
             (None, Some(namespace), None) if !namespace.is_empty() => Ok(Self::Namespace(namespace.into())),
             (None, None, Some(tag)) => Ok(Self::Tag(tag.clone())),
             _ => Err(origin

@@ -19,6 +19,15 @@ const MAX_NAME_CHARS: usize = 60;
 #[error("{0}")]
 pub struct InvalidArguments(String);
 
+/// Why an argument cannot be put under its declared name.
+#[derive(Debug, thiserror::Error)]
+enum SpellingError {
+    #[error("`{sent}` could mean `{one}` or `{other}`")]
+    Ambiguous { sent: String, one: String, other: String },
+    #[error("`{0}` is given twice, in different spellings; send it once")]
+    GivenTwice(String),
+}
+
 impl Tool {
     /// The declared spelling of an operation, or the tool's first if none is asked for.
     pub fn operation(&self, asked: Option<&str>) -> Result<Option<&str>, InvalidArguments> {
@@ -42,7 +51,8 @@ impl Tool {
             !value.is_object() && !value.is_array() && self.arguments.contains(name)
         };
         if !args.iter().all(is_plain) {
-            rename_fields(self.shape(), args, "", &mut changes).map_err(|problem| self.invalid(&problem))?;
+            rename_fields(self.shape(), args, "", &mut changes)
+                .map_err(|error| self.invalid(&error.to_string()))?;
         }
         for (name, parameter) in self.spec.parameters.iter().flatten() {
             if let Some(default) = &parameter.default {
@@ -117,7 +127,7 @@ fn rename_within(
     value: &mut Value,
     at: &str,
     changes: &mut Vec<Change>,
-) -> Result<(), String> {
+) -> Result<(), SpellingError> {
     match (value, shape.items()) {
         (Value::Object(fields), _) => rename_fields(shape, fields, at, changes),
         (Value::Array(items), Some(each)) => (items.iter_mut())
@@ -132,7 +142,7 @@ fn rename_fields(
     object: &mut Object,
     at: &str,
     changes: &mut Vec<Change>,
-) -> Result<(), String> {
+) -> Result<(), SpellingError> {
     let declared: Vec<_> = shape.fields().map(|(name, shape)| (name, fold_name(name), shape)).collect();
     if declared.is_empty() {
         return Ok(());
@@ -148,12 +158,16 @@ fn rename_fields(
         };
         let shown = || one_line(sent, MAX_NAME_CHARS);
         if let Some((other, ..)) = alike.find(|(other, ..)| exact.is_none() && other != name) {
-            return Err(format!("`{}` could mean `{at}{name}` or `{at}{other}`", shown()));
+            return Err(SpellingError::Ambiguous {
+                sent: shown(),
+                one: format!("{at}{name}"),
+                other: format!("{at}{other}"),
+            });
         }
         let path = format!("{at}{name}");
         rename_within(*field, value, &format!("{path}."), changes)?;
         if renamed.insert((*name).into(), value.take()).is_some() {
-            return Err(format!("`{path}` is given twice, in different spellings; send it once"));
+            return Err(SpellingError::GivenTwice(path));
         }
         if exact.is_none() && !changes.iter().any(|change| change.field == path) {
             changes.push(Change { kind: ChangeKind::Renamed, field: path, was: Some(shown().into()) });

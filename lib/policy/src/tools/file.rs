@@ -1,6 +1,7 @@
 //! tools.yaml.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -36,10 +37,7 @@ pub struct ToolsFile {
 
 impl ToolsFile {
     /// Reads the file. `read` gives the text of a file that a `schema_ref` names, or says why it cannot.
-    pub fn parse(
-        source: &Source,
-        read: &dyn Fn(&str) -> Result<String, String>,
-    ) -> Result<Self, ConfigError> {
+    pub fn parse(source: &Source, read: &dyn Fn(&str) -> io::Result<String>) -> Result<Self, ConfigError> {
         let ToolsYaml { tools: specs, connectors } = source.parse()?;
         let mut documents = BTreeMap::new();
         let mut tools = Vec::with_capacity(specs.len());
@@ -63,7 +61,7 @@ impl ToolsFile {
                 let (whole, part) = part.ok_or_else(|| fail(format!("{file} has nothing at #{pointer}")))?;
                 let schema =
                     if pointer.is_empty() { Ok(part.clone()) } else { crate::import::detach(part, whole) };
-                spec.schema = Some(schema.map_err(fail)?);
+                spec.schema = Some(schema.map_err(|error| fail(error.to_string()))?);
             }
             tools.push(Arc::new(Tool::compile(spec, origin)?));
         }

@@ -9,9 +9,17 @@ use serde_json::Value;
 use super::spec::{FactSpec, PollSpec};
 use crate::call::{Input, VARIABLES};
 use crate::config::Origin;
-use crate::expression::{Bindings, Expression};
+use crate::expression::{Bindings, EvaluationError, Expression};
 use crate::names::choices;
 use crate::{Call, ConfigError};
+
+/// An argument of a fact or a poll could not be computed.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("no value for `{argument}`: {why}")]
+pub struct LookupError {
+    argument: String,
+    why: EvaluationError,
+}
 
 /// Arguments, each computed or fixed.
 #[derive(Debug)]
@@ -28,8 +36,8 @@ impl Template {
                 template.fixed.insert(name.clone(), value.clone());
                 continue;
             };
-            let expression = Expression::compile(text, variables).map_err(|problem| {
-                (origin.error_at(&[at, &["args", name]].concat(), problem))
+            let expression = Expression::compile(text, variables).map_err(|error| {
+                (origin.place(&[at, &["args", name]].concat(), error))
                     .with_help("text here is CEL; fixed text needs quotes of its own, as in \"'open'\"")
             })?;
             template.computed.push((name.clone(), expression));
@@ -37,12 +45,15 @@ impl Template {
         Ok(template)
     }
 
-    fn fill(&self, evaluate: impl Fn(&Expression) -> Result<Value, String>) -> Result<Object, String> {
+    fn fill(
+        &self,
+        evaluate: impl Fn(&Expression) -> Result<Value, EvaluationError>,
+    ) -> Result<Object, LookupError> {
         let mut args = self.fixed.clone();
         for (name, expression) in &self.computed {
             args.insert(
                 name.clone(),
-                evaluate(expression).map_err(|why| format!("no value for `{name}`: {why}"))?,
+                evaluate(expression).map_err(|why| LookupError { argument: name.clone(), why })?,
             );
         }
         Ok(args)
@@ -61,7 +72,7 @@ pub struct Fact {
 
 impl Fact {
     /// The arguments to read it with. `call.facts` holds the facts before it.
-    pub fn arguments(&self, call: &Call<'_>) -> Result<Object, String> {
+    pub fn arguments(&self, call: &Call<'_>) -> Result<Object, LookupError> {
         let input = Input::new(*call);
         self.args.fill(|expression| input.bind(expression, |bindings| expression.value(bindings)))
     }
@@ -116,7 +127,7 @@ pub struct Poll {
 impl Poll {
     pub(super) fn compile(spec: &PollSpec, origin: &Origin) -> Result<Self, ConfigError> {
         let condition = |key, text: &String| {
-            Expression::compile(text, &["result"]).map_err(|problem| origin.error_at(&["poll", key], problem))
+            Expression::compile(text, &["result"]).map_err(|error| origin.place(&["poll", key], error))
         };
         Ok(Self {
             tool: spec.tool.clone(),
@@ -128,7 +139,7 @@ impl Poll {
     }
 
     /// The arguments to poll with, from the call's own and the reply that accepted it.
-    pub fn arguments(&self, args: &Object, result: &Value) -> Result<Object, String> {
+    pub fn arguments(&self, args: &Object, result: &Value) -> Result<Object, LookupError> {
         let mut bindings = Bindings::new();
         bindings.set_object("args", args);
         bindings.set("result", result);

@@ -21,7 +21,7 @@ pub use arguments::InvalidArguments;
 pub use catalogue::{Catalogue, UnknownTool};
 pub use file::ToolsFile;
 pub(crate) use file::ToolsYaml;
-pub use lookups::{Fact, Poll};
+pub use lookups::{Fact, LookupError, Poll};
 use schema::Shape;
 pub use spec::{FactSpec, Parameter, ParameterType, PollSpec, RetryPolicy, Returns, ToolSpec};
 pub use summary::{Summary, Top};
@@ -78,9 +78,7 @@ impl Tool {
             takes_anything: Shape::of(&schema).is_unspecified(),
             facts: Fact::in_order(&spec.facts, &origin)?,
             poll: spec.poll.as_ref().map(|poll| Poll::compile(poll, &origin)).transpose()?,
-            error_when: error_when
-                .transpose()
-                .map_err(|problem| origin.error_at(&["error_when"], problem))?,
+            error_when: error_when.transpose().map_err(|error| origin.place(&["error_when"], error))?,
             name,
             spec,
             schema,

@@ -198,7 +198,10 @@ fn a_schema_may_live_in_another_file() {
     let file = ToolsFile::parse(&source, &|_| Ok(document.into())).unwrap();
     assert_eq!(file.tools[0].schema()["properties"]["amount"]["type"], "number");
     assert!(
-        ToolsFile::parse(&source, &|_| Err("gone".into())).unwrap_err().message.contains("api.json: gone")
+        ToolsFile::parse(&source, &|_| Err(std::io::Error::other("gone")))
+            .unwrap_err()
+            .message
+            .contains("api.json: gone")
     );
 }
 
