@@ -7,7 +7,7 @@ use reach_schemas::{Code, Effect, Step, Timestamp};
 use serde_json::Value;
 
 use crate::call::value_at;
-use crate::redecide::{arguments_of, is_lost};
+use crate::recorded::{arguments_of, is_lost};
 use crate::{Per, Ruling, Window};
 
 /// As in the router, a spend counts until its whole slot, a hundredth of the window, has left the window.

@@ -4,14 +4,10 @@ use std::cell::RefCell;
 
 use compact_str::CompactString;
 use reach_schemas::{Object, Timestamp};
-use serde_json::Value;
 
-use crate::Tool;
-use crate::expression::{Bindings, Expression};
+use crate::expression::{Bindings, Expression, VARIABLES, Variables};
 use crate::names::{fold_name, same_name};
-
-/// What a policy's `when` and a fact's arguments may read.
-pub(crate) const VARIABLES: [&str; 7] = ["args", "facts", "user_id", "agent_id", "role", "scene", "now"];
+use crate::{Fact, LookupError, Tool};
 
 /// Who is calling. None of it comes from a model.
 #[derive(Debug, Clone, Copy, Default)]
@@ -59,6 +55,12 @@ pub struct Call<'a> {
     pub paths: &'a [String],
     /// The time.
     pub now: Timestamp,
+}
+
+impl<'a> Call<'a> {
+    pub(crate) fn variables(&self) -> Variables<'a> {
+        Variables { args: self.args, facts: self.facts, user_id: self.caller.field("user_id") }
+    }
 }
 
 /// A call, with what many conditions would otherwise each work out.
@@ -109,15 +111,10 @@ impl<'a> Input<'a> {
     }
 }
 
-/// The value at a path of field names. Null counts as missing.
-pub(crate) fn value_at<'v>(object: &'v Object, path: &[String]) -> Option<&'v Value> {
-    /// Comparing this many keys is quicker than hashing one.
-    const FEW: usize = 8;
-    let (first, rest) = path.split_first()?;
-    let top = if object.len() <= FEW {
-        object.iter().find(|(key, _)| *key == first).map(|(_, value)| value)
-    } else {
-        object.get(first)
-    };
-    rest.iter().try_fold(top?, |value, field| value.get(field)).filter(|value| !value.is_null())
+impl Fact {
+    /// The arguments to read it with. `call.facts` holds the facts before it.
+    pub fn arguments(&self, call: &Call<'_>) -> Result<Object, LookupError> {
+        let input = Input::new(*call);
+        self.fill(|expression| input.bind(expression, |bindings| expression.value(bindings)))
+    }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::config::{Origin, to_yaml};
 use crate::names::choices;
-use crate::redecide::{arguments_of, as_sent};
+use crate::recorded::{arguments_of, as_sent};
 use crate::{Answer, ConfigError, Question, Rules, Source};
 
 /// The cases that `reach policy test` runs.

@@ -24,15 +24,19 @@ mod cases;
 mod config;
 pub mod connector;
 mod expression;
+mod fields;
 mod impact;
 mod import;
 mod lint;
 mod names;
 mod policies;
+mod recorded;
 mod redecide;
+mod references;
 mod review;
 mod rules;
 mod tools;
+mod window;
 
 pub use budgets::recorded_effect;
 pub use call::{Call, Caller};
@@ -42,7 +46,7 @@ pub use impact::{Impact, ImpactTally, Shift, ShiftGroup};
 pub use import::{Import, ImportOptions, Skipped};
 pub use lint::{Finding, FindingKind};
 pub use names::{fold_name, is_within, same_name, suggest};
-pub use policies::{Per, PolicySet, ResourceLimits, Ruling, Scoped, Window};
+pub use policies::{Per, PolicySet, ResourceLimits, Ruling, Scoped};
 pub use redecide::Redecision;
 pub use review::{GrantedTools, Review, UnusedGrant, Usage, review};
 pub use rules::{Answer, Question, Rules};
@@ -50,6 +54,7 @@ pub use tools::{
     Catalogue, Fact, FactSpec, InvalidArguments, LookupError, Parameter, ParameterType, Poll, PollSpec,
     RetryPolicy, Returns, Summary, Tool, ToolSpec, ToolsFile, Top, UnknownTool, as_list,
 };
+pub use window::Window;
 
 /// The JSON Schema of each YAML file that this crate reads, by the file's name without `.yaml`.
 pub fn file_schemas() -> [(&'static str, schemars::Schema); 3] {

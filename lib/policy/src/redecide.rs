@@ -6,14 +6,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use reach_schemas::decision::DecisionInput;
-use reach_schemas::event::ChangeKind;
-use reach_schemas::{Code, Decision, Effect, Object, Step, StepKind, redact, text};
-use serde_json::Value;
+
+use reach_schemas::{Code, Decision, Effect, Object, Step, StepKind};
 
 use crate::budgets::{Budgets, Verdict, recorded_effect};
-use crate::call::{Input, value_at};
+use crate::call::Input;
 use crate::policies::condition::{Condition, Kind};
 use crate::policies::policy::Policy;
+use crate::recorded::{arguments_of, as_sent, is_lost, is_marked};
 use crate::{Call, Caller, Rules, Ruling, Tool, ToolSpec};
 
 /// What other rules would have made of a step.
@@ -259,42 +259,4 @@ impl Record<'_> {
         is_lost(self.call.facts, path)
             .then(|| format!("`facts.{}`, which was redacted or cut", path.join(".")))
     }
-}
-
-/// Whether the value at a path, a part of it, or a value around it was replaced by a marker.
-pub(crate) fn is_lost(object: &Object, path: &[String]) -> bool {
-    fn holds_marker(value: &Value) -> bool {
-        match value {
-            Value::String(text) => is_marked(text),
-            Value::Array(items) => items.iter().any(holds_marker),
-            Value::Object(fields) => fields.values().any(holds_marker),
-            _ => false,
-        }
-    }
-    if path.is_empty() {
-        return object.values().any(holds_marker);
-    }
-    let mut around = (1..path.len()).filter_map(|depth| value_at(object, path.get(..depth)?)?.as_str());
-    around.any(is_marked) || value_at(object, path).is_some_and(holds_marker)
-}
-
-fn is_marked(value: &str) -> bool {
-    value.contains(redact::MARKER) || value.contains(text::CUT_MARKER) || value == "__REDACTED__"
-}
-
-/// The recorded arguments, also where they came as a string that holds JSON.
-pub(crate) fn arguments_of(step: &Step) -> Option<Object> {
-    serde_json::from_str(&step.args.as_ref()?.to_text()).ok()
-}
-
-/// Undoes the scopes of the rules that were then in force.
-pub(crate) fn as_sent(step: &Step, mut args: Object) -> Object {
-    let changes = step.handling.iter().flat_map(|handling| &handling.changes);
-    for change in changes.rev().filter(|change| change.kind == ChangeKind::Injected) {
-        match &change.was {
-            Some(was) => args.insert(change.field.clone(), was.clone()),
-            None => args.shift_remove(&change.field),
-        };
-    }
-    args
 }

@@ -14,9 +14,13 @@ use reach_schemas::text::one_line;
 use reach_schemas::{Object, Timestamp};
 use serde_json::Value;
 
+use crate::ConfigError;
 use crate::names::choices;
-use crate::{Call, ConfigError};
 use shortcut::Shortcut;
+pub(crate) use shortcut::Variables;
+
+/// What a policy's `when` and a fact's arguments may read.
+pub(crate) const VARIABLES: [&str; 7] = ["args", "facts", "user_id", "agent_id", "role", "scene", "now"];
 
 const MAX_BYTES: usize = 4096;
 const MAX_ITERATIONS: u64 = 100_000;
@@ -103,8 +107,8 @@ impl Expression {
     }
 
     /// The answer, if it can be had without CEL.
-    pub(crate) fn test_quickly(&self, call: &Call<'_>) -> Option<bool> {
-        self.shortcut.as_ref()?.test(call)
+    pub(crate) fn test_quickly(&self, variables: Variables<'_>) -> Option<bool> {
+        self.shortcut.as_ref()?.test(variables)
     }
 
     pub(crate) fn test(&self, bindings: &Bindings) -> Result<bool, EvaluationError> {

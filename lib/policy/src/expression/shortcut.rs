@@ -5,11 +5,20 @@
 use std::cmp::Ordering;
 
 use cel::common::ast::{Expr, LiteralValue, operators};
+use reach_schemas::Object;
 use serde_json::Value;
 
 use super::path_of;
-use crate::Call;
-use crate::call::value_at;
+
+use crate::fields::value_at;
+
+/// The variables that a shortcut can read.
+#[derive(Clone, Copy)]
+pub(crate) struct Variables<'a> {
+    pub(crate) args: &'a Object,
+    pub(crate) facts: &'a Object,
+    pub(crate) user_id: Option<&'a str>,
+}
 
 #[derive(Debug)]
 pub(super) enum Shortcut {
@@ -50,11 +59,11 @@ impl Shortcut {
         Some(Self::Compare(Operand::of(&left.expr)?, test, Operand::of(&right.expr)?))
     }
 
-    pub(super) fn test(&self, call: &Call<'_>) -> Option<bool> {
+    pub(super) fn test(&self, variables: Variables<'_>) -> Option<bool> {
         match self {
-            Self::Both(sides) => Some(sides[0].test(call)? && sides[1].test(call)?),
-            Self::Either(sides) => Some(sides[0].test(call)? || sides[1].test(call)?),
-            Self::Compare(left, test, right) => match (left.read(call)?, right.read(call)?) {
+            Self::Both(sides) => Some(sides[0].test(variables)? && sides[1].test(variables)?),
+            Self::Either(sides) => Some(sides[0].test(variables)? || sides[1].test(variables)?),
+            Self::Compare(left, test, right) => match (left.read(variables)?, right.read(variables)?) {
                 (Scalar::Number(left), Scalar::Number(right)) => left.partial_cmp(&right).map(test),
                 (Scalar::Text(left), Scalar::Text(right)) => Some(test(left.cmp(right))),
                 _ => None,
@@ -80,14 +89,14 @@ impl Operand {
         }
     }
 
-    fn read<'a>(&'a self, call: &Call<'a>) -> Option<Scalar<'a>> {
+    fn read<'a>(&'a self, variables: Variables<'a>) -> Option<Scalar<'a>> {
         /// Below this, every whole number is exactly a float.
         const EXACT: f64 = (1_u64 << 53) as f64;
         let value = match self {
             Self::Literal(value) => value,
-            Self::Argument(path) => value_at(call.args, path)?,
-            Self::Fact(path) => value_at(call.facts, path)?,
-            Self::User => return call.caller.field("user_id").map(Scalar::Text),
+            Self::Argument(path) => value_at(variables.args, path)?,
+            Self::Fact(path) => value_at(variables.facts, path)?,
+            Self::User => return variables.user_id.map(Scalar::Text),
         };
         let number = || value.as_f64().filter(|number| number.abs() < EXACT).map(Scalar::Number);
         value.as_str().map(Scalar::Text).or_else(number)
@@ -96,13 +105,13 @@ impl Operand {
 
 #[cfg(test)]
 mod tests {
-    use reach_schemas::{Object, Timestamp};
+    use reach_schemas::Timestamp;
     use serde_json::json;
 
-    use super::super::Expression;
+    use super::super::{Expression, VARIABLES};
     use super::*;
-    use crate::call::{Input, VARIABLES};
-    use crate::{Caller, Tool, ToolSpec};
+    use crate::call::Input;
+    use crate::{Call, Caller, Tool, ToolSpec};
 
     #[test]
     fn whenever_it_answers_cel_says_the_same() {
@@ -146,7 +155,7 @@ mod tests {
                         paths: &[],
                         now: Timestamp::UNIX_EPOCH,
                     };
-                    let Some(quick) = expression.test_quickly(&call) else { continue };
+                    let Some(quick) = expression.test_quickly(call.variables()) else { continue };
                     let full = Input::new(call).bind(&expression, |bindings| expression.test(bindings));
                     assert_eq!(Ok(quick), full, "{form} with {operator}, {a} and {b}");
                     answered += 1;

@@ -2,7 +2,6 @@
 
 mod list;
 mod openapi;
-mod references;
 
 use std::collections::BTreeSet;
 
@@ -14,10 +13,9 @@ use serde_json::{Value, json};
 
 use crate::config::{MAX_VALUES, Origin, append_items, to_yaml};
 use crate::names::{choices, same_name};
+use crate::references::ReferenceError;
 use crate::tools::ToolsYaml;
 use crate::{ConfigError, Source, Tool, ToolSpec};
-use references::ReferenceError;
-pub(crate) use references::detach;
 
 /// Which tools to import, and where to put them.
 #[derive(Debug, Clone, Default)]

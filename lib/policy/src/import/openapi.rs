@@ -4,9 +4,9 @@ use heck::ToSnakeCase;
 use reach_schemas::Object;
 use serde_json::{Value, json};
 
-use super::references::{ReferenceError, detach, target};
 use super::{Entry, ImportOptions, SkipReason, text_at};
 use crate::connector::BodyFormat;
+use crate::references::{ReferenceError, detach, target};
 use crate::tools::risk_of_method;
 use crate::tools::schema::Shape;
 use crate::{Returns, ToolSpec};

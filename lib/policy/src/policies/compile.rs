@@ -11,10 +11,10 @@ use super::policy::Policy;
 use super::spec::PolicySpec;
 use super::target::Coverage;
 use crate::ConfigError;
-use crate::call::VARIABLES;
+
 use crate::config::Names;
 use crate::config::Origin;
-use crate::expression::Expression;
+use crate::expression::{Expression, VARIABLES};
 use crate::names::{choices, suggest};
 
 const KEYWORDS: [&str; 5] = ["role", "operation", "when", "paths_under", "max_risk"];

@@ -10,8 +10,9 @@ use reach_schemas::{Effect, Risk};
 use serde_json::Value;
 
 use super::comparison::Comparison;
-use crate::call::{Input, value_at};
+use crate::call::Input;
 use crate::expression::Expression;
+use crate::fields::value_at;
 use crate::names::fold_name;
 use crate::tools::as_list;
 
@@ -118,7 +119,7 @@ impl Condition {
                 Some(value) => of_each([comparison.test(value)]),
             },
             Kind::PathsUnder(folders) => test_paths(folders, input),
-            Kind::When(expression) => (expression.test_quickly(call))
+            Kind::When(expression) => (expression.test_quickly(call.variables()))
                 .map_or_else(|| input.bind(expression, |bindings| expression.test(bindings)), Ok)
                 .map_or_else(|why| Test::Doubt(why.to_string().into()), Test::from),
         }

@@ -16,7 +16,8 @@ use super::decide::Match;
 use super::policy::Policy;
 use super::ruling::Ruling;
 use crate::Call;
-use crate::call::{Input, value_at};
+use crate::call::Input;
+use crate::fields::value_at;
 use crate::names::fold_name;
 
 const MAX_BEATEN: usize = 8;

@@ -11,6 +11,7 @@ use super::{Catalogue, Tool, ToolSpec};
 use crate::config::Origin;
 use crate::connector::{ConnectorConfig, McpConfig};
 use crate::names::choices;
+use crate::references::detach;
 use crate::{ConfigError, Source};
 
 /// The tools that agents may be given, and how each is reached.
@@ -59,8 +60,7 @@ impl ToolsFile {
                 }
                 let part = documents.get(file).and_then(|whole| Some((whole, whole.pointer(pointer)?)));
                 let (whole, part) = part.ok_or_else(|| fail(format!("{file} has nothing at #{pointer}")))?;
-                let schema =
-                    if pointer.is_empty() { Ok(part.clone()) } else { crate::import::detach(part, whole) };
+                let schema = if pointer.is_empty() { Ok(part.clone()) } else { detach(part, whole) };
                 spec.schema = Some(schema.map_err(|error| fail(error.to_string()))?);
             }
             tools.push(Arc::new(Tool::compile(spec, origin)?));

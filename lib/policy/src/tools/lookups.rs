@@ -7,11 +7,11 @@ use reach_schemas::Object;
 use serde_json::Value;
 
 use super::spec::{FactSpec, PollSpec};
-use crate::call::{Input, VARIABLES};
+
+use crate::ConfigError;
 use crate::config::Origin;
-use crate::expression::{Bindings, EvaluationError, Expression};
+use crate::expression::{Bindings, EvaluationError, Expression, VARIABLES};
 use crate::names::choices;
-use crate::{Call, ConfigError};
 
 /// An argument of a fact or a poll could not be computed.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -71,10 +71,12 @@ pub struct Fact {
 }
 
 impl Fact {
-    /// The arguments to read it with. `call.facts` holds the facts before it.
-    pub fn arguments(&self, call: &Call<'_>) -> Result<Object, LookupError> {
-        let input = Input::new(*call);
-        self.args.fill(|expression| input.bind(expression, |bindings| expression.value(bindings)))
+    /// Its arguments, with `evaluate` giving the value of each that is computed.
+    pub(crate) fn fill(
+        &self,
+        evaluate: impl Fn(&Expression) -> Result<Value, EvaluationError>,
+    ) -> Result<Object, LookupError> {
+        self.args.fill(evaluate)
     }
 
     pub(crate) fn reads<'a>(&'a self, variable: &'a str) -> impl Iterator<Item = Option<&'a str>> {

@@ -27,7 +27,7 @@ pub(crate) fn detach(part: &Value, document: &Value) -> Result<Value, ReferenceE
 }
 
 /// What a `$ref` points to.
-pub(super) fn target<'a>(reference: &str, document: &'a Value) -> Result<&'a Value, ReferenceError> {
+pub(crate) fn target<'a>(reference: &str, document: &'a Value) -> Result<&'a Value, ReferenceError> {
     let pointer = reference.strip_prefix('#').ok_or_else(|| ReferenceError::External(reference.into()))?;
     document.pointer(pointer).ok_or_else(|| ReferenceError::Dangling(reference.into()))
 }
