@@ -1,19 +1,12 @@
 //! `max_calls` and `max_sum`, replayed over recorded calls in the order of their times.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use reach_schemas::event::LimitState;
 use reach_schemas::{Code, Effect, Step, Timestamp};
-use serde_json::Value;
 
-use crate::call::value_at;
 use crate::recorded::{arguments_of, is_lost};
-use crate::{Per, Ruling, Window};
-
-/// As in the router, a spend counts until its whole slot, a hundredth of the window, has left the window.
-const SLOTS: i64 = 100;
-/// Lets 0.1 and 0.2 fit in 0.3.
-const ROUNDING: f64 = 1e-12;
+use crate::{Cost, NotAnAmount, Per, Ruling, Spending, Window};
 
 /// What the counts and sums make of a call that the policies permit.
 #[derive(Debug, Clone, PartialEq)]
@@ -41,24 +34,9 @@ struct Bucket {
     max: f64,
     window: Window,
     /// What the calls spend under the new rules.
-    replayed: Slots,
+    replayed: Spending,
     /// What the same calls really spent. If the router had counted more, that came from calls that are not here.
-    recorded: Slots,
-}
-
-/// What was spent, by the millisecond at which it stops counting.
-#[derive(Debug, Clone, Default)]
-struct Slots(BTreeMap<i64, f64>);
-
-impl Slots {
-    fn total_at(&mut self, now: i64) -> f64 {
-        self.0.retain(|&until, _| until > now);
-        self.0.values().sum()
-    }
-
-    fn add(&mut self, until: i64, amount: f64) {
-        *self.0.entry(until).or_default() += amount;
-    }
+    recorded: Spending,
 }
 
 /// What one call asks of the buckets.
@@ -88,7 +66,7 @@ struct Charge {
 pub(crate) struct Budgets<T> {
     buckets: Vec<Bucket>,
     /// By policy, limit and holder.
-    places: HashMap<(String, String, String), usize>,
+    bucket_indexes: HashMap<(String, String, String), usize>,
     /// One with no `T` is not judged, and spends what it really spent.
     claims: Vec<(Claim, Option<T>)>,
     /// Whether the router may have counted calls that are missing here, or cannot be read.
@@ -97,7 +75,7 @@ pub(crate) struct Budgets<T> {
 
 impl<T> Budgets<T> {
     pub(crate) fn new(is_partial: bool) -> Self {
-        Self { buckets: Vec::new(), places: HashMap::new(), claims: Vec::new(), is_partial }
+        Self { buckets: Vec::new(), bucket_indexes: HashMap::new(), claims: Vec::new(), is_partial }
     }
 
     /// `None` if the call would meet no count or sum.
@@ -150,19 +128,13 @@ impl<T> Budgets<T> {
                 Some(Per::Agent) => step.agent_id.as_deref(),
                 None => None,
             };
-            let mut wanted =
-                Vec::from_iter(limits.max_calls.map(|max| ("max_calls".to_owned(), 1.0, max as f64)));
-            for (field, &max) in &limits.max_sum {
-                wanted.extend(
-                    amount_of(policy, field, ruling)?.map(|amount| (format!("max_sum.{field}"), amount, max)),
-                );
-            }
-            for (limit, amount, max) in wanted {
+            let costs = limits.costs(ruling.call().tool, ruling.args());
+            for Cost { limit, amount, max } in costs.map_err(|error| without_amount(policy, error, ruling))? {
                 let recorded_total = recorded_limits(step)
                     .find(|state| state.policy.as_deref() == Some(policy) && state.limit == limit)
                     .map(|state| state.used);
                 let key = (policy.to_owned(), limit.clone(), holder.unwrap_or_default().to_owned());
-                let bucket = *self.places.entry(key).or_insert_with(|| {
+                let bucket = *self.bucket_indexes.entry(key).or_insert_with(|| {
                     let (replayed, recorded) = Default::default();
                     self.buckets.push(Bucket {
                         policy: policy.into(),
@@ -213,7 +185,7 @@ impl<T> Budgets<T> {
             let total = replayed.total_at(now) + charge.amount;
             let seen = recorded.total_at(now) + charge.amount;
             let unseen = charge.recorded_total.filter(|_| self.is_partial).map_or(0.0, |all| all - seen);
-            let is_over = |total: f64| total > *max * (1.0 + ROUNDING);
+            let is_over = |total: f64| !Spending::fits(total, *max);
             if !claim.has_time && is_over(total) && !is_over(charge.amount) {
                 verdict = Verdict::CannotTell(format!("`{policy}` needs the time, which was not recorded"));
                 continue;
@@ -235,10 +207,9 @@ impl<T> Budgets<T> {
         for charge in claim.charges.iter().flatten() {
             let Some(bucket) = self.buckets.get_mut(charge.bucket) else { continue };
             let window = i64::try_from(bucket.window.0.as_millis()).unwrap_or(i64::MAX);
-            let width = (window / SLOTS).max(1);
-            let slot_end = (claim.at.as_millisecond() / width + 1).saturating_mul(width);
+
             let given_back = claim.given_back.map_or(i64::MAX, Timestamp::as_millisecond);
-            let until = slot_end.saturating_add(window).min(given_back);
+            let until = Spending::expiry(claim.at.as_millisecond(), window).min(given_back);
             if spends_now {
                 bucket.replayed.add(until, charge.amount);
             }
@@ -249,22 +220,14 @@ impl<T> Budgets<T> {
     }
 }
 
-/// What a call adds to the sum of `field`. `None` if its tool has no such argument.
-fn amount_of(policy: &str, field: &str, ruling: &Ruling<'_>) -> Result<Option<f64>, Verdict> {
-    let (args, path) = (ruling.args(), field.split('.').map(String::from).collect::<Vec<_>>());
-    let first = path.first().map_or("", String::as_str);
-    let declared = ruling.call().tool.schema().get("properties").and_then(|declared| declared.get(first));
-    if declared.is_none() && !args.contains_key(first) {
-        return Ok(None);
+/// A call with no usable amount is refused, unless it is only the record that has lost the amount.
+fn without_amount(policy: &str, NotAnAmount { field }: NotAnAmount, ruling: &Ruling<'_>) -> Verdict {
+    let path: Vec<String> = field.split('.').map(String::from).collect();
+    if is_lost(ruling.args(), &path) {
+        return Verdict::CannotTell(format!("`{policy}` needs `args.{field}`, which was redacted or cut"));
     }
-    match value_at(args, &path).and_then(Value::as_f64).filter(|amount| *amount >= 0.0) {
-        Some(amount) => Ok(Some(amount)),
-        None if is_lost(args, &path) => {
-            Err(Verdict::CannotTell(format!("`{policy}` needs `args.{field}`, which was redacted or cut")))
-        }
-        None => Err(Verdict::Refused {
-            policy: policy.into(),
-            why: format!("without a number, 0 or more, for max_sum.{field}"),
-        }),
+    Verdict::Refused {
+        policy: policy.into(),
+        why: format!("without a number, 0 or more, for max_sum.{field}"),
     }
 }

@@ -35,6 +35,7 @@ mod redecide;
 mod references;
 mod review;
 mod rules;
+mod spending;
 mod tools;
 mod window;
 
@@ -46,10 +47,11 @@ pub use impact::{Impact, ImpactTally, Shift, ShiftGroup};
 pub use import::{Import, ImportOptions, Skipped};
 pub use lint::{Finding, FindingKind};
 pub use names::{fold_name, is_within, same_name, suggest};
-pub use policies::{Per, PolicySet, ResourceLimits, Ruling, Scoped};
+pub use policies::{Cost, NotAnAmount, Per, PolicySet, ResourceLimits, Ruling, Scoped};
 pub use redecide::Redecision;
 pub use review::{GrantedTools, Review, UnusedGrant, Usage, review};
 pub use rules::{Answer, Question, Rules};
+pub use spending::Spending;
 pub use tools::{
     Catalogue, Fact, FactSpec, InvalidArguments, LookupError, Parameter, ParameterType, Poll, PollSpec,
     RetryPolicy, Returns, Summary, Tool, ToolSpec, ToolsFile, Top, UnknownTool, as_list,

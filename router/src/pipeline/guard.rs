@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use reach_analysis::loops;
-use reach_policy::{Per, ResourceLimits};
+use reach_policy::{Cost, Per, ResourceLimits};
 use reach_schemas::event::LoopMode;
 use reach_schemas::ids::digest;
-use reach_schemas::json::exact;
+
 use reach_schemas::recent::key_of;
 use reach_schemas::{Action, Code, Json, Risk};
-use serde_json::Value;
+
 use tokio::time::Instant;
 
 use super::call::{Call, Hold};
@@ -221,12 +221,8 @@ async fn spend(
     refund(call, stored).await;
     for (policy, limits) in &permit.limits {
         let Some(window) = limits.window else { continue };
-        let mut wanted =
-            Vec::from_iter(limits.max_calls.map(|max| ("max_calls".to_owned(), 1.0, max as f64)));
-        for (field, max) in &limits.max_sum {
-            wanted.extend(amount_of(field, permit)?.map(|amount| (format!("max_sum.{field}"), amount, *max)));
-        }
-        for (name, amount, max) in wanted {
+        let costs = limits.costs(&permit.bound.tool, &permit.args);
+        for Cost { limit: name, amount, max } in costs.map_err(|error| Ending::invalid(error.to_string()))? {
             let bucket = digest(&[policy, &name, holder(call, limits)]);
             let spend =
                 Spend { bucket, amount, max, window_ms: state::millis(window.0), at: state::now_ms() };
@@ -265,21 +261,4 @@ pub(super) fn too_many(limits: &[Limit<'_>]) -> Ending {
     });
     let message = format!("Too many calls ({}).", which.unwrap_or_default());
     Ending::later(Code::RateLimited, &message, tightest.as_ref().map(wait).unwrap_or_default())
-}
-
-/// What a call adds to the sum of `field`. `None` if its tool has no such argument.
-fn amount_of(field: &str, permit: &Permit<'_>) -> Result<Option<f64>, Ending> {
-    let mut names = field.split('.');
-    let first = names.next().unwrap_or_default();
-    let is_declared =
-        permit.bound.tool.schema().get("properties").is_some_and(|declared| declared.get(first).is_some());
-    if !is_declared && !permit.args.contains_key(first) {
-        return Ok(None);
-    }
-    let value = names.fold(permit.args.get(first), |value, name| value?.get(name));
-    let as_float = |value: &Value| value.as_f64().or_else(|| exact::digits(value)?.parse().ok());
-    let amount = value.and_then(as_float).filter(|amount| *amount >= 0.0);
-    let unusable =
-        || Ending::invalid(format!("`{field}` counts against a budget, so it must be a number, 0 or more."));
-    amount.map(Some).ok_or_else(unusable)
 }

@@ -1,17 +1,13 @@
 //! Counts and sums within a sliding window.
 //!
-//! A bucket is one row of about a hundred slots, whatever the number of calls. What is spent counts until its
-//! whole slot has left the window, so a limit errs on the strict side, by at most a hundredth of the window.
+//! A bucket is one row, which holds its [`Spending`].
 
 use std::collections::BTreeMap;
 
+use reach_policy::Spending;
 use serde::{Deserialize, Serialize};
 
 use super::{Database, Param, State, StateError, now_ms};
-
-const SLOTS: i64 = 100;
-/// Lets 0.1 and 0.2 fit in 0.3.
-const ROUNDING: f64 = 1e-12;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Spend {
@@ -32,20 +28,12 @@ pub(crate) struct Spent {
     pub(crate) fits: bool,
 }
 
-/// What was spent, by the time at which it stops counting.
-#[derive(Default, Serialize, Deserialize)]
-struct Slots(BTreeMap<i64, f64>);
-
-impl Slots {
-    fn spend(&mut self, spend: &Spend, now: i64) -> Spent {
-        self.0.retain(|until, _| *until > now);
-        let used = self.0.values().sum::<f64>() + spend.amount;
-        let fits = spend.amount < 0.0 || used <= spend.max * (1.0 + ROUNDING);
+impl Spend {
+    fn take_from(&self, slots: &mut Spending, now: i64) -> Spent {
+        let used = slots.total_at(now) + self.amount;
+        let fits = self.amount < 0.0 || Spending::fits(used, self.max);
         if fits {
-            let width = (spend.window_ms / SLOTS).max(1);
-            let until = (spend.at / width + 1).saturating_mul(width).saturating_add(spend.window_ms);
-            let slot = self.0.entry(until).or_default();
-            *slot = (*slot + spend.amount).max(0.0);
+            slots.add(Spending::expiry(self.at, self.window_ms), self.amount);
         }
         Spent { used, fits }
     }
@@ -79,9 +67,9 @@ async fn spend_from(database: &Database, bucket: &str, spends: &[&Spend]) -> Res
         let read = "SELECT slots FROM reach_budgets WHERE bucket = $1";
         let row = database.run(read, vec![bucket.into()]).await?.pop();
         let before = row.map(|row| row.text(0)).transpose()?.unwrap_or_else(|| "{}".into());
-        let mut slots: Slots = serde_json::from_str(&before)?;
+        let mut slots: Spending = serde_json::from_str(&before)?;
         let now = now_ms();
-        let answers = spends.iter().map(|spend| slots.spend(spend, now)).collect();
+        let answers = spends.iter().map(|spend| spend.take_from(&mut slots, now)).collect();
         let after = serde_json::to_string(&slots)?;
         if after == before {
             return Ok(answers);
@@ -89,7 +77,7 @@ async fn spend_from(database: &Database, bucket: &str, spends: &[&Spend]) -> Res
         let write = "INSERT INTO reach_budgets (bucket, slots, due_at) VALUES ($1, $2, $3) \
                      ON CONFLICT (bucket) DO UPDATE SET slots = $2, due_at = $3 \
                      WHERE reach_budgets.slots = $4 RETURNING due_at";
-        let due_at = slots.0.keys().next_back().copied().unwrap_or(now);
+        let due_at = slots.last_expiry().unwrap_or(now);
         let params = vec![bucket.into(), Param::Text(after), Param::Number(due_at), Param::Text(before)];
         if !database.run(write, params).await?.is_empty() {
             return Ok(answers);
@@ -109,11 +97,14 @@ mod tests {
 
     #[test]
     fn cents_add_up_and_a_refund_makes_room() {
-        let mut slots = Slots::default();
-        assert!(slots.spend(&spend(0.1, 0.3, 0), 0).fits && slots.spend(&spend(0.2, 0.3, 5), 5).fits);
-        assert!(!slots.spend(&spend(0.01, 0.3, 6), 6).fits);
-        slots.spend(&spend(-0.2, 0.3, 5), 500);
-        assert!(slots.spend(&spend(0.2, 0.3, 600), 600).fits);
+        let mut slots = Spending::default();
+        assert!(
+            spend(0.1, 0.3, 0).take_from(&mut slots, 0).fits
+                && spend(0.2, 0.3, 5).take_from(&mut slots, 5).fits
+        );
+        assert!(!spend(0.01, 0.3, 6).take_from(&mut slots, 6).fits);
+        spend(-0.2, 0.3, 5).take_from(&mut slots, 500);
+        assert!(spend(0.2, 0.3, 600).take_from(&mut slots, 600).fits);
     }
 
     proptest! {
@@ -121,12 +112,12 @@ mod tests {
 
         #[test]
         fn no_window_ever_holds_more_than_the_limit(steps in prop::collection::vec((0..200_i64, 1..40_u8), 0..200)) {
-            let (mut slots, mut now, mut taken) = (Slots::default(), 0, Vec::new());
+            let (mut slots, mut now, mut taken) = (Spending::default(), 0, Vec::new());
             for (gap, amount) in steps {
                 now += gap;
                 let amount = f64::from(amount);
                 let within = |span| taken.iter().filter(|(at, _)| now - at <= span).map(|(_, sum)| sum).sum::<f64>();
-                if slots.spend(&spend(amount, 100.0, now), now).fits {
+                if spend(amount, 100.0, now).take_from(&mut slots, now).fits {
                     prop_assert!(within(1000) + amount <= 100.0);
                     taken.push((now, amount));
                 } else {

@@ -26,7 +26,7 @@ use crate::config::Origin;
 use crate::names::{choices, fold_name};
 use crate::{Catalogue, ConfigError, Source};
 use index::Index;
-pub use limits::{Per, ResourceLimits};
+pub use limits::{Cost, NotAnAmount, Per, ResourceLimits};
 use policy::{Policy, PolicyId};
 pub use ruling::Ruling;
 pub use scope::Scoped;
