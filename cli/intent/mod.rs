@@ -53,8 +53,8 @@ pub(crate) async fn eval(args: Eval) -> anyhow::Result<Exit> {
     // A rule for a tool that is not in this file can match no case of it.
     settings.intent.rules.retain(|rule| catalogue.get(&rule.tool).is_some());
     let binder = Connectors::new(&args.config_dir).configure(&settings.credentials, &BTreeMap::new())?;
-    let resolver = Resolver::new(&settings.intent, tools, &binder).map_err(anyhow::Error::msg)?;
-    let evaluation = resolver.evaluate(&cases).await.map_err(anyhow::Error::msg)?;
+    let resolver = Resolver::new(&settings.intent, tools, &binder)?;
+    let evaluation = resolver.evaluate(&cases).await?;
     if args.json {
         output::json(&evaluation)?;
     } else {

@@ -42,9 +42,9 @@ pub(crate) struct Check {
     common: Common,
 }
 
-fn object(text: &str) -> Result<Object, String> {
+fn object(text: &str) -> anyhow::Result<Object> {
     serde_json::from_str(text)
-        .map_err(|error| format!("{error}; write a JSON object, such as '{{\"amount\": 120}}'"))
+        .map_err(|error| anyhow::anyhow!("{error}; write a JSON object, such as '{{\"amount\": 120}}'"))
 }
 
 pub(super) async fn run(check: Check) -> anyhow::Result<Exit> {
@@ -132,7 +132,7 @@ async fn list_reachable(rules: &Rules, question: &Question, common: &Common) -> 
         .map(|(tool, answer)| Reachable {
             name: tool.name().into(),
             risk: tool.risk(),
-            problem: answer.err(),
+            problem: answer.err().map(|error| error.message),
         })
         .collect();
     if common.json {

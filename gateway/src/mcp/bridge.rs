@@ -3,6 +3,7 @@
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use http::{HeaderName, HeaderValue};
+use reach_connectors::ConnectorError;
 use reach_connectors::http_client;
 use reach_connectors::mcp::{MAX_CONCURRENT_REQUESTS, http_failure};
 use reach_schemas::gateway::Situation;
@@ -47,7 +48,7 @@ pub async fn bridge_stdio(bridge: Bridge) -> Result<(), McpError> {
     finished
 }
 
-async fn connect(Bridge { url, key, agent, situation }: &Bridge) -> Result<Gateway, String> {
+async fn connect(Bridge { url, key, agent, situation }: &Bridge) -> Result<Gateway, ConnectorError> {
     let connection = Some(new_id());
     let headers = [
         ("reach-agent", agent),
@@ -58,16 +59,18 @@ async fn connect(Bridge { url, key, agent, situation }: &Bridge) -> Result<Gatew
         (CONNECTION_HEADER, &connection),
     ];
     let headers = headers.into_iter().filter_map(|(name, value)| {
-        let value = HeaderValue::from_str(value.as_ref()?).map_err(|_| format!("{name} must be one line"));
+        let value = HeaderValue::from_str(value.as_ref()?)
+            .map_err(|_| ConnectorError::invalid(format!("{name} must be one line")));
         Some(value.map(|value| (HeaderName::from_static(name), value)))
     });
-    let url = http_client::parse_url(&format!("{}/mcp", url.trim_end_matches('/')))?;
+    let url = http_client::parse_url(&format!("{}/mcp", url.trim_end_matches('/')))
+        .map_err(ConnectorError::invalid)?;
     let config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
         .auth_header(key)
         .custom_headers(headers.collect::<Result<_, _>>()?)
         .max_concurrent_requests(MAX_CONCURRENT_REQUESTS);
     let mut gateway =
-        Gateway::with_client(http_client::builder().build().map_err(|error| error.to_string())?, config);
+        Gateway::with_client(http_client::builder().build().map_err(ConnectorError::not_sent)?, config);
 
     let mut discover = ClientRequest::DiscoverRequest(DiscoverRequest::new(Default::default()));
     *discover.get_meta_mut() = RequestMetaObject::with_client_context(
@@ -76,10 +79,10 @@ async fn connect(Bridge { url, key, agent, situation }: &Bridge) -> Result<Gatew
         ClientCapabilities::default(),
     );
     let greeting = ClientJsonRpcMessage::request(discover, RequestId::String("reach-bridge".into()));
-    gateway.send(greeting).await.map_err(|error| http_failure(error).message)?;
+    gateway.send(greeting).await.map_err(http_failure)?;
     match gateway.receive().await {
         Some(JsonRpcMessage::Response(_)) => Ok(gateway),
-        _ => Err("it does not answer as an MCP server".to_owned()),
+        _ => Err(ConnectorError::failed("it does not answer as an MCP server")),
     }
 }
 

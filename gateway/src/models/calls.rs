@@ -92,7 +92,7 @@ async fn call_one(
     options.warnings.extend(call.was_repaired.then(|| REPAIRED.into()));
     let mut outcome = router.call_with(caller, action, options).await;
     if let (Err(problem), Code::InvalidArguments) = (&call.arguments, outcome.code) {
-        outcome.message.clone_from(problem);
+        outcome.message = problem.to_string();
     }
     outcome
 }

@@ -12,7 +12,7 @@ use super::command::Command;
 use super::environment::Environment;
 use super::http_client::HttpClient;
 use super::rest::Rest;
-use super::{BindError, Connector, CredentialConfig, Credentials};
+use super::{BindError, Connector, CredentialConfig, Credentials, SetupError};
 
 /// What outlives a reload: connections, tokens and upstream servers.
 pub struct Connectors {
@@ -67,11 +67,7 @@ impl Connectors {
         if let Some((name, _)) =
             connectors.iter().find(|(_, config)| matches!(config, ConnectorConfig::Mcp(_)))
         {
-            return Err(BindError::new(
-                "connector",
-                name,
-                "this build leaves out the cargo feature `mcp`".to_owned(),
-            ));
+            return Err(BindError::Connector(name.clone(), SetupError::FeatureLeftOut("mcp")));
         }
         let mut environment = self.environment.lock();
         environment.credentials =
@@ -124,15 +120,15 @@ impl Binder {
 
     /// Checks a tool's keys and makes its connector.
     pub fn bind(&self, tool: &Tool) -> Result<Arc<dyn Connector>, BindError> {
-        self.connector_of(tool).map_err(|problem| BindError::new("tool", tool.name(), problem))
+        self.connector_of(tool).map_err(|problem| BindError::Tool(tool.name().into(), problem))
     }
 
-    fn connector_of(&self, tool: &Tool) -> Result<Arc<dyn Connector>, String> {
+    fn connector_of(&self, tool: &Tool) -> Result<Arc<dyn Connector>, SetupError> {
         let spec = tool.spec();
         let ways =
             [spec.endpoint.is_some(), !spec.command.is_empty(), spec.sql.is_some(), spec.subject.is_some()];
         if ways.into_iter().filter(|given| *given).count() > 1 {
-            return Err("give only one of `endpoint`, `command`, `sql` and `subject`".to_owned());
+            return Err(SetupError::SeveralTargets);
         }
         let rest =
             |service| Rest::new(tool, service, &self.environment.credentials, self.environment.http.clone());
@@ -142,14 +138,14 @@ impl Binder {
             return match &spec.endpoint {
                 Some(_) => Ok(Arc::new(rest(None)?)),
                 None if !spec.command.is_empty() => Ok(Arc::new(command(&CommandConfig::default())?)),
-                None => Err("it needs an `endpoint`, a `command` or a `connector`".to_owned()),
+                None => Err(SetupError::NoTarget),
             };
         };
-        match self.configs.get(name).ok_or_else(|| format!("`connectors:` has no entry {name}"))? {
+        match self.configs.get(name).ok_or_else(|| SetupError::UnknownConnector(name.clone()))? {
             ConnectorConfig::Rest(service) => Ok(Arc::new(rest(Some(service))?)),
             ConnectorConfig::Command(place) => Ok(Arc::new(command(place)?)),
             ConnectorConfig::Sql(_) | ConnectorConfig::Nats(_) if spec.credentials.is_some() => {
-                Err(format!("its connection is shared, so `credentials` belongs on the connector {name}"))
+                Err(SetupError::CredentialsOnSharedConnection(name.clone()))
             }
             #[cfg(any(feature = "sqlite", feature = "postgres"))]
             ConnectorConfig::Sql(server) => {
@@ -159,11 +155,9 @@ impl Binder {
             ConnectorConfig::Nats(server) => {
                 Ok(Arc::new(super::nats::Nats::new(tool, server, &self.environment, &self.lasting.queues)?))
             }
-            ConnectorConfig::Mcp(_) => {
-                Err(format!("{name} lists its own tools; describe them under its `tools:`"))
-            }
+            ConnectorConfig::Mcp(_) => Err(SetupError::ToolOnMcpServer(name.clone())),
             #[cfg(not(all(any(feature = "sqlite", feature = "postgres"), feature = "nats")))]
-            _ => Err(format!("this build leaves out the cargo feature that the connector {name} needs")),
+            _ => Err(SetupError::ConnectorLeftOut(name.clone())),
         }
     }
 }

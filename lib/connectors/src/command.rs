@@ -17,7 +17,7 @@ use super::field_map::FieldMap;
 use super::output::{MAX_REPLY_BYTES, json_or_text, too_large};
 use super::process::{Launcher, Process};
 use super::template::{Template, items, plain};
-use super::{Connector, ConnectorError, Credentials, Reply, Request, Secret};
+use super::{Connector, ConnectorError, Credentials, Reply, Request, Secret, SetupError};
 
 const MAX_STDERR_BYTES: u64 = 64 << 10;
 const SHELLS: [&str; 6] = ["sh", "bash", "dash", "zsh", "ksh", "fish"];
@@ -34,16 +34,15 @@ impl Command {
         place: &CommandConfig,
         credentials: &Credentials,
         config_dir: &Path,
-    ) -> Result<Self, String> {
-        let (program, words) = tool.spec().command.split_first().ok_or("it needs a `command`")?;
+    ) -> Result<Self, SetupError> {
+        let (program, words) = tool.spec().command.split_first().ok_or(SetupError::Missing("a `command`"))?;
         if Template::parse(program, &tool.argument_names())?.names().next().is_some() {
-            return Err("an argument cannot choose the program in `command`".to_owned());
+            return Err(SetupError::ArgumentAsProgram);
         }
         let words = words.iter().map(|word| Template::parse(word, &tool.argument_names()));
         let words = words.collect::<Result<Vec<_>, _>>()?;
         if is_in_shell_script(program, &words) {
-            let way_out = r#"pass it after the script, as in [sh, -c, 'wc -l "$1"', sh, "{file}"]"#;
-            return Err(format!("an argument inside a shell script would be run as code; {way_out}"));
+            return Err(SetupError::ArgumentInScript);
         }
         let mut place = place.clone();
         place.secrets.extend(tool.spec().credentials.clone().map(|alias| ("REACH_CREDENTIAL".into(), alias)));

@@ -6,7 +6,7 @@ use reach_schemas::json::{TokenKind, tokens};
 use reach_schemas::{Json, Object};
 use serde_json::Value;
 
-use super::ConnectorError;
+use super::{ConnectorError, SetupError};
 
 #[derive(Debug, Default)]
 pub(super) struct FieldMap {
@@ -15,11 +15,15 @@ pub(super) struct FieldMap {
 }
 
 impl FieldMap {
-    pub(super) fn new(map: &BTreeMap<String, String>) -> Result<Self, String> {
+    pub(super) fn new(map: &BTreeMap<String, String>) -> Result<Self, SetupError> {
         let mut ours_by_theirs = BTreeMap::new();
         for (ours, theirs) in map {
             if let Some(other) = ours_by_theirs.insert(theirs.clone(), ours.clone()) {
-                return Err(format!("`map` gives both `{other}` and `{ours}` the name `{theirs}`"));
+                return Err(SetupError::MappedTwice {
+                    first: other,
+                    second: ours.clone(),
+                    theirs: theirs.clone(),
+                });
             }
         }
         Ok(Self { theirs_by_ours: map.clone(), ours_by_theirs })

@@ -7,8 +7,8 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use reach_schemas::{Timestamp, root_cause};
 use url::Url;
 
-use super::ConnectorError;
 use super::output::{MAX_REPLY_BYTES, too_large, with_causes};
+use super::{ConnectorError, SetupError};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -76,43 +76,41 @@ pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
 }
 
 /// An address from the configuration.
-pub fn parse_url(text: &str) -> Result<Url, String> {
+pub fn parse_url(text: &str) -> Result<Url, SetupError> {
     refuse_inline_password(text)?;
     let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    url.ok_or_else(|| "its address is not a URL such as https://example.com/path".to_owned())
+    url.ok_or(SetupError::NotAUrl)
 }
 
 /// The address of one route of a model's API, given that of the API, its host, or the route itself.
-pub fn api_url(text: &str, route: &str) -> Result<Url, String> {
+pub fn api_url(text: &str, route: &str) -> Result<Url, SetupError> {
     let mut url = parse_url(text)?;
     let base = url.path().trim_end_matches('/').trim_end_matches(route);
     url.set_path(&format!("{}{route}", if base.is_empty() { "/v1" } else { base }));
     Ok(url)
 }
 
-pub(crate) fn parse_header_name(name: &str) -> Result<HeaderName, String> {
-    name.parse().map_err(|_| format!("{name:?} cannot be the name of a header"))
+pub(crate) fn parse_header_name(name: &str) -> Result<HeaderName, SetupError> {
+    name.parse().map_err(|_| SetupError::HeaderName(name.into()))
 }
 
 /// Fixed headers from the configuration.
 pub fn parse_headers<'a>(
     headers: impl IntoIterator<Item = (&'a String, &'a String)>,
-) -> Result<HeaderMap, String> {
+) -> Result<HeaderMap, SetupError> {
     let parse = |(name, value): (&String, &String)| {
-        let value = HeaderValue::from_str(value).map_err(|_| format!("the header {name} is not one line"))?;
+        let value = HeaderValue::from_str(value).map_err(|_| SetupError::HeaderValue(name.clone()))?;
         Ok((parse_header_name(name)?, value))
     };
     headers.into_iter().map(parse).collect()
 }
 
 /// tools.yaml is shared and recorded, so it may hold no secret.
-pub(crate) fn refuse_inline_password(url: &str) -> Result<(), String> {
+pub(crate) fn refuse_inline_password(url: &str) -> Result<(), SetupError> {
     let has_password =
         |url: url::Url| url.password().is_some() || url.query_pairs().any(|(name, _)| name == "password");
     if url.parse().is_ok_and(has_password) {
-        return Err(
-            "its address holds a password; put that in reach.yaml and name it with `credentials`".to_owned()
-        );
+        return Err(SetupError::InlinePassword);
     }
     Ok(())
 }

@@ -27,7 +27,7 @@ mod sql;
 mod template;
 mod trace_context;
 
-pub use bind_error::BindError;
+pub use bind_error::{BindError, SetupError};
 pub use binder::{Binder, Connectors};
 pub use call::{
     Callback, Connector, ConnectorError, Definition, Fault, Progress, ProgressSink, Reply, Request,

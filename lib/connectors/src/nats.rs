@@ -18,7 +18,7 @@ use serde_json::json;
 use super::field_map::FieldMap;
 use super::shared::Shared;
 use super::template::Template;
-use super::{Connector, ConnectorError, Credential, Reply, Request};
+use super::{Connector, ConnectorError, Credential, Reply, Request, SetupError};
 use crate::environment::Environment;
 
 /// The open connections, by their configuration.
@@ -44,16 +44,13 @@ impl Nats {
         config: &ServerConfig,
         environment: &Environment,
         servers: &Servers,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, SetupError> {
         let address = |url: &str| {
-            let address: ServerAddr =
-                url.trim().parse().map_err(|error| format!("its connector's `url`: {error}"))?;
+            let address =
+                url.trim().parse::<ServerAddr>().map_err(|error| SetupError::ServerUrl(error.to_string()))?;
             // NATS's own tools take a token in the place of a user's name.
             if address.has_user_pass() || address.password().is_some() {
-                return Err(
-                    "its address holds a login; put that in reach.yaml and name it with `credentials`"
-                        .to_owned(),
-                );
+                return Err(SetupError::InlineLogin);
             }
             Ok(address)
         };
@@ -61,7 +58,7 @@ impl Nats {
             let addresses = config.url.split(',').map(address).collect::<Result<_, _>>()?;
             Ok(Arc::new(Server { addresses, connection: Default::default() }))
         })?;
-        let subject = tool.spec().subject.as_deref().ok_or("it needs a `subject`")?;
+        let subject = tool.spec().subject.as_deref().ok_or(SetupError::Missing("a `subject`"))?;
         Ok(Self {
             server,
             credential: environment.credentials.optional(config.credentials.as_ref())?,

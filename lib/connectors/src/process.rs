@@ -9,7 +9,7 @@ use reach_policy::connector::CommandConfig;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout};
 
-use super::{ConnectorError, Credential, Credentials, Request, Secret};
+use super::{ConnectorError, Credential, Credentials, Request, Secret, SetupError};
 
 /// How to start one program.
 pub(crate) struct Launcher {
@@ -45,16 +45,16 @@ impl Launcher {
         place: &CommandConfig,
         credentials: &Credentials,
         config_dir: &Path,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, SetupError> {
         let cwd = config_dir.join(place.cwd.as_deref().unwrap_or(Path::new(".")));
-        let cwd = std::path::absolute(cwd).map_err(|error| format!("its working folder: {error}"))?;
+        let cwd = std::path::absolute(cwd).map_err(|error| SetupError::WorkingFolder(error.to_string()))?;
         let mut env = BTreeMap::from([("LANG".to_owned(), "C.UTF-8".to_owned())]);
         env.extend(std::env::var("PATH").map(|path| ("PATH".to_owned(), path)));
         env.extend(place.env.clone());
         let secrets = place.secrets.iter().map(|(name, alias)| Ok((name.clone(), credentials.get(alias)?)));
         Ok(Self {
             program: if program.contains('/') { cwd.join(program) } else { program.into() },
-            secrets: secrets.collect::<Result<_, String>>()?,
+            secrets: secrets.collect::<Result<_, SetupError>>()?,
             cwd,
             env,
         })

@@ -4,6 +4,8 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
+use crate::SetupError;
+
 /// One value for each key, for as long as some tool holds it.
 pub(crate) struct Shared<Key, Value>(Mutex<Vec<(Key, Weak<Value>)>>);
 
@@ -17,8 +19,8 @@ impl<Key: PartialEq, Value> Shared<Key, Value> {
     pub(crate) fn get_or_make(
         &self,
         key: Key,
-        make: impl FnOnce() -> Result<Arc<Value>, String>,
-    ) -> Result<Arc<Value>, String> {
+        make: impl FnOnce() -> Result<Arc<Value>, SetupError>,
+    ) -> Result<Arc<Value>, SetupError> {
         let mut entries = self.0.lock();
         entries.retain(|(_, value)| value.strong_count() > 0);
         if let Some(value) =

@@ -6,7 +6,7 @@ use reach_schemas::Object;
 use reach_schemas::json::exact;
 use serde_json::Value;
 
-use super::ConnectorError;
+use super::{ConnectorError, SetupError};
 
 #[derive(Debug, Clone, PartialEq)]
 pub(super) struct Template {
@@ -17,7 +17,7 @@ pub(super) struct Template {
 
 impl Template {
     /// `{{name}}` is the text `{name}`. Any other brace, and a shell's `${name}`, stands for itself.
-    pub(super) fn parse(text: &str, declared: &[&str]) -> Result<Self, String> {
+    pub(super) fn parse(text: &str, declared: &[&str]) -> Result<Self, SetupError> {
         let is_name = |name: &str| {
             !name.is_empty() && name.chars().all(|letter| letter.is_alphanumeric() || "_-".contains(letter))
         };
@@ -75,11 +75,11 @@ impl Template {
     }
 }
 
-pub(super) fn check_declared(name: &str, declared: &[&str]) -> Result<(), String> {
+pub(super) fn check_declared(name: &str, declared: &[&str]) -> Result<(), SetupError> {
     match declared {
         _ if declared.contains(&name) => Ok(()),
-        [] => Err(format!("`{name}` is not a parameter; declare it under `parameters`")),
-        _ => Err(format!("`{name}` is not one of its parameters ({})", declared.join(", "))),
+        [] => Err(SetupError::NoParameters(name.into())),
+        _ => Err(SetupError::UnknownParameter { name: name.into(), declared: declared.join(", ") }),
     }
 }
 
@@ -118,6 +118,6 @@ mod tests {
     #[test]
     fn a_misspelt_name_lists_the_real_ones() {
         let problem = Template::parse("/orders/{orderid}", &["order_id"]).unwrap_err();
-        assert_eq!(problem, "`orderid` is not one of its parameters (order_id)");
+        assert_eq!(problem.to_string(), "`orderid` is not one of its parameters (order_id)");
     }
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::embeddings::BATCH;
 use super::terms::Words;
-use super::{MAX_INTENT_BYTES, Request, Resolver};
+use super::{EmbeddingError, MAX_INTENT_BYTES, Request, Resolver};
 
 /// A request, and the tool that it should lead to.
 #[derive(Debug, Clone, Deserialize)]
@@ -52,7 +52,7 @@ pub struct Confusion {
 
 impl Resolver {
     /// Routes each case as for a caller who may reach every tool.
-    pub async fn evaluate(&self, cases: &[Case]) -> Result<Evaluation, String> {
+    pub async fn evaluate(&self, cases: &[Case]) -> Result<Evaluation, EmbeddingError> {
         let mut evaluation = Evaluation { cases: cases.len(), ..Evaluation::default() };
         let mut confusions: BTreeMap<(Option<String>, String), (usize, &str)> = BTreeMap::new();
         for batch in cases.chunks(BATCH) {

@@ -5,6 +5,7 @@
 //! Whatever is chosen is then decided by policy like any other call.
 
 mod embeddings;
+mod error;
 mod eval;
 mod index;
 #[cfg(feature = "models")]
@@ -23,6 +24,7 @@ use reach_schemas::event::{Candidate, Tokens};
 use reach_schemas::{Object, Risk};
 use tokio::sync::OnceCell;
 
+pub use error::{EmbeddingError, SettingsError};
 pub use eval::{Case, Confusion, Evaluation};
 pub use settings::{EmbeddingSettings, IntentSettings, RuleSettings};
 
@@ -97,7 +99,11 @@ impl Resolution {
 
 impl Resolver {
     /// Checks the settings. Nothing is indexed, loaded or sent yet.
-    pub fn new(settings: &IntentSettings, tools: Vec<Arc<Tool>>, binder: &Binder) -> Result<Self, String> {
+    pub fn new(
+        settings: &IntentSettings,
+        tools: Vec<Arc<Tool>>,
+        binder: &Binder,
+    ) -> Result<Self, SettingsError> {
         settings.check()?;
         let embedder = settings.embeddings.as_ref().map(|source| Embedder::new(source, binder));
         #[cfg(feature = "models")]
@@ -105,9 +111,9 @@ impl Resolver {
             settings.model.as_ref().map(|model| reach_models::Chat::new(model, binder.credentials()));
         Ok(Self {
             rules: Rules::new(&settings.rules, &tools)?,
-            embedder: embedder.transpose().map_err(|error| format!("intent.embeddings: {error}"))?,
+            embedder: embedder.transpose().map_err(SettingsError::Embeddings)?,
             #[cfg(feature = "models")]
-            picker: picker.transpose().map_err(|error| format!("intent.model: {error}"))?,
+            picker: picker.transpose().map_err(SettingsError::Model)?,
             settings: settings.clone(),
             tools: tools.into(),
             index: OnceCell::new(),
@@ -181,7 +187,7 @@ impl Resolver {
     }
 
     /// For each request, its similarity to each passage. Empty if there are no embeddings.
-    async fn similarities(&self, requests: &[&str]) -> Result<Vec<Vec<f32>>, String> {
+    async fn similarities(&self, requests: &[&str]) -> Result<Vec<Vec<f32>>, EmbeddingError> {
         let Some(embedder) = &self.embedder else { return Ok(Vec::new()) };
         let passages =
             embedder.passages(|| index::passages(&self.tools).map(|(_, text)| text).collect()).await?;

@@ -7,24 +7,27 @@ use reach_schemas::Object;
 use regex::{Regex, RegexBuilder};
 use serde_json::Value;
 
-use super::RuleSettings;
+use super::{RuleSettings, SettingsError};
 
 #[derive(Default)]
 pub(super) struct Rules(Vec<(Regex, Arc<Tool>)>);
 
 impl Rules {
-    pub(super) fn new(rules: &[RuleSettings], tools: &[Arc<Tool>]) -> Result<Self, String> {
+    pub(super) fn new(rules: &[RuleSettings], tools: &[Arc<Tool>]) -> Result<Self, SettingsError> {
         let compile = |(index, rule): (usize, &RuleSettings)| {
-            let place = format!("intent.rules, rule {}", index + 1);
+            let number = index + 1;
             let pattern = RegexBuilder::new(&rule.matches).case_insensitive(true).build();
             let tool = tools.iter().find(|tool| tool.name() == rule.tool).ok_or_else(|| {
                 let near = suggest(&rule.tool, tools.iter().map(|tool| tool.name()));
-                let hint = near.map(|name| format!("; did you mean `{name}`?")).unwrap_or_default();
-                format!("{place}: there is no tool `{}`{hint}", rule.tool)
+                SettingsError::UnknownTool {
+                    rule: number,
+                    tool: rule.tool.clone(),
+                    near: near.map(String::from),
+                }
             })?;
-            Ok((pattern.map_err(|error| format!("{place}: {error}"))?, tool.clone()))
+            Ok((pattern.map_err(|error| SettingsError::Pattern { rule: number, error })?, tool.clone()))
         };
-        rules.iter().enumerate().map(compile).collect::<Result<_, String>>().map(Self)
+        rules.iter().enumerate().map(compile).collect::<Result<_, SettingsError>>().map(Self)
     }
 
     pub(super) fn first_match(

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::SettingsError;
+
 /// How a request in words finds its tool.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -36,12 +38,10 @@ impl Default for IntentSettings {
 }
 
 impl IntentSettings {
-    pub(super) fn check(&self) -> Result<(), String> {
+    pub(super) fn check(&self) -> Result<(), SettingsError> {
         let shares = [("min_score", self.min_score), ("min_margin", self.min_margin)];
         let wrong = shares.iter().find(|(_, share)| !(0.0..=1.0).contains(share));
-        wrong.map_or(Ok(()), |(name, share)| {
-            Err(format!("intent.{name} is {share}; give a number from 0 to 1"))
-        })
+        wrong.map_or(Ok(()), |&(name, share)| Err(SettingsError::OutOfRange { name, share }))
     }
 }
 

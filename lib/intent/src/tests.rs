@@ -23,6 +23,7 @@ fn resolver(settings: Value) -> Result<Resolver, String> {
     let binder =
         reach_connectors::Connectors::new("").configure(&Default::default(), &Default::default()).unwrap();
     Resolver::new(&serde_json::from_value(settings).unwrap(), tools, &binder)
+        .map_err(|error| error.to_string())
 }
 
 async fn ask_within(resolver: &Resolver, words: &str, namespace: Option<&str>) -> Resolution {

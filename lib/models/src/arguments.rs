@@ -6,8 +6,19 @@ use reach_schemas::json::exact;
 use reach_schemas::text::one_line;
 use serde_json::Value;
 
-pub(super) const CUT_OFF: &str =
-    "The arguments were cut off, so nothing ran. Send the whole call again, shorter.";
+/// Why a call's arguments are not used, in words for the model.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[expect(missing_docs, reason = "each message says what its variant means")]
+pub enum UnusableArguments {
+    #[error("The arguments were cut off, so nothing ran. Send the whole call again, shorter.")]
+    CutOff,
+    #[error("The arguments must be one JSON object, with a field for each.")]
+    NotAnObject,
+    #[error("The arguments are not one whole JSON object ({0}), so nothing ran. Send the call again.")]
+    Malformed(String),
+    #[error("The turn stopped for the reason {reason}, so none of its calls ran.")]
+    TurnStopped { reason: String },
+}
 
 /// Only what has one reading: `[1 000]` could be one number or two, and `C:\data` is not `C:data`.
 const SLIPS: ParseOptions = ParseOptions {
@@ -23,8 +34,8 @@ const SLIPS: ParseOptions = ParseOptions {
     allow_extended_string_escapes: false,
 };
 
-/// The arguments and whether they needed repair, or what to tell the model.
-pub(super) fn read(sent: &Value) -> Result<(Object, bool), String> {
+/// The arguments and whether they needed repair.
+pub(super) fn read(sent: &Value) -> Result<(Object, bool), UnusableArguments> {
     match sent {
         Value::Null => Ok((Object::new(), false)),
         Value::Object(args) => Ok((args.clone(), false)),
@@ -32,14 +43,14 @@ pub(super) fn read(sent: &Value) -> Result<(Object, bool), String> {
         Value::String(text) => match exact::parse(text) {
             Ok(Value::String(encoded_twice)) => repair(&encoded_twice),
             Ok(parsed) => read(&parsed),
-            Err(error) if error.is_eof() => Err(CUT_OFF.into()),
+            Err(error) if error.is_eof() => Err(UnusableArguments::CutOff),
             Err(_) => repair(text),
         },
-        _ => Err("The arguments must be one JSON object, with a field for each.".into()),
+        _ => Err(UnusableArguments::NotAnObject),
     }
 }
 
-fn repair(text: &str) -> Result<(Object, bool), String> {
+fn repair(text: &str) -> Result<(Object, bool), UnusableArguments> {
     let text = text.trim();
     let fenced = text.strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
     let bare =
@@ -53,9 +64,7 @@ fn repair(text: &str) -> Result<(Object, bool), String> {
         Ok(None) => "there is none".into(),
         Err(error) => one_line(&error.kind().to_string(), 80),
     };
-    Err(format!(
-        "The arguments are not one whole JSON object ({problem}), so nothing ran. Send the call again."
-    ))
+    Err(UnusableArguments::Malformed(problem))
 }
 
 /// `None` if it holds a number that JSON cannot.

@@ -90,7 +90,8 @@ impl Chat {
         let route = if settings.api == Api::OpenAi { "/chat/completions" } else { "/messages" };
         let endpoint =
             http_client::api_url(&settings.url, route).map_err(|problem| format!("the model: {problem}"))?;
-        let credential = settings.credentials.as_deref().map(|alias| credentials.get(alias)).transpose()?;
+        let credential =
+            credentials.optional(settings.credentials.as_ref()).map_err(|error| error.to_string())?;
         Ok(Self {
             settings: settings.clone(),
             endpoint,

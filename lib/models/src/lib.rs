@@ -12,6 +12,7 @@ mod openai;
 mod turn;
 mod vendors;
 
+pub use arguments::UnusableArguments;
 pub use chat::{Api, Chat, ChatError, ModelSettings};
 pub use format::{Format, tool_list};
 pub use turn::{ToolCall, Turn};

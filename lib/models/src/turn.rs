@@ -7,7 +7,7 @@ use reach_schemas::{Json, Object, Outcome};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::arguments;
+use super::arguments::{self, UnusableArguments};
 
 /// What a model said, and the calls that it asked for.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -42,7 +42,7 @@ pub struct ToolCall {
     /// The tool, as the model named it.
     pub name: String,
     /// The arguments, or what to tell the model if they cannot be read.
-    pub arguments: Result<Object, String>,
+    pub arguments: Result<Object, UnusableArguments>,
     /// Whether their JSON was repaired.
     pub was_repaired: bool,
     /// The arguments as the model wrote them.
@@ -70,12 +70,12 @@ impl Turn {
         if self.is_cut_off {
             // Servers close the brackets of a call that was cut short, so it may well parse.
             if let Some(last) = self.calls.last_mut() {
-                last.arguments = Err(arguments::CUT_OFF.into());
+                last.arguments = Err(UnusableArguments::CutOff);
             }
         } else if !reason.is_null() && !is_among(known.complete) {
             let reason = one_line(&reason.to_string(), 60);
-            let message = format!("The turn stopped for the reason {reason}, so none of its calls ran.");
-            self.calls.iter_mut().for_each(|call| call.arguments = Err(message.clone()));
+            let stopped = UnusableArguments::TurnStopped { reason };
+            self.calls.iter_mut().for_each(|call| call.arguments = Err(stopped.clone()));
         }
         self
     }

@@ -39,7 +39,7 @@ impl Exporter {
         let (queue, items) = mpsc::channel(MAX_QUEUED_SPANS);
         let dropped = Arc::<AtomicU64>::default();
         let exporter = span_exporter(settings, credentials, dropped.clone())
-            .map_err(|problem| BindError::new("the setting", "otel", problem))?;
+            .map_err(|problem| BindError::Setting("otel", problem))?;
         tokio::spawn(export_batches(exporter, items, dropped.clone()));
         Ok(Self { queue, content: settings.content, dropped })
     }

@@ -18,7 +18,7 @@ use opentelemetry_sdk::resource::EnvResourceDetector;
 use opentelemetry_sdk::trace::SpanExporter as _;
 use prost::Message;
 use reach_connectors::http_client::{HttpClient, parse_headers, parse_url, read_body, transport_error};
-use reach_connectors::{Credential, Credentials};
+use reach_connectors::{Credential, Credentials, SetupError};
 
 use super::OtelSettings;
 
@@ -27,7 +27,7 @@ pub(super) fn span_exporter(
     settings: &OtelSettings,
     credentials: &Credentials,
     rejected: Arc<AtomicU64>,
-) -> Result<SpanExporter, String> {
+) -> Result<SpanExporter, SetupError> {
     let timeout = [OTEL_EXPORTER_OTLP_TRACES_TIMEOUT, OTEL_EXPORTER_OTLP_TIMEOUT]
         .iter()
         .find_map(|name| env::var(name).ok()?.parse().ok())
@@ -50,7 +50,7 @@ pub(super) fn span_exporter(
         }
         builder = builder.with_endpoint(url);
     }
-    let mut exporter = builder.build().map_err(|error| error.to_string())?;
+    let mut exporter = builder.build().map_err(|error| SetupError::Exporter(error.to_string()))?;
     exporter.set_resource(&resource(settings));
     Ok(exporter)
 }

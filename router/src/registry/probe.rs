@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
-use reach_connectors::Connectors;
+use reach_connectors::{ConnectorError, Connectors};
 use reach_policy::{ConfigError, Tool};
 
 use super::files::Folder;
@@ -14,7 +14,10 @@ const AT_ONCE: usize = 32;
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Tries to reach the upstream of each tool, and says why where it cannot. No tool runs.
-pub async fn probe(config_dir: &Path, tools: &[&Tool]) -> Result<Vec<Result<(), String>>, ConfigError> {
+pub async fn probe(
+    config_dir: &Path,
+    tools: &[&Tool],
+) -> Result<Vec<Result<(), ConnectorError>>, ConfigError> {
     let (settings, file) = {
         let folder = Folder::new(Some(config_dir));
         (folder.settings()?, folder.tools(None)?.unwrap_or_default())
@@ -29,9 +32,9 @@ pub async fn probe(config_dir: &Path, tools: &[&Tool]) -> Result<Vec<Result<(), 
         if let Some(answer) = upstreams.probe(tool).await {
             return answer;
         }
-        let connector = bind(&binder, tool).map_err(|error| error.message)?;
+        let connector = bind(&binder, tool).map_err(|error| ConnectorError::not_sent(error.message))?;
         let answer = tokio::time::timeout(TIMEOUT, connector.probe()).await;
-        answer.map_err(|_| format!("no answer in {TIMEOUT:?}"))?.map_err(|error| error.message)
+        answer.map_err(|_| ConnectorError::not_sent(format!("no answer in {TIMEOUT:?}")))?
     };
     let answers = stream::iter(tools).map(probe_one).buffered(AT_ONCE).collect().await;
     #[cfg(feature = "mcp")]

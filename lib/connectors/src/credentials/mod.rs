@@ -16,7 +16,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::http_client::{HttpClient, parse_header_name};
-use super::{BindError, ConnectorError, Request};
+use super::{BindError, ConnectorError, Request, SetupError};
 use oauth::OAuth;
 pub use oauth::{ClientAuth, Grant, OAuthConfig};
 pub use secret::Secret;
@@ -68,26 +68,26 @@ impl Credentials {
                 Some(known) => known.clone(),
                 None => Credential::new(alias, config, config_dir, http)
                     .map(Arc::new)
-                    .map_err(|problem| BindError::new("credential", alias, problem))?,
+                    .map_err(|problem| BindError::Credential(alias.clone(), problem))?,
             };
             updated.insert(alias.clone(), credential);
         }
         Ok(Self(updated))
     }
 
-    /// The credential with this alias, or a message that lists the aliases there are.
-    pub fn get(&self, alias: &str) -> Result<Arc<Credential>, String> {
+    /// The credential with this alias, or an error that lists the aliases there are.
+    pub fn get(&self, alias: &str) -> Result<Arc<Credential>, SetupError> {
         // What stands here may be the secret itself, pasted by mistake, so it is not repeated.
         self.0.get(alias).cloned().ok_or_else(|| {
             let known: Vec<&str> = self.0.keys().map(String::as_str).collect();
             let known = if known.is_empty() { "none yet".to_owned() } else { known.join(", ") };
             let start = reach_schemas::text::one_line(alias, 16);
-            format!("`{start}` is not an alias under `credentials:` in reach.yaml (it has {known})")
+            SetupError::UnknownAlias { start, known }
         })
     }
 
     /// As [`get`](Self::get), where the alias may be left out.
-    pub fn optional(&self, alias: Option<&String>) -> Result<Option<Arc<Credential>>, String> {
+    pub fn optional(&self, alias: Option<&String>) -> Result<Option<Arc<Credential>>, SetupError> {
         alias.map(|alias| self.get(alias)).transpose()
     }
 
@@ -103,6 +103,19 @@ impl Credentials {
 enum Source {
     Env(String),
     File(PathBuf),
+}
+
+/// Why a secret cannot be read.
+#[derive(Debug, thiserror::Error)]
+enum SourceError {
+    #[error("the environment variable {0} is not set")]
+    Unset(String),
+    #[error("cannot read {0} as UTF-8 text: {1}")]
+    Unreadable(PathBuf, std::io::Error),
+    #[error("it is empty")]
+    Empty,
+    #[error(transparent)]
+    Interrupted(tokio::task::JoinError),
 }
 
 /// One entry of `credentials:`.
@@ -121,14 +134,14 @@ impl Credential {
         config: &CredentialConfig,
         config_dir: &Path,
         http: &Arc<HttpClient>,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, SetupError> {
         let source = match (&config.env, &config.file) {
             (Some(name), None) => Source::Env(name.clone()),
             (None, Some(file)) => Source::File(config_dir.join(file)),
-            _ => return Err("give either `env` or `file`".to_owned()),
+            _ => return Err(SetupError::EitherOr("env", "file")),
         };
         if config.username.is_some() && config.oauth.is_some() {
-            return Err("give `username` or `oauth`, not both".to_owned());
+            return Err(SetupError::UsernameWithOAuth);
         }
         Ok(Self {
             alias: alias.to_owned(),
@@ -172,7 +185,7 @@ impl Credential {
         }
         let source = self.source.clone();
         let text = tokio::task::spawn_blocking(move || source.read()).await;
-        let secret = self.checked(text.unwrap_or_else(|error| Err(error.to_string())))?;
+        let secret = self.checked(text.unwrap_or_else(|error| Err(SourceError::Interrupted(error))))?;
         *self.last_read.lock() = Some((Instant::now(), secret.clone()));
         Ok(secret)
     }
@@ -181,10 +194,10 @@ impl Credential {
         self.checked(self.source.read())
     }
 
-    fn checked(&self, text: Result<String, String>) -> Result<Secret, ConnectorError> {
+    fn checked(&self, text: Result<String, SourceError>) -> Result<Secret, ConnectorError> {
         let unusable = |why| ConnectorError::not_sent(format!("credential {}: {why}", self.alias)).lasting();
         match text.map_err(unusable)?.trim_start_matches('\u{feff}').trim() {
-            "" => Err(unusable("it is empty".to_owned())),
+            "" => Err(unusable(SourceError::Empty)),
             value => {
                 let secret = Secret::new(value, self.config.username.as_deref(), self.header.as_ref());
                 Ok(if self.config.mask == Some(false) { secret.unmasked() } else { secret })
@@ -194,13 +207,12 @@ impl Credential {
 }
 
 impl Source {
-    fn read(&self) -> Result<String, String> {
+    fn read(&self) -> Result<String, SourceError> {
         match self {
-            Self::Env(name) => {
-                std::env::var(name).map_err(|_| format!("the environment variable {name} is not set"))
+            Self::Env(name) => std::env::var(name).map_err(|_| SourceError::Unset(name.clone())),
+            Self::File(path) => {
+                std::fs::read_to_string(path).map_err(|error| SourceError::Unreadable(path.clone(), error))
             }
-            Self::File(path) => std::fs::read_to_string(path)
-                .map_err(|error| format!("cannot read {} as UTF-8 text: {error}", path.display())),
         }
     }
 }

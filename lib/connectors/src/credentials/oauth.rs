@@ -19,7 +19,7 @@ use url::form_urlencoded::byte_serialize;
 
 use super::Secret;
 use crate::http_client::{HttpClient, parse_url, read_body, retry_after, transport_error};
-use crate::{ConnectorError, Request};
+use crate::{ConnectorError, Request, SetupError};
 
 const MAX_CACHED_TOKENS: usize = 10_000;
 /// Types of token that need a proof with each request, or give no access. Issuers spell "bearer" in many ways.
@@ -111,7 +111,7 @@ pub(super) struct OAuth {
 }
 
 impl OAuth {
-    pub(super) fn new(config: &OAuthConfig, http: Arc<HttpClient>) -> Result<Self, String> {
+    pub(super) fn new(config: &OAuthConfig, http: Arc<HttpClient>) -> Result<Self, SetupError> {
         let token_url = parse_url(&config.token_url)?;
         Ok(Self { config: config.clone(), token_url, http, slots: Mutex::default() })
     }

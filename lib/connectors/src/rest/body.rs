@@ -45,7 +45,7 @@ pub(super) fn write(
             Ok((FORM, form.into()))
         }
         BodyFormat::Xml => {
-            let document = xml::write(xml_root, fields).map_err(ConnectorError::invalid)?;
+            let document = xml::write(xml_root, fields)?;
             Ok(("application/xml; charset=utf-8", document.into()))
         }
         BodyFormat::Text => match fields {

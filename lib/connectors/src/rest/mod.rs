@@ -17,6 +17,7 @@ use url::Url;
 use super::field_map::FieldMap;
 use super::http_client::{HttpClient, read_body, retry_after, transport_error};
 use super::{Connector, ConnectorError, Credential, Credentials, Reply, Request, Secret};
+use crate::SetupError;
 use route::Route;
 
 const MAX_REDIRECTS: usize = 5;
@@ -35,7 +36,7 @@ impl Rest {
         service: Option<&RestConfig>,
         credentials: &Credentials,
         http: Arc<HttpClient>,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, SetupError> {
         let alias = tool.spec().credentials.as_ref().or_else(|| service?.credentials.as_ref());
         Ok(Self {
             route: Route::new(tool, service)?,

@@ -15,7 +15,7 @@ use super::body;
 use crate::field_map::FieldMap;
 use crate::http_client::{parse_header_name, parse_headers, parse_url};
 use crate::template::{Template, check_declared};
-use crate::{ConnectorError, Request};
+use crate::{ConnectorError, Request, SetupError};
 
 /// All but the unreserved characters of RFC 3986.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
@@ -35,12 +35,12 @@ pub(super) struct Route {
 }
 
 impl Route {
-    pub(super) fn new(tool: &Tool, service: Option<&RestConfig>) -> Result<Self, String> {
+    pub(super) fn new(tool: &Tool, service: Option<&RestConfig>) -> Result<Self, SetupError> {
         let (spec, arguments) = (tool.spec(), tool.argument_names());
-        let endpoint = spec.endpoint.as_deref().ok_or("it needs an `endpoint`")?;
+        let endpoint = spec.endpoint.as_deref().ok_or(SetupError::Missing("an `endpoint`"))?;
         let address = match service {
             Some(_) if Url::parse(endpoint).is_ok() => {
-                return Err("with a `connector`, `endpoint` is a path such as /orders".to_owned());
+                return Err(SetupError::EndpointNotAPath);
             }
             Some(service) => {
                 format!("{}/{}", service.url.trim_end_matches('/'), endpoint.trim_start_matches('/'))
@@ -50,9 +50,7 @@ impl Route {
         let url = Template::parse(&address, &arguments)?;
         let host_is_whole = url.head().split_once("://").is_some_and(|(_, rest)| rest.contains(['/', '?']));
         if url.names().next().is_some() && !host_is_whole {
-            return Err(
-                "an argument may stand in the path or the query of `endpoint`, not its host".to_owned()
-            );
+            return Err(SetupError::ArgumentInHost);
         }
         let method = match &spec.method {
             Some(name) => parse_method(name)?,
@@ -63,7 +61,7 @@ impl Route {
             .headers
             .iter()
             .map(|(name, value)| Ok((parse_header_name(name)?, Template::parse(value, &arguments)?)))
-            .collect::<Result<Vec<_>, String>>()?;
+            .collect::<Result<Vec<_>, SetupError>>()?;
         spec.query.iter().try_for_each(|name| check_declared(name, &arguments))?;
         let placed = url.names().chain(headers.iter().flat_map(|(_, value)| value.names()));
         Ok(Self {
@@ -136,7 +134,7 @@ impl Route {
     }
 }
 
-fn parse_method(name: &str) -> Result<Method, String> {
+fn parse_method(name: &str) -> Result<Method, SetupError> {
     let known = [
         Method::GET,
         Method::POST,
@@ -147,7 +145,7 @@ fn parse_method(name: &str) -> Result<Method, String> {
         Method::OPTIONS,
     ];
     let found = known.into_iter().find(|method| method.as_str().eq_ignore_ascii_case(name));
-    found.ok_or_else(|| format!("`method` is GET, POST, PUT, PATCH, DELETE, HEAD or OPTIONS, not {name}"))
+    found.ok_or_else(|| SetupError::UnknownMethod(name.into()))
 }
 
 fn write_url_part(url: &mut String, value: &str) -> Result<(), &'static str> {

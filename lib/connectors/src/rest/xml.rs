@@ -13,13 +13,14 @@ use reach_schemas::limits::MAX_JSON_DEPTH;
 use serde_json::Value;
 
 use super::body::Fields;
+use crate::ConnectorError;
 use crate::template::{items, plain};
 
 /// Each level of XML can become two of JSON: a list and an object.
 const MAX_DEPTH: usize = MAX_JSON_DEPTH / 2 - 1;
 
 /// A document whose outer element is `root`, unless the only field is an object and can be that itself.
-pub(super) fn write(root: &str, fields: &Fields<'_>) -> Result<String, String> {
+pub(super) fn write(root: &str, fields: &Fields<'_>) -> Result<String, ConnectorError> {
     let mut document = r#"<?xml version="1.0" encoding="UTF-8"?>"#.to_owned();
     match fields {
         [(name, value)] if value.is_object() => write_value(&mut document, name, value)?,
@@ -28,7 +29,7 @@ pub(super) fn write(root: &str, fields: &Fields<'_>) -> Result<String, String> {
     Ok(document)
 }
 
-fn write_value(out: &mut String, name: &str, value: &Value) -> Result<(), String> {
+fn write_value(out: &mut String, name: &str, value: &Value) -> Result<(), ConnectorError> {
     match value {
         Value::Object(fields) => {
             let fields: Vec<_> = fields.iter().map(|(name, value)| (name.as_str(), value)).collect();
@@ -41,7 +42,7 @@ fn write_value(out: &mut String, name: &str, value: &Value) -> Result<(), String
     }
 }
 
-fn write_element(out: &mut String, name: &str, fields: &Fields<'_>) -> Result<(), String> {
+fn write_element(out: &mut String, name: &str, fields: &Fields<'_>) -> Result<(), ConnectorError> {
     out.extend(["<", checked_name(name)?]);
     for (name, value) in fields.iter().filter(|(_, value)| !value.is_null()) {
         if let Some(attribute) = name.strip_prefix('@') {
@@ -59,17 +60,21 @@ fn write_element(out: &mut String, name: &str, fields: &Fields<'_>) -> Result<()
     Ok(())
 }
 
-fn checked_name(name: &str) -> Result<&str, String> {
+fn checked_name(name: &str) -> Result<&str, ConnectorError> {
     let starts_well = name.starts_with(|first: char| first.is_alphabetic() || first == '_');
     let is_name =
         starts_well && name.chars().all(|letter| letter.is_alphanumeric() || "_-.:".contains(letter));
-    is_name.then_some(name).ok_or_else(|| format!("{name:?} cannot be the name of an XML element"))
+    is_name
+        .then_some(name)
+        .ok_or_else(|| ConnectorError::invalid(format!("{name:?} cannot be the name of an XML element")))
 }
 
-fn escaped(value: &Value) -> Result<String, String> {
+fn escaped(value: &Value) -> Result<String, ConnectorError> {
     let text = plain(value);
     if text.contains(|letter| letter < ' ' && !matches!(letter, '\t' | '\n' | '\r')) {
-        return Err("XML cannot hold control characters; remove them from the arguments".to_owned());
+        return Err(ConnectorError::invalid(
+            "XML cannot hold control characters; remove them from the arguments",
+        ));
     }
     Ok(escape(text).into_owned())
 }

@@ -20,7 +20,7 @@ use sqlx::pool::PoolOptions;
 use super::field_map::FieldMap;
 use super::output::MAX_REPLY_BYTES;
 use super::shared::Shared;
-use super::{Connector, ConnectorError, Reply};
+use super::{Connector, ConnectorError, Reply, SetupError};
 use crate::environment::Environment;
 use statement::Statement;
 
@@ -42,9 +42,11 @@ pub(super) fn bind(
     server: &ServerConfig,
     environment: &Environment,
     pools: &Pools,
-) -> Result<Arc<dyn Connector>, String> {
-    let statement =
-        Statement::parse(tool.spec().sql.as_deref().ok_or("it needs `sql`")?, &tool.argument_names())?;
+) -> Result<Arc<dyn Connector>, SetupError> {
+    let statement = Statement::parse(
+        tool.spec().sql.as_deref().ok_or(SetupError::Missing("`sql`"))?,
+        &tool.argument_names(),
+    )?;
     let map = FieldMap::new(&tool.spec().map)?;
     let is_read = tool.risk() == reach_schemas::Risk::Read;
     match server.url.split_once(':') {
@@ -70,10 +72,7 @@ pub(super) fn bind(
                 plan: Default::default(),
             }))
         }
-        _ => Err(
-            "its connector's `url` must start with sqlite: or postgres://, and the build needs that feature"
-                .into(),
-        ),
+        _ => Err(SetupError::UnknownDatabase),
     }
 }
 

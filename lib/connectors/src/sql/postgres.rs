@@ -21,7 +21,7 @@ use sqlx::{
 use super::{Rows, Statement, commit_error, pool_options, rolled_back, rows_affected};
 use crate::field_map::FieldMap;
 use crate::template::plain;
-use crate::{Connector, ConnectorError, Credential, Reply, Request};
+use crate::{Connector, ConnectorError, Credential, Reply, Request, SetupError};
 
 pub(super) struct Database {
     options: PgConnectOptions,
@@ -29,9 +29,9 @@ pub(super) struct Database {
 }
 
 impl Database {
-    pub(super) fn new(url: &str) -> Result<Self, String> {
+    pub(super) fn new(url: &str) -> Result<Self, SetupError> {
         crate::http_client::refuse_inline_password(url)?;
-        let options = url.parse().map_err(|error| format!("its connector's `url`: {error}"))?;
+        let options = url.parse().map_err(|error: sqlx::Error| SetupError::ServerUrl(error.to_string()))?;
         Ok(Self { options, pool: OnceLock::new() })
     }
 }

@@ -3,6 +3,7 @@
 use reach_schemas::Object;
 use serde_json::Value;
 
+use crate::SetupError;
 use crate::template::check_declared;
 
 pub(super) struct Statement {
@@ -13,11 +14,11 @@ pub(super) struct Statement {
 }
 
 impl Statement {
-    pub(super) fn parse(sql: &str, declared: &[&str]) -> Result<Self, String> {
+    pub(super) fn parse(sql: &str, declared: &[&str]) -> Result<Self, SetupError> {
         let mut statement = Self { slots: Vec::new(), tail: String::new(), names: Vec::new() };
         let (mut rest, mut has_ended) = (sql, false);
         while !rest.is_empty() {
-            let length = token_length(rest).ok_or("`sql` has a quote or a comment that never closes")?;
+            let length = token_length(rest).ok_or(SetupError::UnclosedSql)?;
             let (token, after) = rest.split_at_checked(length).unwrap_or((rest, ""));
             rest = after;
             if token.starts_with("--") || token.starts_with("/*") || token.trim().is_empty() {
@@ -25,12 +26,12 @@ impl Statement {
             } else if token == ";" {
                 has_ended = true;
             } else if has_ended {
-                return Err("`sql` holds more than one statement".to_owned());
+                return Err(SetupError::SeveralStatements);
             } else if let Some(name) = token.strip_prefix(':').filter(|name| name.starts_with(starts_name)) {
                 check_declared(name, declared)?;
                 statement.add_slot(name);
             } else if is_foreign_placeholder(token, rest, declared) {
-                return Err("in `sql`, an argument is written :name, without quotes".to_owned());
+                return Err(SetupError::ForeignPlaceholder);
             } else {
                 statement.tail.push_str(token);
             }
@@ -107,7 +108,7 @@ fn token_length(sql: &str) -> Option<usize> {
 mod tests {
     use super::*;
 
-    fn numbered(sql: &str) -> Result<String, String> {
+    fn numbered(sql: &str) -> Result<String, SetupError> {
         Statement::parse(sql, &["id", "备注"]).map(|statement| statement.text(|number| format!("${number}")))
     }
 
@@ -129,7 +130,7 @@ mod tests {
             ("select a like '%:id%'", "written :name"),
             ("select 'open", "never closes"),
         ] {
-            assert!(numbered(sql).unwrap_err().contains(problem), "{sql}");
+            assert!(numbered(sql).unwrap_err().to_string().contains(problem), "{sql}");
         }
     }
 }

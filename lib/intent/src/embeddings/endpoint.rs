@@ -9,6 +9,7 @@ use serde_json::json;
 use url::Url;
 
 use super::{Kind, Source, TIMEOUT};
+use crate::EmbeddingError;
 
 pub(super) struct Endpoint {
     url: Url,
@@ -35,7 +36,7 @@ impl Endpoint {
         model: &str,
         alias: Option<&String>,
         binder: &Binder,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, EmbeddingError> {
         Ok(Self {
             url: http_client::api_url(url, "/embeddings")?,
             model: model.into(),
@@ -67,8 +68,8 @@ impl Endpoint {
 
 #[async_trait]
 impl Source for Endpoint {
-    async fn embed(&self, _: Kind, texts: &[&str]) -> Result<Vec<Vec<f32>>, String> {
-        let mut data = self.ask(texts).await.map_err(|error| format!("the embeddings endpoint: {error}"))?;
+    async fn embed(&self, _: Kind, texts: &[&str]) -> Result<Vec<Vec<f32>>, EmbeddingError> {
+        let mut data = self.ask(texts).await.map_err(EmbeddingError::Endpoint)?;
         data.sort_by_key(|item| item.index);
         Ok(data.into_iter().map(|item| item.embedding).collect())
     }

@@ -9,6 +9,7 @@ use reach_embedding::{Folder, Model, Role};
 use tokio::sync::{OnceCell, Semaphore};
 
 use super::{Kind, Source, TIMEOUT};
+use crate::EmbeddingError;
 
 pub(super) struct Local {
     folder: Folder,
@@ -18,19 +19,18 @@ pub(super) struct Local {
 }
 
 impl Local {
-    pub(super) fn new(path: &Path) -> Result<Self, String> {
+    pub(super) fn new(path: &Path) -> Result<Self, EmbeddingError> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let folder = Folder::open(path).map_err(|error| error.to_string())?;
+        let folder = Folder::open(path)?;
         Ok(Self { folder, model: OnceCell::new(), turns: Semaphore::new(cores.div_ceil(2)) })
     }
 }
 
 #[async_trait]
 impl Source for Local {
-    async fn embed(&self, kind: Kind, texts: &[&str]) -> Result<Vec<Vec<f32>>, String> {
-        let _turn = tokio::time::timeout(TIMEOUT, self.turns.acquire())
-            .await
-            .map_err(|_| "the local model is too busy")?;
+    async fn embed(&self, kind: Kind, texts: &[&str]) -> Result<Vec<Vec<f32>>, EmbeddingError> {
+        let _turn =
+            tokio::time::timeout(TIMEOUT, self.turns.acquire()).await.map_err(|_| EmbeddingError::Busy)?;
         let load = || {
             let folder = self.folder.clone();
             off_runtime(move || folder.load().map(Arc::new))
@@ -47,7 +47,6 @@ impl Source for Local {
 
 async fn off_runtime<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, reach_embedding::Error> + Send + 'static,
-) -> Result<T, String> {
-    let result = tokio::task::spawn_blocking(work).await.map_err(|error| error.to_string())?;
-    result.map_err(|error| error.to_string())
+) -> Result<T, EmbeddingError> {
+    Ok(tokio::task::spawn_blocking(work).await??)
 }

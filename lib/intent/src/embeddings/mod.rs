@@ -10,7 +10,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tokio::sync::OnceCell;
 
-use super::EmbeddingSettings;
+use super::{EmbeddingError, EmbeddingSettings};
 use endpoint::Endpoint;
 use reach_connectors::Binder;
 
@@ -29,9 +29,9 @@ impl Vector {
         Self(parts)
     }
 
-    pub(super) fn similarity(&self, other: &Self) -> Result<f32, String> {
+    pub(super) fn similarity(&self, other: &Self) -> Result<f32, EmbeddingError> {
         if self.0.len() != other.0.len() {
-            return Err("the embeddings endpoint has changed its model; restart to take it up".into());
+            return Err(EmbeddingError::ModelChanged);
         }
         Ok(self.0.iter().zip(&other.0).map(|(ours, theirs)| ours * theirs).sum())
     }
@@ -46,7 +46,7 @@ enum Kind {
 #[async_trait]
 trait Source: Send + Sync {
     /// One vector for each text.
-    async fn embed(&self, kind: Kind, texts: &[&str]) -> Result<Vec<Vec<f32>>, String>;
+    async fn embed(&self, kind: Kind, texts: &[&str]) -> Result<Vec<Vec<f32>>, EmbeddingError>;
 }
 
 pub(super) struct Embedder {
@@ -55,7 +55,7 @@ pub(super) struct Embedder {
 }
 
 impl Embedder {
-    pub(super) fn new(settings: &EmbeddingSettings, binder: &Binder) -> Result<Self, String> {
+    pub(super) fn new(settings: &EmbeddingSettings, binder: &Binder) -> Result<Self, EmbeddingError> {
         let source: Arc<dyn Source> = match settings {
             EmbeddingSettings { folder: None, url: Some(url), model: Some(model), credentials } => {
                 Arc::new(Endpoint::new(url, model, credentials.as_ref(), binder)?)
@@ -66,9 +66,9 @@ impl Embedder {
             }
             #[cfg(not(feature = "local-embeddings"))]
             EmbeddingSettings { folder: Some(_), .. } => {
-                return Err("this build leaves out the cargo feature `local-embeddings`".into());
+                return Err(reach_connectors::SetupError::FeatureLeftOut("local-embeddings").into());
             }
-            _ => return Err("give either `folder` alone, or `url` and `model`".into()),
+            _ => return Err(EmbeddingError::NoSource),
         };
         Ok(Self { source, passages: Arc::default() })
     }
@@ -82,7 +82,10 @@ impl Embedder {
     }
 
     /// The vectors of the tools' passages, made once.
-    pub(super) async fn passages(&self, texts: impl FnOnce() -> Vec<String>) -> Result<&[Vector], String> {
+    pub(super) async fn passages(
+        &self,
+        texts: impl FnOnce() -> Vec<String>,
+    ) -> Result<&[Vector], EmbeddingError> {
         let make = || async {
             let texts = texts();
             self.embed(Kind::Passage, &texts.iter().map(String::as_str).collect::<Vec<_>>()).await
@@ -90,11 +93,11 @@ impl Embedder {
         self.passages.get_or_try_init(make).await.map(Vec::as_slice)
     }
 
-    pub(super) async fn requests(&self, texts: &[&str]) -> Result<Vec<Vector>, String> {
+    pub(super) async fn requests(&self, texts: &[&str]) -> Result<Vec<Vector>, EmbeddingError> {
         self.embed(Kind::Request, texts).await
     }
 
-    async fn embed(&self, kind: Kind, texts: &[&str]) -> Result<Vec<Vector>, String> {
+    async fn embed(&self, kind: Kind, texts: &[&str]) -> Result<Vec<Vector>, EmbeddingError> {
         let mut vectors = Vec::with_capacity(texts.len());
         for batch in texts.chunks(BATCH) {
             vectors.extend(self.source.embed(kind, batch).await?.into_iter().map(Vector::new));

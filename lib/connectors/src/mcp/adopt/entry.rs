@@ -45,9 +45,27 @@ pub(super) struct Converted {
     pub(super) notes: Vec<String>,
 }
 
-pub(super) fn convert(namespace: &str, entry: Value, workspace: &Path) -> Result<Converted, String> {
-    let entry =
-        ServerEntry::deserialize(entry).map_err(|_| "its entry is not in a form that is known here")?;
+/// Why a server cannot be put behind the router.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum SkipReason {
+    #[error("its entry is not in a form that is known here")]
+    UnknownForm,
+    #[error("it is disabled")]
+    Disabled,
+    #[error("it uses HTTP+SSE, the transport that streamable HTTP replaced")]
+    Sse,
+    #[error("it needs either a command or a URL")]
+    NeedsCommandOrUrl,
+    #[error("it is the router itself")]
+    TheRouter,
+    #[error("its command or URL has a variable, which only the client can fill in")]
+    VariableInAddress,
+    #[error("{0} mixes text with a variable, which only the client can fill in")]
+    VariableInValue(String),
+}
+
+pub(super) fn convert(namespace: &str, entry: Value, workspace: &Path) -> Result<Converted, SkipReason> {
+    let entry = ServerEntry::deserialize(entry).map_err(|_| SkipReason::UnknownForm)?;
     let fill = |text: &str| text.replace("${workspaceFolder}", &workspace.to_string_lossy());
     let command: Vec<String> = entry
         .command
@@ -57,16 +75,16 @@ pub(super) fn convert(namespace: &str, entry: Value, workspace: &Path) -> Result
         .collect();
     let written = || command.iter().chain(&entry.url);
     if entry.disabled {
-        return Err("it is disabled".to_owned());
+        return Err(SkipReason::Disabled);
     } else if entry.kind == "sse" {
-        return Err("it uses HTTP+SSE, the transport that streamable HTTP replaced".to_owned());
+        return Err(SkipReason::Sse);
     } else if entry.command.is_some() == entry.url.is_some() {
-        return Err("it needs either a command or a URL".to_owned());
+        return Err(SkipReason::NeedsCommandOrUrl);
     } else if matches!(command.as_slice(), [program, verb, ..] if program.ends_with("reach") && verb == "mcp")
     {
-        return Err("it is the router itself".to_owned());
+        return Err(SkipReason::TheRouter);
     } else if written().any(|word| word.contains("${")) {
-        return Err("its command or URL has a variable, which only the client can fill in".to_owned());
+        return Err(SkipReason::VariableInAddress);
     }
 
     let mut server = Converted::default();
@@ -104,7 +122,7 @@ pub(super) fn convert(namespace: &str, entry: Value, workspace: &Path) -> Result
 
 impl Converted {
     /// Moves a value out of tools.yaml, under an alias, and returns it as it is now. A blank one is not moved.
-    fn keep(&mut self, namespace: &str, name: &str, value: &str) -> Result<Option<String>, String> {
+    fn keep(&mut self, namespace: &str, name: &str, value: &str) -> Result<Option<String>, SkipReason> {
         if value.trim().is_empty() {
             return Ok(None);
         }
@@ -127,7 +145,7 @@ impl Converted {
             self.passed_on.insert(variable.clone(), value.to_owned());
             std::env::var(credential.env.insert(variable)).unwrap_or_default()
         } else if value.contains("${") {
-            return Err(format!("{name} mixes text with a variable, which only the client can fill in"));
+            return Err(SkipReason::VariableInValue(name.into()));
         } else {
             let file = format!("secrets/{alias}");
             credential.file = Some(file.clone().into());

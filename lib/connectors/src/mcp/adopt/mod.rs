@@ -91,7 +91,7 @@ impl ClientConfig {
                     let way_out = "its tools are denied until a policy names them";
                     adoption.notes.push(format!(
                         "{namespace} could not be asked for its tools ({}); {way_out}",
-                        redactor.text(&why)
+                        redactor.text(&why.to_string())
                     ));
                 }
             }

@@ -17,11 +17,11 @@ use tokio::process::ChildStderr;
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 
 use super::poster::Poster;
-use super::session::{Handshake, Session};
+use super::session::{Handshake, Session, SessionError};
 use crate::environment::Environment;
 use crate::http_client::{HttpClient, parse_header_name, parse_headers, parse_url};
 use crate::process::{Launcher, Process};
-use crate::{ConnectorError, Credential, Request, Secret, header_value};
+use crate::{ConnectorError, Credential, Request, Secret, SetupError, header_value};
 
 /// What package runners such as npx and uvx need to find their caches. None of them holds a secret.
 const INHERITED: [&str; 6] = ["HOME", "USER", "LOGNAME", "SHELL", "TERM", "TMPDIR"];
@@ -47,10 +47,10 @@ pub(crate) enum Dialler {
 }
 
 impl Dialler {
-    pub(crate) fn new(config: &McpConfig, environment: &Environment) -> Result<Self, String> {
+    pub(crate) fn new(config: &McpConfig, environment: &Environment) -> Result<Self, SetupError> {
         match (config.command.split_first(), &config.url) {
             (Some(_), None) if config.credentials.is_some() || !config.headers.is_empty() => {
-                Err("a `command` takes `env` and `secrets`, not `headers` or `credentials`".to_owned())
+                Err(SetupError::HeadersOnCommand)
             }
             (Some((program, arguments)), None) => {
                 let inherited =
@@ -61,9 +61,7 @@ impl Dialler {
                     Launcher::new(program, &place, &environment.credentials, &environment.config_dir)?;
                 Ok(Self::Program { launcher, arguments: arguments.to_vec() })
             }
-            (None, Some(_)) if !config.env.is_empty() => {
-                Err("a `url` takes `headers`, `secrets` and `credentials`, not `env`".to_owned())
-            }
+            (None, Some(_)) if !config.env.is_empty() => Err(SetupError::EnvOnUrl),
             (None, Some(url)) => Ok(Self::Http {
                 url: parse_url(url)?.into(),
                 headers: parse_headers(&config.headers)?
@@ -73,7 +71,7 @@ impl Dialler {
                 credentials: header_credentials(config, environment)?,
                 http: environment.http.clone(),
             }),
-            _ => Err("give either `command` or `url`".to_owned()),
+            _ => Err(SetupError::EitherOr("command", "url")),
         }
     }
 
@@ -95,12 +93,12 @@ impl Dialler {
     }
 
     /// `initialize` is tried first, since some older servers fall silent or crash on any other opening.
-    pub(super) async fn connect(&self) -> Result<Session, String> {
+    pub(super) async fn connect(&self) -> Result<Session, SessionError> {
         match self.open(Handshake::Initialize).await {
             Err(failure) if failure.cause == Cause::Declined => {
-                self.open(Handshake::Discover).await.map_err(|_| failure.message)
+                self.open(Handshake::Discover).await.map_err(|_| SessionError::NotOpened(failure.message))
             }
-            opened => opened.map_err(|failure| failure.message),
+            opened => opened.map_err(|failure| SessionError::NotOpened(failure.message)),
         }
     }
 
@@ -151,7 +149,7 @@ impl Dialler {
 fn header_credentials(
     config: &McpConfig,
     environment: &Environment,
-) -> Result<Vec<HeaderCredential>, String> {
+) -> Result<Vec<HeaderCredential>, SetupError> {
     let own = config.credentials.iter().map(|alias| Ok((None, environment.credentials.get(alias)?)));
     let named = config.secrets.iter();
     own.chain(

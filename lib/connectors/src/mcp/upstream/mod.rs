@@ -24,7 +24,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::environment::Environment;
 use crate::shared::Shared;
-use crate::{BindError, Connector};
+use crate::{BindError, Connector, ConnectorError, SetupError};
 pub(super) use dial::Dialler;
 pub use dial::MAX_CONCURRENT_REQUESTS;
 pub use faults::http_failure;
@@ -126,7 +126,7 @@ impl Upstreams {
         for (name, config) in configs {
             if let ConnectorConfig::Mcp(config) = config {
                 let upstream = start(name, config, environment, servers)
-                    .map_err(|problem| BindError::new("connector", name, problem))?;
+                    .map_err(|problem| BindError::Connector(name.clone(), problem))?;
                 upstreams.push((upstream, config.clone()));
             }
         }
@@ -159,15 +159,15 @@ impl Upstreams {
     }
 
     /// Whether a server is up and lists a tool that tools.yaml rates. `None` for a tool of any other kind.
-    pub async fn probe(&self, tool: &Tool) -> Option<Result<(), String>> {
+    pub async fn probe(&self, tool: &Tool) -> Option<Result<(), ConnectorError>> {
         let connector = tool.spec().connector.as_ref()?;
         let (upstream, config) = self.0.iter().find(|(upstream, _)| upstream.name == *connector)?;
         let is_it =
             |listed: &rmcp::model::Tool| config.tool_spec(connector, &listed.name).full_name() == tool.name();
         Some(match upstream.session(FIRST_WAIT).await {
-            Err(error) => Err(error.message),
+            Err(error) => Err(error),
             Ok(_) if upstream.status.borrow().tools.iter().any(is_it) => Ok(()),
-            Ok(_) => Err(format!("the MCP server {connector} does not list it")),
+            Ok(_) => Err(ConnectorError::not_sent(format!("the MCP server {connector} does not list it"))),
         })
     }
 
@@ -197,7 +197,7 @@ fn start(
     config: &McpConfig,
     environment: &Environment,
     servers: &Servers,
-) -> Result<Arc<Upstream>, String> {
+) -> Result<Arc<Upstream>, SetupError> {
     let dialler = Dialler::new(config, environment)?;
     let credentials = dialler.credentials().iter().map(|credential| Arc::as_ptr(credential).addr()).collect();
     let way = McpConfig {

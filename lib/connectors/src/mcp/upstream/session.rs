@@ -24,7 +24,7 @@ use super::faults::{transport_failure, unauthorised};
 use super::tap::{Tap, WantsProgress};
 use crate::output::too_large;
 use crate::process::ProcessGroup;
-use crate::{ConnectorError, Fault, Progress, ProgressSink, Request, Secret};
+use crate::{ConnectorError, Fault, Progress, ProgressSink, Request, Secret, SetupError};
 
 /// Long enough for a package runner to fetch the server first.
 const START_TIMEOUT: Duration = Duration::from_secs(120);
@@ -33,6 +33,25 @@ const LIST_TIMEOUT: Duration = Duration::from_secs(60);
 const EXIT_GRACE: Duration = Duration::from_secs(2);
 const MAX_PAGES: usize = 1000;
 const MAX_TOOLS: usize = 10_000;
+
+/// Why a server cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum SessionError {
+    #[error(transparent)]
+    Setup(#[from] SetupError),
+    #[error("{0}")]
+    NotOpened(String),
+    #[error("it did not list its tools: {0}")]
+    NotListed(ConnectorError),
+    #[error("it did not list its tools in time")]
+    ListTimeout,
+    #[error("it lists over {MAX_TOOLS} tools")]
+    TooManyTools,
+    #[error("it ended ({status})")]
+    Exited { status: String },
+    #[error("it closed the connection")]
+    Closed,
+}
 
 #[derive(Clone, Copy)]
 pub(super) enum Handshake {
@@ -99,12 +118,12 @@ impl Session {
     }
 
     /// Every page of its tools. `None` if it is too busy to say.
-    pub(super) async fn list(&self) -> Result<Option<Vec<Tool>>, String> {
+    pub(super) async fn list(&self) -> Result<Option<Vec<Tool>>, SessionError> {
         match timeout(LIST_TIMEOUT, self.client.list_all_tools_with_max_pages(MAX_PAGES)).await {
             Err(_) => Ok(None),
-            Ok(Ok(tools)) if tools.items.len() > MAX_TOOLS => Err(format!("it lists over {MAX_TOOLS} tools")),
+            Ok(Ok(tools)) if tools.items.len() > MAX_TOOLS => Err(SessionError::TooManyTools),
             Ok(Ok(tools)) => Ok(Some(tools.items)),
-            Ok(Err(error)) => Err(format!("it did not list its tools: {}", self.explain(error))),
+            Ok(Err(error)) => Err(SessionError::NotListed(self.explain(error))),
         }
     }
 
@@ -189,11 +208,11 @@ impl Session {
 }
 
 /// Starts a server only to learn its tools.
-pub(crate) async fn list_once(dialler: &Dialler) -> Result<Vec<Tool>, String> {
+pub(crate) async fn list_once(dialler: &Dialler) -> Result<Vec<Tool>, SessionError> {
     let session = dialler.connect().await?;
     let tools = session.list().await;
     session.close().await;
-    tools?.ok_or_else(|| "it did not list its tools in time".to_owned())
+    tools?.ok_or(SessionError::ListTimeout)
 }
 
 /// Without sessions, changes are announced only to those who ask. The tap sees them; here they are just taken.

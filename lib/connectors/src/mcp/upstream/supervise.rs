@@ -9,6 +9,7 @@ use tokio::sync::{broadcast, watch};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
+use super::session::SessionError;
 use super::{Dialler, Link, Notice, Session, Status};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
@@ -44,15 +45,15 @@ impl Supervisor {
                     // failed is only let go, so that calls which are still running on it can finish.
                     if let Err(why) = self.watch_over(&session).await {
                         self.set(Link::Starting);
-                        self.report(why);
+                        self.report(&why);
                     }
                     if began.elapsed() > LONGEST_PAUSE {
                         pause = FIRST_PAUSE;
                     }
                 }
                 Err(why) => {
-                    if !matches!(self.set(Link::Down(why.clone())), Link::Down(_)) {
-                        self.report(why);
+                    if !matches!(self.set(Link::Down(why.to_string())), Link::Down(_)) {
+                        self.report(&why);
                     }
                 }
             }
@@ -61,15 +62,15 @@ impl Supervisor {
         }
     }
 
-    async fn start(&self) -> Result<Arc<Session>, String> {
+    async fn start(&self) -> Result<Arc<Session>, SessionError> {
         let session = Arc::new(self.dialler.connect().await?);
-        self.publish(session.list().await?.ok_or("it did not list its tools in time")?, true);
+        self.publish(session.list().await?.ok_or(SessionError::ListTimeout)?, true);
         self.set(Link::Up(session.clone()));
         Ok(session)
     }
 
     /// Fails when the server does, and returns when it must be given a newer secret.
-    async fn watch_over(&self, session: &Session) -> Result<(), String> {
+    async fn watch_over(&self, session: &Session) -> Result<(), SessionError> {
         let following = async {
             let mut listed_at = Instant::now();
             while !self.dialler.has_newer_secrets(session).await {
@@ -87,8 +88,8 @@ impl Supervisor {
         };
         tokio::select! {
             biased;
-            status = session.exited() => Err(format!("it ended ({status})")),
-            () = session.ended.cancelled() => Err("it closed the connection".to_owned()),
+            status = session.exited() => Err(SessionError::Exited { status }),
+            () = session.ended.cancelled() => Err(SessionError::Closed),
             ended = following => ended,
         }
     }
@@ -109,8 +110,8 @@ impl Supervisor {
         }
     }
 
-    fn report(&self, error: String) {
-        self.notices.send(Notice::Failed { connector: self.name.clone(), error }).ok();
+    fn report(&self, error: &SessionError) {
+        self.notices.send(Notice::Failed { connector: self.name.clone(), error: error.to_string() }).ok();
     }
 
     /// Returns the link that this one replaces.
