@@ -104,7 +104,7 @@ impl WhatIf {
 }
 
 pub(crate) fn local_policies(dir: PathBuf) -> LocalPolicies {
-    LocalPolicies { dir, read: |dir| reach_router::read_rules(dir).map_err(|error| error.to_string()) }
+    LocalPolicies { dir, read: reach_router::read_rules }
 }
 
 /// Whether there is a terminal that the debugger can draw on.

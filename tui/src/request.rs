@@ -1,14 +1,16 @@
 //! What the screens ask of the world, and what it answers. They do no I/O themselves.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use reach_policy::Rules;
+use reach_client::ClientError;
+use reach_policy::{ConfigError, Rules};
 use reach_schemas::approval::{ApprovalDecision, ApprovalRequest};
 use reach_schemas::chain::Diff;
 use reach_schemas::traces::{Overview, OverviewQuery, SearchQuery, SearchReply, TraceFilter, TracePage};
-use reach_schemas::{Chain, Effect, Step};
+use reach_schemas::{Chain, Code, Effect, Step};
 
 /// Pairs a reply with its request.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -62,8 +64,27 @@ pub(crate) enum Reply {
     Done(String),
 }
 
-/// A reply, or why there is none, in words for the user.
-pub(crate) type Answer = Result<Reply, String>;
+/// Why a request got no reply.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum RequestError {
+    #[error(transparent)]
+    Source(#[from] ClientError),
+    #[error("{url} does not answer")]
+    Timeout { url: String },
+    #[error("approvals need a server")]
+    NoServer,
+    #[error("Approved, but the call failed ({code}): {message}")]
+    ApprovedCallFailed { code: Code, message: String },
+    #[error(transparent)]
+    Export(io::Error),
+    #[error(transparent)]
+    TestCase(#[from] ConfigError),
+    #[error("cannot update {0}: {1}")]
+    TestsFile(PathBuf, io::Error),
+}
+
+/// A reply, or why there is none.
+pub(crate) type Answer = Result<Reply, RequestError>;
 
 /// The steps that local policies decide otherwise, with the new effect; `None` where they cannot tell.
 pub(crate) type Changes = BTreeMap<usize, Option<Effect>>;

@@ -1,7 +1,5 @@
 //! The debugger's state, and [`App::update`], the one place where it changes. No I/O happens here.
 
-mod context;
-mod feed;
 mod help;
 mod view;
 
@@ -11,17 +9,15 @@ use crossterm::event::{
     Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers, MouseButton, MouseEvent, MouseEventKind,
 };
 use ratatui::layout::{Position, Rect};
-use reach_policy::Rules;
+use reach_policy::{ConfigError, Rules};
 use reach_schemas::Timestamp;
 use tui_input::InputRequest;
 use tui_input::backend::crossterm::EventHandler;
 
 use crate::keymap::{self, Action, Motion, Place, Way};
-use crate::request::{Answer, Reply, Request, Ticket};
-use crate::screens::{Approvals, Overview, Screen, Traces};
+use crate::request::{Answer, Reply, Request, RequestError, Ticket};
+use crate::screens::{Approvals, Context, Overview, PromptError, Purpose, Screen, Traces};
 use crate::widgets::reader::Reader;
-pub(crate) use context::{Context, Purpose};
-pub(crate) use feed::Feed;
 
 /// How many screens Esc can go back through.
 const MAX_SCREENS: usize = 32;
@@ -34,9 +30,9 @@ pub(crate) enum Message {
     /// The server accepted an event of this trace.
     Changed(String),
     /// The server is there, or why it is not.
-    Link(Result<(), String>),
+    Link(Result<(), RequestError>),
     /// The local policies, whenever their files change.
-    Rules(Result<Arc<Rules>, String>),
+    Rules(Result<Arc<Rules>, ConfigError>),
 }
 
 pub(crate) struct App {
@@ -49,7 +45,7 @@ pub(crate) struct App {
     preface: Option<String>,
     pub(crate) area: Rect,
     /// `None` until the server has first answered or failed.
-    link: Option<Result<(), String>>,
+    link: Option<Result<(), RequestError>>,
     rules_failure: Option<String>,
 }
 
@@ -91,7 +87,7 @@ impl App {
             Message::Answer(ticket, answer) if context.reported.remove(&ticket.0) => match answer {
                 Ok(Reply::Done(what)) => context.say(what),
                 Ok(_) => {}
-                Err(why) => context.refuse(why),
+                Err(why) => context.refuse(why.to_string()),
             },
             Message::Answer(ticket, answer) => {
                 self.screens.iter_mut().for_each(|screen| screen.receive(ticket, &answer, context));
@@ -110,7 +106,7 @@ impl App {
                 (context.rules, self.rules_failure) = (Some(rules), None);
                 self.screens.iter_mut().for_each(|screen| screen.rules_changed(context));
             }
-            Message::Rules(Err(failure)) => self.rules_failure = Some(failure),
+            Message::Rules(Err(failure)) => self.rules_failure = Some(failure.to_string()),
         }
         self.screens.extend(self.context.opened.take());
         if self.screens.len() > MAX_SCREENS {
@@ -179,7 +175,7 @@ impl App {
             KeyCode::Enter => {
                 let text = prompt.input.value().trim();
                 let accepted = match (&prompt.purpose, self.screens.last_mut()) {
-                    (Purpose::Export { .. }, _) if text.is_empty() => Err("Name a file.".into()),
+                    (Purpose::Export { .. }, _) if text.is_empty() => Err(PromptError::NoFileName),
                     (Purpose::Export { trace_id }, _) => {
                         context.order(Request::Export { trace_id: trace_id.clone(), path: text.into() });
                         Ok(())
@@ -189,7 +185,7 @@ impl App {
                     }
                 };
                 let Err(why) = accepted else { return };
-                context.refuse(why);
+                context.refuse(why.to_string());
             }
             _ => drop(prompt.input.handle_event(&Event::Key(key))),
         }

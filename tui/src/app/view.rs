@@ -5,10 +5,10 @@ use ratatui::layout::{Position, Rect};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Clear, Paragraph, Widget};
 
-use super::context::Prompt;
 use super::{App, help};
 use crate::format::preview;
 use crate::keymap::{self, Action, Motion, Place, Way};
+use crate::screens::Prompt;
 use crate::theme::{self, ACCENT, FAINT};
 use crate::widgets::paint;
 use crate::widgets::wrap::wrap;
@@ -103,7 +103,7 @@ impl App {
             .link
             .iter()
             .filter_map(|link| link.as_ref().err())
-            .flat_map(|why| banner(" ✗ Not connected, retrying ", why));
+            .flat_map(|why| banner(" ✗ Not connected, retrying ", &why.to_string()));
         lost.chain(self.rules_failure.iter().flat_map(|why| banner(" ✗ Policies not reloaded ", why)))
             .collect()
     }

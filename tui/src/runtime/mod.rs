@@ -9,13 +9,13 @@ use std::path::{Path, PathBuf};
 use crossterm::event::Event;
 use jiff::tz::TimeZone;
 use ratatui::buffer::Buffer;
-use reach_policy::Rules;
+use reach_policy::{ConfigError, Rules};
 use reach_schemas::Timestamp;
 use reach_schemas::traces::TraceFilter;
 use tokio::task::JoinSet;
 
-use crate::app::{App, Context, Message};
-use crate::screens::{Diff, Landing, Replay, Traces};
+use crate::app::{App, Message};
+use crate::screens::{Context, Diff, Landing, Replay, Traces};
 use crate::source::Source;
 use worker::Worker;
 
@@ -42,7 +42,7 @@ pub struct LocalPolicies {
     /// The folder.
     pub dir: PathBuf,
     /// Reads its tools and policies, or says what is wrong with them.
-    pub read: fn(&Path) -> Result<Rules, String>,
+    pub read: fn(&Path) -> Result<Rules, ConfigError>,
 }
 
 /// The debugger. [`run`](Self::run) puts it on the terminal; the other methods drive it without one.
@@ -107,9 +107,7 @@ impl Debugger {
     fn start_jobs(&mut self) {
         for (ticket, request) in self.app.context.requests.drain(..) {
             let answer = self.worker.clone().perform(request);
-            self.jobs.spawn(async move {
-                Message::Answer(ticket, answer.await.map_err(|failure| failure.to_string()))
-            });
+            self.jobs.spawn(async move { Message::Answer(ticket, answer.await) });
         }
     }
 }

@@ -12,6 +12,7 @@ use tokio::time::{sleep, timeout};
 
 use super::LocalPolicies;
 use crate::app::Message;
+use crate::request::RequestError;
 use crate::source::off_thread;
 
 const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
@@ -38,8 +39,8 @@ pub(super) async fn server(client: Client, messages: Sender<Message>) -> Option<
             }
             // An approver's key may not read events, yet the server is there.
             Ok(Err(error)) if error.status() == Some(FORBIDDEN) => return link(Ok(())).await,
-            Ok(Err(error)) => link(Err(error.to_string())).await?,
-            Err(_) => link(Err(format!("{} does not answer", client.url()))).await?,
+            Ok(Err(error)) => link(Err(error.into())).await?,
+            Err(_) => link(Err(RequestError::Timeout { url: client.url().to_string() })).await?,
         }
         sleep(RECONNECT_PAUSE).await;
     }

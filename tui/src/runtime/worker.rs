@@ -1,6 +1,5 @@
 //! Carries out the screens' requests.
 
-use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};
@@ -10,13 +9,11 @@ use reach_schemas::approval::Answer;
 use reach_schemas::files::replace;
 use reach_schemas::{Effect, Status, Step};
 
-use crate::request::{Comparison, Reply, Request};
+use crate::request::{Comparison, Reply, Request, RequestError};
 use crate::source::{Source, export, off_thread};
 use crate::what_if;
 
 const TESTS_FILE: &str = "policy-tests.yaml";
-
-type Failure = Box<dyn Error + Send + Sync>;
 
 #[derive(Clone)]
 pub(super) struct Worker {
@@ -26,11 +23,11 @@ pub(super) struct Worker {
 }
 
 impl Worker {
-    pub(super) async fn perform(self, request: Request) -> Result<Reply, Failure> {
+    pub(super) async fn perform(self, request: Request) -> Result<Reply, RequestError> {
         let source = &self.source;
         let server = || match source {
             Source::Server(client) => Ok(client),
-            Source::File(_) => Err("approvals need a server"),
+            Source::File(_) => Err(RequestError::NoServer),
         };
         Ok(match request {
             Request::Traces(filter) => Reply::Traces(source.traces(*filter).await?),
@@ -57,11 +54,10 @@ impl Worker {
                     (Answer::Approve, Status::Success) => "Approved, and the call succeeded.".into(),
                     (Answer::Approve, Status::Pending) => format!("Approved. {}", outcome.message),
                     (Answer::Approve, Status::Error) => {
-                        return Err(format!(
-                            "Approved, but the call failed ({}): {}",
-                            outcome.code, outcome.message
-                        )
-                        .into());
+                        return Err(RequestError::ApprovedCallFailed {
+                            code: outcome.code,
+                            message: outcome.message,
+                        });
                     }
                 })
             }
@@ -77,7 +73,7 @@ impl Worker {
             Request::Export { trace_id, path } => {
                 let chain = source.trace(&trace_id).await?;
                 let done = format!("Saved {}. It opens with reach replay --file.", path.display());
-                off_thread(move || export(&[chain], &path)).await?;
+                off_thread(move || export(&[chain], &path)).await.map_err(RequestError::Export)?;
                 Reply::Done(done)
             }
             Request::SaveTestCase(step, rules) => Reply::Done(
@@ -88,12 +84,12 @@ impl Worker {
 }
 
 /// The case expects what the screen shows: the local policies' decision if there is one, else the recorded one.
-fn save_test_case(mut step: Step, rules: Option<&Rules>, config_dir: &Path) -> Result<String, Failure> {
+fn save_test_case(mut step: Step, rules: Option<&Rules>, config_dir: &Path) -> Result<String, RequestError> {
     if let Some(Redecision::Decided(now)) = rules.map(|rules| rules.redecide(&step)) {
         step.decision = reach_schemas::Decision { input: step.decision.input.take(), ..*now };
     }
     let path = config_dir.join(TESTS_FILE);
-    let failed = |error: io::Error| format!("cannot update {}: {error}", path.display());
+    let failed = |error| RequestError::TestsFile(path.clone(), error);
     let before = match fs::read_to_string(&path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
         read => read.map_err(failed)?,

@@ -8,11 +8,11 @@ use ratatui::text::{Line, Span};
 use reach_schemas::approval::{self, ApprovalDecision, ApprovalRequest};
 
 use super::{Landing, Replay, Screen, draw_absence, trace_actions};
-use crate::app::{Context, Feed, Purpose};
 use crate::format::{self, json_preview, preview};
 use crate::keymap::{Action, Place, Way};
 use crate::needle::Needle;
 use crate::request::{Answer, Reply, Request, Ticket};
+use crate::screens::{Context, Feed, PromptError, Purpose};
 use crate::theme::{self, FAINT};
 use crate::widgets::cursor::Cursor;
 use crate::widgets::document::Document;
@@ -156,7 +156,7 @@ impl Screen for Approvals {
         went_back
     }
 
-    fn submit(&mut self, purpose: &Purpose, text: &str, context: &mut Context) -> Result<(), String> {
+    fn submit(&mut self, purpose: &Purpose, text: &str, context: &mut Context) -> Result<(), PromptError> {
         if let Purpose::Decide { action_id, answer, extend } = purpose {
             let reason = (!text.is_empty()).then(|| text.to_owned());
             let decision = ApprovalDecision { decision: *answer, reason, extend: *extend, any: Vec::new() };

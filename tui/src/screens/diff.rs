@@ -8,10 +8,10 @@ use ratatui::text::{Line, Span};
 use reach_schemas::Step;
 
 use super::{Landing, Replay, Screen, draw_absence, trace_actions};
-use crate::app::{Context, Feed};
 use crate::format::preview;
 use crate::keymap::{Action, Place, Target, Way};
 use crate::request::{Answer, Comparison, Reply, Request, Ticket};
+use crate::screens::{Context, Feed};
 use crate::widgets::cursor::{Cursor, seek};
 use crate::widgets::document::Document;
 use crate::widgets::panes::Panes;

@@ -1,7 +1,9 @@
 //! The screens. Each takes actions and replies, lays itself out, and draws; none does I/O.
 
 mod approvals;
+mod context;
 mod diff;
+mod feed;
 mod overview;
 mod replay;
 mod trace_actions;
@@ -9,17 +11,40 @@ mod traces;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
+use reach_schemas::UnknownName;
+use reach_schemas::time::TimeError;
 
-use crate::app::{Context, Feed, Purpose};
 use crate::keymap::{Action, Place};
 use crate::request::{Answer, Ticket};
 use crate::theme;
 use crate::widgets::paint;
 pub(crate) use approvals::Approvals;
+pub(crate) use context::{Context, Prompt, Purpose};
 pub(crate) use diff::Diff;
+use feed::Feed;
 pub(crate) use overview::Overview;
 pub(crate) use replay::{Landing, Replay};
 pub(crate) use traces::Traces;
+use traces::filter::HINT;
+
+/// What is wrong with the text typed at a prompt.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum PromptError {
+    #[error("Name a file.")]
+    NoFileName,
+    #[error("Write {HINT}.")]
+    NotAFilter,
+    #[error("{0:?} is not a field. Write {HINT}.")]
+    UnknownField(String),
+    #[error("status: {0}")]
+    Status(UnknownName),
+    #[error("looping is true or false.")]
+    Looping,
+    #[error("A quote is not closed.")]
+    UnclosedQuote,
+    #[error(transparent)]
+    Time(#[from] TimeError),
+}
 
 pub(crate) trait Screen: Send {
     fn place(&self) -> Place;
@@ -33,7 +58,7 @@ pub(crate) trait Screen: Send {
     fn back(&mut self, context: &mut Context) -> bool;
 
     /// Takes the text of a prompt, or says what is wrong with it.
-    fn submit(&mut self, _purpose: &Purpose, _text: &str, _context: &mut Context) -> Result<(), String> {
+    fn submit(&mut self, _purpose: &Purpose, _text: &str, _context: &mut Context) -> Result<(), PromptError> {
         Ok(())
     }
 

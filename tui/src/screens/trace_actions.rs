@@ -4,9 +4,9 @@ use reach_schemas::Step;
 use reach_schemas::text::shell_word;
 
 use super::diff::Diff;
-use crate::app::{Context, Purpose};
 use crate::describe::step::recorded;
 use crate::keymap::Action;
+use crate::screens::{Context, Purpose};
 
 pub(super) fn act(action: Action, trace_id: &str, context: &mut Context) {
     match action {

@@ -11,7 +11,7 @@ use reach_schemas::{Chain, Json};
 use serde_json::json;
 
 use super::{key, shop, text_of};
-use crate::app::{App, Context, Message};
+use crate::app::{App, Message};
 use crate::request::{Reply, Request};
 use crate::screens::Traces;
 

@@ -17,7 +17,7 @@ async fn follows_each_edit_and_keeps_the_last_good_policies() {
     driver.send(rules(100)).await.sees("change 1 step").press("i").await.is_on("⇒ deny order.refund");
     driver.sees("amount_lte: wanted 100, saw 120");
     driver
-        .send(Message::Rules(Err("policies.yaml:3: bad".into())))
+        .send(Message::Rules(Err(reach_policy::ConfigError::new("policies.yaml:3: bad"))))
         .await
         .sees("policies.yaml:3: bad")
         .is_on("⇒ deny");

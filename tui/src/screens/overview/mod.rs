@@ -9,10 +9,10 @@ use reach_schemas::traces::{self, OverviewQuery, Tally, TraceFilter};
 
 use super::traces::filter;
 use super::{Screen, Traces};
-use crate::app::{Context, Feed, Purpose};
 use crate::keymap::{Action, Motion, Place, Way};
 use crate::needle::Needle;
 use crate::request::{Answer, Reply, Request, Ticket};
+use crate::screens::{Context, Feed, PromptError, Purpose};
 use crate::widgets::cursor::Cursor;
 use crate::widgets::panes::Panes;
 
@@ -139,7 +139,7 @@ impl Screen for Overview {
         went_back
     }
 
-    fn submit(&mut self, purpose: &Purpose, text: &str, context: &mut Context) -> Result<(), String> {
+    fn submit(&mut self, purpose: &Purpose, text: &str, context: &mut Context) -> Result<(), PromptError> {
         if let Purpose::TimeRange = purpose {
             (self.query.since, self.query.until) = filter::parse_range(text, context)?;
             self.load(context);

@@ -7,9 +7,9 @@ use ratatui::text::{Line, Span};
 use reach_schemas::traces::Tally;
 
 use super::{Overview, POLICIES, TIME, TOOLS};
-use crate::app::Context;
 use crate::describe::list;
 use crate::format::duration;
+use crate::screens::Context;
 use crate::screens::draw_absence;
 use crate::screens::traces::filter;
 use crate::theme::{self, FAINT};

@@ -3,11 +3,11 @@
 use reach_schemas::{Effect, Status, StepKind};
 
 use super::{Landing, Replay, STEP, TREE, WHY, details};
-use crate::app::{Context, Purpose};
 use crate::keymap::{Action, Target, Way};
 use crate::outline::Row;
 use crate::request::Request;
 use crate::screens::trace_actions;
+use crate::screens::{Context, Purpose};
 use crate::widgets::document::Document;
 
 const SEARCH_HINT: &str =

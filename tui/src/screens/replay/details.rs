@@ -7,10 +7,10 @@ use reach_schemas::words::Standing;
 use reach_schemas::{Code, Effect, Json, Loop, Status, Step, StepKind};
 
 use super::tree::Tree;
-use crate::app::Context;
 use crate::describe::{self, step::recorded};
 use crate::format::{count, duration, preview};
 use crate::outline::Row;
+use crate::screens::Context;
 use crate::theme::{self, BAD, FAINT, LOOP, PLAIN, STRONG, WARN};
 use crate::widgets::document::Document;
 

@@ -17,11 +17,11 @@ use reach_schemas::traces::Hit;
 use reach_schemas::{Chain, Step};
 
 use super::Screen;
-use crate::app::{Context, Feed, Purpose};
 use crate::keymap::{Action, Place, Target, Way};
 use crate::needle::Needle;
 use crate::outline::Row;
 use crate::request::{Answer, Reply, Request, Ticket};
+use crate::screens::{Context, Feed, PromptError, Purpose};
 use crate::widgets::panes::Panes;
 use crate::widgets::reader::Reader;
 use playback::Playback;
@@ -213,7 +213,7 @@ impl Screen for Replay {
         true
     }
 
-    fn submit(&mut self, _: &Purpose, text: &str, context: &mut Context) -> Result<(), String> {
+    fn submit(&mut self, _: &Purpose, text: &str, context: &mut Context) -> Result<(), PromptError> {
         self.needle = Needle::new(text);
         self.described = None;
         self.find_matches();

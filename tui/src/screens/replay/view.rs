@@ -6,9 +6,9 @@ use ratatui::text::{Line, Span};
 use reach_schemas::Effect;
 
 use super::{Replay, STEP, TREE, WHY, details, selected_step, tree_view};
-use crate::app::Context;
 use crate::describe;
 use crate::format::{count, preview};
+use crate::screens::Context;
 use crate::screens::draw_absence;
 use crate::theme::{self, FAINT, WARN};
 use crate::widgets::paint;

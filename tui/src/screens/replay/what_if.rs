@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::tree::Tree;
-use crate::app::{Context, Feed};
 use crate::request::{Answer, Changes, Reply, Request, Ticket};
+use crate::screens::{Context, Feed};
 
 #[derive(Default)]
 pub(super) struct WhatIf {

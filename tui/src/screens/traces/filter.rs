@@ -3,9 +3,9 @@
 use reach_schemas::time::{Edge, parse_bound};
 use reach_schemas::traces::TraceFilter;
 
-use crate::app::Context;
+use crate::screens::{Context, PromptError};
 
-pub(super) const HINT: &str =
+pub(crate) const HINT: &str =
     "field:value, of agent, user, scene, session, tool, policy, status, looping, since, until";
 pub(crate) const RANGE_HINT: &str =
     "Such as 90m, 7d, 2027-01-31 or 2027-01-01..2027-01-31. Empty for all time.";
@@ -24,18 +24,18 @@ fn fields(filter: &mut TraceFilter) -> [(&'static str, &mut Option<String>); 8] 
     ]
 }
 
-pub(super) fn parse(text: &str, context: &Context) -> Result<TraceFilter, String> {
+pub(super) fn parse(text: &str, context: &Context) -> Result<TraceFilter, PromptError> {
     let mut filter = TraceFilter::default();
     let mut rest = text.trim();
     while !rest.is_empty() {
-        let (name, after) = rest.split_once([':', '=']).ok_or_else(|| format!("Write {HINT}."))?;
+        let (name, after) = rest.split_once([':', '=']).ok_or(PromptError::NotAFilter)?;
         let (value, after) = first_value(after.trim_start())?;
         match name.trim() {
-            "status" => filter.status = Some(value.parse().map_err(|error| format!("status: {error}"))?),
-            "looping" => filter.looping = Some(value.parse().map_err(|_| "looping is true or false.")?),
+            "status" => filter.status = Some(value.parse().map_err(PromptError::Status)?),
+            "looping" => filter.looping = Some(value.parse().map_err(|_| PromptError::Looping)?),
             name => {
                 let field = fields(&mut filter).into_iter().find(|(known, _)| *known == name);
-                *field.ok_or_else(|| format!("{name:?} is not a field. Write {HINT}."))?.1 = Some(value);
+                *field.ok_or_else(|| PromptError::UnknownField(name.into()))?.1 = Some(value);
             }
         }
         rest = after.trim_start();
@@ -60,7 +60,10 @@ pub(super) fn show(filter: &TraceFilter) -> String {
 }
 
 /// Reads `SINCE` or `SINCE..UNTIL`.
-pub(crate) fn parse_range(text: &str, context: &Context) -> Result<(Option<String>, Option<String>), String> {
+pub(crate) fn parse_range(
+    text: &str,
+    context: &Context,
+) -> Result<(Option<String>, Option<String>), PromptError> {
     let (since, until) = text.split_once("..").unwrap_or((text, ""));
     let [since, until] =
         [since, until].map(|bound| Some(bound.trim().to_owned()).filter(|bound| !bound.is_empty()));
@@ -72,17 +75,17 @@ pub(crate) fn show_range(since: &Option<String>, until: &Option<String>) -> Stri
     since.iter().cloned().chain(until.iter().map(|until| format!("..{until}"))).collect()
 }
 
-fn check_times(bounds: [&Option<String>; 2], context: &Context) -> Result<(), String> {
+fn check_times(bounds: [&Option<String>; 2], context: &Context) -> Result<(), PromptError> {
     let check = |bound: &String| parse_bound(bound, Edge::Since, context.now, &context.zone).map(drop);
-    bounds.into_iter().flatten().try_for_each(check).map_err(|error| error.to_string())
+    bounds.into_iter().flatten().try_for_each(check).map_err(PromptError::Time)
 }
 
 /// A word, or a string in double quotes; and what follows it.
-fn first_value(text: &str) -> Result<(String, &str), String> {
+fn first_value(text: &str) -> Result<(String, &str), PromptError> {
     if !text.starts_with('"') {
         let (word, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
         return Ok((word.to_owned(), rest));
     }
-    let token = reach_schemas::json::tokens(text).next().ok_or("A quote is not closed.")?;
+    let token = reach_schemas::json::tokens(text).next().ok_or(PromptError::UnclosedQuote)?;
     Ok((token.unquoted().into_owned(), text.get(token.text.len()..).unwrap_or_default()))
 }

@@ -9,10 +9,10 @@ use reach_schemas::Status;
 use reach_schemas::traces::{Hit, SearchQuery, TraceFilter, TraceSummary};
 
 use super::{Landing, Replay, Screen, trace_actions};
-use crate::app::{Context, Feed, Purpose};
 use crate::describe::list;
 use crate::keymap::{Action, Place};
 use crate::request::{Answer, Reply, Request, Ticket};
+use crate::screens::{Context, Feed, PromptError, Purpose};
 use crate::widgets::cursor::Cursor;
 use crate::widgets::table;
 
@@ -154,7 +154,7 @@ impl Screen for Traces {
         true
     }
 
-    fn submit(&mut self, purpose: &Purpose, text: &str, context: &mut Context) -> Result<(), String> {
+    fn submit(&mut self, purpose: &Purpose, text: &str, context: &mut Context) -> Result<(), PromptError> {
         match purpose {
             Purpose::Filter => self.filter = filter::parse(text, context)?,
             Purpose::TimeRange => {

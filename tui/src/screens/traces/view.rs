@@ -5,9 +5,9 @@ use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 
 use super::{Traces, filter};
-use crate::app::Context;
 use crate::describe::list;
 use crate::format::count;
+use crate::screens::Context;
 use crate::screens::draw_absence;
 use crate::theme;
 use crate::widgets::{paint, table};

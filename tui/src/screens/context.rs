@@ -10,9 +10,9 @@ use reach_schemas::approval::Answer;
 use reach_schemas::text::visible;
 use tui_input::Input;
 
+use super::Screen;
 use crate::format;
 use crate::request::{Request, Ticket};
-use crate::screens::Screen;
 
 /// Terminals drop longer OSC 52 sequences without a word.
 const MAX_COPY_BYTES: usize = 70_000;
@@ -30,9 +30,9 @@ pub(crate) struct Context {
     pub(crate) prompt: Option<Prompt>,
     pub(crate) requests: Vec<(Ticket, Request)>,
     pub(crate) clipboard: Option<String>,
-    pub(super) opened: Option<Box<dyn Screen>>,
+    pub(crate) opened: Option<Box<dyn Screen>>,
     /// The tickets of the orders under way.
-    pub(super) reported: BTreeSet<u64>,
+    pub(crate) reported: BTreeSet<u64>,
     last_ticket: Ticket,
 }
 

@@ -36,7 +36,7 @@ impl Feed {
     ) -> Option<&'a Reply> {
         self.pending.take_if(|pending| *pending == ticket)?;
         self.answered_at = Some(context.now);
-        self.failure = answer.as_ref().err().cloned();
+        self.failure = answer.as_ref().err().map(ToString::to_string);
         answer.as_ref().ok()
     }
 
