@@ -6,10 +6,12 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
+use backon::Retryable;
 use bytes::Bytes;
 use indicatif::ProgressBar;
 use reach_analysis::read::{self, ReadError};
 use reach_client::{Client, ClientError};
+use reach_router::connectors::endless_backoff;
 use reach_schemas::api::IngestReply;
 use reach_schemas::limits::MAX_REQUEST_BYTES;
 use reach_schemas::text::visible;
@@ -183,12 +185,9 @@ fn pack(source: impl Read, batches: &mpsc::Sender<Batch>) -> Option<()> {
 /// Waits out a busy server. A lost reply is never retried: events with no id would be stored twice.
 async fn send(client: &Client, json_lines: Bytes) -> Result<IngestReply, ClientError> {
     let began = Instant::now();
-    loop {
-        match client.send_events(json_lines.clone()).await {
-            Err(error) if error.status() == Some(503) && began.elapsed() < BUSY_PATIENCE => {
-                tokio::time::sleep(BUSY_PAUSE).await;
-            }
-            reply => return reply,
-        }
-    }
+    let is_busy = |error: &ClientError| error.status() == Some(503) && began.elapsed() < BUSY_PATIENCE;
+    (|| client.send_events(json_lines.clone()))
+        .retry(endless_backoff(BUSY_PAUSE, BUSY_PAUSE))
+        .when(is_busy)
+        .await
 }

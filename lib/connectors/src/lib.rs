@@ -36,5 +36,5 @@ pub use call::{
 pub(crate) use credentials::header_value;
 pub use credentials::{ClientAuth, Credential, CredentialConfig, Credentials, Grant, OAuthConfig, Secret};
 pub use handler::{CallContext, ToolError, handler, handler_with_context};
-pub use retry::backoff;
+pub use retry::{backoff, endless_backoff};
 pub use trace_context::{TraceContext, wire_id};

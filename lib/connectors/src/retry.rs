@@ -8,3 +8,8 @@ use backon::ExponentialBuilder;
 pub fn backoff(first_pause: Duration, retries: usize) -> ExponentialBuilder {
     ExponentialBuilder::new().with_min_delay(first_pause).with_max_times(retries).with_jitter()
 }
+
+/// Pauses without end and without jitter, which double from `first_pause` up to `longest_pause`.
+pub fn endless_backoff(first_pause: Duration, longest_pause: Duration) -> ExponentialBuilder {
+    ExponentialBuilder::new().with_min_delay(first_pause).with_max_delay(longest_pause).without_max_times()
+}

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use backon::BackoffBuilder;
+use reach_connectors::endless_backoff;
 use reach_schemas::{Code, Outcome, Status};
 use tokio::time::Instant;
 
@@ -12,8 +14,8 @@ use crate::core::Core;
 use crate::state::{self, CallRow, Move, Phase, State, StateError};
 
 pub(crate) const ROUTER_DIED: &str = "the router stopped while the tool was running";
-const FIRST_LOOK: Duration = Duration::from_millis(4);
-const SLOWEST_LOOK: Duration = Duration::from_millis(250);
+const FIRST_POLL_PAUSE: Duration = Duration::from_millis(4);
+const LONGEST_POLL_PAUSE: Duration = Duration::from_millis(250);
 
 /// Where one of this caller's calls stands, after waiting up to `timeout` for it to end.
 pub(crate) async fn wait(
@@ -41,10 +43,9 @@ pub(super) async fn watch(
     timeout: Duration,
     waits: impl Fn(&CallRow) -> bool,
 ) -> Result<Option<CallRow>, StateError> {
-    let (began, mut pause) = (Instant::now(), FIRST_LOOK);
+    let (began, mut pauses) = (Instant::now(), endless_backoff(FIRST_POLL_PAUSE, LONGEST_POLL_PAUSE).build());
     while waits(&row) && began.elapsed() < timeout && !core.stop.is_cancelled() {
-        tokio::time::sleep(pause).await;
-        pause = SLOWEST_LOOK.min(pause * 2);
+        tokio::time::sleep(pauses.next().unwrap_or(LONGEST_POLL_PAUSE)).await;
         let Some(fresh) = core.state()?.call_by_id(&row.action_id).await? else { return Ok(None) };
         row = fresh;
     }

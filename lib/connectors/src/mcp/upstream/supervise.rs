@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use backon::BackoffBuilder;
 use rmcp::model::Tool;
 use tokio::sync::{broadcast, watch};
 use tokio::time::{Instant, sleep};
@@ -11,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::session::SessionError;
 use super::{Dialler, Link, Notice, Session, Status};
+use crate::endless_backoff;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 /// Also how long a server must stay up for its pauses to start again from the first.
@@ -36,7 +38,8 @@ impl Supervisor {
     }
 
     async fn keep_up(&self) {
-        let mut pause = FIRST_PAUSE;
+        let backoff = endless_backoff(FIRST_PAUSE, LONGEST_PAUSE);
+        let mut pauses = backoff.build();
         loop {
             match self.start().await {
                 Ok(session) => {
@@ -48,7 +51,7 @@ impl Supervisor {
                         self.report(&why);
                     }
                     if began.elapsed() > LONGEST_PAUSE {
-                        pause = FIRST_PAUSE;
+                        pauses = backoff.build();
                     }
                 }
                 Err(why) => {
@@ -57,8 +60,7 @@ impl Supervisor {
                     }
                 }
             }
-            sleep(pause).await;
-            pause = (pause * 2).min(LONGEST_PAUSE);
+            sleep(pauses.next().unwrap_or(LONGEST_PAUSE)).await;
         }
     }
 
