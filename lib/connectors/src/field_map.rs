@@ -45,6 +45,8 @@ impl FieldMap {
     }
 
     /// A result under our names, at every depth, so that `hide` finds them.
+    ///
+    /// It copies tokens and builds no tree, so that every number keeps its digits.
     pub(super) fn inward(&self, result: Json) -> Json {
         if self.ours_by_theirs.is_empty() {
             return result;

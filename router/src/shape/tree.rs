@@ -63,6 +63,7 @@ impl Node {
         Json::parse(&self.to_text()).unwrap_or_default()
     }
 
+    /// Written by hand: cutting a result to size calls this often, and serde would parse each leaf again to pass it on.
     pub(super) fn to_text(&self) -> Cow<'_, str> {
         match self {
             Self::Leaf(text) | Self::Embedded(_, text) => Cow::Borrowed(text),

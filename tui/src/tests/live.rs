@@ -13,6 +13,7 @@ use serde_json::json;
 use super::{key, shop, text_of};
 use crate::app::{App, Message};
 use crate::request::{Reply, Request};
+use crate::screens::Context;
 use crate::screens::Traces;
 
 pub(super) struct Live {

@@ -15,6 +15,7 @@ use std::time::Duration;
 use reach_policy::Tool;
 use reach_policy::connector::ServerConfig;
 use reach_schemas::Json;
+use serde_json::value::RawValue;
 use sqlx::pool::PoolOptions;
 
 use super::field_map::FieldMap;
@@ -82,21 +83,26 @@ fn pool_options<Database: sqlx::Database>() -> PoolOptions<Database> {
 
 /// A result being gathered, one JSON object a row.
 #[derive(Default)]
-struct Rows(String);
+struct Rows {
+    rows: Vec<Box<RawValue>>,
+    /// Their length as the items of a JSON array.
+    bytes: usize,
+}
 
 impl Rows {
-    fn push(&mut self, row: &str) -> Result<(), ConnectorError> {
-        if self.0.len() + row.len() > MAX_REPLY_BYTES {
+    fn push(&mut self, row: serde_json::Result<Box<RawValue>>) -> Result<(), ConnectorError> {
+        let row = row.map_err(ConnectorError::failed)?;
+        if self.bytes + row.get().len() > MAX_REPLY_BYTES {
             let limit = MAX_REPLY_BYTES >> 20;
             return Err(ConnectorError::rejected(format!("the rows are over {limit} MiB; ask for fewer")));
         }
-        self.0.extend([if self.0.is_empty() { "" } else { "," }, row]);
+        self.bytes += row.get().len() + usize::from(!self.rows.is_empty());
+        self.rows.push(row);
         Ok(())
     }
 
-    fn finish(self, map: &FieldMap) -> Result<Reply, ConnectorError> {
-        let rows = Json::parse(&format!("[{}]", self.0)).map_err(ConnectorError::failed)?;
-        Ok(Reply::Done(map.inward(rows)))
+    fn finish(self, map: &FieldMap) -> Reply {
+        Reply::Done(map.inward(Json::of(&self.rows)))
     }
 }
 

@@ -11,6 +11,7 @@ use futures_util::TryStreamExt;
 use parking_lot::Mutex;
 use reach_schemas::json::exact;
 use serde_json::Value;
+use serde_json::value::RawValue;
 use sqlx::pool::PoolConnection;
 use sqlx::postgres::PgConnectOptions;
 use sqlx::{
@@ -108,9 +109,9 @@ impl Tool {
         let reply = if plan.returns_rows {
             let (mut rows, mut stream) = (Rows::default(), query.fetch(&mut *transaction));
             while let Some(row) = stream.try_next().await.map_err(refused)? {
-                rows.push(row.try_get(0).map_err(refused)?)?;
+                rows.push(RawValue::from_string(row.try_get(0).map_err(refused)?))?;
             }
-            rows.finish(&self.map)?
+            rows.finish(&self.map)
         } else {
             rows_affected(query.execute(&mut *transaction).await.map_err(refused)?.rows_affected())
         };

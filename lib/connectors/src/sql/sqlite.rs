@@ -8,8 +8,9 @@ use async_trait::async_trait;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use futures_util::TryStreamExt;
-use reach_schemas::{Json, Object};
+use reach_schemas::Object;
 use serde_json::Value;
+use serde_json::value::to_raw_value;
 use sqlx::pool::PoolConnection;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteRow};
 use sqlx::{
@@ -89,9 +90,9 @@ impl Connector for Tool {
         } else {
             let (mut rows, mut stream) = (Rows::default(), query.fetch(&mut *transaction));
             while let Some(row) = stream.try_next().await.map_err(refused)? {
-                rows.push(Json::of(&fields(&row).map_err(refused)?).get())?;
+                rows.push(to_raw_value(&fields(&row).map_err(refused)?))?;
             }
-            rows.finish(&self.map)?
+            rows.finish(&self.map)
         };
         transaction.commit().await.map_err(|error| commit_error(error, blames_input))?;
         Ok(reply)
