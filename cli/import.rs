@@ -25,7 +25,7 @@ const BATCH_RECORDS: usize = 5000;
 /// How many rejected lines are named; the rest are only counted.
 const MAX_NAMED: usize = 1000;
 const BUSY_PAUSE: Duration = Duration::from_millis(500);
-const BUSY_PATIENCE: Duration = Duration::from_secs(120);
+const BUSY_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -185,7 +185,7 @@ fn pack(source: impl Read, batches: &mpsc::Sender<Batch>) -> Option<()> {
 /// Waits out a busy server. A lost reply is never retried: events with no id would be stored twice.
 async fn send(client: &Client, json_lines: Bytes) -> Result<IngestReply, ClientError> {
     let began = Instant::now();
-    let is_busy = |error: &ClientError| error.status() == Some(503) && began.elapsed() < BUSY_PATIENCE;
+    let is_busy = |error: &ClientError| error.status() == Some(503) && began.elapsed() < BUSY_TIMEOUT;
     (|| client.send_events(json_lines.clone()))
         .retry(endless_backoff(BUSY_PAUSE, BUSY_PAUSE))
         .when(is_busy)

@@ -12,7 +12,7 @@ use tokio::net::TcpStream;
 use crate::server::ADMIN_KEY;
 
 const EXPORT: &str = "opentelemetry.proto.collector.trace.v1.TraceService/Export";
-const AT_ONCE: usize = 4;
+const CONCURRENCY: usize = 4;
 const UNAVAILABLE: &str = "14";
 
 /// Sends each message until it is taken, and returns the seconds that all took.
@@ -24,7 +24,7 @@ pub(crate) fn export(port: u16, messages: impl Iterator<Item = Bytes>) -> anyhow
         socket.set_nodelay(true)?;
         let (client, connection) = h2::client::handshake(socket).await?;
         tokio::spawn(connection);
-        let callers = (0..AT_ONCE).map(|_| async {
+        let callers = (0..CONCURRENCY).map(|_| async {
             while let Some(message) = next() {
                 while !call(client.clone(), port, message.clone()).await? {
                     tokio::time::sleep(Duration::from_millis(100)).await;

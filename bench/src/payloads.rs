@@ -16,7 +16,7 @@ const CHINESE_VOCABULARY: usize = 20_000;
 pub(crate) const USUAL_TEXT_BYTES: usize = 560;
 
 /// One call, before it is put in any format.
-pub(crate) struct Call {
+pub(crate) struct SampleCall {
     pub(crate) trace_id: [u8; 16],
     pub(crate) id: [u8; 8],
     pub(crate) time: Timestamp,
@@ -30,7 +30,7 @@ pub(crate) struct Call {
 }
 
 /// Makes any call of a run from its number alone, so that a query can be checked without keeping the input.
-pub(crate) struct Calls {
+pub(crate) struct SampleCalls {
     seed: u64,
     count: usize,
     words: Vec<String>,
@@ -40,7 +40,7 @@ pub(crate) struct Calls {
     pub(crate) chinese_share: f64,
 }
 
-impl Calls {
+impl SampleCalls {
     pub(crate) fn new(seed: u64, count: usize) -> Self {
         let mut random = SmallRng::seed_from_u64(seed);
         let words = (1..=VOCABULARY).map(|rank| latin_word(&mut random, rank)).collect();
@@ -76,7 +76,7 @@ impl Calls {
         FIRST_CALL + SignedDuration::from_micros(micros as i64)
     }
 
-    pub(crate) fn get(&self, number: usize) -> Call {
+    pub(crate) fn get(&self, number: usize) -> SampleCall {
         let trace = number / CALLS_PER_TRACE;
         let mut of_trace = SmallRng::seed_from_u64((self.seed << 40) ^ (1 << 39) ^ trace as u64);
         let mut random = SmallRng::seed_from_u64((self.seed << 40) ^ number as u64);
@@ -84,7 +84,7 @@ impl Calls {
         let query = self.text(&mut random, 50, is_chinese);
         let text = self.text(&mut random, self.text_bytes, is_chinese);
         let receipt = hex::encode(random.random::<[u8; 8]>());
-        Call {
+        SampleCall {
             trace_id: of_trace.random(),
             id: random.random(),
             time: self.began(number),

@@ -9,7 +9,7 @@ use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue, any_value};
 use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, ScopeSpans, Span, Status, status::StatusCode};
 use prost::Message;
 
-use crate::payloads::{Call, Calls};
+use crate::payloads::{SampleCall, SampleCalls};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Format {
@@ -37,7 +37,7 @@ impl Format {
     /// The bodies of the requests that carry these calls, made as they are asked for.
     pub(crate) fn bodies(
         self,
-        calls: &Calls,
+        calls: &SampleCalls,
         numbers: Range<usize>,
         per_request: usize,
     ) -> impl Iterator<Item = Bytes> {
@@ -53,8 +53,8 @@ impl Format {
     }
 }
 
-pub(crate) fn event_line(call: &Call) -> String {
-    let Call { time, agent, user, tool, args, result, .. } = call;
+pub(crate) fn event_line(call: &SampleCall) -> String {
+    let SampleCall { time, agent, user, tool, args, result, .. } = call;
     let (trace_id, id, duration_ms) =
         (hex::encode(call.trace_id), hex::encode(call.id), call.micros as f64 / 1000.0);
     let status = if call.failed { "error" } else { "success" };
@@ -65,7 +65,7 @@ pub(crate) fn event_line(call: &Call) -> String {
     )
 }
 
-fn attributes(call: Call) -> impl Iterator<Item = (String, String)> {
+fn attributes(call: SampleCall) -> impl Iterator<Item = (String, String)> {
     let attributes = [
         ("gen_ai.operation.name", "execute_tool".into()),
         ("gen_ai.tool.name", call.tool),
@@ -77,7 +77,7 @@ fn attributes(call: Call) -> impl Iterator<Item = (String, String)> {
     attributes.into_iter().map(|(key, value)| (key.into(), value))
 }
 
-fn otlp_span(call: Call) -> Span {
+fn otlp_span(call: SampleCall) -> Span {
     let start = call.time.as_nanosecond() as u64;
     let code = if call.failed { StatusCode::Error } else { StatusCode::Ok };
     let text = |value| Some(AnyValue { value: Some(any_value::Value::StringValue(value)) });
@@ -135,7 +135,7 @@ struct ZipkinEndpoint {
     ipv4: Vec<u8>,
 }
 
-fn zipkin_span(call: Call) -> ZipkinSpan {
+fn zipkin_span(call: SampleCall) -> ZipkinSpan {
     ZipkinSpan {
         trace_id: call.trace_id.into(),
         id: call.id.into(),

@@ -52,10 +52,12 @@ impl<'a> Run<'a> {
 
 /// Plays every scene, and returns the id of the trace with the denied refund.
 pub(super) async fn play(admin: &Client, supervisor: &Client) -> anyhow::Result<String> {
-    let support = admin.with_key(&hire(admin, "support-bot", Permission::Call, &["support"]).await?)?;
-    let buyer = admin.with_key(&hire(admin, "restock-bot", Permission::Call, &["buyer"]).await?)?;
-    let desktop = Guest::new(admin.url(), hire(admin, "mcp-desktop", Permission::Call, &["support"]).await?)?;
-    let observed = Guest::new(admin.url(), hire(admin, "faq-bot", Permission::Ingest, &[]).await?)?;
+    let support =
+        admin.with_key(&add_agent_key(admin, "support-bot", Permission::Call, &["support"]).await?)?;
+    let buyer = admin.with_key(&add_agent_key(admin, "restock-bot", Permission::Call, &["buyer"]).await?)?;
+    let desktop =
+        Guest::new(admin.url(), add_agent_key(admin, "mcp-desktop", Permission::Call, &["support"]).await?)?;
+    let observed = Guest::new(admin.url(), add_agent_key(admin, "faq-bot", Permission::Ingest, &[]).await?)?;
     tokio::try_join!(
         refund_sent_twice(Run::new(&support, "order_refund", "u_117")),
         refund_in_chinese(Run::new(&support, "order_refund", "u_352")),
@@ -71,7 +73,12 @@ pub(super) async fn play(admin: &Client, supervisor: &Client) -> anyhow::Result<
 }
 
 /// Returns the new agent's key.
-async fn hire(admin: &Client, name: &str, can: Permission, roles: &[&str]) -> anyhow::Result<String> {
+async fn add_agent_key(
+    admin: &Client,
+    name: &str,
+    can: Permission,
+    roles: &[&str],
+) -> anyhow::Result<String> {
     let roles = roles.iter().copied().map(String::from).collect();
     Ok(admin.add_key(&Grant { name: name.into(), can: vec![can], roles, ..Grant::default() }).await?.key)
 }

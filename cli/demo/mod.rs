@@ -18,7 +18,7 @@ use crate::serve::Server;
 use crate::shared::logging::{self, LogFormat};
 use crate::shared::{Exit, StopSignals, local, output};
 
-const PATIENCE: Duration = Duration::from_secs(120);
+const SEARCHABLE_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -71,7 +71,7 @@ async fn show(args: &Args, server: &Server, config_dir: &Path) -> anyhow::Result
 
     let trace_id = agents::play(&admin, &client).await?;
     server.flush().await?;
-    tokio::time::timeout(PATIENCE, until_searchable(&client))
+    tokio::time::timeout(SEARCHABLE_TIMEOUT, until_searchable(&client))
         .await
         .context("ClickHouse did not take the events")??;
     let audit_page = format!("{}/audit#key={your_key}", server.url);

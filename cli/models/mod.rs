@@ -16,7 +16,7 @@ use crate::shared::{Exit, client, output};
 
 const KEY_VARIABLE: &str = "REACH_MODEL_KEY";
 /// A hint is not worth a long wait.
-const RECALL_TIME: Duration = Duration::from_secs(10);
+const HINT_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -97,7 +97,7 @@ pub(crate) async fn list_tools(
     let rules = reach_router::read_rules(config_dir)?;
     let (scene, user_id) = (situation.scene.as_deref(), situation.user.as_deref());
     let caller =
-        situation.role.as_deref().map(|role| reach_policy::Caller { agent_id: "", role, scene, user_id });
+        situation.role.as_deref().map(|role| reach_policy::Principal { agent_id: "", role, scene, user_id });
     // Only an MCP server knows its own tools' schemas.
     let shown = rules
         .catalogue
@@ -163,6 +163,6 @@ impl Ask {
     async fn hint(&self) -> Option<String> {
         let collector = (has_server() && !self.no_memory).then(client)?.ok()?;
         let recalling = recall(&collector, &self.agent, self.user.as_deref(), &self.request);
-        tokio::time::timeout(RECALL_TIME, recalling).await.ok()?.ok()?
+        tokio::time::timeout(HINT_TIMEOUT, recalling).await.ok()?.ok()?
     }
 }

@@ -73,7 +73,7 @@ impl LocalGateway for OwnGateway {
 
 /// Has a replay or an audit query see the calls that this server's gateway has just answered.
 pub(super) fn delivered_before_reads(routes: axum::Router, gateway: Router, keys: Keys) -> axum::Router {
-    const PATIENCE: Duration = Duration::from_secs(2);
+    const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
     routes.layer(map_request(move |request: Request| {
         let path = request.uri().path();
         let is_read = (path.starts_with("/api/traces/") || path.starts_with("/api/audit"))
@@ -83,7 +83,7 @@ pub(super) fn delivered_before_reads(routes: axum::Router, gateway: Router, keys
             if let Some(gateway) = gateway {
                 // A delivery is never cut off halfway. If it is slow or fails, the answer is of what has arrived.
                 let delivery = tokio::spawn(async move { gateway.flush().await });
-                let _ = tokio::time::timeout(PATIENCE, delivery).await;
+                let _ = tokio::time::timeout(FLUSH_TIMEOUT, delivery).await;
             }
             request
         }

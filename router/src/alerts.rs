@@ -21,7 +21,7 @@ const MAX_WAITING: usize = 1000;
 const MAX_TOPICS: usize = 10_000;
 const MAX_TEXT_CHARS: usize = 600;
 /// Denials and loops come in floods, so each topic is reported at most this often.
-const QUIET: Duration = Duration::from_secs(60);
+const MIN_INTERVAL: Duration = Duration::from_secs(60);
 const TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Serialize)]
@@ -108,7 +108,7 @@ impl Alerts {
         let topic = topics.entry(key, Topic::default);
         topic.count += 1;
         topic.quiet_until.is_none_or(|until| until <= now).then(|| {
-            topic.quiet_until = Some(now + QUIET);
+            topic.quiet_until = Some(now + MIN_INTERVAL);
             std::mem::take(&mut topic.count)
         })
     }

@@ -60,7 +60,7 @@ impl Router {
                 "The token is not the one that came with this action.".into(),
             ));
         }
-        let call = take_up(&self.core, &report.action_id).await?;
+        let call = resume_unfinished(&self.core, &report.action_id).await?;
         let ending = match (report.status, report.message, report.data) {
             (Status::Success, _, data) => call.judge(data.unwrap_or_default()),
             (Status::Error, None, Some(data)) => Failure::reported(data),
@@ -89,7 +89,7 @@ impl Router {
 }
 
 /// A call that is not finished, to be ended now.
-pub(crate) async fn take_up(core: &Arc<Core>, action_id: &str) -> Result<Resumed, ControlError> {
+pub(crate) async fn resume_unfinished(core: &Arc<Core>, action_id: &str) -> Result<Resumed, ControlError> {
     core.check_room()?;
     Resumed::of(core, &core.row(action_id).await?)?.ok_or_else(finished)
 }

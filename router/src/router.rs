@@ -15,8 +15,8 @@ use crate::otel::Exporter;
 use crate::{pipeline, state};
 
 /// How long a shutdown waits for calls that are running, and then for the collector.
-const DRAIN: Duration = Duration::from_secs(30);
-const LAST_DELIVERY: Duration = Duration::from_secs(5);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Decides, runs and records calls. Clones share everything.
 #[derive(Clone)]
@@ -117,18 +117,18 @@ impl Router {
         let core = &self.core;
         core.tasks.close();
         core.stop.cancel();
-        if tokio::time::timeout(DRAIN, core.tasks.wait()).await.is_err() {
+        if tokio::time::timeout(DRAIN_TIMEOUT, core.tasks.wait()).await.is_err() {
             tracing::warn!("calls are still running; a write among them will show as unknown");
         }
-        if !matches!(tokio::time::timeout(LAST_DELIVERY, self.flush()).await, Ok(Ok(()))) {
+        if !matches!(tokio::time::timeout(FLUSH_TIMEOUT, self.flush()).await, Ok(Ok(()))) {
             tracing::warn!("some events are not delivered, and wait in the spool for the next start");
         }
         if core.state.is_some() {
             // What is not confirmed is only sent again at the next start.
-            tokio::time::timeout(LAST_DELIVERY, core.confirm_events()).await.ok();
+            tokio::time::timeout(FLUSH_TIMEOUT, core.confirm_events()).await.ok();
         }
         if let Some(exporter) = &core.exporter {
-            tokio::time::timeout(LAST_DELIVERY, exporter.flush()).await.ok();
+            tokio::time::timeout(FLUSH_TIMEOUT, exporter.flush()).await.ok();
         }
         #[cfg(feature = "mcp")]
         core.registry.load_full().upstreams.close().await;

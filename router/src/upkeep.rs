@@ -45,7 +45,7 @@ pub(crate) async fn follow_files(core: Arc<Core>, loader: Arc<Loader>, mut loade
         let is_stale = seen != loaded;
         stale_since = is_stale.then(|| stale_since.unwrap_or_else(Instant::now));
         let has_settled = seen == before || stale_since.is_some_and(|since| since.elapsed() >= MAX_SETTLING);
-        if has_settled && (loader.connectors.take_news() || is_stale) {
+        if has_settled && (loader.connectors.take_tools_changed() || is_stale) {
             (loaded, stale_since) = (reload(&core, &loader).await, None);
         }
     }

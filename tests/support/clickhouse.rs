@@ -3,7 +3,7 @@
 use reqwest::Url;
 use reqwest::blocking::Client;
 
-use super::{PATIENCE, Server};
+use super::{Server, TIMEOUT};
 
 impl Server {
     /// Runs one statement, which must succeed, and returns its rows as tab-separated text.
@@ -11,7 +11,7 @@ impl Server {
     pub(crate) fn sql(&self, statement: &str) -> String {
         let login = std::fs::read_to_string(self.data_dir().join("clickhouse/url")).unwrap();
         let login = Url::parse(login.trim()).unwrap();
-        let http = Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE).build().unwrap();
+        let http = Client::builder().no_proxy().tls_certs_only([]).timeout(TIMEOUT).build().unwrap();
         let request = http
             .post(login.origin().ascii_serialization())
             .query(&[("database", "reach")])

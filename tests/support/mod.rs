@@ -12,7 +12,7 @@ pub(crate) use server::{ADMIN_KEY, Reply, Server};
 pub(crate) use terminal::Terminal;
 
 /// Long enough for a busy machine. A test that passes never waits it out.
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Asks until there is an answer.
 #[track_caller]
@@ -22,7 +22,7 @@ pub(crate) fn eventually<T>(what: &str, mut ask: impl FnMut() -> Option<T>) -> T
         if let Some(answer) = ask() {
             return answer;
         }
-        assert!(started.elapsed() < PATIENCE, "gave up waiting: {what}");
+        assert!(started.elapsed() < TIMEOUT, "gave up waiting: {what}");
         std::thread::sleep(Duration::from_millis(50));
     }
 }

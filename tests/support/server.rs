@@ -9,7 +9,7 @@ use reqwest::blocking::{Client, RequestBuilder};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
-use super::{PATIENCE, Run, Sandbox, eventually};
+use super::{Run, Sandbox, TIMEOUT, eventually};
 
 pub(crate) const ADMIN_KEY: &str = "the-admin-key-of-this-test";
 
@@ -60,7 +60,7 @@ impl Server {
             args: args.iter().map(|&arg| arg.into()).collect(),
             env: env.iter().map(|&(name, value)| (name.into(), value.into())).collect(),
             process: None,
-            http: Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE).build().unwrap(),
+            http: Client::builder().no_proxy().tls_certs_only([]).timeout(TIMEOUT).build().unwrap(),
         };
         server.restart();
         server

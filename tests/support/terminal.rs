@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use portable_pty::{Child, CommandBuilder, MasterPty, PtySize, native_pty_system};
 
-use super::{PATIENCE, eventually};
+use super::{TIMEOUT, eventually};
 
 pub(crate) struct Terminal {
     child: Box<dyn Child + Send + Sync>,
@@ -69,7 +69,7 @@ impl Terminal {
     /// Waits until the screen holds this text.
     #[track_caller]
     pub(crate) fn shows(&mut self, text: &str) -> &mut Self {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         loop {
             let screen = self.output().emulator.screen().contents();
             if screen.contains(text) {

@@ -9,14 +9,14 @@ use tempfile::NamedTempFile;
 
 use super::ingest::PER_REQUEST;
 use crate::Options;
-use crate::payloads::Calls;
+use crate::payloads::SampleCalls;
 use crate::process::timed;
 use crate::report::{Unit, beside, rounds};
 use crate::server::Server;
 use crate::wire::Format;
 
 pub(crate) fn run(options: &Options) -> anyhow::Result<()> {
-    let calls = Calls::new(options.seed, options.events);
+    let calls = SampleCalls::new(options.seed, options.events);
     let mut file = NamedTempFile::new()?;
     for body in Format::Events.bodies(&calls, 0..calls.count(), PER_REQUEST) {
         file.write_all(&body)?;

@@ -8,11 +8,11 @@ use portable_pty::{CommandBuilder, PtySize, native_pty_system};
 use tempfile::NamedTempFile;
 
 use crate::Options;
-use crate::payloads::{Call, Calls, USUAL_TEXT_BYTES};
+use crate::payloads::{SampleCall, SampleCalls, USUAL_TEXT_BYTES};
 use crate::report::{Unit, alone, quantile, rounds};
 use crate::wire::event_line;
 
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 const KEY_PRESSES: usize = 40;
 
 pub(crate) fn run(options: &Options) -> anyhow::Result<()> {
@@ -21,12 +21,16 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<()> {
         ("100,000 steps", options.scaled(100_000), USUAL_TEXT_BYTES),
         ("50 results of 1 MB", 50, options.scaled(1_000_000)),
     ] {
-        let mut calls = Calls::new(options.seed, steps);
+        let mut calls = SampleCalls::new(options.seed, steps);
         calls.text_bytes = text_bytes;
         let mut file = NamedTempFile::new()?;
         for number in 0..steps {
-            let call =
-                Call { trace_id: [1; 16], tool: "shop.lookup".into(), failed: false, ..calls.get(number) };
+            let call = SampleCall {
+                trace_id: [1; 16],
+                tool: "shop.lookup".into(),
+                failed: false,
+                ..calls.get(number)
+            };
             file.write_all(event_line(&call).as_bytes())?;
         }
         let [first, next] = rounds(options.rounds, || replay(&file))?;
@@ -48,7 +52,7 @@ fn replay(file: &NamedTempFile) -> anyhow::Result<[f64; 2]> {
     let mut measure = || {
         let mut drawn = Vec::new();
         while memchr::memmem::find(&drawn, b"shop.lookup").is_none() {
-            drawn.extend(screen.recv_timeout(PATIENCE)?);
+            drawn.extend(screen.recv_timeout(TIMEOUT)?);
         }
         let first_frame = started.elapsed().as_secs_f64() * 1e3;
         keyboard.write_all(b"g")?;
@@ -57,7 +61,7 @@ fn replay(file: &NamedTempFile) -> anyhow::Result<[f64; 2]> {
             while screen.recv_timeout(Duration::from_millis(30)).is_ok() {}
             let pressed = Instant::now();
             keyboard.write_all(b"j")?;
-            screen.recv_timeout(PATIENCE)?;
+            screen.recv_timeout(TIMEOUT)?;
             frames.push(pressed.elapsed().as_secs_f64() * 1e3);
         }
         Ok([first_frame, quantile(&frames, 0.95)])

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, ensure};
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
-use reach_policy::{Call, Caller, Catalogue, PolicySet, Source, ToolsFile};
+use reach_policy::{Catalogue, PolicySet, Principal, ProposedCall, Source, ToolsFile};
 use reach_schemas::{Effect, Object, Timestamp};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -122,13 +122,21 @@ fn reach(workload: &Workload, catalogue: &Catalogue, policies: &PolicySet) -> an
     let mut calls = Vec::new();
     for ((case, allowed), args) in workload.requests.iter().zip(&args) {
         let tool = catalogue.get(&format!("{}.pay", case.namespace)).context("no such tool")?;
-        let caller = Caller { agent_id: "bench", role: &case.role, scene: Some(&case.scene), user_id: None };
-        let call =
-            Call { tool, caller, operation: None, args, facts: &facts, paths: &[], now: Timestamp::now() };
+        let caller =
+            Principal { agent_id: "bench", role: &case.role, scene: Some(&case.scene), user_id: None };
+        let call = ProposedCall {
+            tool,
+            caller,
+            operation: None,
+            args,
+            facts: &facts,
+            paths: &[],
+            now: Timestamp::now(),
+        };
         ensure!((policies.decide(call).effect() == Effect::Allow) == *allowed, "a wrong decision");
         calls.push(call);
     }
-    let time = |decide: &dyn Fn(Call<'_>)| {
+    let time = |decide: &dyn Fn(ProposedCall<'_>)| {
         let (started, mut decisions) = (Instant::now(), 0);
         while started.elapsed() < Duration::from_millis(workload.millis) {
             calls.iter().copied().for_each(decide);

@@ -14,7 +14,7 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use crate::Options;
-use crate::payloads::{CALLS_PER_TRACE, Calls};
+use crate::payloads::{CALLS_PER_TRACE, SampleCalls};
 use crate::process::timed;
 use crate::report::{Unit, alone, beside, rounds};
 
@@ -57,7 +57,7 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<()> {
 /// Results of about this many bytes, each with words of its own.
 pub(super) fn results(options: &Options, count: usize, bytes: usize) -> anyhow::Result<Vec<Json>> {
     const OTHER_FIELDS_BYTES: usize = 55;
-    let mut calls = Calls::new(options.seed, count);
+    let mut calls = SampleCalls::new(options.seed, count);
     calls.text_bytes = bytes - OTHER_FIELDS_BYTES;
     (0..count).map(|number| Ok(Json::parse(&calls.get(number).result)?)).collect()
 }

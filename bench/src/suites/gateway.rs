@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use super::embedded::results;
 use crate::Options;
 use crate::load::{Load, Sent};
-use crate::payloads::{CALLS_PER_TRACE, Calls};
+use crate::payloads::{CALLS_PER_TRACE, SampleCalls};
 use crate::process::{Process, free_port, timed};
 use crate::report::{Unit, alone, beside, quantile, rounds};
 use crate::server::Server;
@@ -36,7 +36,7 @@ enum Ask<'a> {
     Mcp,
     McpList,
     /// A call over HTTP that gives words in place of a tool's name.
-    Intent(&'a Calls),
+    Intent(&'a SampleCalls),
 }
 
 /// The load on one server.
@@ -47,13 +47,13 @@ struct Client {
 }
 
 pub(crate) fn run(options: &Options) -> anyhow::Result<()> {
-    let words = Calls::new(options.seed, 1);
+    let words = SampleCalls::new(options.seed, 1);
     small_results(options, &words)?;
     large_results(options, &words)?;
     finding_tools(options, &words)
 }
 
-fn small_results(options: &Options, words: &Calls) -> anyhow::Result<()> {
+fn small_results(options: &Options, words: &SampleCalls) -> anyhow::Result<()> {
     let (upstream_port, proxy_port, fastmcp_port) = (free_port()?, free_port()?, free_port()?);
     let _upstream = nginx(options, upstream_port, upstream_port, "1", SMALL_ANSWER)?;
     let _proxy = nginx(options, proxy_port, upstream_port, "auto", PROXY)?;
@@ -88,7 +88,7 @@ fn small_results(options: &Options, words: &Calls) -> anyhow::Result<()> {
     Ok(beside("Gateway, MCP", Unit::PerSecond, &mcp, "FastMCP", &fastmcp)?)
 }
 
-fn large_results(options: &Options, words: &Calls) -> anyhow::Result<()> {
+fn large_results(options: &Options, words: &SampleCalls) -> anyhow::Result<()> {
     let (upstream_port, proxy_port) = (free_port()?, free_port()?);
     let upstream = nginx(options, upstream_port, upstream_port, "1", LARGE_ANSWER)?;
     let _proxy = nginx(options, proxy_port, upstream_port, "auto", PROXY)?;
@@ -114,7 +114,7 @@ fn large_results(options: &Options, words: &Calls) -> anyhow::Result<()> {
     Ok(beside("Gateway, MCP, 100 KB results", Unit::PerSecond, &mcp, "nginx", &nginx)?)
 }
 
-fn finding_tools(options: &Options, words: &Calls) -> anyhow::Result<()> {
+fn finding_tools(options: &Options, words: &SampleCalls) -> anyhow::Result<()> {
     let upstream_port = free_port()?;
     let _upstream = nginx(options, upstream_port, upstream_port, "1", SMALL_ANSWER)?;
     for (name, count) in [("10 tools", FEW_TOOLS), ("5,000 tools", options.scaled(5000))] {
@@ -202,14 +202,14 @@ fn body(ask: Ask<'_>, number: usize) -> Bytes {
 }
 
 /// What a tool reads: two rare words, and one that it shares with a fiftieth of the others.
-fn subject(words: &Calls, tool: usize) -> String {
+fn subject(words: &SampleCalls, tool: usize) -> String {
     let [first, second, shared] =
         [50_000 + tool, 100_000 + tool, 1000 + tool % 50].map(|rank| words.word(rank));
     format!("the {first} {second} of a {shared}")
 }
 
 /// Only the first ten are ever asked for, and only they lead to `/items/`.
-fn tools_yaml(words: &Calls, count: usize, port: u16) -> String {
+fn tools_yaml(words: &SampleCalls, count: usize, port: u16) -> String {
     let tools = (0..count).map(|number| {
         let name = if number == 0 { "get".into() } else { format!("other_{number}") };
         let (subject, path) = (subject(words, number), if number < FEW_TOOLS { "items" } else { "wrong" });

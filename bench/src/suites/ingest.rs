@@ -10,7 +10,7 @@ use reach_schemas::traces::SearchReply;
 use crate::Options;
 use crate::jaeger::Jaeger;
 use crate::load::{Load, Sent};
-use crate::payloads::{CALLS_PER_TRACE, Calls};
+use crate::payloads::{CALLS_PER_TRACE, SampleCalls};
 use crate::process::Process;
 use crate::report::{Unit, alone, beside, rounds};
 use crate::server::{ADMIN_KEY, Server};
@@ -33,7 +33,7 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<()> {
     alone("`reach serve`: start to ready", Unit::Millis, &ready)?;
     alone("`reach serve`: memory when idle", Unit::Megabytes, &idle)?;
 
-    let calls = Calls::new(options.seed, options.events);
+    let calls = SampleCalls::new(options.seed, options.events);
     let [_, jaeger_stored, jaeger_cpu, jaeger_memory, jaeger_disk] =
         rounds(options.rounds, || jaeger(&calls))?;
     let ways =
@@ -60,8 +60,8 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<()> {
         beside(&format!("Ingest {name}: peak memory"), Unit::Megabytes, &memory, "Jaeger", &jaeger_memory)?;
     }
 
-    let variant = |count: usize, change: fn(&mut Calls)| {
-        let mut calls = Calls::new(options.seed, count.max(CALLS_PER_TRACE));
+    let variant = |count: usize, change: fn(&mut SampleCalls)| {
+        let mut calls = SampleCalls::new(options.seed, count.max(CALLS_PER_TRACE));
         change(&mut calls);
         calls
     };
@@ -91,7 +91,7 @@ pub(crate) fn send(
     Load { port, path: format.path(), headers: &headers, connections, rate, expect }.post(bodies)
 }
 
-fn reach(calls: &Calls, way: Way, per_request: usize) -> anyhow::Result<[f64; 5]> {
+fn reach(calls: &SampleCalls, way: Way, per_request: usize) -> anyhow::Result<[f64; 5]> {
     let server = Server::start(&[])?;
     let port = if matches!(way, Way::Grpc) { server.grpc_port } else { server.port };
     let [acknowledged, stored, cpu, memory] =
@@ -102,7 +102,7 @@ fn reach(calls: &Calls, way: Way, per_request: usize) -> anyhow::Result<[f64; 5]
     Ok([acknowledged, stored, cpu, memory, server.process.stop_and_measure_disk()? / calls.count() as f64])
 }
 
-fn jaeger(calls: &Calls) -> anyhow::Result<[f64; 5]> {
+fn jaeger(calls: &SampleCalls) -> anyhow::Result<[f64; 5]> {
     let jaeger = Jaeger::start(calls.count())?;
     let [acknowledged, stored, cpu, memory] =
         burst(calls, Way::Http(Format::Zipkin), PER_REQUEST, jaeger.zipkin_port, &jaeger.process, || {
@@ -114,7 +114,7 @@ fn jaeger(calls: &Calls) -> anyhow::Result<[f64; 5]> {
 
 /// Events a second acknowledged, and stored; microseconds of CPU an event; peak megabytes.
 fn burst(
-    calls: &Calls,
+    calls: &SampleCalls,
     way: Way,
     per_request: usize,
     port: u16,

@@ -12,14 +12,14 @@ use reach_schemas::traces::{Overview, SearchReply, TracePage};
 
 use super::ingest::{PER_REQUEST, send};
 use crate::Options;
-use crate::payloads::{CALLS_PER_TRACE, Calls, USERS};
+use crate::payloads::{CALLS_PER_TRACE, SampleCalls, USERS};
 use crate::process::timed;
 use crate::report::{Unit, alone, quantile};
 use crate::server::Server;
 use crate::wire::Format;
 
 /// Asks about the call with this number, and says whether the answer is right.
-type Query = fn(&Server, &Calls, usize) -> anyhow::Result<bool>;
+type Query = fn(&Server, &SampleCalls, usize) -> anyhow::Result<bool>;
 
 const QUERIES: [(&str, Query); 9] = [
     ("open a trace", |server, calls, number| {
@@ -76,7 +76,7 @@ const TASKS: [(&str, Query); 5] = [
 ];
 
 pub(crate) fn run(options: &Options) -> anyhow::Result<()> {
-    let (server, calls) = (Server::start(&[])?, Calls::new(options.seed, options.stored));
+    let (server, calls) = (Server::start(&[])?, SampleCalls::new(options.seed, options.stored));
     let started = Instant::now();
     send(server.port, Format::Events, 4, None, Format::Events.bodies(&calls, 0..calls.count(), PER_REQUEST))?;
     server.wait_for(calls.count())?;
@@ -123,7 +123,7 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn ask_all(options: &Options, server: &Server, calls: &Calls, label: &str) -> anyhow::Result<()> {
+fn ask_all(options: &Options, server: &Server, calls: &SampleCalls, label: &str) -> anyhow::Result<()> {
     let mut random = SmallRng::seed_from_u64(options.seed + label.len() as u64);
     for (name, query) in QUERIES {
         let mut p95s = Vec::new();
@@ -138,7 +138,7 @@ fn ask_all(options: &Options, server: &Server, calls: &Calls, label: &str) -> an
 /// Asks so many times, and returns the milliseconds that each took.
 fn times(
     server: &Server,
-    calls: &Calls,
+    calls: &SampleCalls,
     (name, query): (&str, Query),
     count: usize,
     random: &mut SmallRng,
@@ -160,7 +160,7 @@ fn search(server: &Server, words: &str) -> anyhow::Result<SearchReply> {
 }
 
 /// The events that arrive meanwhile are dated after March, so the count for January stays as it is.
-fn audit(server: &Server, calls: &Calls, number: usize) -> anyhow::Result<bool> {
+fn audit(server: &Server, calls: &SampleCalls, number: usize) -> anyhow::Result<bool> {
     let first_trace = number / CALLS_PER_TRACE % USERS;
     let user = format!("u_{first_trace}");
     let page: AuditPage =

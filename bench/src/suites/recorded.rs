@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::Options;
-use crate::payloads::{CALLS_PER_TRACE, Calls};
+use crate::payloads::{CALLS_PER_TRACE, SampleCalls};
 use crate::process::{megabytes_in, wait_until};
 use crate::report::{Unit, alone, rounds};
 
@@ -66,7 +66,7 @@ async fn record(options: &Options, count: usize, folder: &Path) -> anyhow::Resul
         .build()
         .await?;
     let (mut calls, caller, mut changed) =
-        (Calls::new(options.seed, count), Caller::new("bench", "clerk"), 0);
+        (SampleCalls::new(options.seed, count), Caller::new("bench", "clerk"), 0);
     calls.text_bytes = 0;
     for number in 0..count {
         let call = calls.get(number);

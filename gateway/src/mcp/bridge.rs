@@ -23,7 +23,7 @@ use super::stdio::until_client_leaves;
 /// Names one bridge, so that its calls make a trace of their own though others share its key.
 pub(super) const CONNECTION_HEADER: &str = "reach-connection";
 /// How long replies are still passed on after the client has closed its input.
-const LAST_REPLIES: std::time::Duration = std::time::Duration::from_secs(5);
+const DRAIN_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(5);
 
 type Gateway = StreamableHttpClientTransport<reqwest::Client>;
 
@@ -109,7 +109,7 @@ async fn pass_messages(gateway: &mut Gateway) -> Result<(), McpError> {
             },
             message = client.receive(), if deadline.is_none() && posts.len() < MAX_CONCURRENT_REQUESTS => {
                 let Some(message) = message else {
-                    deadline = Some(tokio::time::Instant::now() + LAST_REPLIES);
+                    deadline = Some(tokio::time::Instant::now() + DRAIN_TIMEOUT);
                     continue;
                 };
                 let id = if let JsonRpcMessage::Request(request) = &message { Some(request.id.clone()) } else { None };

@@ -30,23 +30,23 @@ const SESSION_IDLE: Duration = Duration::from_secs(30 * 60);
 const SESSION_HEADER: &str = "mcp-session-id";
 
 /// The service of one key.
-struct Door {
+struct KeyService {
     service: StreamableHttpService<Server, LocalSessionManager>,
     sessions: Arc<LocalSessionManager>,
 }
 
-struct Doors {
+struct KeyServices {
     router: Router,
-    by_key: Mutex<HashMap<String, Arc<Door>>>,
+    by_key: Mutex<HashMap<String, Arc<KeyService>>>,
 }
 
 /// The route, which the gateway puts behind a key that can `call`.
 pub(crate) fn routes<S>(router: &Router) -> axum::Router<S> {
-    let doors = Doors { router: router.clone(), by_key: Mutex::default() };
-    axum::Router::new().route("/mcp", any(handle)).with_state(Arc::new(doors))
+    let services = KeyServices { router: router.clone(), by_key: Mutex::default() };
+    axum::Router::new().route("/mcp", any(handle)).with_state(Arc::new(services))
 }
 
-impl Door {
+impl KeyService {
     fn new(router: Router) -> Self {
         // The key is what keeps strangers out, under any host name. Pages of other sites are refused besides.
         let config = StreamableHttpServerConfig::default()
@@ -67,19 +67,19 @@ impl Door {
 }
 
 async fn handle(
-    State(doors): State<Arc<Doors>>,
+    State(services): State<Arc<KeyServices>>,
     Extension(grant): Authorized,
     host: Host,
     request: Request,
 ) -> Result<Response, ApiError> {
     let (mut request, body) = request.into_parts();
-    let open = || Arc::new(Door::new(doors.router.clone()));
-    let door = doors.by_key.lock().entry(grant.name.clone()).or_insert_with(open).clone();
+    let open = || Arc::new(KeyService::new(services.router.clone()));
+    let key_service = services.by_key.lock().entry(grant.name.clone()).or_insert_with(open).clone();
     let header = |name| header_text(&request.headers, name);
     let session = header(SESSION_HEADER)?;
     let is_sessionless = || request.headers.get("mcp-method").is_some_and(|method| method != "initialize");
     let may_open_session = request.method == Method::POST && session.is_none() && !is_sessionless();
-    if may_open_session && door.sessions.sessions.read().await.len() >= MAX_SESSIONS_PER_KEY {
+    if may_open_session && key_service.sessions.sessions.read().await.len() >= MAX_SESSIONS_PER_KEY {
         return Err(ApiError::unavailable(format!(
             "this key has {MAX_SESSIONS_PER_KEY} MCP sessions open; end some"
         )));
@@ -109,13 +109,13 @@ async fn handle(
     let connected = client.gone.clone().drop_guard();
     request.extensions.insert(Arc::new(client));
     let method = request.method.clone();
-    let mut response = door.service.handle(Request::from_parts(request, body)).await;
+    let mut response = key_service.service.handle(Request::from_parts(request, body)).await;
     // The session has ended by now, and the Python client takes rmcp's 202 for a failure.
     if method == Method::DELETE && response.status().is_success() {
         *response.status_mut() = StatusCode::NO_CONTENT;
     }
     if method == Method::GET {
-        let closing = doors.router.closing_streams().cancelled_owned();
+        let closing = services.router.closing_streams().cancelled_owned();
         return Ok(response.map(|body| Body::from_stream(body.into_data_stream().take_until(closing))));
     }
     Ok(response.map(|body| {

@@ -14,7 +14,7 @@ use tokio::sync::watch;
 use super::Visit;
 
 /// The least time between two announcements to one client.
-const QUIET: Duration = Duration::from_millis(250);
+const MIN_INTERVAL: Duration = Duration::from_millis(250);
 
 impl Visit<'_> {
     /// All on one page, since many clients never ask for a second.
@@ -57,7 +57,7 @@ impl Changes {
         }
         let stop = self.router.closing_streams();
         while let Some(Ok(())) = stop.run_until_cancelled(self.signal.changed()).await {
-            tokio::time::sleep(QUIET).await;
+            tokio::time::sleep(MIN_INTERVAL).await;
             self.signal.mark_unchanged();
             let tools = self.router.tools(&self.caller, &self.situation).await;
             let is_same = |known: &Vec<Arc<Tool>>| {

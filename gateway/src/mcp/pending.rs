@@ -21,7 +21,7 @@ use serde::Deserialize;
 use super::{Visit, protocol_error};
 
 /// How long a client without tasks is kept waiting before it is told that the call is pending.
-const BRIEF_WAIT: Duration = Duration::from_secs(5);
+const PENDING_TIMEOUT: Duration = Duration::from_secs(5);
 const POLL_INTERVAL_MS: u64 = 1000;
 /// The name of the one question, and of its one field.
 const QUESTION: &str = "approve";
@@ -100,7 +100,7 @@ impl Visit<'_> {
                 let task_id = format!("{}@{}", outcome.action_id, Timestamp::now().as_millisecond());
                 return Ok(CreateTaskResult::new(self.task_of(&task_id, &outcome)).into());
             }
-            let waiting = self.router.wait(&self.client.caller, &outcome.action_id, BRIEF_WAIT);
+            let waiting = self.router.wait(&self.client.caller, &outcome.action_id, PENDING_TIMEOUT);
             if let Some(Ok(Some(later))) = self.context.ct.run_until_cancelled(waiting).await {
                 outcome = later;
             }

@@ -77,7 +77,7 @@ impl State {
     }
 
     fn ranking(events: &[Facts<'_>]) -> Self {
-        let counts = who_counts(events);
+        let counts = is_trusted_among(events);
         let (counted, claims): (Vec<_>, Vec<_>) =
             (0..events.len()).partition(|&place| counts(&events[place]));
         let timeline = Timeline::of(counted.iter().map(|&place| &events[place]));
@@ -152,8 +152,8 @@ impl Facts<'_> {
     }
 }
 
-/// Says whether an event is from a sender whose word counts.
-fn who_counts<'a>(events: &[Facts<'a>]) -> impl Fn(&Facts<'_>) -> bool + use<'a> {
+/// Returns a test of whether an event's sender is trusted to report the action's state.
+fn is_trusted_among<'a>(events: &[Facts<'a>]) -> impl Fn(&Facts<'_>) -> bool + use<'a> {
     let has_router = events.iter().any(|event| !event.is_claim && event.is_of_a_call());
     let first_to_end = events.iter().find(|event| event.stage().is_ending()).map(|event| event.sender);
     move |event| match has_router {

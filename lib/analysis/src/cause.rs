@@ -1,7 +1,7 @@
 //! The first fault that a run never recovered from.
 //!
-//! A fault is a failed step, or a loop that the guard would have stopped. A failed step is *mended* when the
-//! same tool later succeeds at the same job, or when it lies inside a step that was mended or that coped with it.
+//! A fault is a failed step, or a loop that the guard would have stopped. A failed step is *fixed* when the
+//! same tool later succeeds at the same job, or when it lies inside a step that was fixed or that coped with it.
 
 use std::sync::LazyLock;
 
@@ -32,9 +32,9 @@ static WRONG_REQUEST: LazyLock<Option<Regex>> = LazyLock::new(|| {
 });
 
 pub(crate) fn find(steps: &[Step], loops: &[Loop]) -> Option<Cause> {
-    let unmended = unmended_faults(steps);
-    let failures = steps.iter().filter(|step| unmended[step.index]);
-    let stuck = loops.iter().find(|found| is_fault(found, steps, &unmended));
+    let unfixed = unfixed_faults(steps);
+    let failures = steps.iter().filter(|step| unfixed[step.index]);
+    let stuck = loops.iter().find(|found| is_fault(found, steps, &unfixed));
     let mut faults: Vec<&Step> =
         failures.chain(stuck.and_then(|found| steps.get(*found.steps.first()?))).collect();
     faults.sort_by_key(|step| step.index);
@@ -45,7 +45,7 @@ pub(crate) fn find(steps: &[Step], loops: &[Loop]) -> Option<Cause> {
     })?;
     let around = loops.iter().find(|found| found.steps.binary_search(&step.index).is_ok());
     let summary = match around {
-        Some(found) if !unmended[step.index] => format!("The agent went round in circles: {}", found.summary),
+        Some(found) if !unfixed[step.index] => format!("The agent went round in circles: {}", found.summary),
         Some(found) => format!("{}, and the agent went round in circles: {}", failure(step), found.summary),
         None => failure(step),
     };
@@ -53,13 +53,13 @@ pub(crate) fn find(steps: &[Step], loops: &[Loop]) -> Option<Cause> {
 }
 
 /// Whether a loop is a fault of its own: it had to be stopped, no failure explains it, and it never paid off.
-fn is_fault(found: &Loop, steps: &[Step], unmended: &[bool]) -> bool {
+fn is_fault(found: &Loop, steps: &[Step], unfixed: &[bool]) -> bool {
     let members = || found.steps.iter().map(|index| &steps[*index]);
-    let is_explained = members().any(|step| unmended[step.index] && !has_code(step, Code::LoopDetected));
+    let is_explained = members().any(|step| unfixed[step.index] && !has_code(step, Code::LoopDetected));
     if found.stop_at.is_none() || is_explained {
         return false;
     }
-    if members().any(|step| unmended[step.index]) {
+    if members().any(|step| unfixed[step.index]) {
         return true;
     }
     let exchange = |step: &Step| {
@@ -78,36 +78,36 @@ fn is_fault(found: &Loop, steps: &[Step], unmended: &[bool]) -> bool {
     found.kind == reach_schemas::LoopKind::Delegation || !from_last.iter().any(pays_off)
 }
 
-/// For each step, whether it failed, was never mended, and has no such step beneath it to blame.
-fn unmended_faults(steps: &[Step]) -> Vec<bool> {
-    let mut unmended = vec![false; steps.len()];
+/// For each step, whether it failed, was never fixed, and has no such step beneath it to blame.
+fn unfixed_faults(steps: &[Step]) -> Vec<bool> {
+    let mut unfixed = vec![false; steps.len()];
     if steps.iter().all(|step| step.status != Status::Error) {
-        return unmended;
+        return unfixed;
     }
-    let mut mended = mended_by_retry(steps);
+    let mut fixed = fixed_by_retry(steps);
     // Whether a call or a model's turn above the step succeeded, and so coped with its inner workings.
     let mut coped = vec![false; steps.len()];
     for step in steps {
         if let Some(parent) = step.parent.map(|parent| &steps[parent]) {
             let is_call = matches!(parent.kind, StepKind::Tool | StepKind::Model);
             coped[step.index] = if is_call { parent.status == Status::Success } else { coped[parent.index] };
-            mended[step.index] |= mended[parent.index] && parent.status == Status::Error;
+            fixed[step.index] |= fixed[parent.index] && parent.status == Status::Error;
         }
-        let is_excused = mended[step.index] || (coped[step.index] && step.kind == StepKind::Other);
-        unmended[step.index] = step.status == Status::Error && !is_excused;
+        let is_excused = fixed[step.index] || (coped[step.index] && step.kind == StepKind::Other);
+        unfixed[step.index] = step.status == Status::Error && !is_excused;
     }
     let mut has_fault_beneath = vec![false; steps.len()];
     for step in steps.iter().rev() {
         if let Some(parent) = step.parent {
-            has_fault_beneath[parent] |= unmended[step.index] || has_fault_beneath[step.index];
+            has_fault_beneath[parent] |= unfixed[step.index] || has_fault_beneath[step.index];
         }
-        unmended[step.index] &= !has_fault_beneath[step.index];
+        unfixed[step.index] &= !has_fault_beneath[step.index];
     }
-    unmended
+    unfixed
 }
 
 /// For each step, whether it failed and a later success did the same job.
-fn mended_by_retry(steps: &[Step]) -> Vec<bool> {
+fn fixed_by_retry(steps: &[Step]) -> Vec<bool> {
     let failing: foldhash::HashSet<&str> =
         steps.iter().filter(|step| step.status == Status::Error).map(|step| step.tool.as_str()).collect();
     let relevant = || steps.iter().filter(|step| failing.contains(step.tool.as_str()));
@@ -125,7 +125,7 @@ fn mended_by_retry(steps: &[Step]) -> Vec<bool> {
         }
     }
 
-    let mut mended = vec![false; steps.len()];
+    let mut fixed = vec![false; steps.len()];
     let mut previous: HashMap<&str, Status> = HashMap::default();
     for step in relevant() {
         let is_amid_batch = previous.insert(&step.tool, step.status) == Some(Status::Success);
@@ -134,7 +134,7 @@ fn mended_by_retry(steps: &[Step]) -> Vec<bool> {
         }
         let later = |job| last_success.get(&job).is_some_and(|index| *index > last_beneath[step.index]);
         let may_be_corrected = !is_amid_batch && !step.parallel && blames_request(step);
-        mended[step.index] = match subject(step) {
+        fixed[step.index] = match subject(step) {
             _ if later(exact_call(step)) => true,
             // Nothing else can settle whether a write happened.
             _ if has_code(step, Code::OutcomeUnknown) => false,
@@ -146,7 +146,7 @@ fn mended_by_retry(steps: &[Step]) -> Vec<bool> {
             _ => later(hash(&step.tool)),
         };
     }
-    mended
+    fixed
 }
 
 fn exact_call(step: &Step) -> u64 {

@@ -16,7 +16,7 @@ const ALIGNMENT_TIME: Duration = Duration::from_secs(2);
 const QUOTED_CHARS: usize = 60;
 
 /// The hashes by which a step is compared.
-struct Print {
+struct StepHashes {
     tool: u64,
     args: Option<u64>,
     result: Option<u64>,
@@ -28,7 +28,7 @@ struct Print {
 /// any two runs, unless neither trace has a tool call.
 pub fn diff(left: &Chain, right: &Chain) -> Diff {
     let has_calls = left.steps.iter().chain(&right.steps).any(|step| step.kind == StepKind::Tool);
-    let prints = |chain: &Chain| -> Vec<Print> {
+    let prints = |chain: &Chain| -> Vec<StepHashes> {
         chain.steps.iter().map(|step| print(step, step.kind == StepKind::Tool || !has_calls)).collect()
     };
     let (left_prints, right_prints) = (prints(left), prints(right));
@@ -44,12 +44,12 @@ pub fn diff(left: &Chain, right: &Chain) -> Diff {
     Diff { rows, first, summary }
 }
 
-fn print(step: &Step, with_payloads: bool) -> Print {
+fn print(step: &Step, with_payloads: bool) -> StepHashes {
     let (result, part) = match (&step.result, &step.error) {
         (None, Some(error)) => (Some(error.as_str()), Part::Error),
         (result, _) => (result.as_ref().map(Json::get), Part::Result),
     };
-    Print {
+    StepHashes {
         tool: mix(hash(step.kind.as_str()), hash(&step.tool)),
         args: step
             .args
@@ -60,10 +60,10 @@ fn print(step: &Step, with_payloads: bool) -> Print {
     }
 }
 
-fn align(left: &[Print], right: &[Print]) -> Vec<(Option<usize>, Option<usize>)> {
+fn align(left: &[StepHashes], right: &[StepHashes]) -> Vec<(Option<usize>, Option<usize>)> {
     let deadline = Instant::now().checked_add(ALIGNMENT_TIME);
-    let stretches = |(a, b): (Range<usize>, Range<usize>), key: fn(&Print) -> u64| {
-        let keys = |prints: &[Print]| prints.iter().map(key).collect::<Vec<_>>();
+    let stretches = |(a, b): (Range<usize>, Range<usize>), key: fn(&StepHashes) -> u64| {
+        let keys = |prints: &[StepHashes]| prints.iter().map(key).collect::<Vec<_>>();
         let operations = capture_diff_slices_deadline(
             Algorithm::Myers,
             &keys(&left[a.clone()]),
@@ -94,7 +94,7 @@ fn align(left: &[Print], right: &[Print]) -> Vec<(Option<usize>, Option<usize>)>
     pairs
 }
 
-fn differences((left, a): (&Step, &Print), (right, b): (&Step, &Print)) -> Vec<Aspect> {
+fn differences((left, a): (&Step, &StepHashes), (right, b): (&Step, &StepHashes)) -> Vec<Aspect> {
     let ruling = |step: &Step| (step.decision.effect, step.decision.policy.clone());
     let aspects = [
         (Aspect::Tool, a.tool != b.tool),

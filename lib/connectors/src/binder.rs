@@ -16,13 +16,13 @@ use super::{BindError, Connector, CredentialConfig, Credentials, SetupError};
 
 /// What outlives a reload: connections, tokens and upstream servers.
 pub struct Connectors {
-    lasting: Arc<Lasting>,
+    connections: Arc<Connections>,
     /// That of the latest configuration.
     environment: Mutex<Environment>,
 }
 
 #[derive(Default)]
-struct Lasting {
+struct Connections {
     #[cfg(any(feature = "sqlite", feature = "postgres"))]
     pools: super::sql::Pools,
     #[cfg(feature = "nats")]
@@ -35,7 +35,7 @@ impl Connectors {
     /// Relative paths in the configuration start from `config_dir`.
     pub fn new(config_dir: impl Into<PathBuf>) -> Self {
         let environment = Environment { config_dir: config_dir.into(), ..Environment::default() };
-        Self { lasting: Arc::default(), environment: environment.into() }
+        Self { connections: Arc::default(), environment: environment.into() }
     }
 
     /// The credentials of the latest configuration.
@@ -46,13 +46,13 @@ impl Connectors {
     /// Hears of MCP servers that fail, or list their tools.
     #[cfg(feature = "mcp")]
     pub fn mcp_notices(&self) -> tokio::sync::broadcast::Receiver<crate::mcp::Notice> {
-        self.lasting.mcp.notices()
+        self.connections.mcp.notices()
     }
 
     /// Whether an MCP server's tools have changed since this was last asked.
-    pub fn take_news(&self) -> bool {
+    pub fn take_tools_changed(&self) -> bool {
         #[cfg(feature = "mcp")]
-        return self.lasting.mcp.take_news();
+        return self.connections.mcp.take_tools_changed();
         #[cfg(not(feature = "mcp"))]
         false
     }
@@ -73,7 +73,7 @@ impl Connectors {
         environment.credentials =
             environment.credentials.updated(credentials, &environment.config_dir, &environment.http)?;
         Ok(Binder {
-            lasting: self.lasting.clone(),
+            connections: self.connections.clone(),
             environment: environment.clone(),
             configs: connectors.clone(),
         })
@@ -86,7 +86,7 @@ pub struct Binder {
         not(any(feature = "sqlite", feature = "postgres", feature = "nats", feature = "mcp")),
         expect(dead_code)
     )]
-    lasting: Arc<Lasting>,
+    connections: Arc<Connections>,
     environment: Environment,
     configs: BTreeMap<String, ConnectorConfig>,
 }
@@ -115,7 +115,7 @@ impl Binder {
     /// The MCP servers of this configuration. Those that are not running yet are started.
     #[cfg(feature = "mcp")]
     pub fn start_upstreams(&self) -> Result<crate::mcp::Upstreams, BindError> {
-        crate::mcp::Upstreams::start(&self.configs, &self.environment, &self.lasting.mcp)
+        crate::mcp::Upstreams::start(&self.configs, &self.environment, &self.connections.mcp)
     }
 
     /// Checks a tool's keys and makes its connector.
@@ -149,12 +149,15 @@ impl Binder {
             }
             #[cfg(any(feature = "sqlite", feature = "postgres"))]
             ConnectorConfig::Sql(server) => {
-                super::sql::bind(tool, server, &self.environment, &self.lasting.pools)
+                super::sql::bind(tool, server, &self.environment, &self.connections.pools)
             }
             #[cfg(feature = "nats")]
-            ConnectorConfig::Nats(server) => {
-                Ok(Arc::new(super::nats::Nats::new(tool, server, &self.environment, &self.lasting.queues)?))
-            }
+            ConnectorConfig::Nats(server) => Ok(Arc::new(super::nats::Nats::new(
+                tool,
+                server,
+                &self.environment,
+                &self.connections.queues,
+            )?)),
             ConnectorConfig::Mcp(_) => Err(SetupError::ToolOnMcpServer(name.clone())),
             #[cfg(not(all(any(feature = "sqlite", feature = "postgres"), feature = "nats")))]
             _ => Err(SetupError::ConnectorLeftOut(name.clone())),

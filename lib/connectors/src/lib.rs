@@ -34,7 +34,9 @@ pub use call::{
 };
 #[cfg(feature = "mcp")]
 pub(crate) use credentials::header_value;
-pub use credentials::{ClientAuth, Credential, CredentialConfig, Credentials, Grant, OAuthConfig, Secret};
+pub use credentials::{
+    ClientAuth, Credential, CredentialConfig, Credentials, GrantType, OAuthConfig, Secret,
+};
 pub use handler::{CallContext, ToolError, handler, handler_with_context};
 pub use retry::{backoff, endless_backoff};
 pub use trace_context::{TraceContext, wire_id};

@@ -84,7 +84,7 @@ impl Turn {
 /// An outcome without the ids and timings that would only cost a model tokens.
 pub(super) fn for_model(outcome: &Outcome) -> Json {
     #[derive(Serialize)]
-    struct Told<'a> {
+    struct ModelOutcome<'a> {
         status: reach_schemas::Status,
         #[serde(skip_serializing_if = "Option::is_none")]
         code: Option<reach_schemas::Code>,
@@ -100,7 +100,7 @@ pub(super) fn for_model(outcome: &Outcome) -> Json {
         action_id: Option<&'a str>,
     }
     let is_unfinished = outcome.status != reach_schemas::Status::Success;
-    Json::of(&Told {
+    Json::of(&ModelOutcome {
         status: outcome.status,
         code: is_unfinished.then_some(outcome.code),
         message: is_unfinished.then_some(&outcome.message),

@@ -11,7 +11,7 @@ use crate::{Fact, LookupError, Tool};
 
 /// Who is calling. None of it comes from a model.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Caller<'a> {
+pub struct Principal<'a> {
     /// The agent.
     pub agent_id: &'a str,
     /// The role that it acts in.
@@ -22,7 +22,7 @@ pub struct Caller<'a> {
     pub user_id: Option<&'a str>,
 }
 
-impl<'a> Caller<'a> {
+impl<'a> Principal<'a> {
     pub(crate) const FIELDS: [&'static str; 4] = ["user_id", "agent_id", "role", "scene"];
 
     /// One of [`Self::FIELDS`]. Empty text counts as missing.
@@ -40,11 +40,11 @@ impl<'a> Caller<'a> {
 
 /// The whole input of a decision.
 #[derive(Debug, Clone, Copy)]
-pub struct Call<'a> {
+pub struct ProposedCall<'a> {
     /// The tool.
     pub tool: &'a Tool,
     /// Who is calling.
-    pub caller: Caller<'a>,
+    pub caller: Principal<'a>,
     /// One of the tool's operations; by default its first.
     pub operation: Option<&'a str>,
     /// The arguments, under their declared names.
@@ -57,7 +57,7 @@ pub struct Call<'a> {
     pub now: Timestamp,
 }
 
-impl<'a> Call<'a> {
+impl<'a> ProposedCall<'a> {
     pub(crate) fn variables(&self) -> Variables<'a> {
         Variables { args: self.args, facts: self.facts, user_id: self.caller.field("user_id") }
     }
@@ -65,7 +65,7 @@ impl<'a> Call<'a> {
 
 /// A call, with what many conditions would otherwise each work out.
 pub(crate) struct Input<'a> {
-    pub(crate) call: Call<'a>,
+    pub(crate) call: ProposedCall<'a>,
     pub(crate) role: CompactString,
     pub(crate) scene: Option<CompactString>,
     /// CEL's copies of the values, each made when an expression first reads it.
@@ -76,7 +76,7 @@ pub(crate) struct Input<'a> {
 type Bound = (Bindings, [bool; VARIABLES.len()]);
 
 impl<'a> Input<'a> {
-    pub(crate) fn new(call: Call<'a>) -> Self {
+    pub(crate) fn new(call: ProposedCall<'a>) -> Self {
         let scene = call.caller.field("scene").map(fold_name);
         Self { call, role: fold_name(call.caller.role), scene, bound: RefCell::default() }
     }
@@ -113,7 +113,7 @@ impl<'a> Input<'a> {
 
 impl Fact {
     /// The arguments to read it with. `call.facts` holds the facts before it.
-    pub fn arguments(&self, call: &Call<'_>) -> Result<Object, LookupError> {
+    pub fn arguments(&self, call: &ProposedCall<'_>) -> Result<Object, LookupError> {
         let input = Input::new(*call);
         self.fill(|expression| input.bind(expression, |bindings| expression.value(bindings)))
     }

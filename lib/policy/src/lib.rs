@@ -40,7 +40,7 @@ mod tools;
 mod window;
 
 pub use budgets::recorded_effect;
-pub use call::{Call, Caller};
+pub use call::{Principal, ProposedCall};
 pub use cases::{CaseResult, add_test_case};
 pub use config::{ConfigError, Place, Source};
 pub use impact::{Impact, ImpactTally, Shift, ShiftGroup};

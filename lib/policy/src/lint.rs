@@ -40,13 +40,13 @@ impl PolicySet {
     /// Shadowed, contradictory and too wide policies, in the order of their file.
     pub fn lint(&self) -> Vec<Finding> {
         let findings_of =
-            |policy| [self.shadow_over(policy), too_wide(policy), loose_pattern(policy), idle(policy)];
+            |policy| [self.find_shadowing(policy), too_wide(policy), loose_pattern(policy), idle(policy)];
         let mut findings: Vec<Finding> = self.policies.iter().flat_map(findings_of).flatten().collect();
         findings.sort_by_key(|finding| finding.detail.place.as_ref().map(|place| place.line));
         findings
     }
 
-    fn shadow_over(&self, policy: &Policy) -> Option<Finding> {
+    fn find_shadowing(&self, policy: &Policy) -> Option<Finding> {
         let (name, spec) = (policy.name(), &policy.spec);
         let does_more_than_match = spec.data != DataRules::default()
             || spec.resource_limits != ResourceLimits::default()

@@ -14,7 +14,7 @@ use crate::call::Input;
 use crate::policies::condition::{Condition, Kind};
 use crate::policies::policy::Policy;
 use crate::recorded::{arguments_of, as_sent, is_lost, is_marked};
-use crate::{Call, Caller, Rules, Ruling, Tool, ToolSpec};
+use crate::{Principal, ProposedCall, Rules, Ruling, Tool, ToolSpec};
 
 /// What other rules would have made of a step.
 #[derive(Debug, Clone, PartialEq)]
@@ -128,13 +128,13 @@ impl Rules {
         let mut args = as_sent(step, recorded_args.clone().unwrap_or_default());
         let is_readable = tool.normalise(&mut args).is_ok() && recorded_args.is_some();
         let time = recorded.time.or(step.time);
-        let caller = Caller {
+        let caller = Principal {
             agent_id: step.agent_id.as_deref().unwrap_or_default(),
             role: step.role.as_deref().unwrap_or_default(),
             scene: step.scene.as_deref(),
             user_id: step.user_id.as_deref(),
         };
-        let call = Call {
+        let call = ProposedCall {
             tool: &tool,
             caller,
             operation: step.operation.as_deref().filter(|_| !tool.spec().operations.is_empty()),
@@ -144,13 +144,13 @@ impl Rules {
             now: time.unwrap_or_default(),
         };
         let scoped = self.policies.scope(&call);
-        let call = Call { args: scoped.as_ref().map_or(&args, |scoped| &scoped.args), ..call };
+        let call = ProposedCall { args: scoped.as_ref().map_or(&args, |scoped| &scoped.args), ..call };
 
         let differs =
             |name: &String| recorded_args.as_ref().and_then(|args| args.get(name)) != call.args.get(name);
         let mut names = call.args.keys().chain(recorded_args.iter().flat_map(Object::keys));
         let lookups_stand = !names.any(|name| tool.looks_up_by(name) && differs(name));
-        let record = Record { call, is_readable, lookups_stand, has_time: time.is_some() };
+        let record = RecordedCall { call, is_readable, lookups_stand, has_time: time.is_some() };
         if let Some(gap) = self.deciding_gap(&record) {
             return Again::CannotTell(gap);
         }
@@ -179,7 +179,7 @@ impl Rules {
     }
 
     /// What the record lacks that the decision could turn on.
-    fn deciding_gap(&self, record: &Record<'_>) -> Option<String> {
+    fn deciding_gap(&self, record: &RecordedCall<'_>) -> Option<String> {
         let call = &record.call;
         let input = Input::new(*call);
         let is_unknown = |condition: &Condition| record.gap(condition).is_some();
@@ -195,17 +195,17 @@ impl Rules {
 }
 
 /// A call as far as it was recorded.
-struct Record<'a> {
-    call: Call<'a>,
+struct RecordedCall<'a> {
+    call: ProposedCall<'a>,
     is_readable: bool,
     /// Whether the recorded facts and paths are those of `call.args`.
     lookups_stand: bool,
     has_time: bool,
 }
 
-impl Record<'_> {
+impl RecordedCall<'_> {
     fn gap(&self, condition: &Condition) -> Option<String> {
-        let Call { tool, caller, paths, .. } = self.call;
+        let ProposedCall { tool, caller, paths, .. } = self.call;
         match &condition.kind {
             Kind::Role(roles) => {
                 (caller.role.is_empty() && !roles.is_any()).then(|| "the role, which was not recorded".into())

@@ -4,7 +4,8 @@ use reach_schemas::event::Change;
 use reach_schemas::{Decision, Effect, Object, Timestamp};
 
 use crate::{
-    Call, Caller, Catalogue, ConfigError, PolicySet, ResourceLimits, Source, Tool, ToolSpec, ToolsFile,
+    Catalogue, ConfigError, PolicySet, Principal, ProposedCall, ResourceLimits, Source, Tool, ToolSpec,
+    ToolsFile,
 };
 
 /// The tools, and the policies that were checked against them.
@@ -41,8 +42,8 @@ pub struct Question {
 
 impl Question {
     /// Who is asking.
-    pub fn caller(&self) -> Caller<'_> {
-        Caller {
+    pub fn caller(&self) -> Principal<'_> {
+        Principal {
             agent_id: &self.agent,
             role: &self.role,
             scene: self.scene.as_deref(),
@@ -97,7 +98,7 @@ impl Rules {
             args.clone_from(&question.payload);
         }
         let operation = tool.operation(question.operation.as_deref());
-        let call = Call {
+        let call = ProposedCall {
             tool,
             caller: question.caller(),
             operation: operation.clone().unwrap_or(question.operation.as_deref()),
@@ -109,7 +110,7 @@ impl Rules {
         let scoped = self.policies.scope(&call);
         let args = scoped.as_ref().map_or(&args, |scoped| &scoped.args);
         let paths: Vec<String> = tool.paths_in(args).into_iter().map(resolve_path).collect();
-        let ruling = self.policies.decide(Call { args, paths: &paths, ..call });
+        let ruling = self.policies.decide(ProposedCall { args, paths: &paths, ..call });
 
         let checked = operation.and(renamed).and_then(|renamed| tool.validate(args).map(|()| renamed));
         let mut decision = ruling.decision();

@@ -17,7 +17,7 @@ use super::{Sink, SinkError};
 
 const BATCH_BYTES: usize = 4 << 20;
 /// The least time from one round to the next. Each costs an fsync at the collector, however few its events.
-const PACE: Duration = Duration::from_millis(50);
+const MIN_ROUND_INTERVAL: Duration = Duration::from_millis(50);
 /// After this long with nothing to send, what was delivered is deleted from the disk.
 const IDLE: Duration = Duration::from_millis(500);
 /// How often to look for what other processes have left.
@@ -45,7 +45,7 @@ impl Delivery {
         let mut next_adoption = Instant::now();
         loop {
             let is_idle = timeout(IDLE, self.journal.wait_for(self.journal.start())).await.is_err();
-            let next_round = Instant::now() + PACE;
+            let next_round = Instant::now() + MIN_ROUND_INTERVAL;
             let adopts = next_adoption <= Instant::now();
             let mut has_failed = false;
             let warn_once = |error: &SinkError, _| {

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::Operator;
 use crate::caller::Approver;
 use crate::error::ControlError;
-use crate::outcomes::{UNFINISHED, take_up};
+use crate::outcomes::{UNFINISHED, resume_unfinished};
 use crate::pipeline::{Ending, Failure, Stored};
 use crate::state::{self, CallRow, Phase};
 
@@ -33,7 +33,7 @@ impl Operator<'_> {
         by: &Approver,
         settlement: Settlement,
     ) -> Result<Outcome, ControlError> {
-        let mut call = take_up(self.core, action_id).await?;
+        let mut call = resume_unfinished(self.core, action_id).await?;
         let Settlement { finding, reason, data } = settlement;
         let not_theirs = |_| ControlError::Forbidden("An agent cannot settle its own call.".into());
         by.check(&[], call.agent(), None).map_err(not_theirs)?;

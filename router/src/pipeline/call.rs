@@ -15,7 +15,7 @@ use crate::registry::Registry;
 
 /// Who is calling, for whom, and under which ids.
 #[derive(Default)]
-pub(super) struct Identity {
+pub(super) struct CallIdentity {
     pub(super) agent: String,
     pub(super) role: Option<String>,
     pub(super) user: Option<String>,
@@ -38,7 +38,7 @@ pub(super) struct Call {
     pub(super) core: Arc<Core>,
     /// The tools and policies of the moment when the call began. A reload does not reach it.
     pub(super) registry: Arc<Registry>,
-    pub(super) identity: Identity,
+    pub(super) identity: CallIdentity,
     pub(super) options: CallOptions,
     /// Set when the call runs again after their approval.
     pub(super) approver: Option<Approver>,
@@ -59,7 +59,7 @@ pub(super) struct Hold {
 }
 
 impl Call {
-    pub(super) fn new(core: Arc<Core>, identity: Identity, options: CallOptions) -> Self {
+    pub(super) fn new(core: Arc<Core>, identity: CallIdentity, options: CallOptions) -> Self {
         Self {
             registry: core.registry.load_full(),
             identity,
@@ -75,7 +75,7 @@ impl Call {
     pub(super) fn answered_by(self, approver: Approver, action: &Action) -> Self {
         let (idempotency_key, session_id) = (action.idempotency_key.clone(), action.session_id.clone());
         Self {
-            identity: Identity { idempotency_key, session_id, ..self.identity },
+            identity: CallIdentity { idempotency_key, session_id, ..self.identity },
             approver: Some(approver),
             ..self
         }
@@ -92,7 +92,7 @@ impl Call {
 
     /// The scope of this call's `grants` and `requires`.
     pub(super) fn conversation(&self) -> Option<String> {
-        let Identity { agent, user, session_id, .. } = &self.identity;
+        let CallIdentity { agent, user, session_id, .. } = &self.identity;
         conversation(agent, user.as_deref(), session_id.as_deref(), self.certain_trace())
     }
 }

@@ -8,7 +8,7 @@ use reach_schemas::ids::digest;
 use serde_json::Value;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::call::{Call, Hold, Identity};
+use super::call::{Call, CallIdentity, Hold};
 use super::decide::Permit;
 use super::ending::Ending;
 use super::guard::{limits_of, note_limits, too_many};
@@ -20,7 +20,7 @@ use crate::state::{self, CallRow, Mark, Move, NewCall, Phase, State, StateError}
 
 /// A running call whose router has not been heard from for this long has an unknown outcome.
 pub(crate) const LEASE: Duration = Duration::from_secs(4);
-const RENEWAL: Duration = Duration::from_secs(1);
+const LEASE_RENEWAL_PERIOD: Duration = Duration::from_secs(1);
 /// How long after its end a keyless write is still taken to be the one that its conversation sends again.
 const JOIN_FINISHED_FOR: Duration = Duration::from_secs(10 * 60);
 /// A key is tried again only when its holder has just given it up.
@@ -44,7 +44,7 @@ impl Lease {
         let (core, renewed) = (core.clone(), action_id.to_owned());
         let renewal = tokio::spawn(async move {
             while let Some(state) = &core.state {
-                tokio::time::sleep(RENEWAL).await;
+                tokio::time::sleep(LEASE_RENEWAL_PERIOD).await;
                 let renewal = Move::new(&renewed, &[Phase::Running], Phase::Running, state::after(LEASE));
                 state.advance(renewal).await.ok();
             }
@@ -65,7 +65,7 @@ pub(super) async fn claim<'call>(
     if is_plain_read && hold.lease.is_none() {
         return Ok(Claim { permit, upstream_key: None });
     }
-    let Identity { agent, user, idempotency_key, action_id, .. } = &call.identity;
+    let CallIdentity { agent, user, idempotency_key, action_id, .. } = &call.identity;
     let given_key =
         idempotency_key.as_ref().map(|key| digest(&["key", agent, user.as_deref().unwrap_or_default(), key]));
     let args_hash = args_hash(notes, &permit);

@@ -7,7 +7,7 @@ use reach_schemas::json::exact;
 use reach_schemas::{Action, Code, Effect, Json, Object, Risk, Timestamp};
 use serde_json::Value;
 
-use super::call::{Call, Hold, Identity};
+use super::call::{Call, CallIdentity, Hold};
 use super::ending::Ending;
 use super::execute::{own_timeout, read_for_router};
 use super::notes::{Decided, Notes};
@@ -182,22 +182,27 @@ async fn gather(
 /// The part of the evaluator's input that stays the same while the rest is gathered.
 #[derive(Clone, Copy)]
 struct Question<'a> {
-    identity: &'a Identity,
+    identity: &'a CallIdentity,
     bound: &'a BoundTool,
     operation: Option<&'a str>,
 }
 
 impl<'a> Question<'a> {
-    fn about(self, args: &'a Object, facts: &'a Object, paths: &'a [String]) -> reach_policy::Call<'a> {
-        let Identity { agent, role, scene, user, .. } = self.identity;
-        let caller = reach_policy::Caller {
+    fn about(
+        self,
+        args: &'a Object,
+        facts: &'a Object,
+        paths: &'a [String],
+    ) -> reach_policy::ProposedCall<'a> {
+        let CallIdentity { agent, role, scene, user, .. } = self.identity;
+        let caller = reach_policy::Principal {
             agent_id: agent,
             role: role.as_deref().unwrap_or_default(),
             scene: scene.as_deref(),
             user_id: user.as_deref(),
         };
         let (tool, operation) = (&*self.bound.tool, self.operation);
-        reach_policy::Call { tool, caller, operation, args, facts, paths, now: Timestamp::now() }
+        reach_policy::ProposedCall { tool, caller, operation, args, facts, paths, now: Timestamp::now() }
     }
 }
 

@@ -134,7 +134,7 @@ async fn announce(call: &Call, notes: &Notes, hold: &mut Hold) -> Result<(), End
     call.core.events.append(&started).sync().await.map_err(Ending::unavailable)
 }
 
-async fn hung_up(call: &Call) {
+async fn caller_cancelled(call: &Call) {
     match &call.options.cancel {
         Some(cancel) => cancel.cancelled().await,
         None => std::future::pending().await,
@@ -158,7 +158,7 @@ async fn attempt(call: &Call, bound: &BoundTool, request: Request<'_>, timeout: 
         let answer = tokio::select! {
             biased;
             answer = timeout_at(deadline, calling) => answer.ok(),
-            () = hung_up(call), if is_read => None,
+            () = caller_cancelled(call), if is_read => None,
         };
         let took = began.elapsed();
         let mut note = |code, error: Option<&str>| {

@@ -12,7 +12,7 @@ use reach_schemas::{Json, Object};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::call::{Call, Identity};
+use super::call::{Call, CallIdentity};
 use super::notes::Notes;
 use super::stored::Awaiting;
 use crate::error::ControlError;
@@ -147,7 +147,7 @@ fn digest_of(value: &Value) -> String {
 }
 
 fn scope(call: &Call, notes: &Notes, approvers: &[String]) -> String {
-    let Identity { trace_id, agent, user, scene, .. } = &call.identity;
+    let CallIdentity { trace_id, agent, user, scene, .. } = &call.identity;
     let names = [user.as_deref(), scene.as_deref(), notes.operation.as_deref(), notes.policy()];
     let [user, scene, operation, policy] = names.map(Option::unwrap_or_default);
     // The first release kept wider bounds under "approval", and those no longer count.

@@ -13,7 +13,7 @@ use super::ending::{Ending, Failure, milliseconds, unknown_outcome};
 use super::guard::{observe_loops, refund};
 use super::notes::{Conclusion, Notes};
 use super::outcomes::outcome_by_id;
-use super::pending::next_look;
+use super::pending::next_check_at;
 use super::sensitive::redact;
 use super::stored::Stored;
 use crate::core::Core;
@@ -85,7 +85,7 @@ pub(super) async fn finish(call: &Call, notes: &mut Notes, hold: &mut Hold, mut 
         }
     }
     if !hold.stored.spends.is_empty() || hold.stored.conversation.is_some() {
-        Box::pin(settle_accounts(call, notes, &mut hold.stored, &ending)).await;
+        Box::pin(refund_or_grant(call, notes, &mut hold.stored, &ending)).await;
     }
     if !is_recorded {
         let event = std::mem::take(notes).into_event(call, Some(conclusion));
@@ -211,7 +211,7 @@ pub(super) async fn store(
             (state::after(core.settings.guards.keep_keys.0), Json::of(&stored.finished()).get().into())
         }
         (Ending::Awaiting { expires_at }, _) => (*expires_at, stored.text_with_event(call, notes)),
-        (_, Phase::Pending) => (next_look(notes, stored), stored.text_with_event(call, notes)),
+        (_, Phase::Pending) => (next_check_at(notes, stored), stored.text_with_event(call, notes)),
         _ => (NEVER, stored.text_with_event(call, notes)),
     };
     let (state, event) = (core.state()?, notes.clone().into_event(call, Some(conclusion)));
@@ -234,7 +234,7 @@ pub(super) async fn store(
 }
 
 /// Gives back what a call that changed nothing had spent, and hands out what a successful one grants.
-pub(super) async fn settle_accounts(call: &Call, notes: &Notes, stored: &mut Stored, ending: &Ending) {
+pub(super) async fn refund_or_grant(call: &Call, notes: &Notes, stored: &mut Stored, ending: &Ending) {
     if ending.changed_nothing() {
         refund(call, stored).await;
     }

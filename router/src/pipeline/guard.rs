@@ -23,7 +23,7 @@ use crate::registry::BoundTool;
 use crate::state::{self, Spend};
 
 /// How often an approved call asks again for a slot among those running.
-const WAIT_FOR_SLOT: Duration = Duration::from_millis(50);
+const SLOT_POLL_PERIOD: Duration = Duration::from_millis(50);
 const TOOL_CONCURRENCY: &str = "tool.concurrency";
 
 /// A claim that has passed every limit.
@@ -141,7 +141,7 @@ async fn wait_for_slots(call: &Call, notes: &mut Notes, permit: &Permit<'_>) -> 
     loop {
         notes.handling.limits.clear();
         match throttle(call, notes, permit) {
-            Err(_) if Instant::now() < deadline => tokio::time::sleep(WAIT_FOR_SLOT).await,
+            Err(_) if Instant::now() < deadline => tokio::time::sleep(SLOT_POLL_PERIOD).await,
             taken => return taken,
         }
     }

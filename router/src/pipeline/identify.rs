@@ -8,7 +8,7 @@ use reach_schemas::limits::{MAX_NAME_BYTES, MAX_TRACE_ID_BYTES};
 use reach_schemas::recent::key_of;
 use reach_schemas::{Action, Code, Decision, Effect, Encoded, Timestamp};
 
-use super::call::{Call, Identity};
+use super::call::{Call, CallIdentity};
 use super::ending::Ending;
 use super::notes::{Decided, Notes};
 use super::stored::Stored;
@@ -27,7 +27,7 @@ pub(super) async fn identify(
     let trace_id =
         given(action.trace_id.take()).or_else(|| options.trace_context.as_ref().map(TraceContext::trace_id));
     let session_id = given(action.session_id.take());
-    let mut identity = Identity {
+    let mut identity = CallIdentity {
         agent: caller.agent.clone(),
         role: None,
         user: given(action.actor.as_mut().and_then(|actor| actor.delegated_by.take())),
@@ -59,7 +59,7 @@ pub(super) async fn identify(
 
 async fn assign_ids(
     core: &Core,
-    identity: &mut Identity,
+    identity: &mut CallIdentity,
     notes: &mut Notes,
     wanted: Option<String>,
 ) -> Result<(), Ending> {
@@ -67,7 +67,7 @@ async fn assign_ids(
         identity.trace_id = new_id();
         return Err(Ending::invalid(format!("trace_id is longer than {MAX_TRACE_ID_BYTES} bytes.")));
     }
-    let Identity { user, scene, session_id, parent_id, idempotency_key, .. } = &*identity;
+    let CallIdentity { user, scene, session_id, parent_id, idempotency_key, .. } = &*identity;
     let names = [user, scene, session_id, parent_id, idempotency_key, &wanted];
     if names.into_iter().flatten().any(|name| name.len() > MAX_NAME_BYTES) {
         return Err(Ending::invalid(format!(
@@ -95,13 +95,13 @@ async fn is_unused(core: &Core, action_id: &str, agent: &str) -> Result<bool, St
     {
         let is_own_retry = |stored: Stored| stored.agent == agent && !stored.keyless;
         let never_ran = row.phase == Phase::Freed && Stored::of(&row)?.is_some_and(is_own_retry);
-        return Ok(never_ran && state.forget_freed(action_id).await?);
+        return Ok(never_ran && state.delete_freed(action_id).await?);
     }
     Ok(core.traces.take_id(action_id, agent))
 }
 
 /// Holds the role, the user and the scene to those that the caller may use.
-fn apply_pins(identity: &mut Identity, caller: &Caller, action: &Action) -> Result<(), NotPermitted> {
+fn apply_pins(identity: &mut CallIdentity, caller: &Caller, action: &Action) -> Result<(), NotPermitted> {
     let claimed = action.actor.as_ref().and_then(|actor| actor.id.as_ref());
     if claimed.is_some_and(|claimed| *claimed != caller.agent) {
         return Err(NotPermitted::Agent(caller.agent.clone()));

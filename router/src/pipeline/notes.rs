@@ -9,7 +9,7 @@ use reach_schemas::event::{Attempt, Handling, LimitState, Tokens};
 use reach_schemas::json::exact;
 use reach_schemas::{Action, Code, Decision, Effect, Encoded, Event, EventKind, Json, Status};
 
-use super::call::{Call, Identity};
+use super::call::{Call, CallIdentity};
 use super::sensitive::redact;
 use crate::registry::BoundTool;
 
@@ -134,9 +134,9 @@ impl Notes {
     }
 
     /// Reads back the event that a row keeps. It is redacted, so whatever must be exact has to come from elsewhere.
-    pub(super) fn from_event(event: Event) -> (Identity, Self) {
+    pub(super) fn from_event(event: Event) -> (CallIdentity, Self) {
         let effect = event.effect();
-        let identity = Identity {
+        let identity = CallIdentity {
             agent: event.agent_id.unwrap_or_default(),
             role: event.role,
             user: event.user_id,
@@ -147,7 +147,7 @@ impl Notes {
             parent_id: event.parent_id,
             idempotency_key: event.idempotency_key,
             began_at: event.time.unwrap_or_default(),
-            ..Identity::default()
+            ..CallIdentity::default()
         };
         let (policy, matched_conditions) = (event.reach_policy, event.matched_conditions);
         let notes = Self {

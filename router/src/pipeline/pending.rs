@@ -23,7 +23,7 @@ use crate::state::{self, NEVER, Sealed};
 /// Stuck work is still polled, at this pace or its own slower one.
 const STUCK_POLL: Duration = Duration::from_secs(60);
 /// The progress tool waits this long for an end, which also paces a model that asks again at once.
-const PROGRESS_WAIT: Duration = Duration::from_secs(2);
+const PROGRESS_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(crate) static PROGRESS: LazyLock<Option<Arc<Tool>>> = LazyLock::new(|| {
     let action_id = json!({"type": "string", "description": "The action_id of the pending call."});
@@ -58,7 +58,7 @@ pub(super) fn accept(call: &Call, stored: &mut Stored, permit: &Permit<'_>, rece
 }
 
 /// When pending work next needs attention.
-pub(super) fn next_look(notes: &Notes, stored: &Stored) -> i64 {
+pub(super) fn next_check_at(notes: &Notes, stored: &Stored) -> i64 {
     let poll = notes.tool.as_ref().and_then(|bound| bound.tool.poll()).filter(|_| stored.poll_args.is_some());
     let pace =
         poll.map(|poll| if stored.stuck_at.is_some() { poll.every } else { poll.every.max(STUCK_POLL) });
@@ -91,7 +91,7 @@ pub(super) async fn report_progress(
     call.core.check_open()?;
     check_trace(call, notes, action)?;
     let for_user = Caller { users: vec![call.identity.user.clone().unwrap_or_default()], ..caller.clone() };
-    let found = wait(&call.core, &for_user, action_id, PROGRESS_WAIT).await?;
+    let found = wait(&call.core, &for_user, action_id, PROGRESS_TIMEOUT).await?;
     let outcome = found.ok_or_else(|| Ending::invalid("You have no call with that action_id."))?;
     #[derive(serde::Serialize)]
     struct Progress {

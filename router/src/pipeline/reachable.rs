@@ -25,7 +25,7 @@ pub(crate) async fn reachable(
     else {
         return Vec::new();
     };
-    let asker = reach_policy::Caller { agent_id: &caller.agent, role, scene, user_id };
+    let asker = reach_policy::Principal { agent_id: &caller.agent, role, scene, user_id };
     let is_read_only = caller.read_only || core.settings.read_only;
     let is_open = |tool: &&Arc<Tool>| {
         (!is_read_only || tool.risk() == Risk::Read)

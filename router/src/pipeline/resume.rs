@@ -8,15 +8,15 @@ use reach_schemas::approval::{Answer, Approval, ApprovalDecision, ApprovalState}
 use reach_schemas::json::exact;
 use reach_schemas::{Action, Code, Encoded, Event, EventKind, Json, Outcome, Status, Timestamp};
 
-use super::call::{Call, Hold, Identity};
+use super::call::{Call, CallIdentity, Hold};
 use super::claim::{LEASE, Lease};
 use super::ending::{Ending, Failure};
 use super::execute::judge;
 use super::extension::{Bounds, extend};
-use super::finish::{Transition, alert_for, finish, settle_accounts, shape, store};
+use super::finish::{Transition, alert_for, finish, refund_or_grant, shape, store};
 use super::notes::Notes;
 use super::outcomes::collect;
-use super::pending::{next_look, poll};
+use super::pending::{next_check_at, poll};
 use super::stored::{Awaiting, Stored};
 use crate::caller::{Approver, CallOptions};
 use crate::core::Core;
@@ -24,8 +24,8 @@ use crate::error::ControlError;
 use crate::settings::AlertKind;
 use crate::state::{self, CallRow, KeptEvent, Move, Phase, StateError};
 
-/// No other look at pending work begins for this long, unless this one ends. It matters after a crash.
-const TURN: Duration = Duration::from_secs(30);
+/// How long one check of pending work keeps other checks out. After a crash, the next begins when this runs out.
+const POLL_LEASE: Duration = Duration::from_secs(30);
 
 pub(crate) struct Resumed {
     call: Call,
@@ -41,7 +41,7 @@ impl Resumed {
         // The stored event is redacted, and these must be exact.
         let (action_id, agent, user) = (row.action_id.clone(), stored.agent.clone(), stored.user.clone());
         let options = CallOptions { trace_inferred: stored.trace_inferred, ..CallOptions::default() };
-        let call = Call::new(core.clone(), Identity { action_id, agent, user, ..identity }, options);
+        let call = Call::new(core.clone(), CallIdentity { action_id, agent, user, ..identity }, options);
         notes.tool = call.registry.find(&notes.tool_name, notes.handling.version.as_deref(), 0).ok().cloned();
         Ok(Some(Self { call, notes, stored }))
     }
@@ -88,7 +88,7 @@ impl Resumed {
         if !store(&call, &notes, &mut stored, transition).await? {
             return Ok(None);
         }
-        settle_accounts(&call, &notes, &mut stored, &ending).await;
+        refund_or_grant(&call, &notes, &mut stored, &ending).await;
         Ok(Some(outcome))
     }
 
@@ -106,7 +106,7 @@ impl Resumed {
     /// Polls pending work that is due, and reports it once if it is stuck. Of several replicas, one does.
     pub(crate) async fn follow_up(mut self, row: CallRow) -> Result<(), StateError> {
         let core = self.call.core.clone();
-        let (state, turn_ends) = (core.state()?, state::after(TURN));
+        let (state, turn_ends) = (core.state()?, state::after(POLL_LEASE));
         let is_stuck = self.stored.stuck_at.take_if(|stuck_at| *stuck_at <= state::now_ms()).is_some();
         if !state.postpone(&row.action_id, row.due_at, turn_ends).await? {
             return Ok(());
@@ -119,7 +119,7 @@ impl Resumed {
                 self.conclude_with(Some(AlertKind::PendingStuck), ending, &[Phase::Pending]).await.map(drop)
             }
             None => state
-                .postpone(&row.action_id, turn_ends, next_look(&self.notes, &self.stored))
+                .postpone(&row.action_id, turn_ends, next_check_at(&self.notes, &self.stored))
                 .await
                 .map(drop),
         }

@@ -44,7 +44,7 @@ impl Loader {
         #[cfg(feature = "mcp")]
         if let Some(first) = registry.as_ref().ok().filter(|first| !first.upstreams.is_empty()) {
             first.upstreams.first_answers().await;
-            self.connectors.take_news();
+            self.connectors.take_tools_changed();
             return self.load(Arc::default()).await;
         }
         (registry, stamps)

@@ -10,7 +10,7 @@ use reach_policy::{ConfigError, Tool};
 use super::files::Folder;
 use super::loader::bind;
 
-const AT_ONCE: usize = 32;
+const CONCURRENCY: usize = 32;
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Tries to reach the upstream of each tool, and says why where it cannot. No tool runs.
@@ -36,7 +36,7 @@ pub async fn probe(
         let answer = tokio::time::timeout(TIMEOUT, connector.probe()).await;
         answer.map_err(|_| ConnectorError::not_sent(format!("no answer in {TIMEOUT:?}")))?
     };
-    let answers = stream::iter(tools).map(probe_one).buffered(AT_ONCE).collect().await;
+    let answers = stream::iter(tools).map(probe_one).buffered(CONCURRENCY).collect().await;
     #[cfg(feature = "mcp")]
     upstreams.close().await;
     Ok(answers)

@@ -157,7 +157,7 @@ impl State {
     }
 
     /// Drops a call that gave up its key, so that a second try can have the same action id.
-    pub(crate) async fn forget_freed(&self, action_id: &str) -> Result<bool, StateError> {
+    pub(crate) async fn delete_freed(&self, action_id: &str) -> Result<bool, StateError> {
         let sql = "DELETE FROM reach_calls WHERE action_id = $1 AND phase = 'freed' RETURNING due_at";
         Ok(!self.database.run(sql, vec![action_id.into()]).await?.is_empty())
     }

@@ -212,7 +212,7 @@ impl Rig {
 
     /// Waits for a pending call to end.
     pub(crate) async fn end_of(&self, pending: &Outcome) -> Outcome {
-        self.router.wait(&agent(), &pending.action_id, PATIENCE).await.unwrap().unwrap()
+        self.router.wait(&agent(), &pending.action_id, TIMEOUT).await.unwrap().unwrap()
     }
 }
 
@@ -242,7 +242,7 @@ fn scripted(tools: &str, upstream: &Arc<Upstream>) -> Builder {
     })
 }
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(crate) async fn eventually<T>(mut ask: impl AsyncFnMut() -> Option<T>) -> T {
     let began = Instant::now();
@@ -250,7 +250,7 @@ pub(crate) async fn eventually<T>(mut ask: impl AsyncFnMut() -> Option<T>) -> T 
         if let Some(answer) = ask().await {
             return answer;
         }
-        assert!(began.elapsed() < PATIENCE, "gave up waiting");
+        assert!(began.elapsed() < TIMEOUT, "gave up waiting");
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
 }

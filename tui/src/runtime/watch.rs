@@ -17,7 +17,7 @@ use crate::source::off_thread;
 
 const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
 /// A server that has been quiet for this long is asked whether it is there, and has as long to answer.
-const QUIET: Duration = Duration::from_secs(5);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(5);
 const FILE_POLL: Duration = Duration::from_millis(250);
 const FORBIDDEN: u16 = 403;
 
@@ -26,13 +26,13 @@ const FORBIDDEN: u16 = 403;
 pub(super) async fn server(client: Client, messages: Sender<Message>) -> Option<()> {
     let link = async |state| messages.send(Message::Link(state)).await.ok();
     loop {
-        match timeout(QUIET, client.tail()).await {
+        match timeout(IDLE_TIMEOUT, client.tail()).await {
             Ok(Ok(mut events)) => {
                 link(Ok(())).await?;
                 loop {
-                    match timeout(QUIET, events.next()).await {
+                    match timeout(IDLE_TIMEOUT, events.next()).await {
                         Ok(Some(Ok(event))) => messages.send(Message::Changed(event.trace_id)).await.ok()?,
-                        Err(_) if timeout(QUIET, client.stats()).await.is_ok() => {}
+                        Err(_) if timeout(IDLE_TIMEOUT, client.stats()).await.is_ok() => {}
                         _ => break,
                     }
                 }

@@ -11,13 +11,13 @@ use reach_schemas::{Chain, Effect, Status, Step, StepKind};
 use super::TraceFile;
 use super::file_queries::time_range;
 
-type Call<'a> = (&'a Chain, &'a Step);
+type StepInChain<'a> = (&'a Chain, &'a Step);
 
 impl TraceFile {
     pub(super) fn overview(&self, query: &OverviewQuery) -> Result<Overview, ClientError> {
         let is_in_range = time_range(&query.since, &query.until)?;
         let steps = self.chains.iter().flat_map(|chain| chain.steps.iter().map(move |step| (&**chain, step)));
-        let calls: Vec<Call<'_>> =
+        let calls: Vec<StepInChain<'_>> =
             steps.filter(|(_, step)| step.kind == StepKind::Tool && is_in_range(step.time)).collect();
         let mut overview = Overview {
             total: tally(&calls),
@@ -43,22 +43,22 @@ impl TraceFile {
     }
 }
 
-fn busiest_first(calls: &[Call<'_>], name: fn(&Step) -> Option<&String>) -> Vec<(String, Tally)> {
+fn busiest_first(calls: &[StepInChain<'_>], name: fn(&Step) -> Option<&String>) -> Vec<(String, Tally)> {
     let mut tallies: Vec<_> =
         grouped(calls, name).into_iter().map(|(name, tally)| (name.clone(), tally)).collect();
     tallies.sort_by_key(|(_, tally)| Reverse(tally.calls));
     tallies
 }
 
-fn grouped<'a, K: Ord>(calls: &[Call<'a>], key: impl Fn(&'a Step) -> Option<K>) -> BTreeMap<K, Tally> {
-    let mut groups: BTreeMap<K, Vec<Call<'_>>> = BTreeMap::new();
+fn grouped<'a, K: Ord>(calls: &[StepInChain<'a>], key: impl Fn(&'a Step) -> Option<K>) -> BTreeMap<K, Tally> {
+    let mut groups: BTreeMap<K, Vec<StepInChain<'_>>> = BTreeMap::new();
     for call in calls {
         key(call.1).into_iter().for_each(|key| groups.entry(key).or_default().push(*call));
     }
     groups.into_iter().map(|(key, calls)| (key, tally(&calls))).collect()
 }
 
-fn tally(calls: &[Call<'_>]) -> Tally {
+fn tally(calls: &[StepInChain<'_>]) -> Tally {
     let count = |fits: fn(&Step) -> bool| calls.iter().filter(|(_, step)| fits(step)).count() as u64;
     let looping: BTreeSet<_> =
         calls.iter().filter(|(chain, _)| !chain.loops.is_empty()).map(|(chain, _)| &chain.trace_id).collect();

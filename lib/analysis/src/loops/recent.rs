@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-/// So a cycle of up to this many calls is seen. It just fills a table of 128 places.
+/// The longest cycle of calls that is seen. This many entries just fit a hash table of 128 buckets.
 const CAPACITY: usize = 110;
 
 #[derive(Debug)]

@@ -26,14 +26,14 @@ const FIRST_PROBE_PAUSE: SignedDuration = SignedDuration::from_secs(2);
 /// Coming back to a question once or twice after a long break is not polling.
 const POLLS_BEFORE_BUDGET: u32 = 3;
 
-/// The fruitless calls in a stall before it can be a loop.
-const BASE_PATIENCE: u32 = 2;
-/// A run earns one more for this many calls that made progress...
-const PROGRESS_PER_PATIENCE: u64 = 8;
-/// ...up to this many more.
-const MAX_EARNED_PATIENCE: u64 = 2;
-/// And this many more while the replies invite a retry.
-const RETRY_PATIENCE: u32 = 4;
+/// How many calls without progress a stall needs before it can count as a loop.
+const BASE_THRESHOLD: u32 = 2;
+/// The threshold rises by one for every this many calls that made progress.
+const PROGRESS_PER_BONUS: u64 = 8;
+/// The most that progress can add to the threshold.
+const MAX_PROGRESS_BONUS: u64 = 2;
+/// What is added to the threshold while the replies invite a retry.
+const RETRY_BONUS: u32 = 4;
 
 /// The last time that a call was made.
 #[derive(Debug, Clone, Copy)]
@@ -188,7 +188,7 @@ impl Repeats {
         self.stall.echoes = self.stall.echoes.saturating_add(if has_come_full_circle { 2 } else { 1 });
         if self.stall.alarm.is_none()
             && self.stall.echoes >= 2
-            && self.stall.fruitless >= self.patience(reply)
+            && self.stall.fruitless >= self.stall_threshold(reply)
         {
             let period = before.filter(|_| repeats_call).map(|before| self.position - before.position);
             self.stall.alarm = Some(self.kind(call, reply, period));
@@ -220,9 +220,9 @@ impl Repeats {
         pause >= IDLE_PAUSE.saturating_mul(gaps)
     }
 
-    fn patience(&self, reply: Reply) -> u32 {
-        let earned = (self.progress / PROGRESS_PER_PATIENCE).min(MAX_EARNED_PATIENCE) as u32;
-        BASE_PATIENCE + earned + if reply.invites_retry { RETRY_PATIENCE } else { 0 }
+    fn stall_threshold(&self, reply: Reply) -> u32 {
+        let earned = (self.progress / PROGRESS_PER_BONUS).min(MAX_PROGRESS_BONUS) as u32;
+        BASE_THRESHOLD + earned + if reply.invites_retry { RETRY_BONUS } else { 0 }
     }
 
     fn kind(&self, call: &Call, reply: Reply, period: Option<u64>) -> LoopKind {

@@ -41,7 +41,7 @@ impl Messages {
 /// The fields that tell what an object is.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Signs {
+struct FormatMarkers {
     tool: Option<IgnoredAny>,
     #[serde(rename = "resourceSpans", alias = "resource_spans", alias = "batches")]
     resource_spans: Option<IgnoredAny>,
@@ -79,17 +79,22 @@ impl Sink<'_> {
             Ok(event) => return self.ready.push_back(Ok(event)),
             Err(error) => error,
         };
-        let signs = serde_json::from_str::<Signs>(text).ok().filter(|signs| signs.tool.is_none());
-        match signs.filter(|_| text.starts_with('{')) {
-            Some(Signs { messages: Some(_), .. }) => match transcript::from_document(text) {
+        let markers =
+            serde_json::from_str::<FormatMarkers>(text).ok().filter(|markers| markers.tool.is_none());
+        match markers.filter(|_| text.starts_with('{')) {
+            Some(FormatMarkers { messages: Some(_), .. }) => match transcript::from_document(text) {
                 Ok(events) => self.ready.extend(events.into_iter().map(Ok)),
                 Err(error) => self.reject(error),
             },
-            None | Some(Signs { trace_id: Some(_), .. }) => self.reject(not_an_event),
-            Some(Signs { resource_spans: Some(_), .. }) => self.spans(spans::otlp_json(text.as_bytes())),
-            Some(Signs { role: Some(_), .. } | Signs { call_id: Some(_), .. }) => self.message(text),
-            Some(Signs { result: Some(_), .. }) => self.spans(spans::wrapped_otlp_json(text)),
-            Some(Signs { data: Some(_), .. } | Signs { spans: Some(_), .. }) => {
+            None | Some(FormatMarkers { trace_id: Some(_), .. }) => self.reject(not_an_event),
+            Some(FormatMarkers { resource_spans: Some(_), .. }) => {
+                self.spans(spans::otlp_json(text.as_bytes()))
+            }
+            Some(FormatMarkers { role: Some(_), .. } | FormatMarkers { call_id: Some(_), .. }) => {
+                self.message(text)
+            }
+            Some(FormatMarkers { result: Some(_), .. }) => self.spans(spans::wrapped_otlp_json(text)),
+            Some(FormatMarkers { data: Some(_), .. } | FormatMarkers { spans: Some(_), .. }) => {
                 self.spans(spans::jaeger(text))
             }
             Some(_) => self.reject(format!("{not_an_event}; expected {FORMATS}")),

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use super::http_client::{HttpClient, parse_header_name};
 use super::{BindError, ConnectorError, Request, SetupError};
 use oauth::OAuth;
-pub use oauth::{ClientAuth, Grant, OAuthConfig};
+pub use oauth::{ClientAuth, GrantType, OAuthConfig};
 pub use secret::Secret;
 #[cfg(feature = "mcp")]
 pub(crate) use secret::header_value;

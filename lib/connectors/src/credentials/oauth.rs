@@ -40,7 +40,7 @@ pub struct OAuthConfig {
     pub client_id: String,
     /// Whose token to ask for.
     #[serde(default)]
-    pub grant: Grant,
+    pub grant: GrantType,
     /// How the client proves itself.
     #[serde(default)]
     pub client_auth: ClientAuth,
@@ -57,7 +57,7 @@ pub struct OAuthConfig {
 /// Whose token an OAuth 2 client asks for.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Grant {
+pub enum GrantType {
     /// Its own.
     #[default]
     ClientCredentials,
@@ -77,7 +77,7 @@ pub enum ClientAuth {
 }
 
 /// The agent and the user. The client's own token has neither.
-type Holder = Option<(String, String)>;
+type TokenOwner = Option<(String, String)>;
 /// Held while a token is fetched, so that calls which arrive together ask once.
 type Slot = Arc<tokio::sync::Mutex<Option<Token>>>;
 
@@ -107,7 +107,7 @@ pub(super) struct OAuth {
     config: OAuthConfig,
     token_url: Url,
     http: Arc<HttpClient>,
-    slots: Mutex<HashMap<Holder, Slot>>,
+    slots: Mutex<HashMap<TokenOwner, Slot>>,
 }
 
 impl OAuth {
@@ -122,7 +122,7 @@ impl OAuth {
         request: Request<'_>,
         header: Option<&HeaderName>,
     ) -> Result<Secret, ConnectorError> {
-        let exchanges = self.config.grant == Grant::TokenExchange;
+        let exchanges = self.config.grant == GrantType::TokenExchange;
         let user_token = request.user_token.filter(|_| exchanges);
         let subject = user_token.map(|token| Sha256::digest(token).into());
         let slot = self.slot(request)?;
@@ -162,15 +162,15 @@ impl OAuth {
     }
 
     fn slot(&self, request: Request<'_>) -> Result<Slot, ConnectorError> {
-        let holder = match (self.config.grant, request.user_id) {
-            (Grant::ClientCredentials, _) => None,
-            (Grant::TokenExchange, Some(user)) => Some((request.agent_id.to_owned(), user.to_owned())),
-            (Grant::TokenExchange, None) => {
+        let owner = match (self.config.grant, request.user_id) {
+            (GrantType::ClientCredentials, _) => None,
+            (GrantType::TokenExchange, Some(user)) => Some((request.agent_id.to_owned(), user.to_owned())),
+            (GrantType::TokenExchange, None) => {
                 return Err(ConnectorError::invalid("it acts as the user, and this call names none"));
             }
         };
         let mut slots = self.slots.lock();
-        if slots.len() >= MAX_CACHED_TOKENS && !slots.contains_key(&holder) {
+        if slots.len() >= MAX_CACHED_TOKENS && !slots.contains_key(&owner) {
             // Any half will do: a token that is dropped is only fetched again.
             let mut keep = false;
             slots.retain(|_, _| {
@@ -178,7 +178,7 @@ impl OAuth {
                 keep
             });
         }
-        Ok(slots.entry(holder).or_default().clone())
+        Ok(slots.entry(owner).or_default().clone())
     }
 
     async fn fetch(

@@ -26,7 +26,7 @@ use crate::environment::Environment;
 use statement::Statement;
 
 const MAX_CONNECTIONS: u32 = 8;
-const CONNECTION_WAIT: Duration = Duration::from_secs(5);
+const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The open pools, by their configuration.
 #[derive(Default)]
@@ -78,7 +78,7 @@ pub(super) fn bind(
 }
 
 fn pool_options<Database: sqlx::Database>() -> PoolOptions<Database> {
-    PoolOptions::new().max_connections(MAX_CONNECTIONS).acquire_timeout(CONNECTION_WAIT)
+    PoolOptions::new().max_connections(MAX_CONNECTIONS).acquire_timeout(ACQUIRE_TIMEOUT)
 }
 
 /// A result being gathered, one JSON object a row.

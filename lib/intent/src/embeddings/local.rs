@@ -15,22 +15,22 @@ pub(super) struct Local {
     folder: Folder,
     /// Read on first use: every `reach mcp` on this configuration would otherwise hold a copy.
     model: OnceCell<Arc<Model>>,
-    turns: Semaphore,
+    permits: Semaphore,
 }
 
 impl Local {
     pub(super) fn new(path: &Path) -> Result<Self, EmbeddingError> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let folder = Folder::open(path)?;
-        Ok(Self { folder, model: OnceCell::new(), turns: Semaphore::new(cores.div_ceil(2)) })
+        Ok(Self { folder, model: OnceCell::new(), permits: Semaphore::new(cores.div_ceil(2)) })
     }
 }
 
 #[async_trait]
 impl Source for Local {
     async fn embed(&self, kind: Kind, texts: &[&str]) -> Result<Vec<Vec<f32>>, EmbeddingError> {
-        let _turn =
-            tokio::time::timeout(TIMEOUT, self.turns.acquire()).await.map_err(|_| EmbeddingError::Busy)?;
+        let _permit =
+            tokio::time::timeout(TIMEOUT, self.permits.acquire()).await.map_err(|_| EmbeddingError::Busy)?;
         let load = || {
             let folder = self.folder.clone();
             off_runtime(move || folder.load().map(Arc::new))

@@ -111,7 +111,7 @@ mod tests {
     use super::super::{Expression, VARIABLES};
     use super::*;
     use crate::call::Input;
-    use crate::{Call, Caller, Tool, ToolSpec};
+    use crate::{Principal, ProposedCall, Tool, ToolSpec};
 
     #[test]
     fn whenever_it_answers_cel_says_the_same() {
@@ -145,8 +145,8 @@ mod tests {
                 for (a, b) in values.iter().flat_map(|a| values.iter().map(move |b| (a, b))) {
                     let args = &Object::from_iter([("a".into(), a.clone())]);
                     let facts = &Object::from_iter([("f".into(), json!({"b": b}))]);
-                    let caller = Caller { user_id: Some("ann"), ..Caller::default() };
-                    let call = Call {
+                    let caller = Principal { user_id: Some("ann"), ..Principal::default() };
+                    let call = ProposedCall {
                         tool: &tool,
                         caller,
                         operation: None,

@@ -3,20 +3,23 @@
 use reach_schemas::Risk;
 use serde_json::Value;
 
-use super::{Entry, ImportOptions, SkipReason, text_at};
+use super::{ImportCandidate, ImportOptions, SkipReason, text_at};
 use crate::ToolSpec;
 
-pub(super) fn entries<'a>(document: &'a Value, options: &ImportOptions) -> Option<Vec<Entry<'a>>> {
+pub(super) fn candidates<'a>(
+    document: &'a Value,
+    options: &ImportOptions,
+) -> Option<Vec<ImportCandidate<'a>>> {
     let list = ["", "/tools", "/result/tools", "/functions"]
         .iter()
         .find_map(|at| document.pointer(at)?.as_array())?;
-    Some(list.iter().enumerate().map(|(place, item)| entry(place, item, options)).collect())
+    Some(list.iter().enumerate().map(|(place, item)| candidate(place, item, options)).collect())
 }
 
-fn entry<'a>(place: usize, item: &'a Value, options: &ImportOptions) -> Entry<'a> {
+fn candidate<'a>(place: usize, item: &'a Value, options: &ImportOptions) -> ImportCandidate<'a> {
     let tool = item.get("function").unwrap_or(item);
     let Some(name) = text_at(tool, "name") else {
-        return Entry {
+        return ImportCandidate {
             names: vec![format!("entry {}", place + 1)],
             convert: Box::new(|| Err(SkipReason::Unnamed)),
         };
@@ -37,5 +40,5 @@ fn entry<'a>(place: usize, item: &'a Value, options: &ImportOptions) -> Entry<'a
         spec.risk = Some(if is_destructive { Risk::Dangerous } else { Risk::Write });
         Ok(spec)
     };
-    Entry { names, convert: Box::new(convert) }
+    ImportCandidate { names, convert: Box::new(convert) }
 }

@@ -72,7 +72,7 @@ enum SkipReason {
 }
 
 /// A tool as its document has it, converted only if it is chosen.
-struct Entry<'a> {
+struct ImportCandidate<'a> {
     /// What `only` may call it. The first is its full name.
     names: Vec<String>,
     convert: Box<dyn FnOnce() -> Result<ToolSpec, SkipReason> + 'a>,
@@ -83,29 +83,33 @@ impl Import {
     pub fn read(source: &Source, options: &ImportOptions) -> Result<Self, ConfigError> {
         let document = source.document()?;
         let is_openapi = document.get("openapi").or_else(|| document.get("swagger")).is_some();
-        let found =
-            if is_openapi { openapi::entries(&document, options) } else { list::entries(&document, options) };
-        let mut entries = found.filter(|entries| !entries.is_empty()).ok_or_else(|| {
+        let found = if is_openapi {
+            openapi::candidates(&document, options)
+        } else {
+            list::candidates(&document, options)
+        };
+        let mut candidates = found.filter(|candidates| !candidates.is_empty()).ok_or_else(|| {
             (source.error_at(&[], "this file holds no tools")).with_help(
                 "give an OpenAPI document with `paths`, or an OpenAI, Anthropic or MCP list of tools",
             )
         })?;
-        let answers_to =
-            |entry: &Entry<'_>, wanted: &str| entry.names.iter().any(|name| same_name(name, wanted));
+        let answers_to = |candidate: &ImportCandidate<'_>, wanted: &str| {
+            candidate.names.iter().any(|name| same_name(name, wanted))
+        };
         if let Some(unknown) =
-            options.only.iter().find(|name| !entries.iter().any(|entry| answers_to(entry, name)))
+            options.only.iter().find(|name| !candidates.iter().any(|candidate| answers_to(candidate, name)))
         {
-            let known = entries.iter().filter_map(|entry| entry.names.first()).map(String::as_str);
+            let known = candidates.iter().filter_map(|candidate| candidate.names.first()).map(String::as_str);
             return Err(ConfigError::new(format!("the file has no tool `{unknown}`"))
                 .with_help(choices(unknown, known)));
         }
-        entries.retain(|entry| {
-            options.only.is_empty() || options.only.iter().any(|name| answers_to(entry, name))
+        candidates.retain(|candidate| {
+            options.only.is_empty() || options.only.iter().any(|name| answers_to(candidate, name))
         });
 
         let (mut import, mut taken) = (Self::default(), BTreeSet::new());
         let (mut values, mut bytes) = (0, 0);
-        for Entry { names, convert } in entries {
+        for ImportCandidate { names, convert } in candidates {
             let loaded = convert().and_then(|spec| match Tool::compile(spec.clone(), Origin::default()) {
                 Err(error) => Err(SkipReason::Invalid(error)),
                 Ok(tool) if !taken.insert(tool.name().to_owned()) => Err(SkipReason::NameTaken),

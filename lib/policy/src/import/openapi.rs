@@ -4,7 +4,7 @@ use heck::ToSnakeCase;
 use reach_schemas::Object;
 use serde_json::{Value, json};
 
-use super::{Entry, ImportOptions, SkipReason, text_at};
+use super::{ImportCandidate, ImportOptions, SkipReason, text_at};
 use crate::connector::BodyFormat;
 use crate::references::{ReferenceError, detach, target};
 use crate::tools::risk_of_method;
@@ -13,8 +13,11 @@ use crate::{Returns, ToolSpec};
 
 const METHODS: [&str; 5] = ["get", "post", "put", "patch", "delete"];
 
-pub(super) fn entries<'a>(document: &'a Value, options: &'a ImportOptions) -> Option<Vec<Entry<'a>>> {
-    let mut entries = Vec::new();
+pub(super) fn candidates<'a>(
+    document: &'a Value,
+    options: &'a ImportOptions,
+) -> Option<Vec<ImportCandidate<'a>>> {
+    let mut candidates = Vec::new();
     for (path, item) in document.get("paths")?.as_object()? {
         let item = follow(item, document).unwrap_or(item);
         for (method, body) in
@@ -32,10 +35,11 @@ pub(super) fn entries<'a>(document: &'a Value, options: &'a ImportOptions) -> Op
             let names = vec![spec.full_name(), name, route];
             let operation =
                 Operation { document, item, body, spec, properties: Object::new(), required: Vec::new() };
-            entries.push(Entry { names, convert: Box::new(move || operation.convert(path, options)) });
+            candidates
+                .push(ImportCandidate { names, convert: Box::new(move || operation.convert(path, options)) });
         }
     }
-    Some(entries)
+    Some(candidates)
 }
 
 /// A value, or what it refers to.

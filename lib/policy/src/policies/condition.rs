@@ -141,7 +141,7 @@ impl Condition {
     /// How far a failed condition was from holding, from 0 to 1.
     pub(super) fn distance(&self, input: &Input<'_>, effect: Effect) -> f32 {
         let spelling = |names: &NameSet, seen: &str| {
-            names.0.iter().map(|name| unlikeness(name.as_bytes(), seen.as_bytes())).fold(1.0, f32::min)
+            names.0.iter().map(|name| name_distance(name.as_bytes(), seen.as_bytes())).fold(1.0, f32::min)
         };
         match &self.kind {
             // Another role's policy is further than any of the caller's own.
@@ -169,7 +169,7 @@ impl From<bool> for Test {
 }
 
 /// The share of the longer name that is in neither a common start nor a common end.
-pub(super) fn unlikeness(left: &[u8], right: &[u8]) -> f32 {
+pub(super) fn name_distance(left: &[u8], right: &[u8]) -> f32 {
     let start = left.iter().zip(right).take_while(|(a, b)| a == b).count();
     let end = left.iter().rev().zip(right.iter().rev()).take_while(|(a, b)| a == b).count();
     1.0 - (start + end).min(left.len()).min(right.len()) as f32 / left.len().max(right.len()).max(1) as f32

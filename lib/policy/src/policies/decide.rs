@@ -9,11 +9,11 @@ use std::borrow::Cow;
 use reach_schemas::{Effect, Risk};
 
 use super::PolicySet;
-use super::condition::{Fit, unlikeness};
+use super::condition::{Fit, name_distance};
 use super::policy::PolicyId;
 use super::ruling::Ruling;
 use super::scope::Scopes;
-use crate::Call;
+use crate::ProposedCall;
 use crate::call::Input;
 
 const NEAREST_MISSES: usize = 3;
@@ -57,7 +57,7 @@ impl Misses {
 
 impl PolicySet {
     /// Decides a call. Pass it through [`Self::scope`] before its facts are fetched.
-    pub fn decide<'a>(&'a self, call: Call<'a>) -> Ruling<'a> {
+    pub fn decide<'a>(&'a self, call: ProposedCall<'a>) -> Ruling<'a> {
         let mut ruling = Ruling::denial(self, call);
         let mut scopes = Scopes::default();
         // Each further round sets an argument that no round has set, so they soon end.
@@ -85,7 +85,7 @@ impl PolicySet {
     }
 
     /// Denies a call that could not be decided, as when a fact could not be fetched.
-    pub fn refuse<'a>(&'a self, call: Call<'a>, reason: String) -> Ruling<'a> {
+    pub fn refuse<'a>(&'a self, call: ProposedCall<'a>, reason: String) -> Ruling<'a> {
         Ruling::denial(self, call).overruled(reason)
     }
 }
@@ -93,7 +93,7 @@ impl PolicySet {
 impl Ruling<'_> {
     fn weigh(&mut self) {
         let set = self.set;
-        let input = Input::new(Call { args: &self.args, ..self.call });
+        let input = Input::new(ProposedCall { args: &self.args, ..self.call });
         let (mut matches, mut misses) = (Vec::new(), Misses::default());
         let is_granted = |matches: &[Match]| {
             matches.iter().any(|found| found.fit > Fit::Partly && found.set_aside_by.is_none())
@@ -112,7 +112,7 @@ impl Ruling<'_> {
             matches
                 .drain(..)
                 .for_each(|partial| misses.offer(set.get(partial.id).try_on(&input).distance, partial.id));
-            set.look_further(&input, &mut misses);
+            set.find_distant_misses(&input, &mut misses);
         }
         drop(input);
         (self.matches, self.misses) = (matches, misses);
@@ -152,7 +152,7 @@ impl PolicySet {
     }
 
     /// When none of the caller's own policies came close, tries other roles' and then other tools'.
-    fn look_further(&self, input: &Input<'_>, misses: &mut Misses) {
+    fn find_distant_misses(&self, input: &Input<'_>, misses: &mut Misses) {
         let tool = input.call.tool;
         if !misses.has_one_within(ONE_CONDITION) {
             self.index.visit(tool, None, |id| {
@@ -166,7 +166,7 @@ impl PolicySet {
             self.index.visit_role(&input.role, |id| {
                 let target = &self.get(id).coverage.target;
                 if self.get(id).grants() && !target.covers(tool) {
-                    misses.offer(unlikeness(target.text().as_bytes(), tool.name().as_bytes()), id);
+                    misses.offer(name_distance(target.text().as_bytes(), tool.name().as_bytes()), id);
                 }
             });
         }

@@ -15,7 +15,7 @@ use super::condition::{Condition, Fit, Kind, Test};
 use super::decide::Match;
 use super::policy::Policy;
 use super::ruling::Ruling;
-use crate::Call;
+use crate::ProposedCall;
 use crate::call::Input;
 use crate::fields::value_at;
 use crate::names::fold_name;
@@ -164,7 +164,7 @@ impl Ruling<'_> {
     }
 
     fn no_policy_message(&self, input: &Input<'_>) -> String {
-        let Call { tool, caller, .. } = self.call;
+        let ProposedCall { tool, caller, .. } = self.call;
         if caller.role.is_empty() {
             return format!(
                 "No policy lets a caller with no role call {}. Its key needs a `--role`.",
@@ -196,7 +196,7 @@ impl Ruling<'_> {
     }
 
     fn input(&self) -> Input<'_> {
-        Input::new(Call { args: &self.args, ..self.call })
+        Input::new(ProposedCall { args: &self.args, ..self.call })
     }
 
     fn loser(&self, found: &Match) -> ConsideredView<'_> {
@@ -224,7 +224,7 @@ impl Ruling<'_> {
                 let way = if policy.is_more_specific_than(winner) {
                     add
                 } else {
-                    format!("{}, then {add}", way_to_except(policy, winner))
+                    format!("{}, then {add}", exception_advice(policy, winner))
                 };
                 format!("`{name}` is stricter ({effect}); to make this an exception, {way}")
             }
@@ -324,7 +324,7 @@ impl Ruling<'_> {
 }
 
 /// What a policy that is not more specific than `general` needs to become so.
-pub(super) fn way_to_except(exception: &Policy, general: &Policy) -> String {
+pub(super) fn exception_advice(exception: &Policy, general: &Policy) -> String {
     let lacking: Vec<_> =
         exception.lacks(general).map(|each| format!("`{}: {}`", each.key, each.wanted)).collect();
     if !exception.is_aimed_within(general) {

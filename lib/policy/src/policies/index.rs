@@ -8,24 +8,24 @@ use super::target::Target;
 use crate::Tool;
 use crate::names::namespaces_of;
 
-/// With more policies than this on one target for one role, a call is not tried on those of every other scene...
-const CROWD: usize = 32;
-/// ...but only on this many to each side of its own, in the order of the scenes' names.
+/// A row with more policies than this is indexed by scene, so that a call is not tried on all of them.
+const SCENE_INDEX_THRESHOLD: usize = 32;
+/// In an indexed row, how many policies of other scenes are tried on each side of the call's own, in order of name.
 const NEIGHBOURS: usize = 8;
 
 #[derive(Debug, Default)]
 pub(super) struct Index {
-    tools: HashMap<CompactString, Shelf>,
-    namespaces: HashMap<CompactString, Shelf>,
-    tags: HashMap<CompactString, Shelf>,
-    everything: Option<Shelf>,
+    tools: HashMap<CompactString, TargetPolicies>,
+    namespaces: HashMap<CompactString, TargetPolicies>,
+    tags: HashMap<CompactString, TargetPolicies>,
+    everything: Option<TargetPolicies>,
     /// Every policy, whatever its target.
-    all: Shelf,
+    all: TargetPolicies,
 }
 
 /// The policies on one target.
 #[derive(Debug, Default)]
-struct Shelf {
+struct TargetPolicies {
     by_role: HashMap<CompactString, Row>,
     for_any_role: Row,
     all: Row,
@@ -35,27 +35,28 @@ struct Shelf {
 #[derive(Debug, Default)]
 struct Row {
     ids: Vec<PolicyId>,
-    crowd: Option<Box<Crowd>>,
+    scene_index: Option<Box<SceneIndex>>,
 }
 
 /// The policies of a long row, by scene.
 #[derive(Debug)]
-struct Crowd {
+struct SceneIndex {
     for_any_scene: Vec<PolicyId>,
     /// Sorted. A policy is here once for each of its scenes.
     by_scene: Vec<(CompactString, PolicyId)>,
 }
 
-impl Shelf {
+impl TargetPolicies {
     fn add(&mut self, id: PolicyId, policy: &Policy) {
         self.all.ids.push(id);
         self.for_any_role.ids.extend(policy.roles.is_any().then_some(id));
         policy.roles.0.iter().for_each(|role| self.by_role.entry(role.clone()).or_default().ids.push(id));
     }
 
-    fn sort_crowds(&mut self, policies: &[Policy]) {
+    fn index_scenes(&mut self, policies: &[Policy]) {
         for row in self.by_role.values_mut().chain([&mut self.for_any_role]) {
-            row.crowd = (row.ids.len() > CROWD).then(|| Box::new(Crowd::of(&row.ids, policies)));
+            row.scene_index =
+                (row.ids.len() > SCENE_INDEX_THRESHOLD).then(|| Box::new(SceneIndex::of(&row.ids, policies)));
         }
     }
 
@@ -65,15 +66,15 @@ impl Shelf {
             None => [Some(&self.all), None],
         };
         for row in rows.into_iter().flatten() {
-            match row.crowd.as_ref().zip(scene) {
-                Some((crowd, scene)) => crowd.around(scene).into_iter().for_each(&mut *visit),
+            match row.scene_index.as_ref().zip(scene) {
+                Some((scene_index, scene)) => scene_index.around(scene).into_iter().for_each(&mut *visit),
                 None => row.ids.iter().copied().for_each(&mut *visit),
             }
         }
     }
 }
 
-impl Crowd {
+impl SceneIndex {
     fn of(ids: &[PolicyId], policies: &[Policy]) -> Self {
         let scenes = |id: PolicyId| policies[id].scenes.0.iter().map(move |scene| (scene.clone(), id));
         let mut by_scene: Vec<_> = ids.iter().copied().flat_map(scenes).collect();
@@ -111,7 +112,7 @@ impl Index {
         }
         let named = [&mut index.tools, &mut index.namespaces, &mut index.tags];
         let shelves = named.into_iter().flat_map(HashMap::values_mut).chain(&mut index.everything);
-        shelves.for_each(|shelf| shelf.sort_crowds(policies));
+        shelves.for_each(|on_target| on_target.index_scenes(policies));
         index
     }
 
@@ -135,7 +136,7 @@ impl Index {
             .chain(namespaces_of(tool.name()).filter_map(|namespace| self.namespaces.get(namespace)))
             .chain(distinct_tags.filter_map(|(_, tag)| self.tags.get(tag.as_str())))
             .chain(&self.everything)
-            .for_each(|shelf| shelf.visit(role, scene, &mut visit));
+            .for_each(|on_target| on_target.visit(role, scene, &mut visit));
     }
 
     /// Visits each policy of a folded role, whatever its target.

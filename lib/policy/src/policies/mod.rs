@@ -158,7 +158,7 @@ fn link_exceptions(policies: &mut [Policy]) -> Result<(), ConfigError> {
             };
             if !exception.is_more_specific_than(&policies[general]) {
                 let problem = format!("`{}` is not more specific than `{name}`", exception.name());
-                return Err(fail(problem, explain::way_to_except(exception, &policies[general])));
+                return Err(fail(problem, explain::exception_advice(exception, &policies[general])));
             }
             links.push((general, id));
         }

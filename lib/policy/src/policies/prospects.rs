@@ -6,17 +6,24 @@ use super::PolicySet;
 use super::condition::{Condition, Fit, Kind};
 use super::policy::Policy;
 use crate::call::Input;
-use crate::{Call, Caller, Tool};
+use crate::{Principal, ProposedCall, Tool};
 
 type IsUnknown<'a> = &'a dyn Fn(&Condition) -> bool;
 
 impl PolicySet {
     /// Whether some call to `tool` by this caller might be allowed or sent for approval.
-    pub fn could_reach(&self, tool: &Tool, caller: &Caller<'_>) -> bool {
+    pub fn could_reach(&self, tool: &Tool, caller: &Principal<'_>) -> bool {
         let nothing = Object::new();
         let now = Timestamp::UNIX_EPOCH;
-        let call =
-            Call { tool, caller: *caller, operation: None, args: &nothing, facts: &nothing, paths: &[], now };
+        let call = ProposedCall {
+            tool,
+            caller: *caller,
+            operation: None,
+            args: &nothing,
+            facts: &nothing,
+            paths: &[],
+            now,
+        };
         let varies = |condition: &Condition| match &condition.kind {
             Kind::Role(_) | Kind::Scene(_) | Kind::MaxRisk(_) | Kind::Scopable(_) | Kind::Operation(_) => {
                 false
@@ -30,12 +37,12 @@ impl PolicySet {
         };
         let others = tool.spec().operations.iter().skip(1).map(|operation| Some(operation.as_str()));
         [None].into_iter().chain(others).any(|operation| {
-            let call = Call { operation, ..call };
+            let call = ProposedCall { operation, ..call };
             self.may_grant(&call, &varies) && self.certain_deny(&call, &varies).is_none()
         })
     }
 
-    pub(super) fn may_grant(&self, call: &Call<'_>, is_unknown: IsUnknown<'_>) -> bool {
+    pub(super) fn may_grant(&self, call: &ProposedCall<'_>, is_unknown: IsUnknown<'_>) -> bool {
         let input = Input::new(*call);
         let may_name = |policy: &Policy| call.tool.risk() != Risk::System || policy.names_its_tools();
         let is_possible =
@@ -47,7 +54,7 @@ impl PolicySet {
     }
 
     /// A deny that stands whatever the unknown values are.
-    pub(crate) fn certain_deny(&self, call: &Call<'_>, is_unknown: IsUnknown<'_>) -> Option<&Policy> {
+    pub(crate) fn certain_deny(&self, call: &ProposedCall<'_>, is_unknown: IsUnknown<'_>) -> Option<&Policy> {
         let input = Input::new(*call);
         self.find(call.tool, Some(&input.role), |policy| {
             let may_yield_to = |exception: &Policy| {

@@ -9,13 +9,13 @@ use super::condition::Fit;
 use super::decide::{Match, Misses};
 use super::policy::Policy;
 use super::{PolicySet, ResourceLimits};
-use crate::{Call, same_name};
+use crate::{ProposedCall, same_name};
 
 /// What the policies say of a call. It borrows all that it can, and is put into words only when asked.
 #[derive(Debug)]
 pub struct Ruling<'a> {
     pub(super) set: &'a PolicySet,
-    pub(super) call: Call<'a>,
+    pub(super) call: ProposedCall<'a>,
     pub(super) args: Cow<'a, Object>,
     pub(super) changes: Vec<Change>,
     pub(super) effect: Effect,
@@ -27,7 +27,7 @@ pub struct Ruling<'a> {
 }
 
 impl<'a> Ruling<'a> {
-    pub(super) fn denial(set: &'a PolicySet, call: Call<'a>) -> Self {
+    pub(super) fn denial(set: &'a PolicySet, call: ProposedCall<'a>) -> Self {
         Self {
             set,
             call,
@@ -55,7 +55,7 @@ impl<'a> Ruling<'a> {
         self.winner.map(|winner| self.set.get(winner.id))
     }
 
-    pub(crate) fn call(&self) -> &Call<'a> {
+    pub(crate) fn call(&self) -> &ProposedCall<'a> {
         &self.call
     }
 

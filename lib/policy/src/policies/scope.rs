@@ -8,7 +8,7 @@ use super::PolicySet;
 use super::condition::{Condition, Fit, Kind};
 use super::policy::Policy;
 use crate::call::Input;
-use crate::{Call, Caller};
+use crate::{Principal, ProposedCall};
 
 /// A call's arguments with its scopes set.
 #[derive(Debug, Clone, PartialEq)]
@@ -35,7 +35,11 @@ pub(super) enum ScopeError<'a> {
 pub(super) struct Scopes<'a>(Vec<(&'a str, Value, &'a str)>);
 
 impl<'a> Scopes<'a> {
-    pub(super) fn require(&mut self, policy: &'a Policy, call: &Call<'_>) -> Result<(), ScopeError<'a>> {
+    pub(super) fn require(
+        &mut self,
+        policy: &'a Policy,
+        call: &ProposedCall<'_>,
+    ) -> Result<(), ScopeError<'a>> {
         policy.spec.data.scope.keys().try_for_each(|argument| self.require_one(policy, argument, call))
     }
 
@@ -43,14 +47,14 @@ impl<'a> Scopes<'a> {
         &mut self,
         policy: &'a Policy,
         argument: &'a str,
-        call: &Call<'_>,
+        call: &ProposedCall<'_>,
     ) -> Result<(), ScopeError<'a>> {
         let name = policy.name();
         if !call.tool.takes(argument) {
             return Err(ScopeError::NotTaken { policy: name, argument, tool: call.tool.name().into() });
         }
         let value = match policy.spec.data.scope.get(argument) {
-            Some(Value::String(field)) if Caller::FIELDS.contains(&field.as_str()) => {
+            Some(Value::String(field)) if Principal::FIELDS.contains(&field.as_str()) => {
                 let text =
                     call.caller.field(field).ok_or(ScopeError::NoValue { policy: name, argument, field })?;
                 typed(text, argument, call)
@@ -82,7 +86,7 @@ impl<'a> Scopes<'a> {
 }
 
 /// A user id is text, but a tool may take it as a number. `007` is not user 7.
-fn typed(text: &str, argument: &str, call: &Call<'_>) -> Value {
+fn typed(text: &str, argument: &str, call: &ProposedCall<'_>) -> Value {
     let wants_number = || {
         let types = call.tool.shape().field(argument).map(|shape| shape.types()).unwrap_or_default();
         !types.contains(&"string") && (types.contains(&"integer") || types.contains(&"number"))
@@ -94,7 +98,7 @@ fn typed(text: &str, argument: &str, call: &Call<'_>) -> Value {
 impl PolicySet {
     /// Sets the scopes that a call is bound for, so that it is validated, and its facts and paths are read,
     /// with the caller's own values. `call.facts` and `call.paths` are not looked at. `None` if nothing changes.
-    pub fn scope(&self, call: &Call<'_>) -> Option<Scoped> {
+    pub fn scope(&self, call: &ProposedCall<'_>) -> Option<Scoped> {
         if !self.has_scopes {
             return None;
         }
@@ -112,7 +116,8 @@ impl PolicySet {
         for policy in scoping.into_iter().map(|id| self.get(id)) {
             let mut own = Scopes::default();
             let own = own.require(policy, call).ok().and_then(|()| own.apply(call.args));
-            let input = Input::new(Call { args: own.as_ref().map_or(call.args, |own| &own.args), ..*call });
+            let input =
+                Input::new(ProposedCall { args: own.as_ref().map_or(call.args, |own| &own.args), ..*call });
             let fit = policy.fit_if_known(&input, &needs_lookup);
             let mut is_certain = fit.is_some();
             let is_set_aside = policy.overridden_by.iter().map(|id| self.get(*id)).any(|exception| {

@@ -14,7 +14,7 @@ use super::spec::DataRules;
 use crate::expression::{Bindings, Expression};
 use crate::names::{choices, fold_name};
 use crate::tools::schema::{Shape, type_name};
-use crate::{Caller, ConfigError};
+use crate::{ConfigError, Principal};
 
 pub(super) fn verify(policy: &Policy) -> Result<(), ConfigError> {
     if policy.name().trim().is_empty() {
@@ -156,7 +156,7 @@ fn verify_obligations(policy: &Policy) -> Result<(), ConfigError> {
                 && field.strip_suffix("_id") == source.as_str()
                 && source.is_string()
         };
-        let misspelt = Caller::FIELDS.into_iter().find(|field| is_near(field) || lacks_id(field));
+        let misspelt = Principal::FIELDS.into_iter().find(|field| is_near(field) || lacks_id(field));
         let problem =
             misspelt.map(|field| format!("{source} would be sent as it is; did you mean `{field}`?"));
         let problem = problem.or_else(|| source.is_null().then(|| "this scope has no value".into()));

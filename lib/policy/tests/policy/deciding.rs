@@ -1,4 +1,4 @@
-use reach_policy::{Call, Caller, Question};
+use reach_policy::{Principal, ProposedCall, Question};
 use reach_schemas::Effect::{Allow, Approve, Deny};
 use reach_schemas::decision::Verdict;
 use reach_schemas::{Code, Object, Timestamp};
@@ -100,8 +100,15 @@ fn another_users_order_is_denied_through_a_fact_that_the_model_is_not_told() {
 
     let tool = rules.catalogue.get("order.refund").unwrap();
     let (args, facts) = (&theirs.payload, &theirs.facts);
-    let call =
-        Call { tool, caller: theirs.caller(), operation: None, args, facts, paths: &[], now: theirs.time };
+    let call = ProposedCall {
+        tool,
+        caller: theirs.caller(),
+        operation: None,
+        args,
+        facts,
+        paths: &[],
+        now: theirs.time,
+    };
     assert_eq!(tool.facts()[0].arguments(&call), Ok(object(json!({"order_id": "SO-7"}))));
     let ruling = rules.policies.decide(call);
     assert_eq!(ruling.code(), Code::NoPolicy);
@@ -234,12 +241,13 @@ fn a_scope_comes_before_the_facts_that_read_it_and_never_covers_a_tool_without_i
     );
     let (tool, args, facts) =
         (rules.catalogue.get("order.refund").unwrap(), &refund(1).payload, &Object::new());
-    let caller = Caller { role: "support", scene: Some("SO-1"), ..Caller::default() };
-    let call = Call { tool, caller, operation: None, args, facts, paths: &[], now: Timestamp::UNIX_EPOCH };
+    let caller = Principal { role: "support", scene: Some("SO-1"), ..Principal::default() };
+    let call =
+        ProposedCall { tool, caller, operation: None, args, facts, paths: &[], now: Timestamp::UNIX_EPOCH };
     assert_eq!(rules.policies.scope(&call).unwrap().args["order_id"], "SO-1");
     let facts = &object(json!({"order": {"open": true}}));
     assert_eq!(
-        rules.policies.decide(Call { facts, ..call }).effect(),
+        rules.policies.decide(ProposedCall { facts, ..call }).effect(),
         Deny,
         "these facts are of another order"
     );
@@ -307,7 +315,7 @@ fn a_caller_is_shown_what_it_could_reach() {
          name: no_batches, effect: deny, tool: order.refund, conditions: {{role: '*', operation: single}}"
     ));
     let reach = |role, scene| -> Vec<&str> {
-        let caller = Caller { role, scene, ..Caller::default() };
+        let caller = Principal { role, scene, ..Principal::default() };
         rules
             .catalogue
             .tools()

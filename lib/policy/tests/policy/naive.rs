@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 use proptest::test_runner::{Config, RngSeed};
-use reach_policy::{Call, Caller, Rules};
+use reach_policy::{Principal, ProposedCall, Rules};
 use reach_schemas::{Effect, Object, Timestamp};
 use serde_json::{Value, json};
 
@@ -162,12 +162,12 @@ proptest! {
     ) {
         let (rules, shuffled) = (load(&policies), load(&shuffled));
         for request in requests {
-            let caller = Caller { agent_id: "bot", role: request.role, scene: request.scene, user_id: request.user };
+            let caller = Principal { agent_id: "bot", role: request.role, scene: request.scene, user_id: request.user };
             let (args, facts) = (crate::object(json!({"n": request.n, "owner": "sent"})), Object::new());
             let tool = rules.catalogue.get(request.tool).unwrap();
-            let call = Call { tool, caller, operation: None, args: &args, facts: &facts, paths: &[], now: Timestamp::UNIX_EPOCH };
+            let call = ProposedCall { tool, caller, operation: None, args: &args, facts: &facts, paths: &[], now: Timestamp::UNIX_EPOCH };
             let scoped = rules.policies.scope(&call);
-            let call = Call { args: scoped.as_ref().map_or(&args, |scoped| &scoped.args), ..call };
+            let call = ProposedCall { args: scoped.as_ref().map_or(&args, |scoped| &scoped.args), ..call };
             let ruling = rules.policies.decide(call);
             prop_assert_eq!(ruling.to_json(), shuffled.policies.decide(call).to_json());
 

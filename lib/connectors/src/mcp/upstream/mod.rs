@@ -33,7 +33,7 @@ pub(super) use session::list_once;
 use supervise::Supervisor;
 
 /// How long a start waits for servers that neither answer nor fail. Their tools join when they do answer.
-const FIRST_WAIT: Duration = Duration::from_secs(15);
+const FIRST_ANSWER_TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_NOTICES: usize = 256;
 
 type Listed = Arc<Vec<rmcp::model::Tool>>;
@@ -73,12 +73,12 @@ struct Status {
 }
 
 /// A server's name, how it is reached, and which credentials that resolved to.
-type Identity = (String, McpConfig, Vec<usize>);
+type ServerKey = (String, McpConfig, Vec<usize>);
 
 /// The servers that are running, which a reload keeps unless the way to them has changed.
 pub(crate) struct Servers {
-    running: Shared<Identity, Upstream>,
-    has_news: Arc<AtomicBool>,
+    running: Shared<ServerKey, Upstream>,
+    tools_changed: Arc<AtomicBool>,
     notices: broadcast::Sender<Notice>,
 }
 
@@ -86,7 +86,7 @@ impl Default for Servers {
     fn default() -> Self {
         Self {
             running: Shared::default(),
-            has_news: Arc::default(),
+            tools_changed: Arc::default(),
             notices: broadcast::channel(MAX_NOTICES).0,
         }
     }
@@ -94,8 +94,8 @@ impl Default for Servers {
 
 impl Servers {
     /// Whether some server's tools have changed since this was last asked.
-    pub(crate) fn take_news(&self) -> bool {
-        self.has_news.swap(false, Ordering::AcqRel)
+    pub(crate) fn take_tools_changed(&self) -> bool {
+        self.tools_changed.swap(false, Ordering::AcqRel)
     }
 
     pub(crate) fn notices(&self) -> broadcast::Receiver<Notice> {
@@ -155,7 +155,7 @@ impl Upstreams {
         let answers = self.0.iter().map(|(upstream, _)| async {
             upstream.status.clone().wait_for(|status| !matches!(status.link, Link::Starting)).await.ok();
         });
-        tokio::time::timeout(FIRST_WAIT, join_all(answers)).await.ok();
+        tokio::time::timeout(FIRST_ANSWER_TIMEOUT, join_all(answers)).await.ok();
     }
 
     /// Whether a server is up and lists a tool that tools.yaml rates. `None` for a tool of any other kind.
@@ -164,7 +164,7 @@ impl Upstreams {
         let (upstream, config) = self.0.iter().find(|(upstream, _)| upstream.name == *connector)?;
         let is_it =
             |listed: &rmcp::model::Tool| config.tool_spec(connector, &listed.name).full_name() == tool.name();
-        Some(match upstream.session(FIRST_WAIT).await {
+        Some(match upstream.session(FIRST_ANSWER_TIMEOUT).await {
             Err(error) => Err(error),
             Ok(_) if upstream.status.borrow().tools.iter().any(is_it) => Ok(()),
             Ok(_) => Err(ConnectorError::not_sent(format!("the MCP server {connector} does not list it"))),
@@ -210,9 +210,9 @@ fn start(
     servers.running.get_or_make((name.to_owned(), way, credentials), || {
         let (publish, status) = watch::channel(Status::default());
         let stop = CancellationToken::new();
-        let (has_news, notices) = (servers.has_news.clone(), servers.notices.clone());
+        let (tools_changed, notices) = (servers.tools_changed.clone(), servers.notices.clone());
         tokio::spawn(
-            Supervisor { name: name.to_owned(), dialler, status: publish, has_news, notices }
+            Supervisor { name: name.to_owned(), dialler, status: publish, tools_changed, notices }
                 .run(stop.clone()),
         );
         Ok(Arc::new(Upstream {

@@ -25,19 +25,19 @@ pub(super) struct Supervisor {
     pub(super) name: String,
     pub(super) dialler: Dialler,
     pub(super) status: watch::Sender<Status>,
-    pub(super) has_news: Arc<AtomicBool>,
+    pub(super) tools_changed: Arc<AtomicBool>,
     pub(super) notices: broadcast::Sender<Notice>,
 }
 
 impl Supervisor {
     pub(super) async fn run(self, stop: CancellationToken) {
-        stop.run_until_cancelled(self.keep_up()).await;
+        stop.run_until_cancelled(self.keep_running()).await;
         if let Link::Up(session) = self.set(Link::Down("the router is stopping".to_owned())) {
             session.close().await;
         }
     }
 
-    async fn keep_up(&self) {
+    async fn keep_running(&self) {
         let backoff = endless_backoff(FIRST_PAUSE, LONGEST_PAUSE);
         let mut pauses = backoff.build();
         loop {
@@ -46,7 +46,7 @@ impl Supervisor {
                     let began = Instant::now();
                     // When only a secret has changed, the session serves on until the next is ready. Even one that
                     // failed is only let go, so that calls which are still running on it can finish.
-                    if let Err(why) = self.watch_over(&session).await {
+                    if let Err(why) = self.monitor(&session).await {
                         self.set(Link::Starting);
                         self.report(&why);
                     }
@@ -72,7 +72,7 @@ impl Supervisor {
     }
 
     /// Fails when the server does, and returns when it must be given a newer secret.
-    async fn watch_over(&self, session: &Session) -> Result<(), SessionError> {
+    async fn monitor(&self, session: &Session) -> Result<(), SessionError> {
         let following = async {
             let mut listed_at = Instant::now();
             while !self.dialler.has_newer_secrets(session).await {
@@ -103,7 +103,7 @@ impl Supervisor {
         let has_changed = self.status.borrow().tools != tools;
         if has_changed {
             self.status.send_modify(|status| status.tools = tools.clone());
-            self.has_news.store(true, Ordering::Release);
+            self.tools_changed.store(true, Ordering::Release);
         }
         if has_changed || has_just_started {
             let tools =

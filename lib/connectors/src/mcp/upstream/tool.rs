@@ -14,7 +14,7 @@ use crate::mcp::content::to_data;
 use crate::{Connector, ConnectorError, Definition, Reply, Request, Secret};
 
 /// How long a call waits for a server that is starting again.
-const RESTART_WAIT: Duration = Duration::from_secs(10);
+const RESTART_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A tool that cannot be used is left out with a warning, and costs the server none of its others.
 pub(super) fn tools_of(upstream: &Arc<Upstream>, config: &McpConfig) -> Vec<(Arc<Tool>, Arc<dyn Connector>)> {
@@ -107,7 +107,8 @@ impl Connector for McpTool {
         // A write that timed out here would count as unknown, though it never left.
         let half_the_time =
             request.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()) / 2);
-        let session = self.upstream.session(half_the_time.unwrap_or(RESTART_WAIT).min(RESTART_WAIT)).await?;
+        let session =
+            self.upstream.session(half_the_time.unwrap_or(RESTART_TIMEOUT).min(RESTART_TIMEOUT)).await?;
         let secrets = &session.secrets;
         match to_data(session.call(&self.name, request).await?) {
             Ok(data) => Ok(Reply::Done(match Secret::mask_all(secrets, data.get()) {
