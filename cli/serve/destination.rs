@@ -71,7 +71,7 @@ impl LocalGateway for OwnGateway {
     }
 }
 
-/// Has a replay or an audit query see the calls that this server's gateway has just answered.
+/// Flushes the gateway's spool before a replay or an audit query, so that it sees the calls just answered.
 pub(super) fn delivered_before_reads(routes: axum::Router, gateway: Router, keys: Keys) -> axum::Router {
     const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
     routes.layer(map_request(move |request: Request| {

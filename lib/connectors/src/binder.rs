@@ -17,7 +17,7 @@ use super::{BindError, Connector, CredentialConfig, Credentials, SetupError};
 /// What outlives a reload: connections, tokens and upstream servers.
 pub struct Connectors {
     connections: Arc<Connections>,
-    /// That of the latest configuration.
+    /// The latest configuration's credentials, folder and HTTP client.
     environment: Mutex<Environment>,
 }
 
@@ -43,7 +43,7 @@ impl Connectors {
         self.environment.lock().credentials.clone()
     }
 
-    /// Hears of MCP servers that fail, or list their tools.
+    /// Subscribes to the notices sent when an MCP server fails or lists its tools.
     #[cfg(feature = "mcp")]
     pub fn mcp_notices(&self) -> tokio::sync::broadcast::Receiver<crate::mcp::Notice> {
         self.connections.mcp.notices()

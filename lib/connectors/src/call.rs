@@ -222,7 +222,7 @@ impl ConnectorError {
         Self::new(Fault::Unknown, true, message)
     }
 
-    /// The same error, marked as one that trying again will not cure.
+    /// Marks the error as not retryable.
     pub fn lasting(self) -> Self {
         Self { retryable: false, ..self }
     }

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use crate::SetupError;
 
-/// One value for each key, for as long as some tool holds it.
+/// A cache of weak references: a value stays for as long as some tool holds it.
 pub(crate) struct Shared<Key, Value>(Mutex<Vec<(Key, Weak<Value>)>>);
 
 impl<Key, Value> Default for Shared<Key, Value> {

@@ -42,7 +42,7 @@ struct Bucket {
 /// What one call asks of the buckets.
 #[derive(Debug, Clone)]
 pub(crate) struct Claim {
-    /// Calls with no time all have the same one.
+    /// The Unix epoch if the time was not recorded.
     at: Timestamp,
     has_time: bool,
     charges: Result<Vec<Charge>, Box<Verdict>>,
@@ -61,13 +61,13 @@ struct Charge {
     recorded_total: Option<f64>,
 }
 
-/// Gathers claims in any order, each with a `T` to know it by, and then judges them all.
+/// Collects claims in any order, each with a label `T`, and then judges them in order of time.
 #[derive(Debug, Clone)]
 pub(crate) struct Budgets<T> {
     buckets: Vec<Bucket>,
     /// By policy, limit and holder.
     bucket_indexes: HashMap<(String, String, String), usize>,
-    /// One with no `T` is not judged, and spends what it really spent.
+    /// A claim with no label gets no verdict, and spends what was recorded.
     claims: Vec<(Claim, Option<T>)>,
     /// Whether the router may have counted calls that are missing here, or cannot be read.
     pub(crate) is_partial: bool,

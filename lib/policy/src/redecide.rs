@@ -27,7 +27,7 @@ pub enum Redecision {
     NotACall,
 }
 
-/// The same, before it is put into words.
+/// A [`Redecision`] before its explanation is written.
 pub(crate) enum Again<T> {
     Ruled(T),
     NoSuchTool,
@@ -198,7 +198,7 @@ impl Rules {
 struct RecordedCall<'a> {
     call: ProposedCall<'a>,
     is_readable: bool,
-    /// Whether the recorded facts and paths are those of `call.args`.
+    /// Whether the recorded facts and paths were looked up for the values now in `call.args`.
     lookups_stand: bool,
     has_time: bool,
 }

@@ -1,4 +1,4 @@
-//! The limits that an allowed call must still pass. Those that take nothing come first.
+//! The limits that an allowed call must still pass. Those that consume no quota are checked first.
 
 use std::time::Duration;
 
@@ -201,7 +201,7 @@ pub(super) fn tool_limits(call: &Call, bound: &BoundTool) -> Vec<Limit<'static>>
     [limit(Measure::AtOnce, TOOL_CONCURRENCY, concurrency)].into_iter().chain(rate).collect()
 }
 
-/// Whose limit it is. Calls for no user share one.
+/// The user or agent that a limit is counted for. Calls with no user share one count.
 fn holder<'call>(call: &'call Call, limits: &ResourceLimits) -> &'call str {
     match limits.per {
         Some(Per::User) => call.identity.user.as_deref().unwrap_or_default(),

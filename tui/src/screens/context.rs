@@ -31,7 +31,7 @@ pub(crate) struct Context {
     pub(crate) requests: Vec<(Ticket, Request)>,
     pub(crate) clipboard: Option<String>,
     pub(crate) opened: Option<Box<dyn Screen>>,
-    /// The tickets of the orders under way.
+    /// The tickets of requests made with [`order`](Self::order) that have no answer yet.
     pub(crate) reported: BTreeSet<u64>,
     last_ticket: Ticket,
 }
@@ -83,7 +83,7 @@ impl Context {
         }
     }
 
-    /// Has something done, and shows how that went as a notice, on whatever screen is open by then.
+    /// Sends a request, and shows its result as a notice on whatever screen is open by then.
     pub(crate) fn order(&mut self, request: Request) {
         let ticket = self.ask(request);
         self.reported.insert(ticket.0);

@@ -54,7 +54,7 @@ impl Call {
         }
     }
 
-    /// Says which agent makes the call. What one agent has seen is still news to another.
+    /// Says which agent makes the call. The same call by another agent is not a repeat.
     #[must_use]
     pub fn by(self, agent: &str) -> Self {
         Self { agent: hash(agent), ..self }
@@ -89,7 +89,7 @@ impl Call {
     }
 }
 
-/// What a call came to.
+/// A call's result or error, reduced to a hash.
 #[derive(Debug, Clone, Copy)]
 pub struct Reply {
     pub(super) hash: u64,

@@ -1,6 +1,6 @@
 //! Splits JSON text into records: its lines, the items of its array, or values that span lines.
 //!
-//! A bad record never takes a good one with it, and the work is linear whatever the input.
+//! A bad record never causes a good one to be lost, and the work is linear whatever the input.
 
 use std::ops::Range;
 

@@ -186,7 +186,7 @@ impl OAuth {
         client_secret: &Secret,
         user_token: Option<&str>,
     ) -> Result<Issued, ConnectorError> {
-        // Whatever befalls this request, the tool's own has not left.
+        // However the token request fails, the tool's request has not been sent.
         let unreachable = |error: ConnectorError| ConnectorError::not_sent(error.message);
         let sent = self.token_request(client_secret, user_token)?.send().await;
         let mut response = sent.map_err(transport_error).map_err(unreachable)?;

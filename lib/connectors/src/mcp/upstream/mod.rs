@@ -38,7 +38,7 @@ const MAX_NOTICES: usize = 256;
 
 type Listed = Arc<Vec<rmcp::model::Tool>>;
 
-/// What a supervisor has to tell, for the record.
+/// A change in an MCP server, which the router records as an event.
 #[derive(Clone)]
 pub enum Notice {
     /// A server has started, or its tools have changed.
@@ -75,7 +75,7 @@ struct Status {
 /// A server's name, how it is reached, and which credentials that resolved to.
 type ServerKey = (String, McpConfig, Vec<usize>);
 
-/// The servers that are running, which a reload keeps unless the way to them has changed.
+/// The servers that are running, which a reload keeps unless their connection settings have changed.
 pub(crate) struct Servers {
     running: Shared<ServerKey, Upstream>,
     tools_changed: Arc<AtomicBool>,

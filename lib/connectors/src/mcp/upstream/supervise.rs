@@ -15,7 +15,7 @@ use super::{Dialler, Link, Notice, Session, Status};
 use crate::endless_backoff;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
-/// Also how long a server must stay up for its pauses to start again from the first.
+/// A server that stays up for this long also has its backoff reset.
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 /// A server need not announce a change, so it is asked this often too.
 const RELIST_PERIOD: Duration = Duration::from_secs(60);
