@@ -6,6 +6,7 @@ use std::path::Path;
 
 use anyhow::Context;
 use reach_router::connectors::mcp::ClientConfig;
+use reach_schemas::private_files::write_private;
 use reach_schemas::text::visible;
 use serde_json::json;
 
@@ -39,8 +40,7 @@ pub(crate) async fn init_from(source: &Path, dir: &Path, as_json: bool) -> anyho
         fs::File::create_new(dir.join("secrets/.gitignore")).and_then(|mut file| file.write_all(b"*\n")).ok();
     }
     for (name, secret) in &adoption.secrets {
-        reach_keys::write_private(&dir.join(name), secret.as_bytes())
-            .with_context(|| format!("cannot write {name}"))?;
+        write_private(&dir.join(name), secret.as_bytes()).with_context(|| format!("cannot write {name}"))?;
     }
     for (name, text) in &adoption.files {
         fs::write(dir.join(name), text).with_context(|| format!("cannot write {name}"))?;

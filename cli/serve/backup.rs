@@ -6,7 +6,8 @@ use std::sync::Arc;
 use axum::routing::post;
 use axum::{Extension, Json, Router};
 use reach_collector::{Collector, Settings};
-use reach_keys::{ApiError, Authorized, Keys};
+use reach_http::{ApiError, Authorized, protect};
+use reach_keys::Keys;
 use reach_schemas::api::Restored;
 use reach_schemas::keys::Permission;
 
@@ -47,7 +48,7 @@ pub(super) fn routes(
         };
         collector.back_up(&grant, has_state.then_some(state)).await.map(Json)
     };
-    keys.protect(&[Permission::Admin], Router::new().route("/api/backup", post(back_up)))
+    protect(keys, &[Permission::Admin], Router::new().route("/api/backup", post(back_up)))
 }
 
 pub(super) async fn back_up(json: bool) -> anyhow::Result<()> {

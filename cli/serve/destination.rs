@@ -10,7 +10,8 @@ use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use reach_client::Client;
 use reach_collector::{Collector, LocalGateway};
-use reach_keys::{ApiError, Keys, Recorder};
+use reach_http::{ApiError, Recorder, authorize};
+use reach_keys::Keys;
 use reach_ledger::GATEWAY_SENDER;
 use reach_router::{Router, Sink, SinkError};
 use reach_schemas::api::IngestReply;
@@ -77,7 +78,7 @@ pub(super) fn delivered_before_reads(routes: axum::Router, gateway: Router, keys
     routes.layer(map_request(move |request: Request| {
         let path = request.uri().path();
         let is_read = (path.starts_with("/api/traces/") || path.starts_with("/api/audit"))
-            && keys.authorize(request.headers(), &[Permission::Read, Permission::Audit]).is_ok();
+            && authorize(&keys, request.headers(), &[Permission::Read, Permission::Audit]).is_ok();
         let gateway = is_read.then(|| gateway.clone());
         async move {
             if let Some(gateway) = gateway {

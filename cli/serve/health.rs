@@ -8,7 +8,7 @@ use axum::response::IntoResponse;
 use axum::routing::get;
 use axum::{Json, Router};
 use reach_collector::{Collector, Metrics};
-use reach_keys::ApiError;
+use reach_http::ApiError;
 use reach_schemas::api::Backup;
 use reach_schemas::keys::{Grant, KeyInfo, NewKey};
 use reach_schemas::openapi::OpenApi;

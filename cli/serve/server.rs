@@ -10,8 +10,10 @@ use axum::Router;
 use axum::extract::State;
 use axum::middleware::map_response_with_state;
 use axum::response::Response;
-use reach_collector::{Collector, Listener, Metrics, Part, Settings, Start, Tls};
+use reach_collector::{Collector, Metrics, Part, Settings, Start};
+use reach_http::{Listener, Tls};
 use reach_keys::Keys;
+use reach_schemas::private_files::create_private_folder;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -76,7 +78,8 @@ impl Server {
             routes = routes.merge(collector.needing_store(backup));
         }
         let recorder = destination::key_recorder(parts.collector.clone(), parts.gateway.clone());
-        let routes = routes.merge(reach_keys::routes(&keys, recorder)).merge(health::routes(parts.clone()));
+        let routes =
+            routes.merge(reach_http::key_routes(&keys, recorder)).merge(health::routes(parts.clone()));
 
         let server = Self {
             url,
@@ -132,7 +135,7 @@ impl Server {
 pub(super) fn lock_data_dir(data_dir: &Path) -> anyhow::Result<File> {
     let unusable =
         || format!("cannot use the data folder {}; name another with --data-dir", data_dir.display());
-    reach_keys::create_private_folder(data_dir).with_context(unusable)?;
+    create_private_folder(data_dir).with_context(unusable)?;
     let lock = File::create(data_dir.join(LOCK_FILE)).with_context(unusable)?;
     match lock.try_lock() {
         Ok(()) => Ok(lock),
@@ -153,7 +156,7 @@ pub(crate) fn is_served(data_dir: &Path) -> bool {
 
 /// The HTTP port, and the gRPC port if there is to be one.
 pub(crate) async fn bind_ports(settings: &Settings) -> anyhow::Result<(Listener, Option<Listener>)> {
-    let tls = settings.tls.as_ref().map(Tls::load).transpose()?;
+    let tls = settings.tls.as_ref().map(|tls| Tls::load(&tls.certificate, &tls.key)).transpose()?;
     let http = bind(settings.listen.as_deref().unwrap_or(DEFAULT_LISTEN), "--listen", &tls).await?;
     let grpc = match settings.grpc_listen.as_deref().unwrap_or(DEFAULT_GRPC_LISTEN) {
         address if address == "off" || settings.only == Some(Part::Gateway) => None,

@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use axum::http::StatusCode;
-use reach_keys::ApiError;
+use reach_http::ApiError;
 
 use crate::engine::EngineError;
 use crate::log::LogError;

@@ -9,7 +9,8 @@ use std::sync::Arc;
 use axum::extract::{Request, State};
 use axum::routing::post;
 use axum::{Extension, Json, Router};
-use reach_keys::{ApiError, Authorized, Keys};
+use reach_http::{ApiError, Authorized, protect};
+use reach_keys::Keys;
 use reach_ledger::{Draft, Sender};
 use reach_schemas::api::IngestReply;
 use reach_schemas::keys::{Grant, Permission};
@@ -35,7 +36,7 @@ const RESERVED_TOOLS: [&str; 7] = [
 ];
 
 pub(crate) fn routes(keys: &Keys) -> Router<Arc<Collector>> {
-    keys.protect(&[Permission::Ingest], Router::new().route("/v1/events", post(post_events)))
+    protect(keys, &[Permission::Ingest], Router::new().route("/v1/events", post(post_events)))
 }
 
 pub(crate) fn describe(api: &mut OpenApi) {

@@ -26,10 +26,10 @@
 mod actions;
 mod audit;
 mod backup;
+mod body;
 mod collector;
 pub mod engine;
 mod error;
-mod http;
 mod ingest;
 mod log;
 mod metrics;
@@ -45,7 +45,6 @@ pub use audit::{CheckpointSettings, LocalGateway, Period, RetentionSettings, unf
 pub use backup::restore;
 pub use collector::{Collector, Start, describe};
 pub use error::StartError;
-pub use http::{Listener, Tls};
 pub use log::LogError;
 pub use metrics::Metrics;
 pub use settings::{ClusterSettings, Part, Settings, TlsSettings};

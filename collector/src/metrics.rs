@@ -11,7 +11,7 @@ use prometheus_client::metrics::MetricType;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::registry::Registry;
-use reach_keys::ApiError;
+use reach_http::ApiError;
 use reach_schemas::api::IngestReply;
 use tokio::sync::watch;
 

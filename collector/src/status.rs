@@ -5,7 +5,8 @@ use std::sync::Arc;
 use axum::extract::State;
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use reach_keys::{ApiError, Keys};
+use reach_http::{ApiError, protect};
+use reach_keys::Keys;
 use reach_schemas::api::Stats;
 use reach_schemas::keys::Permission::{Admin, Audit, Ingest, Read};
 use reach_schemas::openapi::OpenApi;
@@ -16,8 +17,11 @@ const PEER_PATH: &str = "/api/peer/stats";
 
 pub(crate) fn routes(keys: &Keys) -> Router<Arc<Collector>> {
     let own = post(async |State(collector): State<Arc<Collector>>| Json(collector.own_stats()));
-    keys.protect(&[Read, Audit, Ingest], Router::new().route("/api/stats", get(stats)))
-        .merge(keys.protect(&[Admin], Router::new().route(PEER_PATH, own)))
+    protect(keys, &[Read, Audit, Ingest], Router::new().route("/api/stats", get(stats))).merge(protect(
+        keys,
+        &[Admin],
+        Router::new().route(PEER_PATH, own),
+    ))
 }
 
 pub(crate) fn describe(api: &mut OpenApi) {

@@ -9,7 +9,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Json};
 use bytes::Bytes;
-use reach_keys::{ApiError, ApiJson, ApiPath, ApiQuery, Authorized};
+use reach_http::{ApiError, ApiJson, ApiPath, ApiQuery, Authorized};
 use reach_router::{Caller, ControlError, Router};
 use reach_schemas::gateway::CallbackReport;
 use reach_schemas::{Code, Outcome};

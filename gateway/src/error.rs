@@ -1,7 +1,7 @@
 //! The router's errors as HTTP replies.
 
 use axum::response::{IntoResponse, Response};
-use reach_keys::ApiError;
+use reach_http::ApiError;
 use reach_router::ControlError;
 
 /// Why a route gave no answer.

@@ -4,7 +4,7 @@ use axum::extract::FromRequestParts;
 use axum::http::HeaderMap;
 use axum::http::request::Parts;
 use reach_connectors::TraceContext;
-use reach_keys::ApiError;
+use reach_http::ApiError;
 use reach_router::CallOptions;
 
 /// What the program that hosts an agent says in a request's headers.
@@ -22,7 +22,7 @@ impl Host {
         let trace_context = TraceContext::from_headers(headers);
         let options = CallOptions {
             trace_context,
-            key_id: reach_keys::key_id(headers),
+            key_id: reach_http::key_id(headers),
             user_token: header_text(headers, "reach-user-token")?,
             ..CallOptions::default()
         };

@@ -15,6 +15,7 @@ mod settling;
 mod tools;
 
 use axum::routing::{get, post};
+use reach_http::protect;
 use reach_keys::Keys;
 use reach_router::Router;
 use reach_schemas::keys::Permission::{Admin, Approve, Call};
@@ -36,11 +37,11 @@ pub fn routes(router: &Router, keys: &Keys) -> axum::Router {
         .route("/v1/tools/{name}/enable", post(tools::enable))
         .route("/v1/tools/{name}/accept", post(tools::accept));
     route("/v1/callbacks", post(actions::callback))
-        .merge(keys.protect(&[Call], calling))
-        .merge(keys.protect(&[Approve, Admin], settling))
-        .merge(keys.protect(&[Approve, Admin], route("/v1/approvals", get(approvals::list))))
-        .merge(keys.protect(&[Approve, Call], route("/v1/approvals/{id}", post(approvals::decide))))
-        .merge(keys.protect(&[Call, Admin], route("/v1/tools", get(tools::list))))
-        .merge(keys.protect(&[Admin], switching))
+        .merge(protect(keys, &[Call], calling))
+        .merge(protect(keys, &[Approve, Admin], settling))
+        .merge(protect(keys, &[Approve, Admin], route("/v1/approvals", get(approvals::list))))
+        .merge(protect(keys, &[Approve, Call], route("/v1/approvals/{id}", post(approvals::decide))))
+        .merge(protect(keys, &[Call, Admin], route("/v1/tools", get(tools::list))))
+        .merge(protect(keys, &[Admin], switching))
         .with_state(router.clone())
 }

@@ -2,7 +2,7 @@
 
 use axum::extract::State;
 use axum::{Extension, Json};
-use reach_keys::{ApiError, ApiJson, ApiPath, Authorized};
+use reach_http::{ApiError, ApiJson, ApiPath, Authorized};
 use reach_router::Router;
 use reach_schemas::Outcome;
 use reach_schemas::gateway::{Settlement, UnsettledList};

@@ -3,7 +3,7 @@
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
-use reach_keys::{ApiJson, ApiPath, ApiQuery, Authorized};
+use reach_http::{ApiJson, ApiPath, ApiQuery, Authorized};
 use reach_router::{Caller, Router};
 use reach_schemas::gateway::{Acceptance, Situation, ToolInfo, ToolList};
 use reach_schemas::keys::Permission;

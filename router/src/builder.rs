@@ -293,12 +293,7 @@ fn open_spool(
 ) -> Result<Spool, BuildError> {
     let storage = |problem: &dyn std::fmt::Display| BuildError::Storage(problem.to_string());
     // The SQLite file and its key lie beside the spool.
-    let mut private = std::fs::DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut private, 0o700);
-    private
-        .recursive(true)
-        .create(root)
+    reach_schemas::private_files::create_private_folder(root)
         .map_err(|error| storage(&format!("cannot make {}: {error}", root.display())))?;
     let sink: Option<Arc<dyn Sink>> = match destination {
         None => None,

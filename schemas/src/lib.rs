@@ -29,6 +29,7 @@ pub mod json;
 pub mod keys;
 pub mod limits;
 pub mod openapi;
+pub mod private_files;
 pub mod recent;
 pub mod redact;
 pub mod text;

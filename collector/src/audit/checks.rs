@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use reach_keys::ApiError;
+use reach_http::ApiError;
 use reach_schemas::audit::{AuditFilter, FinishedCheck, LatestChecks, UnfinishedCheck, Verification};
 use reach_schemas::keys::Grant;
 use serde::{Deserialize, Serialize};

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use reach_keys::ApiError;
+use reach_http::ApiError;
 use reach_schemas::audit::{AuditFilter, Hint};
 use reach_schemas::text::one_line;
 use reach_schemas::time::{Edge, parse_bound};

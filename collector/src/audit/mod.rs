@@ -20,7 +20,6 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use reach_keys::ApiError;
 use reach_ledger::Signer;
 use reach_schemas::audit::RemovalStatus;
 use serde::Serialize;
@@ -29,6 +28,8 @@ use tokio::sync::{Mutex, Semaphore, SemaphorePermit, SetOnce};
 
 pub(crate) use openapi::describe;
 pub(crate) use proof::checkpoints::store as store_checkpoint;
+use reach_http::ApiError;
+use reach_schemas::private_files::{create_private_folder, write_private};
 pub(crate) use removal::backlog::Backlog;
 use removal::tombstones::Tombstones;
 pub(crate) use routes::routes;
@@ -73,7 +74,7 @@ impl Audit {
             ));
         }
         let folder = data_dir.join(FOLDER);
-        reach_keys::create_private_folder(&folder).map_err(StartError::at(&folder))?;
+        create_private_folder(&folder).map_err(StartError::at(&folder))?;
         let (key_file, tombstone_file) = (folder.join("signing.key"), folder.join("tombstones.json"));
         Ok(Self {
             signer: proof::checkpoints::signer_at(&key_file).map_err(StartError::at(&key_file))?,
@@ -112,7 +113,7 @@ impl Audit {
 
     async fn save(&self, name: &str, note: &(impl Serialize + Sync)) -> Result<(), ApiError> {
         let (path, json) = (self.folder.join(name), reach_schemas::Json::of(note));
-        let saved = crate::blocking(move || reach_keys::write_private(&path, json.get().as_bytes()));
+        let saved = crate::blocking(move || write_private(&path, json.get().as_bytes()));
         saved.await.map_err(ApiError::unavailable)
     }
 }

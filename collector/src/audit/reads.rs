@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use reach_keys::ApiError;
+use reach_http::ApiError;
 use reach_schemas::audit::AuditFilter;
 use reach_schemas::ids::new_id;
 use reach_schemas::keys::Grant;

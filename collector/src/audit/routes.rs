@@ -12,7 +12,8 @@ use axum::routing::{delete, get, post};
 use axum::{Extension, Json, Router};
 use futures_util::StreamExt;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use reach_keys::{ApiError, ApiJson, ApiPath, ApiQuery, Authorized, Keys};
+use reach_http::{ApiError, ApiJson, ApiPath, ApiQuery, Authorized, protect, protect_narrowed};
+use reach_keys::Keys;
 use reach_ledger::Checkpoint;
 use reach_schemas::audit::{
     AuditCounts, AuditFilter, AuditPage, ErasureReceipt, ErasureRequest, ExportFormat, Hold, HoldList,
@@ -74,9 +75,9 @@ pub(crate) fn routes(keys: &Keys) -> Router<Arc<Collector>> {
         .route(tombstones::PEER_PATH, post(remember))
         .route(holds::PEER_PATH, post(wait_for_removals))
         .route(jobs::PEER_PATH, post(finish_job));
-    keys.protect_narrowed(&[Permission::Audit], narrowed)
-        .merge(keys.protect(&[Permission::Audit], for_auditors))
-        .merge(keys.protect(&[Permission::Admin], for_admins))
+    protect_narrowed(keys, &[Permission::Audit], narrowed)
+        .merge(protect(keys, &[Permission::Audit], for_auditors))
+        .merge(protect(keys, &[Permission::Admin], for_admins))
         .merge(page::routes())
 }
 

@@ -5,8 +5,8 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use reach_schemas::Timestamp;
+use reach_schemas::private_files::PrivateFile;
 use serde::{Deserialize, Serialize};
-use tempfile::NamedTempFile;
 
 use crate::log::Inherited;
 
@@ -33,12 +33,12 @@ pub(super) struct Manifest {
     pub(super) has_peers: bool,
 }
 
-pub(super) struct Writer(tar::Builder<zstd::Encoder<'static, NamedTempFile>>);
+pub(super) struct Writer(tar::Builder<zstd::Encoder<'static, PrivateFile>>);
 
 impl Writer {
     /// The file has no name of its own until it is whole, and only its owner can read it.
-    pub(super) fn create_in(folder: &Path) -> io::Result<Self> {
-        let mut encoder = zstd::Encoder::new(NamedTempFile::new_in(folder)?, 1)?;
+    pub(super) fn create(path: &Path) -> io::Result<Self> {
+        let mut encoder = zstd::Encoder::new(PrivateFile::new(path)?, 1)?;
         encoder.include_checksum(true)?;
         Ok(Self(tar::Builder::new(encoder)))
     }
@@ -63,13 +63,8 @@ impl Writer {
         self.0.append_data(&mut header, name, content)
     }
 
-    /// Returns the file's size.
-    pub(super) fn finish(self, path: &Path) -> io::Result<u64> {
-        let draft = self.0.into_inner()?.finish()?;
-        draft.as_file().sync_all()?;
-        let file = draft.persist_noclobber(path)?;
-        File::open(path.with_file_name("."))?.sync_all()?;
-        Ok(file.metadata()?.len())
+    pub(super) fn finish(self) -> io::Result<()> {
+        self.0.into_inner()?.finish()?.persist_new()
     }
 }
 

@@ -10,7 +10,6 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use reach_keys::ApiError;
 use reach_schemas::api::Backup;
 use reach_schemas::keys::Grant;
 use reach_schemas::{Event, Json, Timestamp};
@@ -19,6 +18,8 @@ use crate::Collector;
 use crate::error::query_failed;
 use crate::log::Inherited;
 use archive::{DATA_FILES, FORMAT, GATEWAY_STATE, KEYS, MANIFEST, Manifest, ROW_FORMAT, TABLES, Writer};
+use reach_http::ApiError;
+use reach_schemas::private_files::create_private_folder;
 pub(crate) use restore::check_not_half_restored;
 pub use restore::restore;
 
@@ -43,9 +44,10 @@ impl Collector {
         copies.push((KEYS, self.settings.keys_path(&self.data_dir)));
         copies.extend(gateway_state.map(|path| (GATEWAY_STATE, path)));
         let manifest_text = Json::of(&manifest);
+        let target = path.clone();
         let begin = move || {
-            reach_keys::create_private_folder(&folder)?;
-            let mut writer = Writer::create_in(&folder)?;
+            create_private_folder(&folder)?;
+            let mut writer = Writer::create(&target)?;
             writer.add(MANIFEST, manifest_text.get().as_bytes())?;
             copies.iter().try_for_each(|(name, path)| writer.add_file(name, path)).map(|()| writer)
         };
@@ -54,7 +56,9 @@ impl Collector {
             writer = self.copy_table(table, &manifest, writer).await?;
         }
         let named = path.clone();
-        let bytes = crate::blocking(move || writer.finish(&named)).await.map_err(unwritable)?;
+        let bytes = crate::blocking(move || writer.finish().and_then(|()| Ok(named.metadata()?.len())))
+            .await
+            .map_err(unwritable)?;
         Ok(Backup { path, bytes, events: manifest.logs.iter().map(|log| log.tree.size()).sum() })
     }
 

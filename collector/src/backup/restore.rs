@@ -8,6 +8,7 @@ use bytes::Bytes;
 use clickhouse::insert_formatted::InsertFormatted;
 use reach_ledger::{Draft, Sender};
 use reach_schemas::api::Restored;
+use reach_schemas::private_files::{PrivateFile, create_private_folder, write_private};
 use reach_schemas::{Event, Json};
 use tokio::sync::mpsc;
 
@@ -45,7 +46,7 @@ pub async fn restore(file: &Path, data_dir: &Path, settings: &Settings) -> Resul
     check_no_overlap(&store, &manifest).await?;
 
     let marker = data_dir.join(UNFINISHED);
-    reach_keys::write_private(&marker, b"").map_err(StartError::at(&marker))?;
+    write_private(&marker, b"").map_err(StartError::at(&marker))?;
     let (pieces, to_insert) = mpsc::channel(2);
     let (source, folder, keys_path) = (file.to_owned(), data_dir.to_owned(), settings.keys_path(data_dir));
     let unpacking = crate::blocking(move || unpack(&source, &folder, &keys_path, &pieces));
@@ -119,12 +120,10 @@ fn unpack(file: &Path, data_dir: &Path, keys_path: &Path, pieces: &mpsc::Sender<
             _ if name == GATEWAY_STATE || DATA_FILES.contains(&name) => data_dir.join(name),
             _ => return Ok(()),
         };
-        let folder = path.with_file_name(".");
-        reach_keys::create_private_folder(&path.with_file_name(""))?;
-        let mut copy = tempfile::NamedTempFile::new_in(&folder)?;
+        create_private_folder(&path.with_file_name(""))?;
+        let mut copy = PrivateFile::new(&path)?;
         io::copy(content, &mut copy)?;
-        copy.persist(path)?.sync_all()?;
-        File::open(folder)?.sync_all()
+        copy.persist()
     })
 }
 

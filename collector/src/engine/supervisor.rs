@@ -8,6 +8,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use reach_schemas::ids::new_id;
+use reach_schemas::private_files::create_private_folder;
 use reach_schemas::text::one_line;
 use tokio::process::{Child, ChildStdin, Command};
 use tokio::sync::watch;
@@ -129,7 +130,7 @@ impl Launcher {
     }
 
     fn spawn(&self) -> io::Result<(Process, Address)> {
-        reach_keys::create_private_folder(&self.folder)?;
+        create_private_folder(&self.folder)?;
         let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
         let url = config::write(&self.folder, port, &new_id())?;
         let address = Address::parse(&url, None).map_err(io::Error::other)?;

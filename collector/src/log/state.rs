@@ -5,6 +5,7 @@ use std::path::Path;
 
 use reach_ledger::Tree;
 use reach_schemas::Timestamp;
+use reach_schemas::private_files::{create_private_folder, write_private};
 use serde::{Deserialize, Serialize};
 
 use super::LogError;
@@ -50,7 +51,7 @@ impl State {
             inherited,
         };
         let unusable = |cause| LogError::State { path: folder.into(), cause };
-        reach_keys::create_private_folder(folder).map_err(unusable)?;
+        create_private_folder(folder).map_err(unusable)?;
         state.save(folder).map(|()| state)
     }
 
@@ -79,8 +80,6 @@ impl State {
     pub(super) fn save(&self, folder: &Path) -> Result<(), LogError> {
         let path = folder.join(FILE_NAME);
         let bytes = serde_json::to_vec(self).map_err(io::Error::from);
-        bytes
-            .and_then(|bytes| reach_keys::write_private(&path, &bytes))
-            .map_err(|cause| LogError::State { path, cause })
+        bytes.and_then(|bytes| write_private(&path, &bytes)).map_err(|cause| LogError::State { path, cause })
     }
 }

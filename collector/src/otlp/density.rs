@@ -4,7 +4,7 @@
 
 use axum::http::StatusCode;
 use prost::encoding::{WireType, decode_key, decode_varint};
-use reach_keys::ApiError;
+use reach_http::ApiError;
 use reach_schemas::json::{TokenKind, tokens};
 
 /// The largest body, filled with ordinary spans, has about 3 million values.

@@ -17,7 +17,7 @@ use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceResponse;
 use prost::Message;
-use reach_keys::ApiError;
+use reach_http::{ApiError, authorize};
 use tonic::metadata::GRPC_CONTENT_TYPE;
 use tonic::{Code, Status};
 
@@ -45,7 +45,7 @@ async fn receive(
     collector: &Arc<Collector>,
     request: Request,
 ) -> Result<ExportTraceServiceResponse, ApiError> {
-    let grant = collector.keys.authorize(request.headers(), SENDERS)?;
+    let grant = authorize(&collector.keys, request.headers(), SENDERS)?;
     let encoding = request.headers().get("grpc-encoding").cloned();
     let framed = collector.read_body(request).await?;
     let malformed = || ApiError::bad_request("the body is not one gRPC message");

@@ -10,7 +10,7 @@ use axum::routing::post;
 use axum::{Json, Router};
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceResponse;
 use prost::Message;
-use reach_keys::ApiError;
+use reach_http::{ApiError, authorize};
 use serde::Serialize;
 use serde_json::json;
 
@@ -62,7 +62,7 @@ async fn receive(
     format: Option<Format>,
     request: Request,
 ) -> Result<ExportTraceServiceResponse, ApiError> {
-    let grant = collector.keys.authorize(request.headers(), SENDERS)?;
+    let grant = authorize(&collector.keys, request.headers(), SENDERS)?;
     let read = match format {
         Some(Format::Protobuf) => read_protobuf,
         Some(Format::Json) => read_json,

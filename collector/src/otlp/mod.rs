@@ -16,8 +16,8 @@ pub(crate) use grpc::routes as grpc_routes;
 pub(crate) use http::routes as http_routes;
 
 use crate::Collector;
-use crate::http::Body;
-use reach_keys::ApiError;
+use crate::body::Body;
+use reach_http::ApiError;
 use reach_schemas::openapi::OpenApi;
 
 const SENDERS: &[Permission] = &[Permission::Ingest];

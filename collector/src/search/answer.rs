@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use reach_http::ApiError;
 use reach_schemas::Timestamp;
 use reach_schemas::keys::Pins;
 use reach_schemas::traces::Hit;
@@ -24,7 +25,6 @@ use crate::actions::pins;
 use crate::error::query_failed;
 use crate::store::{Row, StoreError};
 use crate::traces::{patiently, settle_here};
-use reach_keys::ApiError;
 
 const MAX_QUERY_BYTES: usize = 16 << 10;
 /// How many traces the `user:` and `session:` fields of one query may stand for.

@@ -30,7 +30,7 @@ pub(crate) use follower::start;
 pub(crate) use routes::{describe, matching_leaves, routes};
 
 use layout::Place;
-use reach_keys::ApiError;
+use reach_http::ApiError;
 
 /// How long a query waits for an index that is being opened or rebuilt.
 const OPENING_PATIENCE: Duration = Duration::from_secs(10);

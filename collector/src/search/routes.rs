@@ -7,7 +7,7 @@ use std::time::Duration;
 use axum::extract::State;
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
-use reach_keys::{ApiJson, ApiQuery, Authorized, Keys};
+use reach_keys::Keys;
 use reach_schemas::keys::Permission;
 use reach_schemas::openapi::OpenApi;
 use reach_schemas::traces::{SearchQuery, SearchReply};
@@ -15,7 +15,7 @@ use reach_schemas::traces::{SearchQuery, SearchReply};
 use super::answer::{self, Leaves, LeavesQuestion, Page, PageQuestion, Position};
 use crate::Collector;
 use crate::traces::{bad_cursor, microseconds, page_size};
-use reach_keys::ApiError;
+use reach_http::{ApiError, ApiJson, ApiQuery, Authorized, protect, protect_narrowed};
 
 const PEER_PAGE: &str = "/api/peer/search";
 const PEER_LEAVES: &str = "/api/peer/search/leaves";
@@ -25,8 +25,11 @@ const PAGE_PATIENCE: Duration = Duration::from_secs(15);
 pub(crate) fn routes(keys: &Keys) -> Router<Arc<Collector>> {
     let for_peers = Router::new().route(PEER_PAGE, post(own_page)).route(PEER_LEAVES, post(own_leaves));
     let for_readers = Router::new().route("/api/search", get(search));
-    keys.protect_narrowed(&[Permission::Read], for_readers)
-        .merge(keys.protect(&[Permission::Admin], for_peers))
+    protect_narrowed(keys, &[Permission::Read], for_readers).merge(protect(
+        keys,
+        &[Permission::Admin],
+        for_peers,
+    ))
 }
 
 pub(crate) fn describe(api: &mut OpenApi) {

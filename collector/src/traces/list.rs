@@ -7,7 +7,6 @@ use axum::extract::State;
 use axum::{Extension, Json};
 use clickhouse::Client;
 use clickhouse::query::Query;
-use reach_keys::{ApiQuery, Authorized};
 use reach_policy::fold_name;
 use reach_schemas::Timestamp;
 use reach_schemas::keys::Pins;
@@ -20,7 +19,7 @@ use super::{IDS_PER_QUERY, bad_cursor, microseconds, page_size, settle};
 use crate::Collector;
 use crate::actions::pins;
 use crate::store::StoreError;
-use reach_keys::ApiError;
+use reach_http::{ApiError, ApiQuery, Authorized};
 
 #[derive(clickhouse::Row, Deserialize)]
 struct Line {

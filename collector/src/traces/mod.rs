@@ -24,6 +24,7 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::routing::{get, post};
+use reach_http::{protect, protect_narrowed};
 use reach_keys::Keys;
 use reach_schemas::keys::Permission;
 use reach_schemas::openapi::OpenApi;
@@ -78,8 +79,11 @@ pub(crate) fn routes(keys: &Keys) -> Router<Arc<Collector>> {
         .route(settle::PEER_PATH, post(settle::for_peer))
         .route(settle::FOLD_PATH, post(settle::fold_for_peer))
         .route(tail::PEER_PATH, post(tail::for_peer));
-    keys.protect_narrowed(&[Permission::Read], for_readers)
-        .merge(keys.protect(&[Permission::Admin], for_peers))
+    protect_narrowed(keys, &[Permission::Read], for_readers).merge(protect(
+        keys,
+        &[Permission::Admin],
+        for_peers,
+    ))
 }
 
 pub(crate) fn describe(api: &mut OpenApi) {

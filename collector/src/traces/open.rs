@@ -12,7 +12,6 @@ use axum::response::{IntoResponse, Response};
 use clickhouse::Client;
 use futures_util::stream::try_unfold;
 use parking_lot::Mutex;
-use reach_keys::{ApiPath, ApiQuery, Authorized};
 use reach_ledger::Format1Routers;
 use reach_schemas::keys::Pins;
 use reach_schemas::text::one_line;
@@ -28,7 +27,7 @@ use crate::Collector;
 use crate::actions::pins;
 use crate::error::query_failed;
 use crate::store::Row;
-use reach_keys::ApiError;
+use reach_http::{ApiError, ApiPath, ApiQuery, Authorized};
 
 const MAX_KEPT_TRACES: usize = 4;
 const MAX_KEPT_BYTES: usize = 256 << 20;

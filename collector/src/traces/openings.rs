@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use reach_keys::ApiError;
+use reach_http::ApiError;
 use reach_ledger::OWN_SENDER;
 use reach_schemas::keys::Grant;
 use reach_schemas::{Event, Json, Timestamp};

@@ -3,10 +3,9 @@
 use std::ops::RangeInclusive;
 
 use jiff::tz::TimeZone;
+use reach_http::ApiError;
 use reach_schemas::Timestamp;
 use reach_schemas::time::{Edge, parse_bound};
-
-use reach_keys::ApiError;
 
 const DEFAULT_PAGE: u32 = 50;
 const MAX_PAGE: u32 = 1000;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::extract::State;
-use reach_keys::ApiError;
+use reach_http::ApiError;
 use reach_schemas::keys::Pins;
 use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};

@@ -13,7 +13,7 @@ use axum::extract::State;
 use axum::response::IntoResponse;
 use axum::response::sse::{Event, KeepAlive, Sse};
 use futures_util::{Stream, StreamExt, stream};
-use reach_keys::{ApiJson, Authorized};
+use reach_http::{ApiJson, Authorized};
 use reach_ledger::Record;
 use reach_schemas::EventKind;
 use reach_schemas::keys::Pins;

@@ -13,7 +13,7 @@ use foldhash::HashMap;
 use futures_util::StreamExt;
 use http_body_util::BodyExt;
 use parking_lot::Mutex;
-use reach_keys::{ApiError, Authorized};
+use reach_http::{ApiError, Authorized};
 use reach_router::{Caller, Router};
 use reach_schemas::gateway::Situation;
 use reach_schemas::limits::MAX_VALUE_BYTES;

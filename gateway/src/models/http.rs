@@ -4,7 +4,7 @@ use axum::extract::State;
 use axum::http::HeaderValue;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
-use reach_keys::{ApiError, ApiJson, ApiQuery, Authorized};
+use reach_http::{ApiError, ApiJson, ApiQuery, Authorized};
 use reach_router::{Caller, Router};
 use reach_schemas::gateway::Situation;
 use reach_schemas::openapi::OpenApi;

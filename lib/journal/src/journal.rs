@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 
 use parking_lot::{Condvar, Mutex};
+use reach_schemas::private_files::create_private_folder;
 use tokio::sync::watch;
 
 use crate::segment::{self, PREAMBLE_BYTES, Segment};
@@ -272,10 +273,7 @@ impl Drop for Journal {
 }
 
 fn lock_folder(folder: &Path) -> Result<File, Error> {
-    let mut builder = fs::DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(folder).map_err(Error::at(folder))?;
+    create_private_folder(folder).map_err(Error::at(folder))?;
     segment::sync_folder(&folder.join("..")).map_err(Error::at(folder))?;
     let lock = File::create(folder.join("lock")).map_err(Error::at(folder))?;
     match lock.try_lock() {

@@ -1,6 +1,4 @@
-//! API keys, what each may do, and the HTTP layer that checks them.
-//!
-//! The collector and the gateway share this layer, and with it one shape for every HTTP error.
+//! Stores API keys, and says what each may do. `reach-http` checks them in front of routes.
 //!
 //! ```
 //! use reach_keys::Keys;
@@ -13,14 +11,9 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod api_error;
-mod check;
-mod file;
-mod routes;
+mod secret;
 mod store;
 
-pub use api_error::{ApiError, ApiJson, ApiPath, ApiQuery};
-pub use check::{Authorized, key_id};
-pub use file::{ADMIN_KEY_FILE, admin_key_in, create_private_folder, write_private};
-pub use routes::{Recorder, routes};
+pub use reach_schemas::private_files::create_private_folder;
+pub use secret::{ADMIN_KEY_FILE, KeyId, admin_key_in};
 pub use store::{KeyError, Keys};

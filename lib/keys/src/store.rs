@@ -11,22 +11,16 @@ use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 use reach_schemas::Timestamp;
 use reach_schemas::keys::{Grant, KeyInfo, NewKey, Permission};
+use reach_schemas::private_files::write_private;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 use tokio::sync::watch;
 
-use crate::file::{new_key, write_private};
+use crate::secret::{KeyId, new_key};
 
 const ADMIN_NAME: &str = "admin";
 const FORMAT: u32 = 1;
 const MAX_NAME_BYTES: usize = 128;
 const RELOAD_PERIOD: Duration = Duration::from_millis(400);
-
-pub(crate) type KeyHash = [u8; 32];
-
-pub(crate) fn hash_of(key: &str) -> KeyHash {
-    Sha256::digest(key).into()
-}
 
 /// Why keys could not be read or changed.
 #[derive(Debug, thiserror::Error)]
@@ -58,8 +52,7 @@ struct KeyFile {
 
 #[derive(Serialize, Deserialize)]
 struct StoredKey {
-    #[serde(with = "hex")]
-    sha256: KeyHash,
+    sha256: KeyId,
     created_at: Timestamp,
     grant: Grant,
 }
@@ -70,8 +63,8 @@ pub struct Keys(Arc<Shared>);
 
 struct Shared {
     path: PathBuf,
-    admin: KeyHash,
-    grants: ArcSwap<HashMap<KeyHash, Arc<Grant>>>,
+    admin: KeyId,
+    grants: ArcSwap<HashMap<KeyId, Arc<Grant>>>,
     /// Signalled whenever a key has gone.
     revoked: watch::Sender<()>,
     /// Keeps a reload that read the old file from undoing a change.
@@ -86,7 +79,7 @@ impl Keys {
                 "the admin key is empty: give REACH_ADMIN_KEY a value, or unset it",
             ));
         }
-        let admin = hash_of(admin_key.trim());
+        let admin = KeyId::of(admin_key.trim());
         let keys = Self(Arc::new(Shared {
             path: path.into(),
             admin,
@@ -115,22 +108,22 @@ impl Keys {
 
     /// What this key may do, if it is one.
     pub fn authenticate(&self, key: &str) -> Option<Arc<Grant>> {
-        self.grant_of(&hash_of(key))
+        self.grant_of(&KeyId::of(key))
     }
 
-    pub(crate) fn grant_of(&self, key: &KeyHash) -> Option<Arc<Grant>> {
+    /// What the key with this id may do, if there is one.
+    pub fn grant_of(&self, key: &KeyId) -> Option<Arc<Grant>> {
         self.0.grants.load().get(key).cloned()
     }
 
     /// Returns when this key is revoked, here or on a server that shares the file.
-    pub(crate) async fn revocation(&self, key: KeyHash) {
+    pub async fn revocation(&self, key: KeyId) {
         drop(self.0.revoked.subscribe().wait_for(|()| self.grant_of(&key).is_none()).await);
     }
 
-    /// Whether the key with this [id](crate::key_id) still works.
+    /// Whether the key with this [`KeyId`] still works.
     pub fn is_valid(&self, key_id: &str) -> bool {
-        let mut hash = KeyHash::default();
-        hex::decode_to_slice(key_id, &mut hash).is_ok() && self.0.grants.load().contains_key(&hash)
+        KeyId::parse(key_id).is_some_and(|id| self.0.grants.load().contains_key(&id))
     }
 
     /// The keys that were added, oldest first.
@@ -147,7 +140,7 @@ impl Keys {
             if grant.name == ADMIN_NAME || keys.iter().any(|key| key.grant.name == grant.name) {
                 return Err(KeyError::Taken(grant.name));
             }
-            keys.push(StoredKey { sha256: hash_of(&made.key), created_at: Timestamp::now(), grant });
+            keys.push(StoredKey { sha256: KeyId::of(&made.key), created_at: Timestamp::now(), grant });
             Ok(made)
         })
     }

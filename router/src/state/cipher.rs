@@ -11,6 +11,7 @@ use aws_lc_rs::aead::{AES_256_GCM_SIV, Aad, LessSafeKey, NONCE_LEN, Nonce, Unbou
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use reach_schemas::Json;
+use reach_schemas::private_files::PrivateFile;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -68,11 +69,9 @@ impl Cipher {
     pub(super) fn of_file(path: &Path) -> Result<Self, StateError> {
         if !path.exists() {
             // Of processes that start together, the first to link its file wins.
-            Self::random()?.write(path, |file| file.persist_noclobber(path)).or_else(|error| {
-                match path.exists() {
-                    true => Ok(()),
-                    false => Err(error),
-                }
+            Self::random()?.write(path, PrivateFile::persist_new).or_else(|error| match path.exists() {
+                true => Ok(()),
+                false => Err(error),
             })?;
         }
         let text = std::fs::read_to_string(path).map_err(|error| key_file_error(path, error))?;
@@ -84,22 +83,14 @@ impl Cipher {
 
     /// Puts its key in the place of the one in a file.
     pub(super) fn save(&self, path: &Path) -> Result<(), StateError> {
-        self.write(path, |file| file.persist(path))
+        self.write(path, PrivateFile::persist)
     }
 
-    fn write(
-        &self,
-        path: &Path,
-        link: impl FnOnce(tempfile::NamedTempFile) -> Result<std::fs::File, tempfile::PersistError>,
-    ) -> Result<(), StateError> {
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    fn write(&self, path: &Path, persist: fn(PrivateFile) -> io::Result<()>) -> Result<(), StateError> {
         let writing = || {
-            // Only its owner can read a temporary file.
-            let mut file = tempfile::NamedTempFile::new_in(folder)?;
+            let mut file = PrivateFile::new(path)?;
             writeln!(file, "{}", hex::encode(self.key_bytes))?;
-            file.as_file().sync_all()?;
-            link(file)?;
-            std::fs::File::open(folder)?.sync_all()
+            persist(file)
         };
         writing().map_err(|error| key_file_error(path, error))
     }

@@ -9,7 +9,7 @@ mod sheet;
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Seek, Write};
 
-use reach_keys::ApiError;
+use reach_http::ApiError;
 use reach_schemas::Event;
 use reach_schemas::audit::{AuditFilter, ExportFormat, Manifest};
 use sha2::{Digest, Sha256};

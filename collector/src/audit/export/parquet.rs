@@ -2,7 +2,7 @@
 
 use std::fs::File;
 
-use reach_keys::ApiError;
+use reach_http::ApiError;
 use tokio::io::AsyncWriteExt;
 
 use super::cannot_write;

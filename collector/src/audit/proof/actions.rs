@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use reach_keys::ApiError;
+use reach_http::ApiError;
 use reach_schemas::audit::Rebuilt;
 use reach_schemas::keys::Grant;
 use reach_schemas::{Event, Json};

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fs, io};
 
-use reach_keys::ApiError;
+use reach_http::ApiError;
 use reach_ledger::Signer;
 use reach_schemas::audit::{LogHead, LogHeads};
+use reach_schemas::private_files::write_private;
 
 use crate::Collector;
 use crate::audit::reads::wait_stored;
@@ -22,7 +23,7 @@ const STORE_EVERY: Duration = Duration::from_secs(5);
 /// The key in this file, made on first use.
 pub(crate) fn signer_at(path: &Path) -> io::Result<Signer> {
     if !path.try_exists()? {
-        reach_keys::write_private(path, Signer::generate().secret().as_bytes())?;
+        write_private(path, Signer::generate().secret().as_bytes())?;
     }
     Signer::from_secret(&fs::read_to_string(path)?).map_err(io::Error::other)
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use reach_schemas::Timestamp;
+use reach_schemas::private_files::write_private;
 use reach_schemas::root_cause;
 use serde_json::json;
 
@@ -37,7 +38,7 @@ async fn send(collector: &Collector, settings: &CheckpointSettings) -> Result<()
         let (path, notes) = (folder.join(name), notes.clone());
         let write = move || {
             let written = std::fs::create_dir_all(&folder)
-                .and_then(|()| reach_keys::write_private(&path, notes.as_bytes()))
+                .and_then(|()| write_private(&path, notes.as_bytes()))
                 // A checkpoint is no secret, and is there for others to read.
                 .and_then(|()| std::fs::set_permissions(&path, PermissionsExt::from_mode(0o644)));
             written.map_err(|cause| format!("cannot write {}: {cause}", path.display()))

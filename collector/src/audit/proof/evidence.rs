@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use reach_keys::ApiError;
+use reach_http::ApiError;
 use reach_ledger::{Evidence, Hash, Record, Verifier};
 use reach_schemas::audit::Verification;
 use tokio::sync::mpsc;

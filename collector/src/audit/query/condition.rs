@@ -1,6 +1,6 @@
 //! `where`: conditions on recorded values, such as `args.amount>500 and result.state=paid`.
 
-use reach_keys::ApiError;
+use reach_http::ApiError;
 use reach_schemas::text::one_line;
 
 use crate::audit::sql::Params;

@@ -1,6 +1,6 @@
 //! Records counted by any of their fields.
 
-use reach_keys::ApiError;
+use reach_http::ApiError;
 use reach_schemas::audit::{AuditCounts, AuditGroup};
 use reach_schemas::text::one_line;
 use serde::Deserialize;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashSet;
-use reach_keys::ApiError;
+use reach_http::ApiError;
 use reach_schemas::Timestamp;
 
 use super::Selection;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use reach_keys::ApiError;
+use reach_http::ApiError;
 use reach_schemas::audit::{AuditFilter, AuditPage};
 use reach_schemas::{Event, Json, Timestamp};
 use serde::{Deserialize, Serialize};

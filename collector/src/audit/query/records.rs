@@ -4,7 +4,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use clickhouse::query::RowCursor;
-use reach_keys::ApiError;
+use reach_http::ApiError;
 use reach_ledger::{Format1Routers, Record};
 use reach_schemas::audit::{CLAIMED_APPROVAL_FIELD, CLAIMS_FIELD, POLICY_TEXT_FIELD};
 use reach_schemas::decision::{PolicySetRecord, PolicyTexts};

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use clickhouse::query::Query;
 use jiff::tz::TimeZone;
-use reach_keys::ApiError;
+use reach_http::ApiError;
 use reach_schemas::audit::AuditFilter;
 use reach_schemas::keys::Pins;
 use reach_schemas::time::{Edge, parse_bound};

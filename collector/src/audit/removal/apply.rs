@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use reach_keys::ApiError;
+use reach_http::ApiError;
 use reach_ledger::{Extent, Ranges, Removal};
 use reach_schemas::audit::RemovalStage;
 

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use parking_lot::Mutex;
-use reach_keys::ApiError;
+use reach_http::ApiError;
 use reach_ledger::{Ranges, Removal};
 use reach_schemas::audit::{RemovalProgress, RemovalStage, RemovalStatus, Subject};
+use reach_schemas::private_files::write_private;
 use serde::{Deserialize, Serialize};
 
 /// It names whom to erase, so it exists only until the log has the erasure's removals, and is in no backup.
@@ -121,7 +122,7 @@ impl Backlog {
     async fn save(&self, name: &str, content: Option<&(impl Serialize + Sync)>) -> Result<(), ApiError> {
         let (path, json) = (self.folder.join(name), content.map(reach_schemas::Json::of));
         let saved = crate::blocking(move || match json {
-            Some(json) => reach_keys::write_private(&path, json.get().as_bytes()),
+            Some(json) => write_private(&path, json.get().as_bytes()),
             None if path.exists() => fs::remove_file(&path),
             None => Ok(()),
         });

@@ -1,7 +1,7 @@
 //! Carries a removal through to the tables that are made from `events`. Every collector does this for every
 //! removal, whatever its log and extent, since each may have just written a row from the events as they were.
 
-use reach_keys::ApiError;
+use reach_http::ApiError;
 use reach_ledger::{Extent, Ranges};
 use reach_schemas::audit::RemovalStage;
 

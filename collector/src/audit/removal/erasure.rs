@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use axum::http::StatusCode;
-use reach_keys::ApiError;
+use reach_http::ApiError;
 use reach_ledger::{Extent, Ranges, Removal};
 use reach_schemas::audit::{ErasureReceipt, ErasureRequest, Hold, RemovalStage, Subject};
 use reach_schemas::ids::new_id;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use reach_keys::ApiError;
+use reach_http::ApiError;
 use reach_ledger::{Extent, Removal};
 use reach_schemas::ids::new_id;
 use reach_schemas::{Event, Timestamp};

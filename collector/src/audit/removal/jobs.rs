@@ -5,7 +5,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use reach_keys::ApiError;
+use reach_http::ApiError;
 use reach_ledger::{Record, Removal};
 use reach_schemas::audit::RemovalStage;
 

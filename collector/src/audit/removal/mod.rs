@@ -19,7 +19,7 @@ pub(super) mod tombstones;
 use std::collections::BTreeMap;
 
 use clickhouse::Client;
-use reach_keys::ApiError;
+use reach_http::ApiError;
 use reach_ledger::{Extent, Ranges, Removal};
 
 use super::sql::Params;

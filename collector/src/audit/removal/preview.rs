@@ -1,6 +1,6 @@
 //! What an erasure would take, what blocks it, and what it cannot reach.
 
-use reach_keys::ApiError;
+use reach_http::ApiError;
 use reach_ledger::Extent;
 use reach_schemas::audit::{ErasureReceipt, Hold, Subject};
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use reach_keys::ApiError;
+use reach_http::ApiError;
 use reach_ledger::Extent;
 use reach_schemas::Json;
 use reach_schemas::audit::Subject;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use reach_keys::ApiError;
+use reach_http::ApiError;
 use reach_schemas::Json;
 use reach_schemas::audit::Subject;
 use reach_schemas::limits::MAX_NAME_BYTES;

@@ -11,6 +11,7 @@ use hmac::{Hmac, KeyInit, Mac};
 use parking_lot::{Mutex, RwLock};
 use reach_ledger::{Draft, Record};
 use reach_schemas::Timestamp;
+use reach_schemas::private_files::write_private;
 use serde::{Deserialize, Serialize};
 use sha2::Sha256;
 
@@ -106,7 +107,7 @@ impl Tombstones {
         let _writing = self.writing.lock();
         let mut marks = self.marks.read().clone();
         marks.erased_at.extend(new.map(|mark| (mark, erased.at)));
-        reach_keys::write_private(&self.path, &serde_json::to_vec(&marks)?)?;
+        write_private(&self.path, &serde_json::to_vec(&marks)?)?;
         *self.marks.write() = marks;
         Ok(())
     }

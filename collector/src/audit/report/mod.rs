@@ -10,7 +10,7 @@ use axum::extract::State;
 use axum::response::Html;
 use axum::{Extension, Json};
 use jiff::tz::TimeZone;
-use reach_keys::{ApiError, Authorized};
+use reach_http::{ApiError, Authorized};
 use reach_schemas::audit::{AuditFilter, Hint, Verification};
 use reach_schemas::event::RecordedBy;
 use reach_schemas::keys::Grant;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
-use reach_keys::ApiError;
+use reach_http::ApiError;
 use reach_schemas::Timestamp;
 use reach_schemas::audit::AuditFilter;
 use reach_schemas::decision::{PolicySetRecord, PolicyTexts};

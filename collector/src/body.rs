@@ -11,11 +11,10 @@ use std::sync::Arc;
 use axum::extract::Request;
 use axum::http::{HeaderMap, StatusCode, header};
 use http_body_util::BodyExt;
-use reach_keys::ApiError;
+use reach_http::{ApiError, TooSlow};
 use reach_schemas::limits::MAX_REQUEST_BYTES;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::paced::TooSlow;
 use crate::Collector;
 
 /// All the bodies in memory at once: two of the largest, compressed and inflated.

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use axum::extract::State;
 use axum::routing::{delete, get};
 use axum::{Extension, Json, Router};
+use reach_keys::{KeyError, Keys};
 use reach_schemas::Event;
 use reach_schemas::keys::{Grant, KeyInfo, NewKey, Permission};
 
-use crate::{ApiError, ApiJson, ApiPath, Authorized, KeyError, Keys};
+use crate::{ApiError, ApiJson, ApiPath, Authorized, protect};
 
 /// Puts an event in the audit log, and returns once it is durable.
 pub type Recorder =
@@ -22,10 +23,10 @@ struct Admin {
 }
 
 /// The routes that manage keys, open to `admin` keys.
-pub fn routes(keys: &Keys, record: Recorder) -> Router {
+pub fn key_routes(keys: &Keys, record: Recorder) -> Router {
     let routes =
         Router::new().route("/api/keys", get(list).post(add)).route("/api/keys/{name}", delete(revoke));
-    keys.protect(&[Permission::Admin], routes).with_state(Admin { keys: keys.clone(), record })
+    protect(keys, &[Permission::Admin], routes).with_state(Admin { keys: keys.clone(), record })
 }
 
 async fn list(State(admin): State<Admin>) -> Result<Json<Vec<KeyInfo>>, ApiError> {

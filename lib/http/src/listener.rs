@@ -18,8 +18,8 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 
-use super::Tls;
-use super::paced::Paced;
+use crate::Tls;
+use crate::paced::Paced;
 
 /// Further clients wait in the kernel's queue.
 const MAX_CONNECTIONS: usize = 8192;

@@ -16,11 +16,12 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(10);
 const SLOWEST_BYTES_A_MILLISECOND: u64 = 16;
 const DISCARD_PATIENCE: Duration = Duration::from_secs(5);
 
+/// The error that ends a request's body when its client is too slow.
 #[derive(Debug, thiserror::Error)]
 #[error("the body stopped for 10 s, or came at under 16 kB a second; nothing was kept")]
-pub(super) struct TooSlow;
+pub struct TooSlow;
 
-pub(super) struct Paced {
+pub(crate) struct Paced {
     /// Empty once it has ended or failed.
     body: Body,
     /// When a client at the slowest pace would have sent what has come.
@@ -29,7 +30,7 @@ pub(super) struct Paced {
 }
 
 impl Paced {
-    pub(super) fn new(body: impl HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static) -> Self {
+    pub(crate) fn new(body: impl HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static) -> Self {
         Self { body: Body::new(body), earned: Instant::now(), deadline: None }
     }
 }

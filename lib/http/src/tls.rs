@@ -1,6 +1,6 @@
 //! TLS from PEM files.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tokio_rustls::TlsAcceptor;
@@ -8,17 +8,26 @@ use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::{ServerConfig, crypto};
 
-use crate::{StartError, TlsSettings};
+/// A file that is not the certificate or the key that it should be.
+#[derive(Debug, thiserror::Error)]
+#[error("`tls`: {} must be {wanted}: {cause}", path.display())]
+pub struct TlsError {
+    path: PathBuf,
+    wanted: &'static str,
+    cause: String,
+}
 
 /// A certificate and key, ready to serve with.
 #[derive(Clone)]
-pub struct Tls(pub(super) TlsAcceptor);
+pub struct Tls(pub(crate) TlsAcceptor);
 
 impl Tls {
-    /// Reads the files that the settings name.
-    pub fn load(TlsSettings { certificate, key }: &TlsSettings) -> Result<Self, StartError> {
-        let wrong = |path: &Path, wanted: &str, cause: &dyn std::fmt::Display| {
-            StartError::Settings(format!("`tls`: {} must be {wanted}: {cause}", path.display()))
+    /// Reads a certificate chain and its private key.
+    pub fn load(certificate: &Path, key: &Path) -> Result<Self, TlsError> {
+        let wrong = |path: &Path, wanted, cause: &dyn std::fmt::Display| TlsError {
+            path: path.into(),
+            wanted,
+            cause: cause.to_string(),
         };
         let chain = CertificateDer::pem_file_iter(certificate).and_then(Iterator::collect);
         let chain = chain.map_err(|cause| wrong(certificate, "a PEM certificate chain", &cause))?;
