@@ -46,7 +46,7 @@ pub(super) fn routes(
             Some(gateway) => gateway.operator().copy_state(&state).await.map_err(ApiError::unavailable)?,
             None => false,
         };
-        collector.back_up(&grant, has_state.then_some(state)).await.map(Json)
+        collector.back_up(&grant, has_state.then_some(state)).await.map(Json).map_err(ApiError::from)
     };
     protect(keys, &[Permission::Admin], Router::new().route("/api/backup", post(back_up)))
 }

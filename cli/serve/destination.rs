@@ -9,7 +9,7 @@ use axum::middleware::map_request;
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use reach_client::Client;
-use reach_collector::{Collector, LocalGateway};
+use reach_collector::{Collector, GatewayError, LocalGateway};
 use reach_http::{ApiError, Recorder, authorize};
 use reach_keys::Keys;
 use reach_ledger::GATEWAY_SENDER;
@@ -25,7 +25,10 @@ struct InProcess(Arc<Collector>);
 impl Sink for InProcess {
     async fn send(&self, json_lines: Bytes) -> Result<IngestReply, SinkError> {
         let sender = Grant { name: GATEWAY_SENDER.into(), can: vec![Permission::Route], ..Grant::default() };
-        self.0.submit_json(&sender, json_lines).await.map_err(|error| SinkError::Unavailable(error.message))
+        self.0
+            .submit_json(&sender, json_lines)
+            .await
+            .map_err(|error| SinkError::Unavailable(error.to_string()))
     }
 }
 
@@ -61,14 +64,12 @@ pub(super) fn key_recorder(collector: Option<Arc<Collector>>, gateway: Option<Ro
 pub(super) struct OwnGateway(pub(super) Router);
 
 impl LocalGateway for OwnGateway {
-    fn flush(&self) -> BoxFuture<'_, Result<(), String>> {
-        Box::pin(async { self.0.flush().await.map_err(|error| error.to_string()) })
+    fn flush(&self) -> BoxFuture<'_, Result<(), GatewayError>> {
+        Box::pin(async { self.0.flush().await.map_err(Into::into) })
     }
 
-    fn erase(&self, users: Vec<String>, traces: Vec<String>) -> BoxFuture<'_, Result<(), String>> {
-        Box::pin(
-            async move { self.0.erase(&users, &traces).await.map(drop).map_err(|error| error.to_string()) },
-        )
+    fn erase(&self, users: Vec<String>, traces: Vec<String>) -> BoxFuture<'_, Result<(), GatewayError>> {
+        Box::pin(async move { self.0.erase(&users, &traces).await.map(drop).map_err(Into::into) })
     }
 }
 

@@ -15,10 +15,10 @@ use reach_ledger::{Draft, Sender};
 use reach_schemas::api::IngestReply;
 use reach_schemas::keys::{Grant, Permission};
 use reach_schemas::openapi::OpenApi;
-use reach_schemas::{Event, EventKind};
+use reach_schemas::{Event, EventError, EventKind};
 
 use crate::Collector;
-use crate::log::Entry;
+use crate::log::{Entry, LogError};
 
 /// A large request is placed in the log in runs of this many events, which bounds its memory.
 const RUN_EVENTS: usize = 1024;
@@ -34,6 +34,19 @@ const RESERVED_TOOLS: [&str; 7] = [
     "reach.restore",
     "reach.rebuild",
 ];
+
+/// Why one event of a request is not kept.
+#[derive(Debug, thiserror::Error)]
+enum Rejected {
+    #[error("{0}")]
+    Unreadable(Box<dyn std::error::Error>),
+    #[error(transparent)]
+    Invalid(#[from] EventError),
+    #[error("only the collector writes this kind of admin event")]
+    Reserved,
+    #[error("only a key made with `--can route` may send `{0}` events")]
+    NotARouter(EventKind),
+}
 
 pub(crate) fn routes(keys: &Keys) -> Router<Arc<Collector>> {
     protect(keys, &[Permission::Ingest], Router::new().route("/v1/events", post(post_events)))
@@ -53,7 +66,7 @@ async fn post_events(
     request: Request,
 ) -> Result<Json<IngestReply>, ApiError> {
     let body = collector.read_body(request).await?;
-    collector.submit_json(&grant, body).await.map(Json)
+    Ok(Json(collector.submit_json(&grant, body).await?))
 }
 
 impl Collector {
@@ -62,13 +75,16 @@ impl Collector {
         self: &Arc<Self>,
         sender: &Grant,
         body: impl Deref<Target = [u8]> + Send + 'static,
-    ) -> Result<IngestReply, ApiError> {
+    ) -> Result<IngestReply, LogError> {
         let is_small = body.len() <= INLINE_BYTES;
         let (collector, sender) = (self.clone(), sender.clone());
         let work = move || {
-            let parse = |text: &str| Event::parse(text).map_err(|error| error.to_string());
             let records = reach_analysis::read::records(&body);
-            collector.take(&sender, records.map(|(line, record)| (line, record.and_then(parse))))
+            let events = records.map(|(line, text)| {
+                let text = text.map_err(|cause| Rejected::Unreadable(cause.into()));
+                (line, text.and_then(|text| Ok(Event::parse(text)?)))
+            });
+            collector.take(&sender, events)
         };
         let reply = if is_small { work() } else { self.compute(work).await };
         self.acknowledge(reply?).await
@@ -79,7 +95,7 @@ impl Collector {
         self: &Arc<Self>,
         sender: &Grant,
         events: Vec<Event>,
-    ) -> Result<IngestReply, ApiError> {
+    ) -> Result<IngestReply, LogError> {
         let (collector, sender) = (self.clone(), sender.clone());
         let reply =
             self.compute(move || collector.take(&sender, (1..).zip(events.into_iter().map(Ok)))).await;
@@ -89,7 +105,7 @@ impl Collector {
     /// Writes the collector's own records, and returns how many leaves the log has once they are on disk.
     ///
     /// They are not redacted, since an operator's pattern could spoil a list of leaves.
-    pub async fn record(&self, events: Vec<Event>) -> Result<u64, ApiError> {
+    pub async fn record(&self, events: Vec<Event>) -> Result<u64, LogError> {
         self.log.check_room()?;
         self.log.append(events.into_iter().map(|event| Draft::new(event, Sender::COLLECTOR).into()));
         self.log.sync().await?;
@@ -99,8 +115,8 @@ impl Collector {
     fn take(
         &self,
         sender: &Grant,
-        events: impl Iterator<Item = (u64, Result<Event, String>)>,
-    ) -> Result<IngestReply, ApiError> {
+        events: impl Iterator<Item = (u64, Result<Event, Rejected>)>,
+    ) -> Result<IngestReply, LogError> {
         self.log.check_room()?;
         let known = Sender { name: &sender.name, can_route: sender.allows(Permission::Route) };
         let (mut reply, mut run) = (IngestReply::default(), Vec::new());
@@ -111,7 +127,7 @@ impl Collector {
                     event.cut_to_limits();
                     run.push(Draft::new(event, known).into());
                 }
-                Err(error) => reply.reject(line, self.redactor.text(&error).into_owned()),
+                Err(error) => reply.reject(line, self.redactor.text(&error.to_string()).into_owned()),
             }
             if run.len() == RUN_EVENTS {
                 self.place(std::mem::take(&mut run), &mut reply);
@@ -132,19 +148,19 @@ impl Collector {
         reply.duplicates += offered - accepted;
     }
 
-    async fn acknowledge(&self, reply: IngestReply) -> Result<IngestReply, ApiError> {
+    async fn acknowledge(&self, reply: IngestReply) -> Result<IngestReply, LogError> {
         self.log.sync().await?;
         self.metrics.count_ingest(&reply);
         Ok(reply)
     }
 }
 
-fn check_sender(sender: &Grant, event: Event) -> Result<Event, String> {
+fn check_sender(sender: &Grant, event: Event) -> Result<Event, Rejected> {
     let is_reserved = || RESERVED_TOOLS.iter().any(|start| event.tool.starts_with(start));
     match event.kind {
         EventKind::Call | EventKind::Model | EventKind::Span => Ok(event),
-        EventKind::Admin if is_reserved() => Err("only the collector writes this kind of admin event".into()),
+        EventKind::Admin if is_reserved() => Err(Rejected::Reserved),
         _ if sender.allows(Permission::Route) => Ok(event),
-        kind => Err(format!("only a key made with `--can route` may send `{kind}` events")),
+        kind => Err(Rejected::NotARouter(kind)),
     }
 }

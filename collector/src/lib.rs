@@ -30,24 +30,31 @@ mod body;
 mod collector;
 pub mod engine;
 mod error;
+mod error_code;
 mod ingest;
 mod log;
 mod metrics;
 mod otlp;
+mod params;
 mod peers;
+mod replies;
 mod search;
 mod settings;
 mod status;
 mod store;
 mod traces;
 
-pub use audit::{CheckpointSettings, LocalGateway, Period, RetentionSettings, unfinished_removals};
-pub use backup::restore;
+pub use audit::{
+    CheckpointSettings, GatewayError, LocalGateway, Period, PeriodError, RetentionSettings,
+    unfinished_removals,
+};
+pub use backup::{BackupError, restore};
 pub use collector::{Collector, Start, describe};
 pub use error::StartError;
 pub use log::LogError;
 pub use metrics::Metrics;
 pub use settings::{ClusterSettings, Part, Settings, TlsSettings};
+pub use status::NotReady;
 pub use store::{StoreError, try_clickhouse};
 
 /// Runs work that blocks off the async runtime. A panic in it goes on in the caller.

@@ -25,6 +25,21 @@ const CONNECT_PATIENCE: Duration = Duration::from_secs(2);
 const ANSWER_PATIENCE: Duration = Duration::from_secs(60);
 const LONGEST_STREAM: Duration = Duration::from_hours(24);
 
+/// Why another collector gave no answer.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum PeerError {
+    #[error("{}", root_cause(.0))]
+    Request(#[from] reqwest::Error),
+    #[error(transparent)]
+    TimedOut(#[from] tokio::time::error::Elapsed),
+    #[error("it refused the key; give every collector the same REACH_ADMIN_KEY")]
+    WrongKey,
+    #[error("{}", .0.message)]
+    Refused(ErrorReply),
+    #[error("{0}")]
+    Status(StatusCode),
+}
+
 pub(crate) struct Peers {
     urls: Vec<String>,
     key: String,
@@ -61,7 +76,7 @@ impl Peers {
         &self,
         path: &str,
         question: &Q,
-    ) -> Vec<(String, Result<R, String>)> {
+    ) -> Vec<(String, Result<R, PeerError>)> {
         self.ask_within(ANSWER_PATIENCE, path, question).await
     }
 
@@ -71,7 +86,7 @@ impl Peers {
         patience: Duration,
         path: &str,
         question: &Q,
-    ) -> Vec<(String, Result<R, String>)> {
+    ) -> Vec<(String, Result<R, PeerError>)> {
         let requests = self.urls.iter().map(|url| {
             let request = self.http.post(format!("{url}{path}")).bearer_auth(&self.key);
             answer(request.header(ASKER_HEADER, &self.own_log).timeout(patience).json(question))
@@ -89,12 +104,12 @@ impl Peers {
         &self,
         path: &str,
         question: &Q,
-    ) -> Vec<(String, Result<impl Stream<Item = Result<String, LinesCodecError>> + use<Q>, String>)> {
+    ) -> Vec<(String, Result<impl Stream<Item = Result<String, LinesCodecError>> + use<Q>, PeerError>)> {
         let open = async |url: &String| {
             let request = self.http.post(format!("{url}{path}")).bearer_auth(&self.key).json(question);
             let request = request.header(ASKER_HEADER, &self.own_log).timeout(LONGEST_STREAM);
             let head = tokio::time::timeout(2 * CONNECT_PATIENCE, reply(request)).await;
-            let lines = head.unwrap_or_else(|late| Err(late.to_string())).transpose()?.map(|response| {
+            let lines = head.unwrap_or_else(|late| Err(late.into())).transpose()?.map(|response| {
                 let bytes = StreamReader::new(response.bytes_stream().map_err(std::io::Error::other));
                 FramedRead::new(bytes, LinesCodec::new_with_max_length(64 << 10))
             });
@@ -104,24 +119,19 @@ impl Peers {
     }
 }
 
-async fn answer<R: DeserializeOwned>(request: reqwest::RequestBuilder) -> Result<Option<R>, String> {
+async fn answer<R: DeserializeOwned>(request: reqwest::RequestBuilder) -> Result<Option<R>, PeerError> {
     let Some(response) = reply(request).await? else { return Ok(None) };
-    response.json().await.map(Some).map_err(|error| root_cause(&error))
+    Ok(Some(response.json().await?))
 }
 
 /// `None` if the peer turned out to be this collector.
-async fn reply(request: reqwest::RequestBuilder) -> Result<Option<reqwest::Response>, String> {
-    let response = request.send().await.map_err(|error| root_cause(&error))?;
+async fn reply(request: reqwest::RequestBuilder) -> Result<Option<reqwest::Response>, PeerError> {
+    let response = request.send().await?;
     match response.status() {
         IS_SELF => Ok(None),
-        StatusCode::UNAUTHORIZED => {
-            Err("it refused the key; give every collector the same REACH_ADMIN_KEY".into())
-        }
+        StatusCode::UNAUTHORIZED => Err(PeerError::WrongKey),
         status if status.is_success() => Ok(Some(response)),
-        status => Err(response
-            .json::<ErrorReply>()
-            .await
-            .map_or_else(|_| status.to_string(), |reply| reply.message)),
+        status => Err(response.json().await.map_or(PeerError::Status(status), PeerError::Refused)),
     }
 }
 

@@ -5,15 +5,42 @@ use std::sync::Arc;
 use axum::extract::State;
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use reach_http::{ApiError, protect};
+use reach_http::protect;
 use reach_keys::Keys;
 use reach_schemas::api::Stats;
 use reach_schemas::keys::Permission::{Admin, Audit, Ingest, Read};
 use reach_schemas::openapi::OpenApi;
 
 use crate::Collector;
+use crate::error_code::ErrorCode;
+use crate::log::LogError;
+use crate::store::StoreError;
 
 const PEER_PATH: &str = "/api/peer/stats";
+
+/// Why a collector cannot do all its work.
+#[derive(Debug, thiserror::Error)]
+pub enum NotReady {
+    /// The journal takes no events.
+    #[error(transparent)]
+    Log(#[from] LogError),
+    /// ClickHouse does not answer.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    /// The last insert failed, with this message.
+    #[error("{0}")]
+    InsertsFailing(String),
+}
+
+impl NotReady {
+    pub(crate) fn code(&self) -> ErrorCode {
+        match self {
+            Self::Log(error) => error.code(),
+            Self::Store(_) => ErrorCode::StoreUnavailable,
+            Self::InsertsFailing(_) => ErrorCode::Unavailable,
+        }
+    }
+}
 
 pub(crate) fn routes(keys: &Keys) -> Router<Arc<Collector>> {
     let own = post(async |State(collector): State<Arc<Collector>>| Json(collector.own_stats()));
@@ -68,9 +95,9 @@ impl Collector {
     }
 
     /// Succeeds if events are being taken and stored, and queries can be answered.
-    pub async fn check_ready(&self) -> Result<(), ApiError> {
+    pub async fn check_ready(&self) -> Result<(), NotReady> {
         self.log.check_room()?;
         self.store.unless_silent(self.store.ping()).await??;
-        self.log.store_trouble().map_or(Ok(()), |trouble| Err(ApiError::unavailable(trouble)))
+        self.log.store_trouble().map_or(Ok(()), |trouble| Err(NotReady::InsertsFailing(trouble)))
     }
 }

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use reach_http::ApiError;
 use reach_schemas::audit::{AuditFilter, FinishedCheck, LatestChecks, UnfinishedCheck, Verification};
 use reach_schemas::keys::Grant;
 use serde::{Deserialize, Serialize};
@@ -10,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::proof::evidence;
 use super::{query, reads};
 use crate::Collector;
+use crate::audit::AuditError;
 
 const VERB: &str = "verify";
 /// How many recorded checks are searched for the newest result.
@@ -31,18 +31,18 @@ enum Recorded {
 }
 
 /// Verifies the logs, and records what came of it.
-pub(super) async fn verify(collector: &Arc<Collector>, key: &Grant) -> Result<Verification, ApiError> {
+pub(super) async fn verify(collector: &Arc<Collector>, key: &Grant) -> Result<Verification, AuditError> {
     let outcome = evidence::verify(collector).await;
     let recorded = Recorded::Server {
         ok: outcome.as_ref().is_ok_and(|result| result.ok),
         result: outcome.as_ref().ok().cloned(),
-        error: outcome.as_ref().err().map(|error| error.message.clone()),
+        error: outcome.as_ref().err().map(ToString::to_string),
     };
     reads::record(collector, key, VERB, &AuditFilter::default(), 0, recorded).await?;
     outcome
 }
 
-pub(super) async fn latest(collector: &Arc<Collector>) -> Result<LatestChecks, ApiError> {
+pub(super) async fn latest(collector: &Arc<Collector>) -> Result<LatestChecks, AuditError> {
     let filter = AuditFilter {
         kind: Some("admin".into()),
         tool: Some(format!("{}{VERB}", reads::READ_PREFIX)),

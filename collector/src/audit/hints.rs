@@ -6,14 +6,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use reach_http::ApiError;
 use reach_schemas::audit::{AuditFilter, Hint};
 use reach_schemas::text::one_line;
 use reach_schemas::time::{Edge, parse_bound};
 use reach_schemas::{Json, Object, Timestamp};
 
-use super::query::{self, Selection};
+use super::query::{self, Selection, zone_of};
 use crate::Collector;
+use crate::audit::{AuditError, FilterError};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 /// A near match is looked for among this many of a field's commonest values.
@@ -59,7 +59,7 @@ struct Search<'a> {
 
 impl Search<'_> {
     /// Tries the causes from the most certain to the least, and stops at the first kind that it finds.
-    async fn run(&mut self) -> Result<(), ApiError> {
+    async fn run(&mut self) -> Result<(), AuditError> {
         self.reversed_period().await?;
         if self.hints.is_empty() {
             self.unknown_names().await?;
@@ -77,10 +77,10 @@ impl Search<'_> {
         Ok(())
     }
 
-    async fn reversed_period(&mut self) -> Result<(), ApiError> {
+    async fn reversed_period(&mut self) -> Result<(), AuditError> {
         let [Some(since), Some(until)] = PERIOD.map(|name| self.value(name)) else { return Ok(()) };
-        let (now, zone) = (Timestamp::now(), self.filter.zone().map_err(ApiError::bad_request)?);
-        let bound = |text, edge| parse_bound(text, edge, now, &zone).map_err(ApiError::bad_request);
+        let (now, zone) = (Timestamp::now(), zone_of(self.filter)?);
+        let bound = |text, edge| parse_bound(text, edge, now, &zone).map_err(FilterError::Time);
         if bound(&since, Edge::Since)? > bound(&until, Edge::Until)? {
             let swapped = Change::from([("since".into(), Some(until)), ("until".into(), Some(since))]);
             let found = matching(self.count(&swapped).await?);
@@ -90,7 +90,7 @@ impl Search<'_> {
     }
 
     /// Names that no record has at any time. They are corrected together, since each alone still finds nothing.
-    async fn unknown_names(&mut self) -> Result<(), ApiError> {
+    async fn unknown_names(&mut self) -> Result<(), AuditError> {
         let (mut sentences, mut corrections) = (Vec::new(), Change::new());
         for name in NAMES {
             let Some(value) = self.value(name) else { continue };
@@ -116,7 +116,7 @@ impl Search<'_> {
         Ok(())
     }
 
-    async fn near_match(&self, name: &str, value: &str) -> Result<Option<String>, ApiError> {
+    async fn near_match(&self, name: &str, value: &str) -> Result<Option<String>, AuditError> {
         // These are found however rare they are.
         for spelling in [value.trim().to_owned(), value.to_lowercase(), value.to_uppercase()] {
             if spelling != value && !spelling.is_empty() && self.count(&only(name, &spelling)).await? > 0 {
@@ -131,7 +131,7 @@ impl Search<'_> {
         Ok(self.collector.compute(move || nearest(&value, &known)).await)
     }
 
-    async fn part_of_a_word(&mut self) -> Result<(), ApiError> {
+    async fn part_of_a_word(&mut self) -> Result<(), AuditError> {
         let Some(words) = self.value("q").filter(|words| !words.contains(['"', '*'])) else { return Ok(()) };
         let cause = "Search finds whole words only.";
         let starts: Vec<_> = words.split_whitespace().map(|word| format!("{word}*")).collect();
@@ -150,7 +150,7 @@ impl Search<'_> {
         Ok(())
     }
 
-    async fn one_filter_too_many(&mut self) -> Result<(), ApiError> {
+    async fn one_filter_too_many(&mut self) -> Result<(), AuditError> {
         let period: Vec<_> = PERIOD.into_iter().filter(|name| self.given.contains_key(*name)).collect();
         if !period.is_empty() {
             self.offer("Outside this period", without(period)).await?;
@@ -170,7 +170,7 @@ impl Search<'_> {
     }
 
     /// The records may be model turns or spans. Recorded reads are left out, since a search would find itself.
-    async fn other_kinds(&mut self) -> Result<(), ApiError> {
+    async fn other_kinds(&mut self) -> Result<(), AuditError> {
         let kinds = [(Some("model"), "model turns"), (Some("span"), "other spans"), (None, "actions")];
         for (kind, what) in kinds {
             let change = Change::from([("kind".into(), kind.map(String::from))]);
@@ -182,7 +182,7 @@ impl Search<'_> {
     }
 
     /// Adds a hint if the change finds records.
-    async fn offer(&mut self, opening: &str, change: Change) -> Result<(), ApiError> {
+    async fn offer(&mut self, opening: &str, change: Change) -> Result<(), AuditError> {
         let count = self.count(&change).await?;
         if count > 0 {
             self.add(format!("{opening}, {}.", matching(count)), change);
@@ -227,7 +227,7 @@ impl Search<'_> {
         filter
     }
 
-    async fn count(&self, change: &Change) -> Result<u64, ApiError> {
+    async fn count(&self, change: &Change) -> Result<u64, AuditError> {
         Selection::new(self.collector, self.changed(change)).await?.count().await
     }
 }

@@ -1,6 +1,7 @@
 //! Audit: queries, exports, reports, proofs, erasure and expiry.
 
 mod checks;
+mod error;
 mod export;
 mod hints;
 mod openapi;
@@ -22,18 +23,17 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use reach_ledger::Signer;
 use reach_schemas::audit::RemovalStatus;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use tokio::sync::{Mutex, Semaphore, SemaphorePermit, SetOnce};
 
+pub(crate) use error::{AuditError, FilterError};
 pub(crate) use openapi::describe;
 pub(crate) use proof::checkpoints::store as store_checkpoint;
-use reach_http::ApiError;
-use reach_schemas::private_files::{create_private_folder, write_private};
+use reach_schemas::private_files::create_private_folder;
+pub(crate) use removal::RemovalError;
 pub(crate) use removal::backlog::Backlog;
 use removal::tombstones::Tombstones;
 pub(crate) use routes::routes;
-pub use settings::{CheckpointSettings, Period, RetentionSettings};
+pub use settings::{CheckpointSettings, Period, PeriodError, RetentionSettings};
 
 use crate::error::StartError;
 use crate::{Collector, Settings};
@@ -44,12 +44,15 @@ const FOLDER: &str = "audit";
 const HEAVY_JOBS: usize = 2;
 const TURN_PATIENCE: Duration = Duration::from_secs(60);
 
+/// Why a [`LocalGateway`] could not do as it was asked.
+pub type GatewayError = Box<dyn std::error::Error + Send + Sync>;
+
 /// The gateway that runs beside the collector, which has copies of what an erasure removes.
 pub trait LocalGateway: Send + Sync {
     /// Returns when the collector has every event in the gateway's spool.
-    fn flush(&self) -> BoxFuture<'_, Result<(), String>>;
+    fn flush(&self) -> BoxFuture<'_, Result<(), GatewayError>>;
     /// Erases these users and these traces from the gateway's state, and flushes the spool.
-    fn erase(&self, users: Vec<String>, traces: Vec<String>) -> BoxFuture<'_, Result<(), String>>;
+    fn erase(&self, users: Vec<String>, traces: Vec<String>) -> BoxFuture<'_, Result<(), GatewayError>>;
 }
 
 pub(crate) struct Audit {
@@ -94,27 +97,18 @@ impl Audit {
     }
 
     /// The signed checkpoint of a log of this collector.
-    pub(crate) fn sign(&self, log: &str, tree: &reach_ledger::Tree) -> Result<String, ApiError> {
-        Ok(self.signer.sign(log, tree).map_err(ApiError::unavailable)?.into())
+    pub(crate) fn sign(
+        &self,
+        log: &str,
+        tree: &reach_ledger::Tree,
+    ) -> Result<String, reach_ledger::NoteError> {
+        Ok(self.signer.sign(log, tree)?.into())
     }
 
-    async fn turn_at_heavy_work(&self) -> Result<SemaphorePermit<'_>, ApiError> {
+    async fn turn_at_heavy_work(&self) -> Result<SemaphorePermit<'_>, AuditError> {
         let turn =
             tokio::time::timeout(TURN_PATIENCE, self.heavy_jobs.acquire()).await.ok().and_then(Result::ok);
-        turn.ok_or_else(|| {
-            ApiError::unavailable("other exports or verifications are running; try again later")
-        })
-    }
-
-    /// A note that a job keeps for itself. Without it, the job only repeats work.
-    async fn load<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
-        serde_json::from_slice(&tokio::fs::read(self.folder.join(name)).await.ok()?).ok()
-    }
-
-    async fn save(&self, name: &str, note: &(impl Serialize + Sync)) -> Result<(), ApiError> {
-        let (path, json) = (self.folder.join(name), reach_schemas::Json::of(note));
-        let saved = crate::blocking(move || write_private(&path, json.get().as_bytes()));
-        saved.await.map_err(ApiError::unavailable)
+        turn.ok_or(AuditError::Busy)
     }
 }
 

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use reach_http::ApiError;
 use reach_schemas::audit::AuditFilter;
 use reach_schemas::ids::new_id;
 use reach_schemas::keys::Grant;
@@ -11,6 +10,7 @@ use reach_schemas::{Event, EventKind, Json, Timestamp};
 use serde::Serialize;
 
 use crate::Collector;
+use crate::audit::AuditError;
 
 /// How the `tool` of every recorded read begins.
 pub(super) const READ_PREFIX: &str = "reach.audit.";
@@ -39,7 +39,7 @@ pub(super) async fn record(
     filter: &AuditFilter,
     count: u64,
     reply: impl Serialize,
-) -> Result<(), ApiError> {
+) -> Result<(), AuditError> {
     let mut filter = AuditFilter { cursor: None, pinned_to: Default::default(), ..filter.clone() };
     // Looking for someone who was erased must not write their name back.
     let is_erased = filter.user.as_ref().is_some_and(|user| collector.audit.tombstones.has_user(user));
@@ -58,10 +58,11 @@ pub(super) async fn record(
         ..Event::admin(format!("{READ_PREFIX}{verb}"))
     };
     collector.redactor.event(&mut event);
-    collector.record(vec![event]).await.map(drop)
+    collector.record(vec![event]).await?;
+    Ok(())
 }
 
-pub(super) async fn wait_stored(collector: &Collector, leaves: u64) -> Result<(), ApiError> {
+pub(super) async fn wait_stored(collector: &Collector, leaves: u64) -> Result<(), AuditError> {
     let mut trouble = None;
     for _ in 0..LAG_PATIENCE.div_duration_f32(OUTAGE_PATIENCE) as u32 {
         if tokio::time::timeout(OUTAGE_PATIENCE, collector.log.wait_stored(leaves)).await.is_ok() {
@@ -72,8 +73,5 @@ pub(super) async fn wait_stored(collector: &Collector, leaves: u64) -> Result<()
             break;
         }
     }
-    let cause = trouble.unwrap_or_else(|| "try again".into());
-    Err(ApiError::unavailable(format!(
-        "ClickHouse is behind the journal, so the answer would be incomplete; {cause}"
-    )))
+    Err(AuditError::StoreBehind { store_failure: trouble })
 }

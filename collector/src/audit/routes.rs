@@ -7,7 +7,7 @@ use axum::body::Body;
 use axum::extract::{FromRequestParts, State};
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_TYPE};
 use axum::http::request::Parts;
-use axum::response::{IntoResponse, Response};
+use axum::response::{Html, IntoResponse, Response};
 use axum::routing::{delete, get, post};
 use axum::{Extension, Json, Router};
 use futures_util::StreamExt;
@@ -38,7 +38,7 @@ type Shared = State<Arc<Collector>>;
 type Reply<T> = Result<Json<T>, ApiError>;
 
 /// A request's filter, narrowed to what its key is pinned to.
-pub(super) struct Filter(pub(super) AuditFilter);
+struct Filter(AuditFilter);
 
 impl<S: Send + Sync> FromRequestParts<S> for Filter {
     type Rejection = ApiError;
@@ -57,8 +57,8 @@ pub(crate) fn routes(keys: &Keys) -> Router<Arc<Collector>> {
         .route("/api/audit/chain", get(chain))
         .route("/api/audit/chain/{index}", get(step))
         .route("/api/audit/export/{format}", get(export))
-        .route("/api/audit/report", get(report::as_page))
-        .route("/api/audit/report.json", get(report::as_json))
+        .route("/api/audit/report", get(report_page))
+        .route("/api/audit/report.json", get(report_json))
         .route("/api/audit/checkpoints", get(heads))
         .route("/api/audit/bundle", post(bundle));
     let for_auditors = Router::new()
@@ -90,7 +90,7 @@ async fn records(
         return Err(ApiError::bad_request("`group_by` is for /api/audit/counts"));
     }
     let mut page = query::page(&collector, filter.clone()).await?;
-    let zone = filter.zone().map_err(ApiError::bad_request)?;
+    let zone = query::zone_of(&filter)?;
     for record in &mut page.records {
         let words = reach_schemas::Json::of(&Words::of_record(record, &zone));
         record.extra.insert(WORDS_FIELD.into(), words);
@@ -134,7 +134,7 @@ async fn step(
 ) -> Reply<Step> {
     let trace = filter.trace.as_deref().ok_or_else(|| ApiError::bad_request("give `trace`"))?;
     let mut step = crate::traces::whole_step(&collector, trace, index, &filter.pinned_to).await?;
-    let words = Words::of_step(&step, &filter.zone().map_err(ApiError::bad_request)?);
+    let words = Words::of_step(&step, &query::zone_of(&filter)?);
     step.extra.insert(WORDS_FIELD.into(), reach_schemas::Json::of(&words));
     reads::record(&collector, &key, "chain", &filter, 1, json!({"step": index})).await?;
     Ok(Json(step))
@@ -166,8 +166,24 @@ async fn export(
     Ok((headers, [(MANIFEST_HEADER, manifest)], body).into_response())
 }
 
+async fn report_page(
+    State(collector): Shared,
+    Extension(key): Authorized,
+    Filter(filter): Filter,
+) -> Result<Html<String>, ApiError> {
+    Ok(Html(report::recorded_report(&collector, &key, filter).await?.to_html()))
+}
+
+async fn report_json(
+    State(collector): Shared,
+    Extension(key): Authorized,
+    Filter(filter): Filter,
+) -> Reply<report::Report> {
+    Ok(Json(report::recorded_report(&collector, &key, filter).await?))
+}
+
 async fn heads(State(collector): Shared) -> Reply<LogHeads> {
-    checkpoints::heads(&collector).await.map(Json)
+    Ok(Json(checkpoints::heads(&collector).await?))
 }
 
 /// It hands over every row, so it is a read like any other.
@@ -178,17 +194,17 @@ async fn evidence(State(collector): Shared, Extension(key): Authorized) -> Resul
 }
 
 async fn verification(State(collector): Shared, Extension(key): Authorized) -> Reply<Verification> {
-    checks::verify(&collector, &key).await.map(Json)
+    Ok(Json(checks::verify(&collector, &key).await?))
 }
 
 async fn latest_checks(State(collector): Shared) -> Reply<LatestChecks> {
-    checks::latest(&collector).await.map(Json)
+    Ok(Json(checks::latest(&collector).await?))
 }
 
 async fn rebuild(State(collector): Shared, Extension(key): Authorized) -> Reply<Rebuilt> {
     // It goes on if its caller goes away.
     let job = tokio::spawn(async move { actions::rebuild(&collector, &key).await });
-    job.await.map_err(ApiError::unavailable)?.map(Json)
+    Ok(Json(job.await.map_err(ApiError::unavailable)??))
 }
 
 async fn bundle(
@@ -210,7 +226,7 @@ async fn erase(
 ) -> Reply<ErasureReceipt> {
     // It goes on if its caller goes away.
     let job = tokio::spawn(async move { erasure::erase(&collector, &key, &request).await });
-    job.await.map_err(ApiError::unavailable)?.map(Json)
+    Ok(Json(job.await.map_err(ApiError::unavailable)??))
 }
 
 async fn removal_status(State(collector): Shared) -> Json<RemovalStatus> {
@@ -226,7 +242,7 @@ async fn place_hold(
     Extension(key): Authorized,
     ApiJson(hold): ApiJson<HoldRequest>,
 ) -> Reply<Hold> {
-    holds::place(&collector, &key, hold).await.map(Json)
+    Ok(Json(holds::place(&collector, &key, hold).await?))
 }
 
 async fn release_hold(
@@ -234,18 +250,18 @@ async fn release_hold(
     Extension(key): Authorized,
     ApiPath(id): ApiPath<String>,
 ) -> Reply<Hold> {
-    holds::release(&collector, &key, &id).await.map(Json)
+    Ok(Json(holds::release(&collector, &key, &id).await?))
 }
 
 async fn own_heads(State(collector): Shared) -> Reply<Vec<LogHead>> {
-    checkpoints::own_heads(&collector).await.map(Json)
+    Ok(Json(checkpoints::own_heads(&collector).await?))
 }
 
 async fn remember(State(collector): Shared, request: axum::extract::Request) -> Reply<()> {
     // A user can have more traces than fit in the usual limit of a JSON body.
     let erased: Erased =
         serde_json::from_slice(&collector.read_body(request).await?).map_err(ApiError::bad_request)?;
-    erasure::remember(&collector, erased).await.map(Json)
+    Ok(Json(erasure::remember(&collector, erased).await?))
 }
 
 async fn wait_for_removals(State(collector): Shared) -> Json<()> {
@@ -255,5 +271,5 @@ async fn wait_for_removals(State(collector): Shared) -> Json<()> {
 
 async fn finish_job(State(collector): Shared, ApiJson(id): ApiJson<String>) -> Reply<()> {
     let job = tokio::spawn(async move { jobs::finish(&collector, &id).await });
-    job.await.map_err(ApiError::unavailable)?.map(Json)
+    Ok(Json(job.await.map_err(ApiError::unavailable)??))
 }

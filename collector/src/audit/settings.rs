@@ -39,20 +39,31 @@ pub struct CheckpointSettings {
 #[serde(try_from = "String")]
 pub struct Period(String);
 
-impl TryFrom<String> for Period {
-    type Error = String;
+/// Why a text is not a [`Period`].
+#[derive(Debug, thiserror::Error)]
+pub enum PeriodError {
+    /// It ends in `m`.
+    #[error("{0:?} could be minutes or months; end it in `min` or `mo`")]
+    Ambiguous(String),
+    /// It is not a length of a second or more.
+    #[error("{0:?} is not a length of time; write it like 12h, 90d, 6mo or 7y")]
+    Invalid(String),
+}
 
-    fn try_from(text: String) -> Result<Self, String> {
+impl TryFrom<String> for Period {
+    type Error = PeriodError;
+
+    fn try_from(text: String) -> Result<Self, PeriodError> {
         // Whoever writes `6m` for retention may well mean months, and what has expired is gone.
         if text.strip_suffix(['m', 'M']).is_some_and(|number| number.trim().parse::<u64>().is_ok()) {
-            return Err(format!("{text:?} could be minutes or months; end it in `min` or `mo`"));
+            return Err(PeriodError::Ambiguous(text));
         }
         let is_span = text.parse::<jiff::Span>().is_ok_and(|span| span.is_positive());
         let period = Self(text);
         if is_span && period.roughly() >= Duration::from_secs(1) {
             return Ok(period);
         }
-        Err(format!("{:?} is not a length of time; write it like 12h, 90d, 6mo or 7y", period.0))
+        Err(PeriodError::Invalid(period.0))
     }
 }
 

@@ -4,9 +4,9 @@
 //! written on the server's own disk and never sent, since it holds the key that signs checkpoints.
 
 mod archive;
+mod error;
 mod restore;
 
-use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -15,10 +15,9 @@ use reach_schemas::keys::Grant;
 use reach_schemas::{Event, Json, Timestamp};
 
 use crate::Collector;
-use crate::error::query_failed;
 use crate::log::Inherited;
 use archive::{DATA_FILES, FORMAT, GATEWAY_STATE, KEYS, MANIFEST, Manifest, ROW_FORMAT, TABLES, Writer};
-use reach_http::ApiError;
+pub use error::BackupError;
 use reach_schemas::private_files::create_private_folder;
 pub(crate) use restore::check_not_half_restored;
 pub use restore::restore;
@@ -29,7 +28,7 @@ const LAG_PATIENCE: Duration = Duration::from_secs(60);
 
 impl Collector {
     /// Writes a backup into the backup folder, with a copy of the gateway's state if one is given.
-    pub async fn back_up(&self, by: &Grant, gateway_state: Option<PathBuf>) -> Result<Backup, ApiError> {
+    pub async fn back_up(&self, by: &Grant, gateway_state: Option<PathBuf>) -> Result<Backup, BackupError> {
         // A row that was erased after the cut would look tampered with.
         let _no_removals = self.audit.pause_removals().await;
         let asked = Event { agent_id: Some(by.name.clone()), ..Event::admin("reach.backup") };
@@ -38,7 +37,7 @@ impl Collector {
         let folder = self.backup_folder();
         let name =
             format!("reach-{}-{}{ENDING}", manifest.taken_at.strftime("%Y%m%dT%H%M%S%.3fZ"), self.log.id());
-        let path = std::path::absolute(folder.join(name)).map_err(unwritable)?;
+        let path = std::path::absolute(folder.join(name))?;
 
         let mut copies = Vec::from(DATA_FILES.map(|name| (name, self.data_dir.join(name))));
         copies.push((KEYS, self.settings.keys_path(&self.data_dir)));
@@ -51,14 +50,13 @@ impl Collector {
             writer.add(MANIFEST, manifest_text.get().as_bytes())?;
             copies.iter().try_for_each(|(name, path)| writer.add_file(name, path)).map(|()| writer)
         };
-        let mut writer = crate::blocking(begin).await.map_err(unwritable)?;
+        let mut writer = crate::blocking(begin).await?;
         for table in TABLES {
             writer = self.copy_table(table, &manifest, writer).await?;
         }
         let named = path.clone();
-        let bytes = crate::blocking(move || writer.finish().and_then(|()| Ok(named.metadata()?.len())))
-            .await
-            .map_err(unwritable)?;
+        let bytes =
+            crate::blocking(move || writer.finish().and_then(|()| Ok(named.metadata()?.len()))).await?;
         Ok(Backup { path, bytes, events: manifest.logs.iter().map(|log| log.tree.size()).sum() })
     }
 
@@ -73,11 +71,10 @@ impl Collector {
         crate::blocking(move || folder.read_dir().ok()?.flatten().any(is_backup).then_some(folder)).await
     }
 
-    async fn cut(&self) -> Result<Manifest, ApiError> {
+    async fn cut(&self) -> Result<Manifest, BackupError> {
         let (taken_at, tree) = (Timestamp::now(), self.log.tree().await?);
         let stored = tokio::time::timeout(LAG_PATIENCE, self.log.wait_stored(tree.size())).await;
-        stored
-            .map_err(|_| ApiError::unavailable("ClickHouse is too far behind for a backup; see /readyz"))?;
+        stored.map_err(|_| BackupError::StoreBehind)?;
         let logs = [self.log.inherited(), &[Inherited { id: self.log.id().into(), tree }]].concat();
         let checkpoints =
             logs.iter().map(|log| self.audit.sign(&log.id, &log.tree)).collect::<Result<_, _>>()?;
@@ -95,7 +92,7 @@ impl Collector {
         (table, reach): (&str, &str),
         manifest: &Manifest,
         mut writer: Writer,
-    ) -> Result<Writer, ApiError> {
+    ) -> Result<Writer, BackupError> {
         let (ids, sizes): (Vec<_>, Vec<_>) =
             manifest.logs.iter().map(|log| (&log.id, log.tree.size())).unzip();
         // With no peers, any other log is one that this collector has left behind, and is copied whole.
@@ -111,29 +108,21 @@ impl Collector {
             .param("ids", ids)
             .param("sizes", sizes)
             .param("others", of_others);
-        let mut rows = query.fetch_bytes(ROW_FORMAT).map_err(query_failed)?;
+        let mut rows = query.fetch_bytes(ROW_FORMAT)?;
         let mut piece = Vec::new();
         for number in 0u64.. {
             while piece.len() < PIECE_BYTES
-                && let Some(chunk) = rows.next().await.map_err(query_failed)?
+                && let Some(chunk) = rows.next().await?
             {
                 piece.extend_from_slice(&chunk);
             }
             let (name, content) = (format!("{table}/{number:08}"), std::mem::take(&mut piece));
             let is_last = content.len() < PIECE_BYTES;
-            writer = crate::blocking(move || writer.add(&name, &content).map(|()| writer))
-                .await
-                .map_err(unwritable)?;
+            writer = crate::blocking(move || writer.add(&name, &content).map(|()| writer)).await?;
             if is_last {
                 break;
             }
         }
         Ok(writer)
     }
-}
-
-fn unwritable(cause: io::Error) -> ApiError {
-    ApiError::unavailable(format!(
-        "the backup cannot be written: {cause}; `backup_dir` in reach.yaml sets its folder"
-    ))
 }

@@ -27,6 +27,8 @@ use resends::Window;
 pub(crate) use resends::{Entry, RESEND_WINDOW, ResendKey};
 pub(crate) use state::{Inherited, State};
 
+use crate::error_code::ErrorCode;
+
 const USUAL_RECORD_BYTES: usize = 1536;
 
 /// Why the log cannot be opened, read or written.
@@ -56,6 +58,16 @@ pub enum LogError {
     /// The journal and the saved state are not of one log.
     #[error("the journal in {} lacks events that were acknowledged, or belongs to another log{WAY_OUT}", .0.display())]
     Mismatch(PathBuf),
+}
+
+impl LogError {
+    pub(crate) fn code(&self) -> ErrorCode {
+        match self {
+            Self::Journal(reach_journal::Error::Full(_)) => ErrorCode::JournalFull,
+            Self::Journal(reach_journal::Error::Busy) => ErrorCode::Overloaded,
+            _ => ErrorCode::JournalFailing,
+        }
+    }
 }
 
 const WAY_OUT: &str = ". Nothing was skipped. Put back a good copy, or move the `log` folder aside to begin a \

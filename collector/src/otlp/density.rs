@@ -2,15 +2,18 @@
 //!
 //! An empty span is two bytes of protobuf and 300 of memory, so the limit on a body's size is not enough.
 
-use axum::http::StatusCode;
 use prost::encoding::{WireType, decode_key, decode_varint};
-use reach_http::ApiError;
 use reach_schemas::json::{TokenKind, tokens};
 
 /// The largest body, filled with ordinary spans, has about 3 million values.
 const MAX_VALUES: usize = 4 << 20;
 /// Protobuf's decoder refuses anything deeper.
 const MAX_DEPTH: usize = 100;
+
+/// Holds the limit that was passed, in words.
+#[derive(Debug, thiserror::Error)]
+#[error("the request has over {0}; send smaller batches")]
+pub(super) struct TooDense(&'static str);
 
 #[derive(Clone, Copy)]
 enum Message {
@@ -74,25 +77,20 @@ impl Message {
     }
 }
 
-pub(super) fn check_protobuf(body: &[u8]) -> Result<(), ApiError> {
+pub(super) fn check_protobuf(body: &[u8]) -> Result<(), TooDense> {
     let cannot_be_too_dense = body.len() <= MAX_VALUES / 8;
     if cannot_be_too_dense || Message::Request.count(body, 0).is_some() {
         Ok(())
     } else {
-        Err(too_dense("4 million values, counting 16 for a span"))
+        Err(TooDense("4 million values, counting 16 for a span"))
     }
 }
 
-pub(super) fn check_json(body: &[u8]) -> Result<(), ApiError> {
+pub(super) fn check_json(body: &[u8]) -> Result<(), TooDense> {
     if body.len() <= 2 * MAX_VALUES {
         return Ok(());
     }
     let text = String::from_utf8_lossy(body);
     let mut values = tokens(&text).filter(|token| token.kind == TokenKind::Open || token.text == ",");
-    values.nth(2 * MAX_VALUES).map_or(Ok(()), |_| Err(too_dense("8 million values")))
-}
-
-fn too_dense(limit: &str) -> ApiError {
-    let message = format!("the request has over {limit}; send smaller batches");
-    ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", message)
+    values.nth(2 * MAX_VALUES).map_or(Ok(()), |_| Err(TooDense("8 million values")))
 }

@@ -17,6 +17,7 @@ pub(crate) use http::routes as http_routes;
 
 use crate::Collector;
 use crate::body::Body;
+use axum::http::StatusCode;
 use reach_http::ApiError;
 use reach_schemas::openapi::OpenApi;
 
@@ -30,13 +31,17 @@ pub(crate) fn describe(api: &mut OpenApi) {
 }
 
 fn read_protobuf(body: &[u8]) -> Result<Spans, ApiError> {
-    density::check_protobuf(body)?;
+    density::check_protobuf(body).map_err(too_large)?;
     otlp_protobuf(body).map_err(ApiError::bad_request)
 }
 
 fn read_json(body: &[u8]) -> Result<Spans, ApiError> {
-    density::check_json(body)?;
+    density::check_json(body).map_err(too_large)?;
     otlp_json(body).map_err(ApiError::bad_request)
+}
+
+fn too_large(error: density::TooDense) -> ApiError {
+    ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", error)
 }
 
 /// Reads a request's spans, and returns when all that could be kept are on disk.

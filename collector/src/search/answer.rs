@@ -1,12 +1,11 @@
 //! One collector's answer to a search, from its own index.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use reach_http::ApiError;
 use reach_schemas::Timestamp;
 use reach_schemas::keys::Pins;
 use reach_schemas::traces::Hit;
@@ -14,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use tantivy::query::Query;
 use tantivy::{Searcher, TantivyError};
 
+use super::SearchError;
 use super::collect::{self, Matches, Selection};
 use super::compile::{Inherited, compile};
 use super::language::Expression;
@@ -22,9 +22,10 @@ use super::snippet::snippet;
 use super::tag::Tag;
 use crate::Collector;
 use crate::actions::pins;
-use crate::error::query_failed;
-use crate::store::{Row, StoreError};
+use crate::store::Row;
 use crate::traces::{patiently, settle_here};
+
+pub(super) const PEER_LEAVES: &str = "/api/peer/search/leaves";
 
 const MAX_QUERY_BYTES: usize = 16 << 10;
 /// How many traces the `user:` and `session:` fields of one query may stand for.
@@ -63,7 +64,7 @@ pub(super) struct LeavesQuestion {
 /// The leaves of each log; `None` if there are too many.
 pub(super) type Leaves = Option<Vec<(String, Vec<u64>)>>;
 
-pub(super) async fn page(collector: &Arc<Collector>, question: &PageQuestion) -> Result<Page, ApiError> {
+pub(super) async fn page(collector: &Arc<Collector>, question: &PageQuestion) -> Result<Page, SearchError> {
     let expression = parse(&question.words)?;
     let (unsummarised, unindexed) = tokio::join!(settle_here(collector), settle_index(collector));
     let resent = places(collector, "resends WHERE log = ?").await?;
@@ -99,14 +100,10 @@ pub(super) async fn page(collector: &Arc<Collector>, question: &PageQuestion) ->
 pub(super) async fn leaves(
     collector: &Arc<Collector>,
     question: &LeavesQuestion,
-) -> Result<Leaves, ApiError> {
+) -> Result<Leaves, SearchError> {
     let limit = question.limit;
     // An audit or an erasure must not miss what was acknowledged before it, however busy ingest is.
-    let late = |_| {
-        super::unavailable(
-            "the search index is behind; try again when /api/stats shows that it has caught up",
-        )
-    };
+    let late = |_| SearchError::IndexBehind;
     tokio::time::timeout(INDEX_PATIENCE, indexed(collector, collector.log.accepted())).await.map_err(late)?;
     let expression = parse(&question.words)?;
     let places =
@@ -116,6 +113,28 @@ pub(super) async fn leaves(
         Some((log.into(), places.iter().map(|place| place.leaf()).collect()))
     };
     Ok(places.map(|places| places.chunk_by(|a, b| a.log() == b.log()).filter_map(of_one_log).collect()))
+}
+
+/// Every leaf of every collector that matches, in order and by log, with resends and admin events.
+/// It fails rather than leave any out.
+pub(crate) async fn matching_leaves(
+    collector: &Arc<Collector>,
+    words: &str,
+    limit: usize,
+) -> Result<Vec<(String, Vec<u64>)>, SearchError> {
+    let question = LeavesQuestion { words: words.into(), limit };
+    let (own, others) =
+        tokio::join!(leaves(collector, &question), collector.peers.ask(PEER_LEAVES, &question));
+    let too_many = || SearchError::TooManyMatches { limit };
+    let mut by_log: BTreeMap<_, _> = own?.ok_or_else(too_many)?.into_iter().collect();
+    for (peer, answer) in others {
+        let leaves: Leaves = answer.map_err(|cause| SearchError::Peer { peer, cause })?;
+        by_log.extend(leaves.ok_or_else(too_many)?);
+    }
+    if by_log.values().map(Vec::len).sum::<usize>() > limit {
+        return Err(too_many());
+    }
+    Ok(by_log.into_iter().collect())
 }
 
 /// Returns how many acknowledged events the index still lacks. Search shows no admin events, so it waits for none.
@@ -130,12 +149,9 @@ async fn indexed(collector: &Collector, leaves: u64) {
     drop(collector.log.indexed().wait_for(|&count| count >= leaves).await);
 }
 
-fn parse(words: &str) -> Result<Expression, ApiError> {
+fn parse(words: &str) -> Result<Expression, SearchError> {
     if words.len() > MAX_QUERY_BYTES {
-        let length = words.len();
-        return Err(ApiError::bad_request(format!(
-            "the query has {length} bytes, and the limit is {MAX_QUERY_BYTES}; search for a part of it"
-        )));
+        return Err(SearchError::QueryTooLong { length: words.len(), limit: MAX_QUERY_BYTES });
     }
     Ok(Expression::parse(words))
 }
@@ -144,28 +160,22 @@ async fn run<T: Send + 'static>(
     collector: &Arc<Collector>,
     expression: &Expression,
     collect: impl FnOnce(&Searcher, &dyn Query) -> tantivy::Result<T> + Send + 'static,
-) -> Result<T, ApiError> {
+) -> Result<T, SearchError> {
     let searcher = collector.search.searcher().await?;
     let query = compile(expression, &inherited(collector, expression).await?);
     // tantivy trusts its files, and can panic on damaged ones.
     let cause = match tokio::task::spawn_blocking(move || collect(&searcher, &*query)).await {
         Ok(Ok(found)) => return Ok(found),
-        Ok(Err(TantivyError::InvalidArgument(_))) => {
-            return Err(ApiError::bad_request(
-                "too many words start like the end of that phrase; type more of it",
-            ));
-        }
+        Ok(Err(TantivyError::InvalidArgument(_))) => return Err(SearchError::PrefixTooShort),
         Ok(Err(error)) => error.to_string(),
         Err(panic) => panic.to_string(),
     };
     tracing::error!("a search failed: {cause}");
     collector.search.is_suspect.store(true, Ordering::Relaxed);
-    Err(super::unavailable(
-        "the search index cannot be read; it is being checked, and rebuilt if it is damaged",
-    ))
+    Err(SearchError::IndexUnreadable)
 }
 
-async fn inherited(collector: &Collector, expression: &Expression) -> Result<Vec<Inherited>, ApiError> {
+async fn inherited(collector: &Collector, expression: &Expression) -> Result<Vec<Inherited>, SearchError> {
     let mut fields = Vec::new();
     expression.visit(true, &mut |part, _| match part {
         Expression::Field(Tag::User, value) => fields.push((Tag::User, "user_id", value)),
@@ -179,20 +189,11 @@ async fn inherited(collector: &Collector, expression: &Expression) -> Result<Vec
             None => (format!("{column} = ?"), value.as_str()),
         };
         let sql = format!("SELECT DISTINCT trace_id, 0 FROM events WHERE {test} LIMIT ?");
-        let traces: Vec<(String, u8)> = collector
-            .store
-            .client()
-            .query(&sql)
-            .bind(wanted)
-            .bind(room + 1)
-            .fetch_all()
-            .await
-            .map_err(query_failed)?;
-        room = room.checked_sub(traces.len()).ok_or_else(|| {
-            ApiError::bad_request(format!(
-                "over {MAX_INHERITED_TRACES} traces have that {column}; name fewer"
-            ))
-        })?;
+        let traces: Vec<(String, u8)> =
+            collector.store.client().query(&sql).bind(wanted).bind(room + 1).fetch_all().await?;
+        room = room
+            .checked_sub(traces.len())
+            .ok_or(SearchError::TooManyTraces { limit: MAX_INHERITED_TRACES, column })?;
         inherited.push(Inherited {
             tag,
             value: value.clone(),
@@ -203,7 +204,7 @@ async fn inherited(collector: &Collector, expression: &Expression) -> Result<Vec
 }
 
 /// The places of some rows, in order. `rows` follows `FROM`, and takes the log as its parameter.
-async fn places(collector: &Collector, rows: &str) -> Result<Vec<Place>, StoreError> {
+async fn places(collector: &Collector, rows: &str) -> Result<Vec<Place>, SearchError> {
     let (mut places, sql) = (Vec::new(), format!("SELECT leaf FROM {rows} ORDER BY leaf"));
     for (position, log) in collector.search.logs.iter().enumerate() {
         let query = collector.store.client_for_few_rows().query(&sql).bind(log);
@@ -217,7 +218,7 @@ async fn hits(
     collector: &Arc<Collector>,
     expression: Expression,
     matches: Vec<(collect::Rank, String)>,
-) -> Result<Vec<(Position, Hit)>, StoreError> {
+) -> Result<Vec<(Position, Hit)>, SearchError> {
     let search = &collector.search;
     let mut hits = HashMap::new();
     let mut keys = Vec::new();

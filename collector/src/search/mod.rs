@@ -3,6 +3,7 @@
 mod answer;
 mod collect;
 mod compile;
+mod error;
 mod follower;
 mod language;
 mod layout;
@@ -26,11 +27,12 @@ use parking_lot::Mutex;
 use tantivy::Searcher;
 use tokio::sync::{oneshot, watch};
 
+pub(crate) use answer::matching_leaves;
+pub(crate) use error::SearchError;
 pub(crate) use follower::start;
-pub(crate) use routes::{describe, matching_leaves, routes};
+pub(crate) use routes::{describe, routes};
 
 use layout::Place;
-use reach_http::ApiError;
 
 /// How long a query waits for an index that is being opened or rebuilt.
 const OPENING_PATIENCE: Duration = Duration::from_secs(10);
@@ -67,7 +69,7 @@ impl Search {
         &self,
         log: &str,
         mut leaves: Vec<RangeInclusive<u64>>,
-    ) -> Result<(), ApiError> {
+    ) -> Result<(), SearchError> {
         let Some(log) = self.position(log).filter(|_| !leaves.is_empty()) else { return Ok(()) };
         leaves.sort_by_key(|range| *range.start());
         let mut places: Vec<RangeInclusive<Place>> = Vec::new();
@@ -80,7 +82,7 @@ impl Search {
         }
         let (done, finished) = oneshot::channel();
         self.purges.lock().push(Purge { places, done });
-        finished.await.map_err(|_| unavailable("the search index could not be rewritten; the log says why"))
+        finished.await.map_err(|_| SearchError::PurgeFailed)
     }
 
     fn position(&self, log: &str) -> Option<usize> {
@@ -91,15 +93,9 @@ impl Search {
         self.logs.get(place.log()).map_or("", String::as_str)
     }
 
-    async fn searcher(&self) -> Result<Searcher, ApiError> {
+    async fn searcher(&self) -> Result<Searcher, SearchError> {
         let mut searcher = self.searcher.subscribe();
         let opened = tokio::time::timeout(OPENING_PATIENCE, searcher.wait_for(Option::is_some)).await;
-        opened.ok().and_then(|opened| opened.ok()?.clone()).ok_or_else(|| {
-            unavailable("the search index is being rebuilt; `indexed` in /api/stats shows how far it is")
-        })
+        opened.ok().and_then(|opened| opened.ok()?.clone()).ok_or(SearchError::IndexRebuilding)
     }
-}
-
-fn unavailable(message: &str) -> ApiError {
-    ApiError::new(axum::http::StatusCode::SERVICE_UNAVAILABLE, "index_unavailable", message)
 }

@@ -12,13 +12,13 @@ use reach_schemas::keys::Permission;
 use reach_schemas::openapi::OpenApi;
 use reach_schemas::traces::{SearchQuery, SearchReply};
 
-use super::answer::{self, Leaves, LeavesQuestion, Page, PageQuestion, Position};
+use super::answer::{self, Leaves, LeavesQuestion, PEER_LEAVES, Page, PageQuestion, Position};
 use crate::Collector;
-use crate::traces::{bad_cursor, microseconds, page_size};
+use crate::params::{ParamError, microseconds, page_size};
 use reach_http::{ApiError, ApiJson, ApiQuery, Authorized, protect, protect_narrowed};
 
 const PEER_PAGE: &str = "/api/peer/search";
-const PEER_LEAVES: &str = "/api/peer/search/leaves";
+
 /// Someone is waiting, and would rather have the other collectors' hits than none.
 const PAGE_PATIENCE: Duration = Duration::from_secs(15);
 
@@ -51,7 +51,7 @@ async fn search(
         below: query
             .cursor
             .filter(|cursor| !cursor.is_empty())
-            .map(|cursor| position(&cursor).ok_or_else(bad_cursor))
+            .map(|cursor| position(&cursor).ok_or(ParamError::Cursor))
             .transpose()?,
         words: query.q,
         limit: limit + 1,
@@ -93,39 +93,16 @@ fn position(cursor: &str) -> Option<Position> {
     Some((time.parse().ok()?, log.into(), leaf.parse().ok()?))
 }
 
-/// Every leaf of every collector that matches, in order and by log, with resends and admin events.
-/// It fails rather than leave any out.
-pub(crate) async fn matching_leaves(
-    collector: &Arc<Collector>,
-    words: &str,
-    limit: usize,
-) -> Result<Vec<(String, Vec<u64>)>, ApiError> {
-    let question = LeavesQuestion { words: words.into(), limit };
-    let (own, others) =
-        tokio::join!(answer::leaves(collector, &question), collector.peers.ask(PEER_LEAVES, &question));
-    let too_many = || ApiError::bad_request(format!("over {limit} events match those words; add more"));
-    let mut by_log: BTreeMap<_, _> = own?.ok_or_else(too_many)?.into_iter().collect();
-    for (peer, answer) in others {
-        let unanswered = |cause| ApiError::unavailable(format!("{peer} did not answer: {cause}"));
-        let leaves: Leaves = answer.map_err(unanswered)?;
-        by_log.extend(leaves.ok_or_else(too_many)?);
-    }
-    if by_log.values().map(Vec::len).sum::<usize>() > limit {
-        return Err(too_many());
-    }
-    Ok(by_log.into_iter().collect())
-}
-
 async fn own_page(
     State(collector): State<Arc<Collector>>,
     ApiJson(question): ApiJson<PageQuestion>,
 ) -> Result<Json<Page>, ApiError> {
-    answer::page(&collector, &question).await.map(Json)
+    Ok(Json(answer::page(&collector, &question).await?))
 }
 
 async fn own_leaves(
     State(collector): State<Arc<Collector>>,
     ApiJson(question): ApiJson<LeavesQuestion>,
 ) -> Result<Json<Leaves>, ApiError> {
-    answer::leaves(&collector, &question).await.map(Json)
+    Ok(Json(answer::leaves(&collector, &question).await?))
 }

@@ -4,6 +4,11 @@ use clickhouse::{Client, Compression};
 use percent_encoding::percent_decode_str;
 use url::Url;
 
+/// What is wrong with a ClickHouse URL. It never repeats the URL, which may hold a password.
+#[derive(Debug, thiserror::Error)]
+#[error("the ClickHouse URL {0}; write http://USER:PASSWORD@HOST:8123/DATABASE")]
+pub(crate) struct AddressError(&'static str);
+
 #[derive(Clone)]
 pub(crate) struct Address {
     /// Without credentials, so it may be shown.
@@ -14,14 +19,9 @@ pub(crate) struct Address {
 
 impl Address {
     /// Reads `http://USER:PASSWORD@HOST:PORT/DATABASE`; the three may also be query parameters.
-    ///
-    /// An error never repeats the text, which may hold a password.
-    pub(crate) fn parse(text: &str, default_password: Option<String>) -> Result<Self, String> {
-        let wrong = |cause: &str| {
-            format!("the ClickHouse URL {cause}; write http://USER:PASSWORD@HOST:8123/DATABASE")
-        };
+    pub(crate) fn parse(text: &str, default_password: Option<String>) -> Result<Self, AddressError> {
         let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let url = url.ok_or_else(|| wrong("is not an http or https URL"))?;
+        let url = url.ok_or(AddressError("is not an http or https URL"))?;
         let part = |in_place: &str, name: &str| {
             let decoded = percent_decode_str(in_place).decode_utf8_lossy();
             let in_query = || url.query_pairs().find(|(key, _)| key == name).map(|(_, value)| value);
@@ -29,7 +29,7 @@ impl Address {
         };
         let database = part(url.path().trim_matches('/'), "database").unwrap_or_else(|| "reach".into());
         if !is_plain_name(&database) {
-            return Err(wrong("names a database with other than letters, digits, `_` and `-`"));
+            return Err(AddressError("names a database with other than letters, digits, `_` and `-`"));
         }
         let origin = url.origin().ascii_serialization();
         let mut client = Client::default().with_url(&origin);
@@ -74,7 +74,7 @@ mod tests {
         }
         assert_eq!(Address::parse("http://db:8123", None).unwrap().database, "reach");
         for text in ["ann:hunter2@db:8123", "http://ann:hunter2@db/a`b"] {
-            assert!(!Address::parse(text, None).err().unwrap().contains("hunter2"));
+            assert!(!Address::parse(text, None).err().unwrap().to_string().contains("hunter2"));
         }
     }
 }

@@ -59,7 +59,7 @@ pub enum StoreError {
         cause: String,
     },
     /// A query failed.
-    #[error("ClickHouse failed: {}", one_line(&root_cause(.0), 500))]
+    #[error("{}", query_failure(.0))]
     Query(#[from] clickhouse::error::Error),
     /// A later release made the tables.
     #[error(
@@ -92,6 +92,11 @@ pub enum StoreError {
     Log(#[from] LogError),
 }
 
+/// What users are told of a query that failed.
+pub(crate) fn query_failure(error: &clickhouse::error::Error) -> String {
+    format!("ClickHouse failed: {}", one_line(&root_cause(error), 500))
+}
+
 pub(crate) struct Store {
     address: watch::Receiver<Address>,
     cluster: Option<ClusterSettings>,
@@ -107,7 +112,8 @@ impl Store {
         let (cluster, health) = (settings.cluster.clone(), watch::Sender::new(Health::Up));
         if let Some(url) = &settings.clickhouse {
             let password = std::env::var("REACH_CLICKHOUSE_PASSWORD").ok();
-            let address = Address::parse(url, password).map_err(StartError::Settings)?;
+            let address =
+                Address::parse(url, password).map_err(|error| StartError::Settings(error.to_string()))?;
             return Ok((Self { address: watch::channel(address).1, cluster, health }, None));
         }
         if cluster.is_some() {

@@ -1,10 +1,7 @@
 //! `/api/traces`: one page of the list, from the summaries alone.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
-use axum::extract::State;
-use axum::{Extension, Json};
 use clickhouse::Client;
 use clickhouse::query::Query;
 use reach_policy::fold_name;
@@ -15,11 +12,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::settle::Lag;
-use super::{IDS_PER_QUERY, bad_cursor, microseconds, page_size, settle};
+use super::{IDS_PER_QUERY, TraceError, settle};
 use crate::Collector;
 use crate::actions::pins;
-use crate::store::StoreError;
-use reach_http::{ApiError, ApiQuery, Authorized};
+use crate::params::{ParamError, microseconds, page_size};
 
 #[derive(clickhouse::Row, Deserialize)]
 struct Line {
@@ -40,13 +36,12 @@ struct Line {
 }
 
 pub(super) async fn list(
-    State(collector): State<Arc<Collector>>,
-    Extension(key): Authorized,
-    ApiQuery(filter): ApiQuery<TraceFilter>,
-) -> Result<Json<TracePage>, ApiError> {
-    let pins = key.pins();
-    let (conditions, limit) = (Conditions::of(&filter, &pins)?, page_size(filter.limit));
-    let Lag { behind, unanswered } = settle(&collector).await;
+    collector: &Collector,
+    filter: &TraceFilter,
+    pins: &Pins,
+) -> Result<TracePage, TraceError> {
+    let (conditions, limit) = (Conditions::of(filter, pins)?, page_size(filter.limit));
+    let Lag { behind, unanswered } = settle(collector).await;
     let client = collector.store.client_for_few_rows();
     let mut lines = newest(&client, &conditions, limit + 1).await?;
     let has_more = lines.len() > limit;
@@ -54,7 +49,7 @@ pub(super) async fn list(
     let last = lines.last().filter(|_| has_more);
     let next = last.map(|line| format!("{}.{}", line.listed_at, hex::encode(&line.trace_id)));
 
-    let mut names = names(&client, &lines, &pins).await?;
+    let mut names = names(&client, &lines, pins).await?;
     let some = |text: String| Some(text).filter(|text| !text.is_empty());
     let summary = |line: Line| {
         let Names { user_id, session_id, agent_id, scene, .. } =
@@ -77,21 +72,21 @@ pub(super) async fn list(
             tokens: line.tokens,
         }
     };
-    Ok(Json(TracePage { traces: lines.into_iter().map(summary).collect(), next, behind, unanswered }))
+    Ok(TracePage { traces: lines.into_iter().map(summary).collect(), next, behind, unanswered })
 }
 
 /// SQL conditions on `traces`, each with its values.
 struct Conditions(Vec<(String, Vec<Value>)>);
 
 impl Conditions {
-    fn of(filter: &TraceFilter, pins: &Pins) -> Result<Self, ApiError> {
+    fn of(filter: &TraceFilter, pins: &Pins) -> Result<Self, ParamError> {
         let text = |text: &Option<String>| text.clone().filter(|text| !text.is_empty()).map(Value::from);
         let times = microseconds(filter.since.as_deref(), filter.until.as_deref())?;
         let cursor = filter
             .cursor
             .as_deref()
             .filter(|cursor| !cursor.is_empty())
-            .map(|cursor| position(cursor).ok_or_else(bad_cursor))
+            .map(|cursor| position(cursor).ok_or(ParamError::Cursor))
             .transpose()?;
         let scene = filter.scene.as_deref().map(|scene| fold_name(scene).into());
         let of_whole_trace = [
@@ -149,7 +144,7 @@ fn position(cursor: &str) -> Option<(i64, String)> {
 }
 
 /// `FINAL` reads all of its range, so a quick look that ignores versions first finds how far back to go.
-async fn newest(client: &Client, conditions: &Conditions, count: usize) -> Result<Vec<Line>, StoreError> {
+async fn newest(client: &Client, conditions: &Conditions, count: usize) -> Result<Vec<Line>, TraceError> {
     let mut depth = 4 * count as u64;
     loop {
         let before = "SELECT min(listed_at), count() FROM (SELECT listed_at FROM traces";
@@ -180,7 +175,7 @@ struct Names {
 
 /// The names in each trace's events within the pins. People are not named in summaries, so that an erasure need not
 /// rewrite those.
-async fn names(client: &Client, lines: &[Line], pins: &Pins) -> Result<HashMap<String, Names>, StoreError> {
+async fn names(client: &Client, lines: &[Line], pins: &Pins) -> Result<HashMap<String, Names>, TraceError> {
     let first = |column| {
         format!("toString(argMinIf({column}, (time, received_at, leaf), {column} != '')) AS first_{column}")
     };

@@ -1,38 +1,30 @@
 //! One trace: as a chain, one step at a time, or as its events.
 
 use std::collections::VecDeque;
+use std::error::Error;
 use std::sync::Arc;
 
-use axum::Extension;
-use axum::body::Body;
-use axum::extract::State;
-use axum::http::StatusCode;
-use axum::http::header::CONTENT_TYPE;
-use axum::response::{IntoResponse, Response};
 use clickhouse::Client;
-use futures_util::stream::try_unfold;
+use futures_util::stream::{Stream, try_unfold};
 use parking_lot::Mutex;
 use reach_ledger::Format1Routers;
-use reach_schemas::keys::Pins;
-use reach_schemas::text::one_line;
+use reach_schemas::keys::{Grant, Pins};
 use reach_schemas::{Chain, Event, Step};
-use serde::Deserialize;
 use tokio::sync::Semaphore;
 
+use super::TraceError;
 use super::defer::{is_large, outline};
+use super::error::CANDIDATES_SHOWN;
 use super::openings;
-use super::read::{self, CitedSets, MAX_TRACE_BYTES, MAX_TRACE_ROWS, NOT_ADMIN, Rows, event_of};
+use super::read::{self, CitedSets, NOT_ADMIN, Rows, event_of};
 use super::settle::wait_for_events;
 use crate::Collector;
 use crate::actions::pins;
-use crate::error::query_failed;
 use crate::store::Row;
-use reach_http::{ApiError, ApiPath, ApiQuery, Authorized};
 
 const MAX_KEPT_TRACES: usize = 4;
 const MAX_KEPT_BYTES: usize = 256 << 20;
 const MAX_OPENING_AT_ONCE: usize = 4;
-const CANDIDATES_SHOWN: usize = 5;
 
 /// The last few large traces, so that asking for one step does not read them all again.
 pub(super) struct Opened {
@@ -47,48 +39,20 @@ impl Default for Opened {
 }
 
 #[derive(Clone)]
-struct Loaded {
-    chain: Chain,
+pub(super) struct Loaded {
+    pub(super) chain: Chain,
     bytes: usize,
     /// The count of rows and the length of their seals, which any arrival, erasure or expiry changes.
     state: (u64, u64),
 }
 
-/// A URL's path cannot hold the ids `.` and `..`, so `?id=` takes the place of the one in the path.
-#[derive(Deserialize)]
-pub(super) struct InQuery {
-    id: Option<String>,
-}
-
 /// The trace with this id or unique prefix. The payloads of a large one are deferred.
-pub(crate) async fn chain(collector: &Arc<Collector>, id: &str, pins: &Pins) -> Result<Chain, ApiError> {
+pub(crate) async fn chain(collector: &Arc<Collector>, id: &str, pins: &Pins) -> Result<Chain, TraceError> {
     let loaded = load(collector, id, pins).await?;
     if is_large(&loaded.chain, loaded.bytes) {
         return Ok(crate::blocking(move || outline(&loaded.chain)).await);
     }
     Ok(Arc::unwrap_or_clone(loaded).chain)
-}
-
-pub(super) async fn get_chain(
-    State(collector): State<Arc<Collector>>,
-    Extension(key): Authorized,
-    ApiPath(id): ApiPath<String>,
-    ApiQuery(query): ApiQuery<InQuery>,
-) -> Result<Response, ApiError> {
-    let chain = chain(&collector, &query.id.unwrap_or(id), &key.pins()).await?;
-    openings::record(&collector, &key, &chain.trace_id).await?;
-    Ok(crate::blocking(move || axum::Json(chain).into_response()).await)
-}
-
-pub(super) async fn step(
-    State(collector): State<Arc<Collector>>,
-    Extension(key): Authorized,
-    ApiPath((id, index)): ApiPath<(String, usize)>,
-    ApiQuery(query): ApiQuery<InQuery>,
-) -> Result<Response, ApiError> {
-    let loaded = load(&collector, &query.id.unwrap_or(id), &key.pins()).await?;
-    openings::record(&collector, &key, &loaded.chain.trace_id).await?;
-    Ok(axum::Json(step_of(&loaded.chain, index)?).into_response())
 }
 
 /// One step with its payloads, which the chain of a large trace leaves out.
@@ -97,36 +61,33 @@ pub(crate) async fn whole_step(
     id: &str,
     index: usize,
     pins: &Pins,
-) -> Result<Step, ApiError> {
+) -> Result<Step, TraceError> {
     step_of(&load(collector, id, pins).await?.chain, index).cloned()
 }
 
-fn step_of(chain: &Chain, index: usize) -> Result<&Step, ApiError> {
-    let missing =
-        || ApiError::not_found(format!("the trace has {} steps, numbered from 0", chain.steps.len()));
-    chain.steps.get(index).ok_or_else(missing)
+pub(super) fn step_of(chain: &Chain, index: usize) -> Result<&Step, TraceError> {
+    chain.steps.get(index).ok_or(TraceError::UnknownStep { steps: chain.steps.len() })
 }
 
-/// Streams any number of events. A failure midway breaks the reply, so that it never looks complete.
+/// Streams any number of events as JSON lines. A failure midway ends it in an error, so it never looks complete.
 pub(super) async fn events(
-    State(collector): State<Arc<Collector>>,
-    Extension(key): Authorized,
-    ApiPath(id): ApiPath<String>,
-    ApiQuery(query): ApiQuery<InQuery>,
-) -> Result<Response, ApiError> {
+    collector: &Arc<Collector>,
+    key: &Grant,
+    id: &str,
+) -> Result<impl Stream<Item = Result<Vec<u8>, Box<dyn Error + Send + Sync>>> + use<>, TraceError> {
     let (client, pins) = (collector.store.client(), key.pins());
-    wait_for_events(&collector, None, &pins).await?;
-    let trace_id = resolve(&client, &query.id.unwrap_or(id), &pins).await?;
-    openings::record(&collector, &key, &trace_id).await?;
+    wait_for_events(collector, None, &pins).await?;
+    let trace_id = resolve(&client, id, &pins).await?;
+    openings::record(collector, key, &trace_id).await?;
     let sql = format!(
         "SELECT ?fields FROM events WHERE trace_id = ? AND {NOT_ADMIN} AND {} ORDER BY received_at, log, leaf",
         visible_in(&trace_id, &pins)
     );
-    let rows = client.query(&sql).bind(trace_id).fetch::<Row>().map_err(query_failed)?;
-    let routers = collector.actions.format_1_routers().await.map_err(query_failed)?;
+    let rows = client.query(&sql).bind(trace_id).fetch::<Row>()?;
+    let routers = collector.actions.format_1_routers().await?;
     let chunks = try_unfold(Some((client, rows, CitedSets::default(), routers)), async |state| {
         let Some((client, mut rows, mut cited, routers)) = state else {
-            return Ok::<_, axum::BoxError>(None);
+            return Ok::<_, Box<dyn Error + Send + Sync>>(None);
         };
         let mut lines = Vec::new();
         while let Some(event) = rows.next().await?.map(|row| event_of(row, &routers)) {
@@ -139,7 +100,7 @@ pub(super) async fn events(
         cited.events(&client, &routers).await?.iter().try_for_each(|set| write_line(&mut lines, set))?;
         Ok(Some((lines, None)))
     });
-    Ok(([(CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(chunks)).into_response())
+    Ok(chunks)
 }
 
 fn write_line(lines: &mut Vec<u8>, event: &Event) -> serde_json::Result<()> {
@@ -151,16 +112,23 @@ fn visible_in(trace_id: &str, pins: &Pins) -> String {
     pins::events_within(pins, &format!("trace_id = {}", crate::store::string_literal(trace_id)))
 }
 
-async fn load(collector: &Arc<Collector>, id: &str, pins: &Pins) -> Result<Arc<Loaded>, ApiError> {
+pub(super) async fn load(
+    collector: &Arc<Collector>,
+    id: &str,
+    pins: &Pins,
+) -> Result<Arc<Loaded>, TraceError> {
     wait_for_events(collector, Some(id), pins).await?;
     let (opened, client) = (&collector.traces.opened, collector.store.client_for_few_rows());
-    let routers = collector.actions.format_1_routers().await.map_err(query_failed)?;
+    let routers = collector.actions.format_1_routers().await?;
     let _turn = opened.opening.acquire().await;
     if let Some(loaded) = opened.load(&client, &routers, id, pins).await? {
         return Ok(loaded);
     }
     wait_for_events(collector, None, pins).await?;
-    opened.load(&client, &routers, &resolve(&client, id, pins).await?, pins).await?.ok_or_else(|| unknown(id))
+    opened
+        .load(&client, &routers, &resolve(&client, id, pins).await?, pins)
+        .await?
+        .ok_or_else(|| TraceError::UnknownTrace(id.into()))
 }
 
 impl Opened {
@@ -170,7 +138,7 @@ impl Opened {
         routers: &Arc<Format1Routers>,
         trace_id: &str,
         pins: &Pins,
-    ) -> Result<Option<Arc<Loaded>>, ApiError> {
+    ) -> Result<Option<Arc<Loaded>>, TraceError> {
         // Only whole traces are kept, and they are not for a pinned key.
         if !pins.is_empty() {
             return Ok(read_chain(client, routers, trace_id, pins).await?.map(Arc::new));
@@ -181,9 +149,7 @@ impl Opened {
                 "SELECT count(), sum(length(identity_seal) + length(payload_seal) + length(approver_seal)) FROM events
                  WHERE trace_id = ? AND {NOT_ADMIN}"
             );
-            if client.query(&sql).bind(trace_id).fetch_all::<(u64, u64)>().await.map_err(query_failed)?
-                == [kept.state]
-            {
+            if client.query(&sql).bind(trace_id).fetch_all::<(u64, u64)>().await? == [kept.state] {
                 return Ok(Some(kept));
             }
             self.kept.lock().retain(|loaded| loaded.chain.trace_id != trace_id);
@@ -209,16 +175,11 @@ async fn read_chain(
     routers: &Arc<Format1Routers>,
     trace_id: &str,
     pins: &Pins,
-) -> Result<Option<Loaded>, ApiError> {
+) -> Result<Option<Loaded>, TraceError> {
     let Rows { mut rows, bytes, is_partial } =
-        read::rows_of(client, &[trace_id], 0, &visible_in(trace_id, pins)).await.map_err(query_failed)?;
+        read::rows_of(client, &[trace_id], 0, &visible_in(trace_id, pins)).await?;
     if is_partial {
-        let message = format!(
-            "the trace has over {MAX_TRACE_ROWS} events or {} MiB, which is more than the server opens; save it \
-             with `reach replay ID --export FILE`, and open that with `--file`",
-            MAX_TRACE_BYTES >> 20
-        );
-        return Err(ApiError::new(StatusCode::UNPROCESSABLE_ENTITY, "too_large", message));
+        return Err(TraceError::TooLarge);
     }
     if rows.is_empty() {
         return Ok(None);
@@ -237,12 +198,12 @@ async fn read_chain(
         (events, cited)
     })
     .await;
-    events.extend(cited.events(client, routers).await.map_err(query_failed)?);
+    events.extend(cited.events(client, routers).await?);
     Ok(Some(Loaded { chain: crate::blocking(move || reach_analysis::chain(events)).await, bytes, state }))
 }
 
 /// The trace with this id, or else the only one whose id starts so.
-async fn resolve(client: &Client, id: &str, pins: &Pins) -> Result<String, ApiError> {
+async fn resolve(client: &Client, id: &str, pins: &Pins) -> Result<String, TraceError> {
     let is_hex = id.bytes().all(|byte| byte.is_ascii_hexdigit());
     let as_otlp = if is_hex { id.to_ascii_lowercase() } else { id.into() };
     let (table, is_visible) = (if pins.is_empty() { "events" } else { "actions FINAL" }, pins::within(pins));
@@ -252,23 +213,12 @@ async fn resolve(client: &Client, id: &str, pins: &Pins) -> Result<String, ApiEr
          ORDER BY is_whole DESC, trace_id LIMIT ?"
     );
     let query = client.query(&sql).bind(id).bind(id).bind(as_otlp).bind(CANDIDATES_SHOWN + 1);
-    match query.fetch_all::<(String, u8)>().await.map_err(query_failed)?.as_slice() {
-        [] => Err(unknown(id)),
+    match query.fetch_all::<(String, u8)>().await?.as_slice() {
+        [] => Err(TraceError::UnknownTrace(id.into())),
         [(only, _)] | [(only, 1), ..] => Ok(only.clone()),
-        several => {
-            let shown: Vec<_> =
-                several.iter().take(CANDIDATES_SHOWN).map(|(id, _)| one_line(id, 128)).collect();
-            let more = if several.len() > CANDIDATES_SHOWN { " and more" } else { "" };
-            let message =
-                format!("several traces start with {id:?}: {}{more}; give more of the id", shown.join(", "));
-            Err(ApiError::new(StatusCode::CONFLICT, "ambiguous", message))
-        }
+        several => Err(TraceError::Ambiguous {
+            prefix: id.into(),
+            candidates: several.iter().map(|(id, _)| id.clone()).collect(),
+        }),
     }
-}
-
-fn unknown(id: &str) -> ApiError {
-    ApiError::not_found(format!(
-        "no trace's id starts with {:?}; `reach traces` lists them",
-        one_line(id, 128)
-    ))
 }

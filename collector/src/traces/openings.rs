@@ -4,14 +4,13 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use reach_http::ApiError;
 use reach_ledger::OWN_SENDER;
 use reach_schemas::keys::Grant;
 use reach_schemas::{Event, Json, Timestamp};
 use tokio::sync::OnceCell;
 
+use super::TraceError;
 use crate::Collector;
-use crate::error::query_failed;
 
 /// It begins as every recorded read does, so that an erasure treats it as one.
 const TOOL: &str = "reach.audit.trace";
@@ -27,7 +26,7 @@ type Recorded = Mutex<HashMap<(String, String), Timestamp>>;
 pub(super) struct Openings(OnceCell<Recorded>);
 
 /// Returns once this opening, or one of the last hour, is on disk.
-pub(super) async fn record(collector: &Collector, key: &Grant, trace_id: &str) -> Result<(), ApiError> {
+pub(super) async fn record(collector: &Collector, key: &Grant, trace_id: &str) -> Result<(), TraceError> {
     let now = Timestamp::now();
     let since = now.checked_sub(QUIET_PERIOD).unwrap_or(now);
     let recorded = collector.traces.openings.0.get_or_try_init(|| recorded_since(collector, since)).await?;
@@ -56,18 +55,17 @@ pub(super) async fn record(collector: &Collector, key: &Grant, trace_id: &str) -
     if written.is_err() {
         recorded.lock().remove(&opening);
     }
-    written.map(drop)
+    Ok(written.map(drop)?)
 }
 
-async fn recorded_since(collector: &Collector, since: Timestamp) -> Result<Recorded, ApiError> {
+async fn recorded_since(collector: &Collector, since: Timestamp) -> Result<Recorded, TraceError> {
     super::settle::wait_stored(collector, collector.log.accepted_at_start()).await?;
     let sql = "SELECT toString(agent_id), JSONExtractString(payload, 'input_snapshot', 'trace'), received_at
                FROM events WHERE received_at > fromUnixTimestamp64Nano(toInt64(?)) AND tool = ? AND sender = ?
                ORDER BY received_at DESC LIMIT ?";
     let query =
         collector.store.client().query(sql).bind(crate::actions::nanos(since)).bind(TOOL).bind(OWN_SENDER);
-    let found =
-        query.bind(MAX_REMEMBERED / 2).fetch_all::<(String, String, i64)>().await.map_err(query_failed)?;
+    let found = query.bind(MAX_REMEMBERED / 2).fetch_all::<(String, String, i64)>().await?;
     let timed =
         |(key, trace, at): (_, _, i64)| Some(((key, trace), Timestamp::from_nanosecond(at.into()).ok()?));
     Ok(Mutex::new(found.into_iter().rev().filter_map(timed).collect()))

@@ -3,36 +3,32 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::State;
-use axum::{Extension, Json};
-use reach_http::{ApiError, ApiQuery, Authorized};
 use reach_schemas::Timestamp;
 use reach_schemas::keys::Pins;
 use reach_schemas::traces::{Overview, OverviewQuery, Tally};
 
 use super::settle::Lag;
-use super::{microseconds, settle};
+use super::{TraceError, settle};
 use crate::Collector;
 use crate::actions::totals::{self, Group, Totals};
-use crate::error::query_failed;
+use crate::params::microseconds;
 
 const DEFAULT_BUCKETS: u32 = 48;
 const MAX_BUCKETS: u32 = 1000;
 const RECOUNT_EVERY: Duration = Duration::from_secs(30);
 
 pub(super) async fn overview(
-    State(collector): State<Arc<Collector>>,
-    Extension(key): Authorized,
-    ApiQuery(query): ApiQuery<OverviewQuery>,
-) -> Result<Json<Overview>, ApiError> {
+    collector: &Collector,
+    query: &OverviewQuery,
+    pins: &Pins,
+) -> Result<Overview, TraceError> {
     let (since, until) = microseconds(query.since.as_deref(), query.until.as_deref())?.into_inner();
     let since = (since != i64::MIN).then(|| since.saturating_mul(1000).max(0));
     let until = (until != i64::MAX).then(|| until.saturating_mul(1000).saturating_add(999).max(-1));
-    let Lag { behind, unanswered } = settle(&collector).await;
+    let Lag { behind, unanswered } = settle(collector).await;
     let buckets = query.buckets.unwrap_or(DEFAULT_BUCKETS).clamp(1, MAX_BUCKETS);
-    let totals =
-        totals::count(&collector.store, since, until, buckets, &key.pins()).await.map_err(query_failed)?;
-    Ok(Json(Overview { behind, unanswered, ..totals.map(arrange).unwrap_or_default() }))
+    let totals = totals::count(&collector.store, since, until, buckets, pins).await?;
+    Ok(Overview { behind, unanswered, ..totals.map(arrange).unwrap_or_default() })
 }
 
 /// Counts what has changed now and then, so that whoever opens the whole overview finds it counted.

@@ -3,16 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Json;
-use axum::extract::State;
-use reach_http::ApiError;
 use reach_schemas::keys::Pins;
 use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
 
+use super::TraceError;
 use super::follower::adopt;
 use crate::Collector;
-use crate::error::query_failed;
 
 pub(super) const PEER_PATH: &str = "/api/peer/settle";
 pub(super) const FOLD_PATH: &str = "/api/peer/actions";
@@ -39,7 +36,7 @@ async fn within_reason(collector: &Collector, caught_up: impl Future<Output = ()
 }
 
 /// Waits until ClickHouse has this many leaves, for an answer that has no way to say that it is incomplete.
-pub(super) async fn wait_stored(collector: &Collector, leaves: u64) -> Result<(), ApiError> {
+pub(super) async fn wait_stored(collector: &Collector, leaves: u64) -> Result<(), TraceError> {
     let log = &collector.log;
     within_reason(collector, log.wait_stored(leaves)).await;
     refuse_if_behind(collector, leaves, *log.stored().borrow())
@@ -50,7 +47,7 @@ pub(super) async fn wait_for_events(
     collector: &Arc<Collector>,
     trace_id: Option<&str>,
     pins: &Pins,
-) -> Result<(), ApiError> {
+) -> Result<(), TraceError> {
     let log = &collector.log;
     let leaves = trace_id.map_or_else(|| log.end_of_traces(), |trace_id| log.end_of_trace(trace_id));
     if pins.is_empty() {
@@ -60,15 +57,11 @@ pub(super) async fn wait_for_events(
     refuse_if_behind(collector, leaves, *log.folded().borrow())
 }
 
-fn refuse_if_behind(collector: &Collector, needed: u64, reached: u64) -> Result<(), ApiError> {
+fn refuse_if_behind(collector: &Collector, needed: u64, reached: u64) -> Result<(), TraceError> {
     if reached >= needed {
         return Ok(());
     }
-    let cause = collector.log.store_trouble().unwrap_or_else(|| "try again".into());
-    Err(ApiError::unavailable(format!(
-        "{} acknowledged events cannot be read yet, so the trace could be incomplete; {cause}",
-        needed - reached
-    )))
+    Err(TraceError::NotStoredYet { missing: needed - reached, store_failure: collector.log.store_trouble() })
 }
 
 /// Waits for the summaries of what this collector has accepted, and returns how many events they still lack.
@@ -111,10 +104,6 @@ pub(crate) async fn settle(collector: &Collector) -> Lag {
     lag
 }
 
-pub(super) async fn for_peer(State(collector): State<Arc<Collector>>) -> Json<u64> {
-    Json(settle_here(&collector).await)
-}
-
 /// A collector's answer to whether `actions` reflects all that it has accepted.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Folded {
@@ -122,10 +111,10 @@ pub(super) struct Folded {
     is_complete: bool,
 }
 
-pub(super) async fn fold_for_peer(State(collector): State<Arc<Collector>>) -> Json<Folded> {
+pub(super) async fn fold_here(collector: &Collector) -> Folded {
     let log = &collector.log;
     let is_complete = timeout(PATIENCE, log.wait_folded(log.accepted())).await.is_ok();
-    Json(Folded { log: log.id().into(), is_complete })
+    Folded { log: log.id().into(), is_complete }
 }
 
 /// Asks the other collectors to catch up. Returns the answers, and whether every one of them gave one.
@@ -154,15 +143,10 @@ fn logs_of(answers: Vec<Folded>) -> Vec<String> {
 }
 
 /// Returns when `actions` reflects what the other collectors have accepted, or have stored if they are gone.
-pub(crate) async fn settle_other_logs(collector: &Arc<Collector>) -> Result<(), ApiError> {
-    let behind = |whose: &str| {
-        ApiError::unavailable(format!(
-            "the audit records of {whose} are still being worked out, so the answer would be incomplete; try again"
-        ))
-    };
+pub(crate) async fn settle_other_logs(collector: &Arc<Collector>) -> Result<(), TraceError> {
     let (answers, have_all_answered) = ask_peers(collector).await;
     if let Some(Folded { log, .. }) = answers.iter().find(|answer| !answer.is_complete) {
-        return Err(behind(&format!("the collector of log {log}")));
+        return Err(TraceError::PeerBehind { log: log.clone() });
     }
     let mut backlog = collector.traces.adopted_backlog.subscribe();
     let adopted = async {
@@ -174,11 +158,9 @@ pub(crate) async fn settle_other_logs(collector: &Arc<Collector>) -> Result<(), 
         let own = collector.clone();
         let job = async move { adopt(&own, &logs_of(answers)).await };
         match collector.tasks.spawn(collector.stop.clone().run_until_cancelled_owned(job)).await {
-            Ok(Some(adopted)) => adopted.map_err(query_failed),
-            _ => Err(ApiError::unavailable("the collector is shutting down")),
+            Ok(Some(adopted)) => Ok(adopted?),
+            _ => Err(TraceError::ShuttingDown),
         }
     };
-    timeout(2 * PATIENCE, adopted)
-        .await
-        .unwrap_or_else(|_| Err(behind("restored logs and stopped collectors")))
+    timeout(2 * PATIENCE, adopted).await.unwrap_or(Err(TraceError::AdoptedLogsBehind))
 }

@@ -18,7 +18,7 @@ use super::read;
 use super::summary::{Resend, Summary};
 use crate::Collector;
 use crate::actions::{self, totals};
-use crate::store::{Row, StoreError, insert};
+use crate::store::{Row, insert};
 
 const TRACES_PER_QUERY: usize = 4096;
 /// How much is read and analysed at once, in the unit of [`Trace::weight`].
@@ -186,7 +186,7 @@ impl Summaries {
 
 /// Works out the summaries and the `actions` of traces again, after their rows were blanked or deleted. The
 /// version stays, and the later row wins.
-pub(crate) async fn refresh(collector: &Collector, trace_ids: Vec<String>) -> Result<(), StoreError> {
+pub(crate) async fn refresh(collector: &Collector, trace_ids: Vec<String>) -> Result<()> {
     for trace_ids in trace_ids.chunks(16 * TRACES_PER_QUERY) {
         let traces = look_up(collector, trace_ids.into()).await?;
         collector.actions.rewrite(traces.iter().map(Into::into).collect()).await?;
@@ -196,7 +196,7 @@ pub(crate) async fn refresh(collector: &Collector, trace_ids: Vec<String>) -> Re
 }
 
 /// Follows the deletion of the rows received before `cutoff`, of which some may have been kept by a hold.
-pub(crate) async fn expire(collector: &Collector, cutoff: Timestamp) -> Result<(), StoreError> {
+pub(crate) async fn expire(collector: &Collector, cutoff: Timestamp) -> Result<()> {
     let (store, cutoff) = (&collector.store, i64::try_from(cutoff.as_nanosecond()).unwrap_or_default());
     let [events, traces, parts, resends] =
         ["events", "traces", "trace_parts", "resends"].map(|name| store.local(name));

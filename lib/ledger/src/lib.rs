@@ -40,4 +40,4 @@ pub use record::{FORMAT, Record, Seal};
 pub use removal::{Extent, Removal};
 pub use sender::{Format1Routers, GATEWAY_SENDER, OWN_SENDER, Sender};
 pub use tree::Tree;
-pub use verify::{Evidence, Inconclusive, Verifier};
+pub use verify::{Evidence, Inconclusive, TableCheck, Verifier};

@@ -9,7 +9,6 @@ mod sheet;
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Seek, Write};
 
-use reach_http::ApiError;
 use reach_schemas::Event;
 use reach_schemas::audit::{AuditFilter, ExportFormat, Manifest};
 use sha2::{Digest, Sha256};
@@ -17,15 +16,16 @@ use tokio::sync::mpsc;
 
 use super::proof::checkpoints;
 use super::query::{Records, Selection};
+use crate::audit::AuditError;
 
 /// The file, at its start, and its manifest.
 pub(super) async fn export(
     selection: &Selection,
     format: ExportFormat,
-) -> Result<(File, Manifest), ApiError> {
+) -> Result<(File, Manifest), AuditError> {
     let collector = &selection.collector;
     let _turn = collector.audit.turn_at_heavy_work().await?;
-    let file = tempfile::tempfile_in(&collector.audit.folder).map_err(cannot_write)?;
+    let file = tempfile::tempfile_in(&collector.audit.folder).map_err(AuditError::Export)?;
     let (zone, folder) = (selection.zone.clone(), collector.audit.folder.clone());
     let (mut file, count) = match format {
         ExportFormat::Parquet => parquet::write(selection, file).await?,
@@ -42,7 +42,7 @@ pub(super) async fn export(
         }
     };
     let hashed = collector.compute(move || digest(&mut file).map(|digest| (file, digest))).await;
-    let (file, (bytes, sha256)) = hashed.map_err(cannot_write)?;
+    let (file, (bytes, sha256)) = hashed.map_err(AuditError::Export)?;
     let checkpoint = checkpoints::heads(collector).await?.notes();
     let query = AuditFilter { limit: None, cursor: None, ..selection.filter.clone() };
     let (exported_at, period) = (selection.frozen_at, query.period(selection.frozen_at));
@@ -54,7 +54,7 @@ async fn write_records(
     selection: &Selection,
     mut file: File,
     write: impl FnOnce(&mut File, &mut dyn Iterator<Item = Event>) -> io::Result<()> + Send + 'static,
-) -> Result<(File, u64), ApiError> {
+) -> Result<(File, u64), AuditError> {
     let (batches, mut received) = mpsc::channel::<Vec<Event>>(1);
     let writer = tokio::task::spawn_blocking(move || {
         write(&mut file, &mut std::iter::from_fn(|| received.blocking_recv()).flatten()).map(|()| file)
@@ -69,7 +69,7 @@ async fn write_records(
         }
     }
     drop(batches);
-    Ok((writer.await.map_err(ApiError::unavailable)?.map_err(cannot_write)?, count))
+    Ok((writer.await?.map_err(AuditError::Export)?, count))
 }
 
 fn write_json_lines(file: &mut File, records: &mut dyn Iterator<Item = Event>) -> io::Result<()> {
@@ -90,8 +90,4 @@ fn digest(file: &mut File) -> io::Result<(u64, String)> {
     }
     file.rewind()?;
     Ok((file.metadata()?.len(), hex::encode(hash.finalize())))
-}
-
-fn cannot_write(cause: io::Error) -> ApiError {
-    ApiError::unavailable(format!("cannot write the export in the server's data folder: {cause}"))
 }

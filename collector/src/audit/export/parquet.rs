@@ -2,12 +2,10 @@
 
 use std::fs::File;
 
-use reach_http::ApiError;
 use tokio::io::AsyncWriteExt;
 
-use super::cannot_write;
+use crate::audit::AuditError;
 use crate::audit::query::{Fields, Selection};
-use crate::error::query_failed;
 
 #[rustfmt::skip]
 const FIELDS: [&str; 20] = [
@@ -15,7 +13,7 @@ const FIELDS: [&str; 20] = [
     "covered_by", "status", "code", "result", "error", "trace_id", "action_id", "sender", "recorded_by",
 ];
 
-pub(super) async fn write(selection: &Selection, file: File) -> Result<(File, u64), ApiError> {
+pub(super) async fn write(selection: &Selection, file: File) -> Result<(File, u64), AuditError> {
     let mut fields = Fields::of(selection);
     let mut columns = Vec::new();
     for name in FIELDS {
@@ -31,12 +29,11 @@ pub(super) async fn write(selection: &Selection, file: File) -> Result<(File, u6
     let query = fields.selection.query(&sql).with_setting("prefer_column_name_to_alias", "1");
     let mut chunks = query
         .with_setting("output_format_parquet_row_group_size_bytes", "67108864")
-        .fetch_bytes("Parquet")
-        .map_err(query_failed)?;
+        .fetch_bytes("Parquet")?;
     let mut file = tokio::fs::File::from_std(file);
-    while let Some(chunk) = chunks.next().await.map_err(query_failed)? {
-        file.write_all(&chunk).await.map_err(cannot_write)?;
+    while let Some(chunk) = chunks.next().await? {
+        file.write_all(&chunk).await.map_err(AuditError::Export)?;
     }
-    file.flush().await.map_err(cannot_write)?;
+    file.flush().await.map_err(AuditError::Export)?;
     Ok((file.into_std().await, selection.count().await?))
 }

@@ -2,22 +2,21 @@
 
 use std::sync::Arc;
 
-use reach_http::ApiError;
 use reach_schemas::audit::Rebuilt;
 use reach_schemas::keys::Grant;
 use reach_schemas::{Event, Json};
 
+use crate::audit::AuditError;
 use crate::audit::query::wait_for_all;
 use crate::audit::reads::done_by;
 use crate::audit::removal::jobs;
-use crate::error::query_failed;
 use crate::{Collector, actions, traces};
 
 /// The traces whose rows in `actions` are not what their events give.
-pub(super) async fn misshown_traces(collector: &Arc<Collector>) -> Result<Vec<String>, ApiError> {
+pub(super) async fn misshown_traces(collector: &Arc<Collector>) -> Result<Vec<String>, AuditError> {
     let compare = async || {
         let as_of = wait_for_all(collector).await?;
-        collector.actions.differing_traces(as_of).await.map_err(query_failed)
+        Ok::<_, AuditError>(collector.actions.differing_traces(as_of).await?)
     };
     if compare().await?.is_empty() {
         return Ok(Vec::new());
@@ -29,13 +28,13 @@ pub(super) async fn misshown_traces(collector: &Arc<Collector>) -> Result<Vec<St
 }
 
 /// Writes the rows of those traces anew. The log records that it was needed.
-pub(crate) async fn rebuild(collector: &Arc<Collector>, key: &Grant) -> Result<Rebuilt, ApiError> {
+pub(crate) async fn rebuild(collector: &Arc<Collector>, key: &Grant) -> Result<Rebuilt, AuditError> {
     let traces = misshown_traces(collector).await?;
     let rebuilt = Rebuilt { traces: traces.len() as u64 };
     let event = Event { input_snapshot: Some(Json::of(&rebuilt)), ..Event::admin("reach.rebuild") };
     collector.record(vec![done_by(key, event)]).await?;
     let _no_removals = collector.audit.pause_removals().await;
-    actions::delete_traces(&collector.store, &traces).await.map_err(query_failed)?;
+    actions::delete_traces(&collector.store, &traces).await?;
     traces::refresh(collector, traces).await?;
     Ok(rebuilt)
 }

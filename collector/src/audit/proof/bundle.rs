@@ -3,26 +3,23 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use reach_http::ApiError;
 use reach_ledger::{Bundle, Checkpoint, ProvenLog, ProvenRecord, Prover, Record, SignedCheckpoint};
 
 use super::checkpoints::heads;
 use super::evidence::leaf_hashes;
 use crate::Collector;
+use crate::audit::AuditError;
 use crate::audit::query::Selection;
-use crate::error::query_failed;
 use crate::store::{LEAVES_PER_BLOCK, Row};
 
 const MAX_RECORDS: usize = 50_000;
 const MAX_PAYLOAD_BYTES: usize = 128 << 20;
 const MAX_EARLIER_CHECKPOINTS: usize = 10_000;
 
-pub(crate) async fn bundle(selection: &Selection, earlier: &[Checkpoint]) -> Result<Bundle, ApiError> {
+pub(crate) async fn bundle(selection: &Selection, earlier: &[Checkpoint]) -> Result<Bundle, AuditError> {
     let collector = &selection.collector;
     if earlier.len() > MAX_EARLIER_CHECKPOINTS {
-        return Err(ApiError::bad_request(format!(
-            "give at most {MAX_EARLIER_CHECKPOINTS} earlier checkpoints"
-        )));
+        return Err(AuditError::TooManyCheckpoints { limit: MAX_EARLIER_CHECKPOINTS });
     }
     let _turn = collector.audit.turn_at_heavy_work().await?;
     let records_by_log = selected_records(selection).await?;
@@ -35,30 +32,22 @@ pub(crate) async fn bundle(selection: &Selection, earlier: &[Checkpoint]) -> Res
             earlier.iter().filter(|old| old.log == log && old.size > 0).map(|old| old.size).collect();
         logs.push(prove(collector, checkpoint.ok_or_else(|| unprovable(&log))?, records, old_sizes).await?);
     }
-    Bundle::new(selection.filter.clone(), selection.frozen_at, logs, &collector.audit.signer)
-        .map_err(ApiError::unavailable)
+    Ok(Bundle::new(selection.filter.clone(), selection.frozen_at, logs, &collector.audit.signer)?)
 }
 
-async fn selected_records(selection: &Selection) -> Result<BTreeMap<String, Vec<Record>>, ApiError> {
+async fn selected_records(selection: &Selection) -> Result<BTreeMap<String, Vec<Record>>, AuditError> {
     let sql = format!("SELECT ?fields FROM {} LIMIT {}", selection.events(), MAX_RECORDS + 1);
-    let mut rows = selection.query(&sql).fetch::<Row>().map_err(query_failed)?;
+    let mut rows = selection.query(&sql).fetch::<Row>()?;
     let (mut by_log, mut count, mut bytes) = (BTreeMap::<_, Vec<_>>::new(), 0, 0);
-    while let Some(row) = rows.next().await.map_err(query_failed)? {
+    while let Some(row) = rows.next().await? {
         (count, bytes) = (count + 1, bytes + row.payload.len());
         if count > MAX_RECORDS || bytes > MAX_PAYLOAD_BYTES {
-            return Err(ApiError::bad_request(format!(
-                "a bundle holds at most {MAX_RECORDS} records and {} MiB; narrow the query, or export it",
-                MAX_PAYLOAD_BYTES >> 20
-            )));
+            return Err(AuditError::BundleTooLarge { records: MAX_RECORDS, mib: MAX_PAYLOAD_BYTES >> 20 });
         }
         by_log.entry(row.log.clone()).or_default().push(Record::try_from(row)?);
     }
     by_log.values_mut().for_each(|records| records.sort_by_key(|record| record.leaf));
-    if count == 0 {
-        Err(ApiError::not_found("no record matches, so there is nothing to prove"))
-    } else {
-        Ok(by_log)
-    }
+    if count == 0 { Err(AuditError::NothingToProve) } else { Ok(by_log) }
 }
 
 async fn prove(
@@ -66,7 +55,7 @@ async fn prove(
     checkpoint: SignedCheckpoint,
     records: Vec<Record>,
     old_sizes: Vec<u64>,
-) -> Result<ProvenLog, ApiError> {
+) -> Result<ProvenLog, AuditError> {
     let Checkpoint { log, size, root } = checkpoint.claimed().clone();
     let (leaves, sizes) = (records.iter().map(|record| record.leaf).collect(), old_sizes.clone());
     let mut prover =
@@ -94,6 +83,6 @@ async fn prove(
     })
 }
 
-fn unprovable(log: &str) -> ApiError {
-    ApiError::conflict(format!("log {log} does not match its checkpoints; `reach audit verify` says how"))
+fn unprovable(log: &str) -> AuditError {
+    AuditError::Unprovable(log.into())
 }

@@ -6,14 +6,13 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fs, io};
 
-use reach_http::ApiError;
 use reach_ledger::Signer;
 use reach_schemas::audit::{LogHead, LogHeads};
 use reach_schemas::private_files::write_private;
 
 use crate::Collector;
+use crate::audit::AuditError;
 use crate::audit::reads::wait_stored;
-use crate::error::query_failed;
 
 pub(crate) const PEER_PATH: &str = "/api/peer/audit/heads";
 
@@ -29,7 +28,7 @@ pub(crate) fn signer_at(path: &Path) -> io::Result<Signer> {
 }
 
 /// Checkpoints of this collector's logs, once ClickHouse has all that they cover.
-pub(crate) async fn own_heads(collector: &Collector) -> Result<Vec<LogHead>, ApiError> {
+pub(crate) async fn own_heads(collector: &Collector) -> Result<Vec<LogHead>, AuditError> {
     let (log, signer) = (&collector.log, &collector.audit.signer);
     let tree = log.tree().await?;
     wait_stored(collector, tree.size()).await?;
@@ -48,13 +47,12 @@ pub(crate) async fn own_heads(collector: &Collector) -> Result<Vec<LogHead>, Api
 }
 
 /// Fresh from every collector that answers, and from ClickHouse for the other logs.
-pub(crate) async fn heads(collector: &Collector) -> Result<LogHeads, ApiError> {
+pub(crate) async fn heads(collector: &Collector) -> Result<LogHeads, AuditError> {
     let (own, from_peers) =
         tokio::join!(own_heads(collector), collector.peers.ask::<_, Vec<LogHead>>(PEER_PATH, &()));
     let sql = "SELECT toValidUTF8(log), toValidUTF8(argMax(note, size)), toValidUTF8(argMax(public_key, size)), max(size)
                FROM checkpoints GROUP BY log";
-    let stored: Vec<(String, String, String, u64)> =
-        collector.store.client().query(sql).fetch_all().await.map_err(query_failed)?;
+    let stored: Vec<(String, String, String, u64)> = collector.store.client().query(sql).fetch_all().await?;
     let mut all: Vec<_> = stored
         .into_iter()
         .map(|(log, note, public_key, size)| LogHead { log, size, note, public_key, live: false })
@@ -71,13 +69,13 @@ pub(crate) async fn heads(collector: &Collector) -> Result<LogHeads, ApiError> {
 }
 
 /// Puts this collector's checkpoints in ClickHouse, where they outlive it, and returns its log's size.
-pub(crate) async fn store(collector: &Collector) -> Result<u64, ApiError> {
+pub(crate) async fn store(collector: &Collector) -> Result<u64, AuditError> {
     let mut size = 0;
     for head in own_heads(collector).await? {
         let sql =
             "INSERT INTO checkpoints (log, size, note, public_key, signed_at) SELECT ?, ?, ?, ?, now64(9)";
         let insert = collector.store.client().query(sql).bind(head.log).bind(head.size);
-        insert.bind(head.note).bind(head.public_key).execute().await.map_err(query_failed)?;
+        insert.bind(head.note).bind(head.public_key).execute().await?;
         size = head.size;
     }
     Ok(size)

@@ -1,6 +1,7 @@
 //! Sends checkpoints, on a timer, to places that the server's operator cannot rewrite.
 
 use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,10 +12,21 @@ use serde_json::json;
 
 use super::checkpoints;
 use crate::Collector;
+use crate::audit::AuditError;
 use crate::audit::settings::CheckpointSettings;
 
 const WEBHOOK_PATIENCE: Duration = Duration::from_secs(30);
 const RETRY_AFTER: Duration = Duration::from_secs(60);
+
+#[derive(Debug, thiserror::Error)]
+enum DeliveryError {
+    #[error(transparent)]
+    Checkpoints(#[from] AuditError),
+    #[error("cannot write {}: {cause}", path.display())]
+    Folder { path: PathBuf, cause: std::io::Error },
+    #[error("the webhook failed: {}", root_cause(.0))]
+    Webhook(reqwest::Error),
+}
 
 pub(crate) async fn keep_sending(collector: Arc<Collector>, settings: CheckpointSettings) {
     let every = settings.every.roughly();
@@ -28,8 +40,8 @@ pub(crate) async fn keep_sending(collector: Arc<Collector>, settings: Checkpoint
 }
 
 /// Each place is tried, whatever became of the other.
-async fn send(collector: &Collector, settings: &CheckpointSettings) -> Result<(), String> {
-    let heads = checkpoints::heads(collector).await.map_err(|error| error.message)?;
+async fn send(collector: &Collector, settings: &CheckpointSettings) -> Result<(), DeliveryError> {
+    let heads = checkpoints::heads(collector).await?;
     let notes = heads.notes();
     let mut written = Ok(());
     if let Some(folder) = settings.folder.clone() {
@@ -41,7 +53,7 @@ async fn send(collector: &Collector, settings: &CheckpointSettings) -> Result<()
                 .and_then(|()| write_private(&path, notes.as_bytes()))
                 // A checkpoint is no secret, and is there for others to read.
                 .and_then(|()| std::fs::set_permissions(&path, PermissionsExt::from_mode(0o644)));
-            written.map_err(|cause| format!("cannot write {}: {cause}", path.display()))
+            written.map_err(|cause| DeliveryError::Folder { path, cause })
         };
         written = crate::blocking(write).await;
     }
@@ -52,7 +64,7 @@ async fn send(collector: &Collector, settings: &CheckpointSettings) -> Result<()
             client.post(webhook.clone()).json(&body).send().await?.error_for_status()
         };
         // A webhook's URL is often its secret.
-        post.await.map_err(|error| format!("the webhook failed: {}", root_cause(&error.without_url())))?;
+        post.await.map_err(|error| DeliveryError::Webhook(error.without_url()))?;
     }
     written
 }

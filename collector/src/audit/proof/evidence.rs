@@ -5,8 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use reach_http::ApiError;
-use reach_ledger::{Evidence, Hash, Record, Verifier};
+use reach_ledger::{Evidence, Hash, Record, TableCheck, Verifier};
 use reach_schemas::audit::Verification;
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
@@ -14,7 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::actions::misshown_traces;
 use super::checkpoints::heads;
 use crate::Collector;
-use crate::error::query_failed;
+use crate::audit::AuditError;
 use crate::store::{LEAVES_PER_BLOCK, Row};
 
 const CHUNK_BYTES: usize = 256 << 10;
@@ -38,13 +37,13 @@ struct Frames {
 }
 
 impl Frames {
-    async fn send(&mut self, evidence: Evidence) -> Result<(), ApiError> {
+    async fn send(&mut self, evidence: Evidence) -> Result<(), AuditError> {
         evidence.encode(&mut self.pending);
         if self.pending.len() < CHUNK_BYTES && matches!(evidence, Evidence::Row(..)) {
             return Ok(());
         }
         let chunk = std::mem::replace(&mut self.pending, Vec::with_capacity(CHUNK_BYTES + (16 << 10)));
-        self.out.send(chunk.into()).await.map_err(|_| ApiError::unavailable("the verifier went away"))
+        self.out.send(chunk.into()).await.map_err(|_| AuditError::VerifierGone)
     }
 }
 
@@ -56,7 +55,7 @@ pub(crate) fn stream(collector: Arc<Collector>) -> mpsc::Receiver<Bytes> {
         let written = async { collector.store.unless_silent(write(&collector, &mut frames)).await? };
         let last = match collector.stop.run_until_cancelled(written).await {
             Some(Ok(())) => Evidence::End,
-            Some(Err(error)) => Evidence::Failed(error.message),
+            Some(Err(error)) => Evidence::Failed(error.to_string()),
             None => Evidence::Failed("it is shutting down".into()),
         };
         let _ = frames.send(last).await;
@@ -65,33 +64,37 @@ pub(crate) fn stream(collector: Arc<Collector>) -> mpsc::Receiver<Bytes> {
 }
 
 /// Verifies here, against the server's own keys, for those who have no client to do it.
-pub(crate) async fn verify(collector: &Arc<Collector>) -> Result<Verification, ApiError> {
+pub(crate) async fn verify(collector: &Arc<Collector>) -> Result<Verification, AuditError> {
     let _turn = collector.audit.turn_at_heavy_work().await?;
     let (mut chunks, mut verifier) = (stream(collector.clone()), Verifier::new(Vec::new(), Vec::new()));
     while let Some(chunk) = chunks.recv().await {
         let fed = collector.compute(move || verifier.feed(&chunk).map(|()| verifier)).await;
-        verifier = fed.map_err(ApiError::unavailable)?;
+        verifier = fed?;
     }
-    collector.compute(move || verifier.finish()).await.map_err(ApiError::unavailable)
+    Ok(collector.compute(move || verifier.finish()).await?)
 }
 
 /// Checks the `actions` table while the logs are sent.
-async fn write(collector: &Arc<Collector>, frames: &mut Frames) -> Result<(), ApiError> {
+async fn write(collector: &Arc<Collector>, frames: &mut Frames) -> Result<(), AuditError> {
     let own = collector.clone();
     let mut check = AbortOnDropHandle::new(tokio::spawn(async move { misshown_traces(&own).await }));
     write_logs(collector, frames).await?;
     let checked = loop {
         match tokio::time::timeout(KEEP_ALIVE, &mut check).await {
-            Ok(checked) => break checked.map_err(ApiError::unavailable)?,
+            Ok(checked) => break checked?,
             Err(_) => frames.send(Evidence::Hashes(Vec::new())).await?,
         }
     };
-    let summary =
-        |traces: Vec<_>| (traces.len() as u64, traces.into_iter().take(MISSHOWN_EXAMPLES).collect());
-    frames.send(Evidence::Misshown(checked.map(summary).map_err(|error| error.message))).await
+    let check = match checked {
+        Ok(traces) => {
+            TableCheck::Compared(traces.len() as u64, traces.into_iter().take(MISSHOWN_EXAMPLES).collect())
+        }
+        Err(error) => TableCheck::Failed(error.to_string()),
+    };
+    frames.send(Evidence::Misshown(check)).await
 }
 
-async fn write_logs(collector: &Collector, frames: &mut Frames) -> Result<(), ApiError> {
+async fn write_logs(collector: &Collector, frames: &mut Frames) -> Result<(), AuditError> {
     let first = heads(collector).await?;
     // Read before the last heads are signed, so that none of these can be newer than they.
     let mut older = BTreeMap::new();
@@ -100,16 +103,15 @@ async fn write_logs(collector: &Collector, frames: &mut Frames) -> Result<(), Ap
                    LIMIT 1 BY intDiv(size, ?) LIMIT ?";
         let query =
             collector.store.client().query(sql).bind(&head.log).bind(head.size / OLDER_CHECKPOINTS + 1);
-        let notes: Vec<(String, u64)> =
-            query.bind(2 * OLDER_CHECKPOINTS).fetch_all().await.map_err(query_failed)?;
+        let notes: Vec<(String, u64)> = query.bind(2 * OLDER_CHECKPOINTS).fetch_all().await?;
         older.insert(head.log.clone(), notes.into_iter().map(|(note, _)| note).collect());
     }
     frames.send(Evidence::Heads(first)).await?;
 
     let repaired = TEXT_COLUMNS.map(|column| format!("toValidUTF8({column}) AS {column}")).join(", ");
     let sql = format!("SELECT ?fields FROM (SELECT * REPLACE ({repaired}) FROM events)");
-    let mut rows = collector.store.client().query(&sql).fetch::<Row>().map_err(query_failed)?;
-    while let Some(row) = rows.next().await.map_err(query_failed)? {
+    let mut rows = collector.store.client().query(&sql).fetch::<Row>()?;
+    while let Some(row) = rows.next().await? {
         let fingerprint = row.fingerprint;
         let evidence = match Record::try_from(row) {
             Ok(record) => Evidence::Row(Box::new(record), fingerprint),
@@ -138,7 +140,7 @@ pub(super) async fn leaf_hashes(
     collector: &Collector,
     log: &str,
     block: u64,
-) -> Result<Vec<(u64, Hash)>, ApiError> {
+) -> Result<Vec<(u64, Hash)>, AuditError> {
     #[derive(clickhouse::Row, serde::Deserialize)]
     struct Leaf {
         leaf: u64,
@@ -153,8 +155,7 @@ pub(super) async fn leaf_hashes(
         "SELECT leaf, hash FROM (SELECT leaf, hash FROM events WHERE {in_block}
          UNION ALL SELECT leaf, hash FROM expired_leaves WHERE {in_block}) ORDER BY leaf"
     );
-    let mut leaves: Vec<Leaf> =
-        collector.store.client().query(&sql).param("log", log).fetch_all().await.map_err(query_failed)?;
+    let mut leaves: Vec<Leaf> = collector.store.client().query(&sql).param("log", log).fetch_all().await?;
     leaves.dedup_by_key(|row| row.leaf);
     Ok(leaves.into_iter().map(|row| (row.leaf, Hash(row.hash))).collect())
 }

@@ -1,8 +1,8 @@
 //! `where`: conditions on recorded values, such as `args.amount>500 and result.state=paid`.
 
-use reach_http::ApiError;
 use reach_schemas::text::one_line;
 
+use crate::audit::FilterError;
 use crate::audit::sql::Params;
 
 const MAX_CONDITIONS: usize = 16;
@@ -59,27 +59,24 @@ fn take<'a>(text: &mut &'a str) -> Option<Condition<'a>> {
     (is_quoted || is_plain).then_some(Condition { path: path_of(path.trim())?, operator, value, is_quoted })
 }
 
-fn parse(text: &str) -> Result<Vec<Condition<'_>>, ApiError> {
+fn parse(text: &str) -> Result<Vec<Condition<'_>>, FilterError> {
     let (mut rest, mut conditions) = (text.trim(), Vec::new());
     while !rest.is_empty() {
         let shown = one_line(rest, 80);
-        let condition = take(&mut rest).filter(|_| conditions.len() < MAX_CONDITIONS).ok_or_else(|| {
-            ApiError::bad_request(format!(
-                "{shown:?} is not a condition; write it like args.amount>500 or result.note~\"two words\". A path \
-                 begins with args, result or facts, and `and` joins up to {MAX_CONDITIONS}"
-            ))
-        })?;
+        let condition = take(&mut rest)
+            .filter(|_| conditions.len() < MAX_CONDITIONS)
+            .ok_or(FilterError::Condition { text: shown, limit: MAX_CONDITIONS })?;
         conditions.push(condition);
     }
     Ok(conditions)
 }
 
-pub(super) fn to_sql(text: &str, params: &mut Params) -> Result<Vec<String>, ApiError> {
+pub(super) fn to_sql(text: &str, params: &mut Params) -> Result<Vec<String>, FilterError> {
     parse(text)?.iter().map(|condition| condition.to_sql(params)).collect()
 }
 
 impl Condition<'_> {
-    fn to_sql(&self, params: &mut Params) -> Result<String, ApiError> {
+    fn to_sql(&self, params: &mut Params) -> Result<String, FilterError> {
         let (seen, wanted) = (params.value_at(&self.path), params.text(self.value));
         let is_number = !self.is_quoted && self.value.parse::<f64>().is_ok_and(f64::is_finite);
         // An id with leading zeros, or more digits than a float holds, is equal only as text.
@@ -100,9 +97,7 @@ impl Condition<'_> {
             order if self.is_quoted || is_date => format!("({seen} != '' AND {seen} {order} {wanted})"),
             order => {
                 let value = one_line(self.value, 40);
-                return Err(ApiError::bad_request(format!(
-                    "{order} needs a number such as 1500.50 or a date, not {value:?}; put text in quotes"
-                )));
+                return Err(FilterError::NotOrdered { operator: order.into(), value });
             }
         })
     }

@@ -1,12 +1,11 @@
 //! Records counted by any of their fields.
 
-use reach_http::ApiError;
 use reach_schemas::audit::{AuditCounts, AuditGroup};
 use reach_schemas::text::one_line;
 use serde::Deserialize;
 
 use super::{Selection, condition};
-use crate::error::query_failed;
+use crate::audit::{AuditError, FilterError};
 
 const DEFAULT_GROUPS: u32 = 100;
 const MAX_GROUPS: u32 = 100_000;
@@ -24,7 +23,7 @@ impl Fields {
         Self { selection: selection.clone(), reads_events: false }
     }
 
-    pub(crate) fn get(&mut self, name: &str) -> Result<String, ApiError> {
+    pub(crate) fn get(&mut self, name: &str) -> Result<String, FilterError> {
         if let Some(column) = self.in_actions(name) {
             return Ok(column);
         }
@@ -35,14 +34,9 @@ impl Fields {
             "code" => format!("if({code} = '', {}, {code})", params.value_at(&["code"])),
             "operation" | "connector" | "error" | "allowed" => params.value_at(&[name]),
             "risk" => params.value_at(&["decision", "input", "risk"]),
-            _ => params.value_at(&condition::path_of(name).ok_or_else(|| {
-                ApiError::bad_request(format!(
-                    "cannot group by {:?}; use user, session, agent, role, scene, tool, operation, connector, risk, \
-                     policy, effect, approval, approver, status, code, error, kind, trace, sender, recorded_by, hour, \
-                     day, month, or a path such as args.order_id",
-                    one_line(name, 60)
-                ))
-            })?),
+            _ => params.value_at(
+                &condition::path_of(name).ok_or_else(|| FilterError::UnknownField(one_line(name, 60)))?,
+            ),
         })
     }
 
@@ -93,11 +87,11 @@ struct Group {
     all_groups: u64,
 }
 
-pub(crate) async fn counts(selection: Selection) -> Result<AuditCounts, ApiError> {
+pub(crate) async fn counts(selection: Selection) -> Result<AuditCounts, AuditError> {
     let names = selection.filter.group_by.clone().unwrap_or_default();
     let fields: Vec<String> = names.split(',').map(|name| name.trim().into()).collect();
     if fields.len() > MAX_FIELDS {
-        return Err(ApiError::bad_request(format!("group by at most {MAX_FIELDS} fields")));
+        return Err(FilterError::TooManyFields { limit: MAX_FIELDS }.into());
     }
     let as_text = |sql| format!("leftUTF8(toString({sql}), {MAX_VALUE_CHARS})");
     let mut wanted = Fields::of(&selection);
@@ -110,7 +104,7 @@ pub(crate) async fn counts(selection: Selection) -> Result<AuditCounts, ApiError
         wanted.rows(),
         selection.filter.limit.unwrap_or(DEFAULT_GROUPS).clamp(1, MAX_GROUPS),
     );
-    let groups: Vec<Group> = wanted.selection.query(&sql).fetch_all().await.map_err(query_failed)?;
+    let groups: Vec<Group> = wanted.selection.query(&sql).fetch_all().await?;
     let (total, total_groups) = groups.first().map_or((0, 0), |group| (group.all_records, group.all_groups));
     let groups = groups.into_iter().map(|group| AuditGroup {
         values: group.group_values,

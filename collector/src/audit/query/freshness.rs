@@ -5,13 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashSet;
-use reach_http::ApiError;
 use reach_schemas::Timestamp;
 
 use super::Selection;
+use crate::audit::AuditError;
 use crate::audit::reads::wait_stored;
 use crate::audit::sql::Params;
-use crate::error::query_failed;
 use crate::{Collector, traces};
 
 /// How long `actions` may be behind ClickHouse's rows before a read is refused.
@@ -23,20 +22,21 @@ const MAX_TRACES_ASKED_ABOUT: usize = 500;
 const MAX_TRACES_OF_ONE_OWNER: usize = 100_000;
 
 /// Waits until `actions` reflects every event so far, and returns when that was.
-pub(crate) async fn wait_for_all(collector: &Arc<Collector>) -> Result<Timestamp, ApiError> {
+pub(crate) async fn wait_for_all(collector: &Arc<Collector>) -> Result<Timestamp, AuditError> {
     let (now, leaves) = collector.log.moment();
-    tokio::try_join!(traces::settle_other_logs(collector), wait_folded(collector, leaves)).map(|_| now)
+    let other_logs = async { Ok(traces::settle_other_logs(collector).await?) };
+    tokio::try_join!(other_logs, wait_folded(collector, leaves)).map(|_| now)
 }
 
 /// Waits for those of the first `leaves` that the selection could be changed by.
-pub(super) async fn wait_for(selection: &Selection, leaves: u64) -> Result<(), ApiError> {
+pub(super) async fn wait_for(selection: &Selection, leaves: u64) -> Result<(), AuditError> {
     let Selection { collector, filter, .. } = selection;
     traces::settle_other_logs(collector).await?;
     let needed = match (&filter.trace, &filter.user, &filter.session) {
         _ if matches!(filter.kind.as_deref(), Some("all" | "admin")) => leaves,
         (Some(trace), ..) => collector.log.end_of_trace(trace),
-        (_, Some(user), _) => end_for_owner(selection, "for_user", user).await.map_err(query_failed)?,
-        (.., Some(session)) => end_for_owner(selection, "in_session", session).await.map_err(query_failed)?,
+        (_, Some(user), _) => end_for_owner(selection, "for_user", user).await?,
+        (.., Some(session)) => end_for_owner(selection, "in_session", session).await?,
         _ => collector.log.end_of_traces(),
     };
     wait_folded(collector, needed.min(leaves)).await
@@ -74,7 +74,7 @@ async fn end_for_owner(selection: &Selection, column: &str, name: &str) -> click
     Ok(matters.map(|(_, trace)| trace.end).fold(unknown, u64::max))
 }
 
-async fn wait_folded(collector: &Collector, leaves: u64) -> Result<(), ApiError> {
+async fn wait_folded(collector: &Collector, leaves: u64) -> Result<(), AuditError> {
     let log = &collector.log;
     wait_stored(collector, leaves).await?;
     let backlog = || leaves.saturating_sub(*log.folded().borrow());
@@ -83,8 +83,5 @@ async fn wait_folded(collector: &Collector, leaves: u64) -> Result<(), ApiError>
     if !is_hopeless && tokio::time::timeout(FOLD_TIMEOUT, log.wait_folded(leaves)).await.is_ok() {
         return Ok(());
     }
-    Err(ApiError::unavailable(format!(
-        "the audit records of {} events are still being worked out, so the answer would be incomplete; try again",
-        backlog()
-    )))
+    Err(AuditError::ActionsBehind { events: backlog() })
 }

@@ -11,4 +11,4 @@ pub(super) use counts::{Fields, counts};
 pub(super) use freshness::wait_for_all;
 pub(super) use page::{Newest, newest, page};
 pub(super) use records::{Records, recorded_policy_set};
-pub(super) use selection::Selection;
+pub(super) use selection::{Selection, zone_of};

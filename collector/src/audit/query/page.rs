@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use reach_http::ApiError;
 use reach_schemas::audit::{AuditFilter, AuditPage};
 use reach_schemas::{Event, Json, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -12,7 +11,8 @@ use super::Selection;
 use super::records::{Place, RecordMaker, WorkedOut, rows_at};
 use crate::Collector;
 use crate::actions::{self, NEWEST_FIRST};
-use crate::error::query_failed;
+use crate::audit::{AuditError, FilterError};
+use crate::params::ParamError;
 
 const DEFAULT_PAGE: u32 = 100;
 const MAX_PAGE: u32 = 10_000;
@@ -26,10 +26,10 @@ const EVENTS_PER_QUERY: usize = 256;
 struct Cursor(Timestamp, u64, (Timestamp, String, u64));
 
 impl Cursor {
-    fn parse(text: &str) -> Result<Self, ApiError> {
+    fn parse(text: &str) -> Result<Self, FilterError> {
         let cursor =
             BASE64_URL_SAFE_NO_PAD.decode(text).ok().and_then(|json| serde_json::from_slice(&json).ok());
-        cursor.ok_or_else(crate::traces::bad_cursor)
+        cursor.ok_or(ParamError::Cursor.into())
     }
 
     fn after(last: Listed, frozen_at: Timestamp, total: u64) -> Option<String> {
@@ -54,7 +54,7 @@ struct Listed {
     total: u64,
 }
 
-pub(crate) async fn page(collector: &Arc<Collector>, filter: AuditFilter) -> Result<AuditPage, ApiError> {
+pub(crate) async fn page(collector: &Arc<Collector>, filter: AuditFilter) -> Result<AuditPage, AuditError> {
     let limit = filter.limit.unwrap_or(DEFAULT_PAGE).min(MAX_PAGE) as usize;
     let (selection, known_total) = match filter.cursor.as_deref().map(Cursor::parse).transpose()? {
         Some(Cursor(frozen_at, total, (time, log, leaf))) => {
@@ -85,7 +85,7 @@ pub(crate) async fn newest(
     selection: &Selection,
     limit: usize,
     total: Option<u64>,
-) -> Result<Newest, ApiError> {
+) -> Result<Newest, AuditError> {
     // A query that must visit every selected row anyway counts them too. Any other stops at its limit.
     let visits_all = selection.is_of_few_traces() || selection.filter.conditions.is_some();
     let counted = if visits_all && total.is_none() { "count() OVER ()" } else { "toUInt64(0)" };
@@ -96,7 +96,7 @@ pub(crate) async fn newest(
         limit + 1
     );
     let page = async {
-        let listed: Vec<Listed> = selection.query(&sql).fetch_all().await.map_err(query_failed)?;
+        let listed: Vec<Listed> = selection.query(&sql).fetch_all().await?;
         read(selection, listed, limit).await
     };
     let count =
@@ -106,7 +106,7 @@ pub(crate) async fn newest(
 }
 
 /// The records of the first `limit` rows, or of as many as fit a page.
-async fn read(selection: &Selection, mut listed: Vec<Listed>, limit: usize) -> Result<Newest, ApiError> {
+async fn read(selection: &Selection, mut listed: Vec<Listed>, limit: usize) -> Result<Newest, AuditError> {
     let (total, found) = (listed.first().map_or(0, |row| row.total), listed.len());
     listed.truncate(limit);
     let (mut rows, mut bytes, mut taken) = (Vec::new(), 0, 0);

@@ -4,7 +4,6 @@
 use std::collections::{BTreeSet, HashMap};
 
 use clickhouse::query::RowCursor;
-use reach_http::ApiError;
 use reach_ledger::{Format1Routers, Record};
 use reach_schemas::audit::{CLAIMED_APPROVAL_FIELD, CLAIMS_FIELD, POLICY_TEXT_FIELD};
 use reach_schemas::decision::{PolicySetRecord, PolicyTexts};
@@ -15,8 +14,8 @@ use serde::Deserialize;
 use super::Selection;
 use crate::Collector;
 use crate::actions::pins;
+use crate::audit::AuditError;
 use crate::audit::sql::Params;
-use crate::error::query_failed;
 use crate::store::{LEAVES_PER_BLOCK, Row};
 
 const BATCH_BYTES: usize = 8 << 20;
@@ -47,7 +46,7 @@ pub(super) async fn rows_at(
     collector: &Collector,
     places: impl Iterator<Item = Place<'_>>,
     pins: &Pins,
-) -> Result<HashMap<(String, u64), Row>, ApiError> {
+) -> Result<HashMap<(String, u64), Row>, AuditError> {
     let (mut runs, mut leaves) = (BTreeSet::new(), BTreeSet::new());
     for Place { log, leaf, trace_id } in places {
         runs.insert((log, leaf / LEAVES_PER_BLOCK, trace_id));
@@ -64,7 +63,7 @@ pub(super) async fn rows_at(
     // The sorting key finds the rows, and consulting the other indexes too would take longer than reading them.
     let client = collector.store.client_for_few_rows().with_setting("use_skip_indexes", "0");
     let query = client.query(&sql).with_setting("max_query_size", "67108864").bind(runs).bind(leaves);
-    let rows: Vec<Row> = query.fetch_all().await.map_err(query_failed)?;
+    let rows: Vec<Row> = query.fetch_all().await?;
     Ok(rows.into_iter().map(|row| ((row.log.clone(), row.leaf), row)).collect())
 }
 
@@ -76,7 +75,7 @@ pub(crate) struct Records<'a> {
 }
 
 impl<'a> Records<'a> {
-    pub(crate) fn oldest_first(selection: &'a Selection) -> Result<Self, ApiError> {
+    pub(crate) fn oldest_first(selection: &'a Selection) -> Result<Self, AuditError> {
         let sql = format!(
             "SELECT ?fields, for_user, toString(action_status), toString(action_code), toJSONString(beside)
              FROM {} ORDER BY listed_at, log, leaf",
@@ -88,18 +87,18 @@ impl<'a> Records<'a> {
             .params
             .query(&client, &sql)
             .with_setting("output_format_json_quote_64bit_integers", "0");
-        Ok(Self { maker: RecordMaker::new(selection), rows: query.fetch().map_err(query_failed)? })
+        Ok(Self { maker: RecordMaker::new(selection), rows: query.fetch()? })
     }
 
     /// The next records; none at the end.
-    pub(crate) async fn next_batch(&mut self) -> Result<Vec<Event>, ApiError> {
+    pub(crate) async fn next_batch(&mut self) -> Result<Vec<Event>, AuditError> {
         let (mut rows, mut bytes) = (Vec::new(), 0);
         while rows.len() < BATCH_ROWS
             && bytes < BATCH_BYTES
-            && let Some((row, user, status, code, beside)) = self.rows.next().await.map_err(query_failed)?
+            && let Some((row, user, status, code, beside)) = self.rows.next().await?
         {
             bytes += row.payload.len();
-            let beside = serde_json::from_str(&beside).map_err(ApiError::unavailable)?;
+            let beside = serde_json::from_str(&beside).map_err(AuditError::BadColumn)?;
             rows.push((row, WorkedOut { user, status, code, beside }));
         }
         self.maker.records(rows).await
@@ -117,7 +116,7 @@ impl<'a> RecordMaker<'a> {
         Self { selection, policy_sets: HashMap::new() }
     }
 
-    pub(super) async fn records(&mut self, rows: Vec<(Row, WorkedOut)>) -> Result<Vec<Event>, ApiError> {
+    pub(super) async fn records(&mut self, rows: Vec<(Row, WorkedOut)>) -> Result<Vec<Event>, AuditError> {
         let Selection { collector, filter, frozen_at, .. } = self.selection;
         let is_by_action = self.selection.is_by_action();
         let places = rows.iter().filter(|_| is_by_action).flat_map(|(row, worked_out)| {
@@ -125,7 +124,7 @@ impl<'a> RecordMaker<'a> {
         });
         let mut others = rows_at(collector, Vec::from_iter(places).into_iter(), &filter.pinned_to).await?;
         others.retain(|_, row| row.received_at <= crate::actions::nanos(*frozen_at));
-        let routers = collector.actions.format_1_routers().await.map_err(query_failed)?;
+        let routers = collector.actions.format_1_routers().await?;
         let read = move || {
             let record = |(row, worked_out): (Row, WorkedOut)| {
                 let beside = worked_out.beside.iter().filter_map(|place| others.get(place));
@@ -137,7 +136,7 @@ impl<'a> RecordMaker<'a> {
                 }
                 Ok((cited_policy_set(&record), record))
             };
-            rows.into_iter().map(record).collect::<Result<Vec<_>, ApiError>>()
+            rows.into_iter().map(record).collect::<Result<Vec<_>, AuditError>>()
         };
         let mut records = Vec::new();
         for (policy_set, mut record) in collector.compute(read).await? {
@@ -151,7 +150,7 @@ impl<'a> RecordMaker<'a> {
         Ok(records)
     }
 
-    async fn policy_set(&mut self, hash: String) -> Result<&PolicyTexts, ApiError> {
+    async fn policy_set(&mut self, hash: String) -> Result<&PolicyTexts, AuditError> {
         if !self.policy_sets.contains_key(&hash) {
             let mut params = Params::default();
             let is_its_trace = format!("trace_id = {}", params.text(PolicySetRecord::trace_id(&hash)));
@@ -171,19 +170,18 @@ pub(crate) async fn recorded_policy_set(
     params: &Params,
     condition: &str,
     order: &str,
-) -> Result<Option<PolicySetRecord>, ApiError> {
+) -> Result<Option<PolicySetRecord>, AuditError> {
     let sql = format!(
         "SELECT ?fields FROM events WHERE kind = 'admin' AND tool = '{}' AND {condition}
          ORDER BY received_at {order}, leaf {order} LIMIT 1",
         PolicySetRecord::TOOL
     );
-    let row =
-        params.query(&collector.store.client(), &sql).fetch_all::<Row>().await.map_err(query_failed)?.pop();
+    let row = params.query(&collector.store.client(), &sql).fetch_all::<Row>().await?.pop();
     Ok(row.and_then(|row| PolicySetRecord::from_event(&row.into_event().ok()?)))
 }
 
 /// An event, with what its envelope says of it.
-fn event_of(row: Row, routers: &Format1Routers) -> Result<Event, ApiError> {
+fn event_of(row: Row, routers: &Format1Routers) -> Result<Event, AuditError> {
     let record = Record::try_from(row)?;
     let (effect, status, policy) = (record.effect, record.status, record.policy.clone());
     let mut event = record.into_event_among(routers);

@@ -7,7 +7,6 @@ use std::sync::Arc;
 
 use clickhouse::query::Query;
 use jiff::tz::TimeZone;
-use reach_http::ApiError;
 use reach_schemas::audit::AuditFilter;
 use reach_schemas::keys::Pins;
 use reach_schemas::time::{Edge, parse_bound};
@@ -16,7 +15,7 @@ use reach_schemas::{EventKind, Timestamp};
 use super::{condition, freshness};
 use crate::actions::{self, pins};
 use crate::audit::sql::{self, Params};
-use crate::error::query_failed;
+use crate::audit::{AuditError, FilterError};
 use crate::store::LEAVES_PER_BLOCK;
 use crate::{Collector, search};
 
@@ -46,7 +45,7 @@ pub(crate) struct Selection {
 
 impl Selection {
     /// Selects from all that was acknowledged before now.
-    pub(crate) async fn new(collector: &Arc<Collector>, filter: AuditFilter) -> Result<Self, ApiError> {
+    pub(crate) async fn new(collector: &Arc<Collector>, filter: AuditFilter) -> Result<Self, AuditError> {
         let (now, leaves) = collector.log.moment();
         let selection = Self::frozen_at(collector, filter, now).await?;
         freshness::wait_for(&selection, leaves).await.map(|()| selection)
@@ -57,22 +56,18 @@ impl Selection {
         collector: &Arc<Collector>,
         filter: AuditFilter,
         frozen_at: Timestamp,
-    ) -> Result<Self, ApiError> {
+    ) -> Result<Self, AuditError> {
         let asked = AuditFilter { pinned_to: Pins::default(), ..filter.clone() };
         if reach_schemas::Json::of(&asked).get().len() > MAX_FILTER_BYTES {
-            return Err(ApiError::bad_request(format!(
-                "the filters may have {MAX_FILTER_BYTES} bytes in all"
-            )));
+            return Err(FilterError::TooLong { limit: MAX_FILTER_BYTES }.into());
         }
         if [&filter.user, &filter.session].into_iter().flatten().any(String::is_empty) {
-            return Err(ApiError::bad_request(
-                "`user` or `session` is empty; name one, or leave the filter out",
-            ));
+            return Err(FilterError::EmptyOwner.into());
         }
-        let zone = filter.zone().map_err(ApiError::bad_request)?;
+        let zone = zone_of(&filter)?;
         let bound = |text: &Option<String>, edge| {
             let bound = text.as_deref().map(|text| parse_bound(text, edge, frozen_at, &zone));
-            bound.transpose().map_err(ApiError::bad_request)
+            bound.transpose().map_err(FilterError::Time)
         };
         let (since, until) = (bound(&filter.since, Edge::Since)?, bound(&filter.until, Edge::Until)?);
         let mut selection = Self {
@@ -145,9 +140,9 @@ impl Selection {
         self.params.query(&self.collector.store.client_for_actions(), sql)
     }
 
-    pub(crate) async fn count(&self) -> Result<u64, ApiError> {
+    pub(crate) async fn count(&self) -> Result<u64, AuditError> {
         let counted = self.query(&format!("SELECT count() FROM {}", self.actions()));
-        Ok(counted.fetch_all::<u64>().await.map_err(query_failed)?.into_iter().sum())
+        Ok(counted.fetch_all::<u64>().await?.into_iter().sum())
     }
 
     /// Adds a condition on columns that both tables have.
@@ -156,7 +151,7 @@ impl Selection {
         self.conditions.push(condition);
     }
 
-    fn select_kind(&mut self) -> Result<(), ApiError> {
+    fn select_kind(&mut self) -> Result<(), FilterError> {
         let (now, had_arrived) =
             (actions::nanos(self.frozen_at), format!("received_at <= {}", sql::instant(self.frozen_at)));
         let Some(kind) = self.filter.kind.clone() else {
@@ -175,8 +170,7 @@ impl Selection {
         self.conditions.push("NOT is_resend".into());
         self.on_both(had_arrived);
         if kind != "all" {
-            let kind = kind.parse::<EventKind>();
-            let kind = kind.map_err(|unknown| ApiError::bad_request(format!("`kind`: {unknown}, or all")))?;
+            let kind = kind.parse::<EventKind>().map_err(FilterError::Kind)?;
             self.on_both(format!("kind = '{kind}'"));
         }
         Ok(())
@@ -237,7 +231,7 @@ impl Selection {
         }
     }
 
-    async fn select_by_payload(&mut self) -> Result<(), ApiError> {
+    async fn select_by_payload(&mut self) -> Result<(), AuditError> {
         if let Some(words) = self.filter.q.as_deref().filter(|words| !words.trim().is_empty()) {
             let matches = search::matching_leaves(&self.collector, words, MAX_SEARCH_MATCHES).await?;
             let is_match = self.params.leaves(matches);
@@ -250,4 +244,8 @@ impl Selection {
         }
         Ok(())
     }
+}
+
+pub(crate) fn zone_of(filter: &AuditFilter) -> Result<TimeZone, FilterError> {
+    filter.zone().map_err(|cause| FilterError::Zone(cause.into()))
 }

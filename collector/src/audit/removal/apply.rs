@@ -4,14 +4,13 @@
 
 use std::sync::Arc;
 
-use reach_http::ApiError;
 use reach_ledger::{Extent, Ranges, Removal};
 use reach_schemas::audit::RemovalStage;
 
+use super::RemovalError;
 use super::{derived, is_left, mutate, named_by};
 use crate::Collector;
 use crate::audit::sql::{LONG_RANGE, Params};
-use crate::error::query_failed;
 use crate::store::Store;
 
 /// How many leaves one mutation lists. A mutation rewrites each part that it touches, so batches are large, and
@@ -42,7 +41,7 @@ fn drop_identity() -> String {
     )
 }
 
-pub(super) async fn apply(collector: &Arc<Collector>, removals: &[Removal]) -> Result<(), ApiError> {
+pub(super) async fn apply(collector: &Arc<Collector>, removals: &[Removal]) -> Result<(), RemovalError> {
     let Collector { store, audit, log: own, .. } = &**collector;
     let batch_size = if store.is_replicated() { LEAVES_PER_REPLICATED_BATCH } else { LEAVES_PER_BATCH };
     for alike in removals.chunk_by(|a, b| (&a.log, a.extent) == (&b.log, b.extent)) {
@@ -87,7 +86,7 @@ fn batches(leaves: &Ranges, size: u64) -> Vec<Ranges> {
 }
 
 /// The mutation names leaves and never a person, since ClickHouse keeps its text in a file.
-async fn change_rows(store: &Store, log: &str, leaves: &Ranges, extent: Extent) -> Result<(), ApiError> {
+async fn change_rows(store: &Store, log: &str, leaves: &Ranges, extent: Extent) -> Result<(), RemovalError> {
     let (mut params, table) = (Params::default(), store.local("events"));
     let is_due = format!("{} AND {}", named_by(log, leaves, &mut params), is_left(extent));
     let change = match extent {
@@ -99,13 +98,13 @@ async fn change_rows(store: &Store, log: &str, leaves: &Ranges, extent: Extent) 
     for node in store.nodes() {
         // A mutation is costly, and another collector, another replica or an earlier try may have made it.
         let due = params.query(&node, &format!("SELECT 1 FROM {table} WHERE {is_due} LIMIT 1"));
-        if due.fetch_all::<u8>().await.map_err(query_failed)?.is_empty() {
+        if due.fetch_all::<u8>().await?.is_empty() {
             continue;
         }
         if extent == Extent::Row {
             let keep =
                 format!("INSERT INTO expired_leaves SELECT log, leaf, hash FROM {table} WHERE {is_due}");
-            params.query(&node, &keep).execute().await.map_err(query_failed)?;
+            params.query(&node, &keep).execute().await?;
         }
         mutate(&node, &table, &format!("{change} WHERE {is_due}"), &params, log).await?;
     }

@@ -5,11 +5,13 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use parking_lot::Mutex;
-use reach_http::ApiError;
 use reach_ledger::{Ranges, Removal};
 use reach_schemas::audit::{RemovalProgress, RemovalStage, RemovalStatus, Subject};
 use reach_schemas::private_files::write_private;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+
+use super::RemovalError;
 
 /// It names whom to erase, so it exists only until the log has the erasure's removals, and is in no backup.
 const ACCEPTED_FILE: &str = "erasures.json";
@@ -101,7 +103,7 @@ impl Backlog {
     pub(super) async fn change_accepted(
         &self,
         change: impl FnOnce(&mut Vec<Accepted>),
-    ) -> Result<(), ApiError> {
+    ) -> Result<(), RemovalError> {
         let mut accepted = self.accepted();
         change(&mut accepted);
         self.save(ACCEPTED_FILE, Some(&accepted).filter(|accepted| !accepted.is_empty())).await?;
@@ -113,20 +115,29 @@ impl Backlog {
         self.recorded.lock().clone()
     }
 
-    pub(super) async fn set_recorded(&self, recorded: &Recorded) -> Result<(), ApiError> {
+    pub(super) async fn set_recorded(&self, recorded: &Recorded) -> Result<(), RemovalError> {
         self.recorded.lock().clone_from(recorded);
         self.save(RECORDED_FILE, Some(recorded)).await
     }
 
+    /// Reads a file that [`Self::save`] wrote. `None` if it is missing or damaged.
+    pub(super) async fn load<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
+        serde_json::from_slice(&tokio::fs::read(self.folder.join(name)).await.ok()?).ok()
+    }
+
     /// Writes a file, or with no content deletes it.
-    async fn save(&self, name: &str, content: Option<&(impl Serialize + Sync)>) -> Result<(), ApiError> {
+    pub(super) async fn save(
+        &self,
+        name: &'static str,
+        content: Option<&(impl Serialize + Sync)>,
+    ) -> Result<(), RemovalError> {
         let (path, json) = (self.folder.join(name), content.map(reach_schemas::Json::of));
         let saved = crate::blocking(move || match json {
             Some(json) => write_private(&path, json.get().as_bytes()),
             None if path.exists() => fs::remove_file(&path),
             None => Ok(()),
         });
-        saved.await.map_err(|cause| ApiError::unavailable(format!("cannot save audit/{name}: {cause}")))
+        saved.await.map_err(|cause| RemovalError::Save { name, cause })
     }
 
     /// Shows a stage as running until the result is dropped. `total` is 0 if it cannot be counted.

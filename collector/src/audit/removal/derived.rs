@@ -1,14 +1,13 @@
 //! Carries a removal through to the tables that are made from `events`. Every collector does this for every
 //! removal, whatever its log and extent, since each may have just written a row from the events as they were.
 
-use reach_http::ApiError;
 use reach_ledger::{Extent, Ranges};
 use reach_schemas::audit::RemovalStage;
 
+use super::RemovalError;
 use super::{mutate, named_by};
 use crate::actions::{self, totals};
 use crate::audit::sql::Params;
-use crate::error::query_failed;
 use crate::{Collector, traces};
 
 /// How many traces are worked out again at a time.
@@ -20,7 +19,7 @@ pub(super) async fn refresh(
     log: &str,
     leaves: &Ranges,
     extent: Extent,
-) -> Result<(), ApiError> {
+) -> Result<(), RemovalError> {
     let (store, mut params) = (&collector.store, Params::default());
     let named = named_by(log, leaves, &mut params);
     // Or the follower could yet write rows from the journal's copy, which is as it was.
@@ -29,8 +28,7 @@ pub(super) async fn refresh(
     let table = if extent == Extent::Row { "actions" } else { "events" };
     let sql =
         format!("SELECT trace_id, 0 FROM {table} WHERE {named} GROUP BY trace_id ORDER BY min(received_at)");
-    let found: Vec<(String, u8)> =
-        params.query(&store.client(), &sql).fetch_all().await.map_err(query_failed)?;
+    let found: Vec<(String, u8)> = params.query(&store.client(), &sql).fetch_all().await?;
     let mut running = collector.audit.backlog.begin(RemovalStage::Traces, found.len() as u64);
     for batch in found.chunks(TRACES_PER_REFRESH) {
         traces::refresh(collector, batch.iter().map(|(trace_id, _)| trace_id.clone()).collect()).await?;
@@ -40,13 +38,13 @@ pub(super) async fn refresh(
         for node in store.nodes().iter().filter(|_| !found.is_empty()) {
             mutate(node, &store.local("actions"), &format!("DELETE WHERE {named}"), &params, log).await?;
         }
-        totals::forget(store).await.map_err(query_failed)?;
+        totals::forget(store).await?;
     }
     Ok(())
 }
 
 /// Has ClickHouse drop the rows that [`refresh`] replaced. Call it once after all of those, and then wait for the
 /// old parts of `actions` to go, as for those of `events`.
-pub(super) async fn finish(collector: &Collector) -> Result<(), ApiError> {
-    actions::drop_replaced_rows(&collector.store).await.map_err(query_failed)
+pub(super) async fn finish(collector: &Collector) -> Result<(), RemovalError> {
+    Ok(actions::drop_replaced_rows(&collector.store).await?)
 }

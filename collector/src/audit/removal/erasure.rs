@@ -6,14 +6,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use axum::http::StatusCode;
-use reach_http::ApiError;
 use reach_ledger::{Extent, Ranges, Removal};
 use reach_schemas::audit::{ErasureReceipt, ErasureRequest, Hold, RemovalStage, Subject};
 use reach_schemas::ids::new_id;
 use reach_schemas::keys::Grant;
 use reach_schemas::{Event, Timestamp};
 
+use super::RemovalError;
 use super::backlog::{Accepted, Plan};
 use super::scope::Scope;
 use super::tombstones::{self, Erased};
@@ -21,17 +20,16 @@ use super::{jobs, removals_of, subject};
 use crate::Collector;
 use crate::audit::proof::checkpoints;
 use crate::audit::reads::done_by;
-
-const HELD: &str = "held";
+use crate::peers::PeerError;
 
 /// By the URL of each collector that could not be reached, why.
-type Unreached = BTreeMap<String, String>;
+type Unreached = BTreeMap<String, PeerError>;
 
 pub(crate) async fn erase(
     collector: &Arc<Collector>,
     key: &Grant,
     request: &ErasureRequest,
-) -> Result<ErasureReceipt, ApiError> {
+) -> Result<ErasureReceipt, RemovalError> {
     let ErasureRequest { subject, reason, dry_run } = request;
     subject::check(Some(subject), (!dry_run).then_some(reason))?;
     let scope = current_scope(collector, subject).await?;
@@ -91,10 +89,10 @@ pub(super) async fn resume(collector: &Arc<Collector>) {
             }
         };
         // Only the code is logged: the message may quote a query, and so the subject.
-        if let Err(ApiError { code, .. }) = settle(collector, &erasure.id, recorded.await).await {
+        if let Err(error) = settle(collector, &erasure.id, recorded.await).await {
             tracing::error!(
                 id = erasure.id,
-                code,
+                code = error.code().as_str(),
                 "an erasure that was cut short cannot go on; see `reach doctor`"
             );
         }
@@ -102,18 +100,21 @@ pub(super) async fn resume(collector: &Arc<Collector>) {
 }
 
 /// Takes an erasure out of the backlog if it is recorded or a hold has stopped it, and otherwise notes its failure.
-async fn settle<T>(collector: &Collector, id: &str, recorded: Result<T, ApiError>) -> Result<T, ApiError> {
+async fn settle<T>(
+    collector: &Collector,
+    id: &str,
+    recorded: Result<T, RemovalError>,
+) -> Result<T, RemovalError> {
     let backlog = &collector.audit.backlog;
     match recorded {
-        Err(error) if error.code != HELD => {
+        Err(error) if !matches!(error, RemovalError::Held { .. }) => {
             let note = |accepted: &mut Vec<Accepted>| {
                 for erasure in accepted.iter_mut().filter(|erasure| erasure.id == id) {
-                    erasure.failure = Some(error.message.clone());
+                    erasure.failure = Some(error.to_string());
                 }
             };
             backlog.change_accepted(note).await?;
-            let message = format!("the erasure is not finished, and the collector keeps trying: {error}");
-            Err(ApiError { message, ..error })
+            Err(RemovalError::NotRecorded(Box::new(error)))
         }
         ended => {
             backlog.change_accepted(|accepted| accepted.retain(|erasure| erasure.id != id)).await.and(ended)
@@ -121,35 +122,34 @@ async fn settle<T>(collector: &Collector, id: &str, recorded: Result<T, ApiError
     }
 }
 
-async fn record(collector: &Collector, erasure: &Accepted, removals: &[Removal]) -> Result<(), ApiError> {
+async fn record(collector: &Collector, erasure: &Accepted, removals: &[Removal]) -> Result<(), RemovalError> {
     let key = Grant { name: erasure.by.clone(), ..Grant::default() };
     let event = |removal: &Removal| Event {
         action_id: Some(erasure.id.clone()),
         ..done_by(&key, removal.to_event())
     };
-    collector.record(removals.iter().map(event).collect()).await.map(drop)
+    collector.record(removals.iter().map(event).collect()).await?;
+    Ok(())
 }
 
 /// The scope, once ClickHouse has the gateway's latest calls and all that any collector has accepted.
 async fn current_scope<'a>(
     collector: &'a Arc<Collector>,
     subject: &'a Subject,
-) -> Result<Scope<'a>, ApiError> {
+) -> Result<Scope<'a>, RemovalError> {
     if let Some(gateway) = collector.audit.gateway.get() {
-        let unsent = |cause| ApiError::unavailable(format!("the gateway cannot deliver its events: {cause}"));
-        gateway.flush().await.map_err(unsent)?;
+        gateway.flush().await.map_err(RemovalError::GatewayFlush)?;
     }
     checkpoints::heads(collector).await?;
     Scope::new(collector, subject).await
 }
 
 impl Scope<'_> {
-    async fn check_holds(&self, outcome: &str) -> Result<(), ApiError> {
+    async fn check_holds(&self, outcome: &'static str) -> Result<(), RemovalError> {
         let Some(Hold { id, reason, .. }) = self.blocking_holds().await?.into_iter().next() else {
             return Ok(());
         };
-        let message = format!("{outcome}: the legal hold {id} ({reason}) blocks it; release the hold first");
-        Err(ApiError::new(StatusCode::CONFLICT, HELD, message))
+        Err(RemovalError::Held { outcome, id, reason })
     }
 
     /// The caller holds `audit.removing`. This brings the receipt's counts up to date.
@@ -158,7 +158,7 @@ impl Scope<'_> {
         erasure: &Accepted,
         reason: &str,
         receipt: &mut ErasureReceipt,
-    ) -> Result<Unreached, ApiError> {
+    ) -> Result<Unreached, RemovalError> {
         let (collector, backlog) = (self.collector, &self.collector.audit.backlog);
         let _running = backlog.begin(RemovalStage::Finding, 0);
         // From here on copies arrive erased, so what is stored once the collectors have settled is all there is.
@@ -166,9 +166,7 @@ impl Scope<'_> {
         if let Some(gateway) = collector.audit.gateway.get() {
             let erased =
                 gateway.erase(Vec::from_iter(self.user()), self.traces_of_no_one_else().await?).await;
-            erased.map_err(|cause| {
-                ApiError::unavailable(format!("the gateway cannot erase its copy: {cause}"))
-            })?;
+            erased.map_err(RemovalError::GatewayErase)?;
         }
         checkpoints::heads(collector).await?;
         self.count_losses(receipt).await?;
@@ -186,7 +184,7 @@ impl Scope<'_> {
         Ok(unreached)
     }
 
-    async fn leave_tombstones(&self) -> Result<Unreached, ApiError> {
+    async fn leave_tombstones(&self) -> Result<Unreached, RemovalError> {
         let distinct =
             |columns, condition| format!("SELECT DISTINCT {columns} FROM events WHERE {condition}");
         let mut erased = Erased { at: Timestamp::now(), user: self.user(), ..Erased::default() };
@@ -210,7 +208,7 @@ impl Scope<'_> {
     }
 
     /// The gateway erases whole traces, so a user's erasure leaves it those that they share.
-    async fn traces_of_no_one_else(&self) -> Result<Vec<String>, ApiError> {
+    async fn traces_of_no_one_else(&self) -> Result<Vec<String>, RemovalError> {
         let mut params = self.params.clone();
         let is_alone = match self.subject {
             Subject::User(user) => format!("countIf(user_id NOT IN ('', {})) = 0", params.text(user)),
@@ -225,14 +223,13 @@ impl Scope<'_> {
     }
 
     /// At least one, so that an erasure that finds nothing is recorded too.
-    async fn removals(&self, reason: &str) -> Result<Vec<Removal>, ApiError> {
+    async fn removals(&self, reason: &str) -> Result<Vec<Removal>, RemovalError> {
         let (collector, extent) = (self.collector, Extent::PayloadAndIdentity);
         let reason = match self.subject {
             Subject::Trace(_) => reason.into(),
             named => regex::RegexBuilder::new(&regex::escape(named.text()))
                 .case_insensitive(true)
-                .build()
-                .map_err(ApiError::bad_request)?
+                .build()?
                 .replace_all(reason, "[erased]"),
         };
         let reason = collector.redactor.text(&reason).into_owned();
@@ -255,8 +252,8 @@ impl Scope<'_> {
 }
 
 /// Puts tombstones on this collector's disk.
-pub(crate) async fn remember(collector: &Arc<Collector>, erased: Erased) -> Result<(), ApiError> {
+pub(crate) async fn remember(collector: &Arc<Collector>, erased: Erased) -> Result<(), RemovalError> {
     let shared = collector.clone();
     let added = crate::blocking(move || shared.audit.tombstones.add(&erased)).await;
-    added.map_err(|cause| ApiError::unavailable(format!("cannot save the tombstones: {cause}")))
+    added.map_err(RemovalError::SaveTombstones)
 }

@@ -3,16 +3,15 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use reach_http::ApiError;
 use reach_ledger::{Extent, Removal};
 use reach_schemas::ids::new_id;
 use reach_schemas::{Event, Timestamp};
 
+use super::RemovalError;
 use super::{holds, is_left, is_own, is_policy_set, jobs, named_by, removals_of};
 use crate::Collector;
 use crate::audit::settings::Period;
 use crate::audit::sql::{self, Params};
-use crate::error::query_failed;
 use crate::traces;
 
 /// When expiry last ran, by the wall clock.
@@ -31,7 +30,7 @@ pub(crate) async fn keep_expiring(collector: Arc<Collector>) {
     let every = (shortest / 10).clamp(Duration::from_secs(1), DAY);
 
     // How long the collector was down is not known: up to two days between rounds pass for normal.
-    let mut last = (collector.audit.load(CLOCK_FILE).await.unwrap_or_else(Timestamp::now), 2 * DAY);
+    let mut last = (collector.audit.backlog.load(CLOCK_FILE).await.unwrap_or_else(Timestamp::now), 2 * DAY);
     loop {
         let (mut now, mut started) = (Timestamp::now(), Instant::now());
         if has_jumped(last.0, last.1, now) {
@@ -61,13 +60,13 @@ async fn expire(
     collector: &Arc<Collector>,
     rules: &[(Extent, &Period)],
     now: Timestamp,
-) -> Result<(), ApiError> {
+) -> Result<(), RemovalError> {
     let mut outcome = Ok(());
     for &(extent, age) in rules {
         outcome = outcome.and(enforce(collector, extent, age, now).await);
     }
     outcome?;
-    collector.audit.save(CLOCK_FILE, &now).await
+    collector.audit.backlog.save(CLOCK_FILE, Some(&now)).await
 }
 
 async fn enforce(
@@ -75,7 +74,7 @@ async fn enforce(
     extent: Extent,
     age: &Period,
     now: Timestamp,
-) -> Result<(), ApiError> {
+) -> Result<(), RemovalError> {
     if let Some(id) = record_due(collector, extent, age, now).await? {
         // A job that fails is logged and retried by itself. A collector that is away runs it when it is back.
         let _ = jobs::finish_everywhere(collector, &id).await;
@@ -93,7 +92,7 @@ async fn record_due(
     extent: Extent,
     age: &Period,
     now: Timestamp,
-) -> Result<Option<String>, ApiError> {
+) -> Result<Option<String>, RemovalError> {
     let _alone = collector.audit.removing.lock().await;
     let mut params = Params::default();
     let holds = holds::in_force(collector).await?;
@@ -120,21 +119,20 @@ async fn record_due(
         return Ok(None);
     }
     if holds::in_force(collector).await?.iter().any(|hold| !holds.contains(hold)) {
-        return Err(ApiError::conflict("another collector took a legal hold meanwhile"));
+        return Err(RemovalError::HoldPlacedMeanwhile);
     }
     collector.record(events).await?;
     Ok(Some(id))
 }
 
-async fn note_numbers(collector: &Collector, removal: &mut Removal) -> Result<(), ApiError> {
+async fn note_numbers(collector: &Collector, removal: &mut Removal) -> Result<(), RemovalError> {
     let mut params = Params::default();
     let sql = format!(
         "SELECT toString(source_id), min(assumeNotNull(seq)), max(assumeNotNull(seq)) FROM events
          WHERE {} AND source_id != '' AND seq IS NOT NULL GROUP BY source_id",
         named_by(&removal.log, &removal.leaves, &mut params)
     );
-    let sources: Vec<(String, u64, u64)> =
-        params.query(&collector.store.client(), &sql).fetch_all().await.map_err(query_failed)?;
+    let sources: Vec<(String, u64, u64)> = params.query(&collector.store.client(), &sql).fetch_all().await?;
     removal.numbers = sources.into_iter().map(|(source, first, last)| (source, (first, last))).collect();
     Ok(())
 }

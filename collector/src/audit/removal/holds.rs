@@ -2,17 +2,16 @@
 
 use std::sync::Arc;
 
-use reach_http::ApiError;
 use reach_schemas::audit::{Hold, HoldRequest};
 use reach_schemas::keys::Grant;
 use reach_schemas::{Event, Json};
 
+use super::RemovalError;
 use super::{is_own, subject};
 use crate::Collector;
 use crate::audit::proof::checkpoints;
 use crate::audit::reads::{done_by, wait_stored};
 use crate::audit::sql::Params;
-use crate::error::query_failed;
 use crate::store::Row;
 
 pub(crate) const PEER_PATH: &str = "/api/peer/audit/holds";
@@ -22,7 +21,7 @@ const PLACED: &str = "reach.hold";
 const RELEASED: &str = "reach.hold_released";
 const MAX_HOLDS: usize = 500;
 
-pub(crate) async fn in_force(collector: &Collector) -> Result<Vec<Hold>, ApiError> {
+pub(crate) async fn in_force(collector: &Collector) -> Result<Vec<Hold>, RemovalError> {
     // Whichever collector took a hold, this makes it readable.
     checkpoints::heads(collector).await?;
     let sql = format!(
@@ -41,9 +40,9 @@ pub(crate) async fn in_force(collector: &Collector) -> Result<Vec<Hold>, ApiErro
             placed_at: event.time?,
         })
     };
-    let rows: Vec<Row> = collector.store.client().query(&sql).fetch_all().await.map_err(query_failed)?;
+    let rows: Vec<Row> = collector.store.client().query(&sql).fetch_all().await?;
     let holds: Option<_> = rows.into_iter().map(read).collect();
-    holds.ok_or_else(|| ApiError::conflict("a legal hold cannot be read; run `reach audit verify`"))
+    holds.ok_or(RemovalError::UnreadableHold)
 }
 
 fn is_hold() -> String {
@@ -77,13 +76,11 @@ pub(crate) async fn place(
     collector: &Arc<Collector>,
     key: &Grant,
     request: HoldRequest,
-) -> Result<Hold, ApiError> {
+) -> Result<Hold, RemovalError> {
     subject::check(request.subject.as_ref(), Some(&request.reason))?;
     let alone = collector.audit.removing.lock().await;
     if in_force(collector).await?.len() >= MAX_HOLDS {
-        return Err(ApiError::conflict(format!(
-            "{MAX_HOLDS} holds are in force; release some, or hold everything"
-        )));
+        return Err(RemovalError::TooManyHolds { limit: MAX_HOLDS });
     }
     let request = HoldRequest { reason: collector.redactor.text(&request.reason).into(), ..request };
     let id = format!("hold-{}", hex::encode(rand::random::<[u8; 6]>()));
@@ -96,10 +93,9 @@ pub(crate) async fn place(
     Ok(Hold { id, subject: request.subject, reason: request.reason, placed_by: key.name.clone(), placed_at })
 }
 
-pub(crate) async fn release(collector: &Arc<Collector>, key: &Grant, id: &str) -> Result<Hold, ApiError> {
+pub(crate) async fn release(collector: &Arc<Collector>, key: &Grant, id: &str) -> Result<Hold, RemovalError> {
     let hold = in_force(collector).await?.into_iter().find(|hold| hold.id == id);
-    let hold = hold
-        .ok_or_else(|| ApiError::not_found("no such hold is in force; `reach audit hold list` shows them"))?;
+    let hold = hold.ok_or(RemovalError::UnknownHold)?;
     collector.record(vec![event_of(id, RELEASED, key)]).await?;
     Ok(hold)
 }

@@ -5,17 +5,17 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use reach_http::ApiError;
 use reach_ledger::{Record, Removal};
 use reach_schemas::audit::RemovalStage;
 
+use super::RemovalError;
 use super::backlog::{Recorded, Unfinished};
 use super::{apply, derived, erasure, is_own, named_by};
 use crate::Collector;
 use crate::audit::proof::checkpoints;
 use crate::audit::reads::wait_stored;
 use crate::audit::sql::{Params, any_of};
-use crate::error::query_failed;
+use crate::peers::PeerError;
 use crate::store::Row;
 
 pub(crate) const PEER_PATH: &str = "/api/peer/audit/removals";
@@ -34,20 +34,17 @@ struct Job {
 pub(super) async fn finish_everywhere(
     collector: &Arc<Collector>,
     id: &str,
-) -> Result<Vec<(String, String)>, ApiError> {
+) -> Result<Vec<(String, PeerError)>, RemovalError> {
     finish(collector, id).await?;
     let answers = collector.peers.ask::<_, ()>(PEER_PATH, &id).await;
     Ok(answers.into_iter().filter_map(|(peer, answer)| Some((peer, answer.err()?))).collect())
 }
 
 /// Runs every unfinished job, and fails if this one does.
-pub(crate) async fn finish(collector: &Arc<Collector>, id: &str) -> Result<(), ApiError> {
+pub(crate) async fn finish(collector: &Arc<Collector>, id: &str) -> Result<(), RemovalError> {
     wait_stored(collector, collector.log.accepted()).await?;
     match catch_up(collector).await?.into_iter().find(|(failed, _)| failed == id) {
-        Some((_, error)) => Err(ApiError {
-            message: format!("it is recorded but not finished, and the collector keeps trying: {error}"),
-            ..error
-        }),
+        Some((_, error)) => Err(RemovalError::NotApplied(error)),
         None => Ok(()),
     }
 }
@@ -68,7 +65,9 @@ pub(crate) async fn keep_up(collector: Arc<Collector>) {
 }
 
 /// Returns the id of each job that failed, with why.
-pub(crate) async fn catch_up(collector: &Arc<Collector>) -> Result<Vec<(String, ApiError)>, ApiError> {
+pub(crate) async fn catch_up(
+    collector: &Arc<Collector>,
+) -> Result<Vec<(String, Arc<RemovalError>)>, RemovalError> {
     let _alone = collector.audit.applying.lock().await;
     let backlog = &collector.audit.backlog;
     let mut recorded = backlog.recorded();
@@ -85,14 +84,14 @@ pub(crate) async fn catch_up(collector: &Arc<Collector>) -> Result<Vec<(String, 
     for job in &jobs {
         outcomes.push(apply::apply(collector, &job.removals).await);
     }
-    let files_deleted = delete_old_files(collector).await;
+    let files_deleted = delete_old_files(collector).await.map_err(Arc::new);
 
     let mut failed = Vec::new();
     recorded.unfinished.clear();
     for (Job { id, place, .. }, outcome) in jobs.into_iter().zip(outcomes) {
-        let Err(error) = outcome.and(files_deleted.clone()) else { continue };
+        let Err(error) = outcome.map_err(Arc::new).and(files_deleted.clone()) else { continue };
         tracing::error!(id, "an erasure or expiry failed, and will be tried again: {error}");
-        recorded.unfinished.push(Unfinished { failure: Some(error.message.clone()), ..place });
+        recorded.unfinished.push(Unfinished { failure: Some(error.to_string()), ..place });
         failed.push((id, error));
     }
     backlog.set_recorded(&recorded).await?;
@@ -100,7 +99,7 @@ pub(crate) async fn catch_up(collector: &Arc<Collector>) -> Result<Vec<(String, 
 }
 
 /// The unfinished jobs and the new ones, which this notes as seen.
-async fn find_jobs(collector: &Collector, recorded: &mut Recorded) -> Result<Vec<Job>, ApiError> {
+async fn find_jobs(collector: &Collector, recorded: &mut Recorded) -> Result<Vec<Job>, RemovalError> {
     let mut params = Params::default();
     let is_new: String = (recorded.next.iter())
         .map(|(log, next)| format!(" AND (log != {} OR leaf >= {next})", params.text(log)))
@@ -113,8 +112,7 @@ async fn find_jobs(collector: &Collector, recorded: &mut Recorded) -> Result<Vec
         Removal::TRACE_ID,
         is_own()
     );
-    let rows: Vec<Row> =
-        params.query(&collector.store.client(), &sql).fetch_all().await.map_err(query_failed)?;
+    let rows: Vec<Row> = params.query(&collector.store.client(), &sql).fetch_all().await?;
     let records: Vec<_> = rows.into_iter().filter_map(|row| Record::try_from(row).ok()).collect();
 
     let mut jobs = Vec::new();
@@ -135,7 +133,7 @@ async fn find_jobs(collector: &Collector, recorded: &mut Recorded) -> Result<Vec
     Ok(jobs)
 }
 
-async fn delete_old_files(collector: &Collector) -> Result<(), ApiError> {
+async fn delete_old_files(collector: &Collector) -> Result<(), RemovalError> {
     let _running = collector.audit.backlog.begin(RemovalStage::Files, 0);
     derived::finish(collector).await?;
     let (journal, parts) = tokio::join!(collector.log.purge(), wait_for_old_parts(collector));
@@ -144,7 +142,7 @@ async fn delete_old_files(collector: &Collector) -> Result<(), ApiError> {
 }
 
 /// A mutation writes new parts. The data is gone only when ClickHouse has deleted the ones they replace.
-async fn wait_for_old_parts(collector: &Collector) -> Result<(), ApiError> {
+async fn wait_for_old_parts(collector: &Collector) -> Result<(), RemovalError> {
     let started = Instant::now();
     for node in collector.store.nodes() {
         let old_parts = || {
@@ -154,16 +152,13 @@ async fn wait_for_old_parts(collector: &Collector) -> Result<(), ApiError> {
                 .bind(["events", "actions"].map(|table| collector.store.local(table)).as_slice())
                 .fetch_all::<String>()
         };
-        let mut lingering = old_parts().await.map_err(query_failed)?;
+        let mut lingering = old_parts().await?;
         while !lingering.is_empty() {
             if started.elapsed() > OLD_PARTS_TIMEOUT {
-                return Err(ApiError::unavailable(
-                    "the data is out of view, but ClickHouse has not deleted its old files yet; a long query may \
-                     hold them. Run the erasure again to be told when they are gone",
-                ));
+                return Err(RemovalError::OldFilesRemain);
             }
             tokio::time::sleep(Duration::from_millis(200)).await;
-            let still_there = old_parts().await.map_err(query_failed)?;
+            let still_there = old_parts().await?;
             lingering.retain(|part| still_there.contains(part));
         }
     }

@@ -8,6 +8,7 @@ mod apply;
 pub(super) mod backlog;
 mod derived;
 pub(super) mod erasure;
+mod error;
 pub(super) mod expiry;
 pub(super) mod holds;
 pub(super) mod jobs;
@@ -19,12 +20,13 @@ pub(super) mod tombstones;
 use std::collections::BTreeMap;
 
 use clickhouse::Client;
-use reach_http::ApiError;
 use reach_ledger::{Extent, Ranges, Removal};
+
+pub(crate) use error::RemovalError;
 
 use super::sql::Params;
 use crate::Collector;
-use crate::error::query_failed;
+use crate::store::query_failure;
 
 /// It bounds the size of one record.
 const MAX_RANGES_PER_REMOVAL: usize = 5_000;
@@ -36,12 +38,11 @@ async fn removals_of(
     condition: &str,
     extent: Extent,
     reason: &str,
-) -> Result<Vec<Removal>, ApiError> {
+) -> Result<Vec<Removal>, RemovalError> {
     let sql = format!("SELECT toString(log) AS id, leaf FROM events WHERE {condition} ORDER BY id, leaf");
-    let mut rows =
-        params.query(&collector.store.client(), &sql).fetch::<(String, u64)>().map_err(query_failed)?;
+    let mut rows = params.query(&collector.store.client(), &sql).fetch::<(String, u64)>()?;
     let mut removals: Vec<Removal> = Vec::new();
-    while let Some((log, leaf)) = rows.next().await.map_err(query_failed)? {
+    while let Some((log, leaf)) = rows.next().await? {
         match removals.last_mut() {
             Some(last) if last.log == log && last.leaves.iter().len() < MAX_RANGES_PER_REMOVAL => {
                 last.leaves.push(leaf..=leaf);
@@ -68,7 +69,7 @@ async fn mutate(
     change: &str,
     params: &Params,
     log: &str,
-) -> Result<(), ApiError> {
+) -> Result<(), RemovalError> {
     // A replicated table takes any subquery for nondeterministic, also one that only lists leaves.
     let mutation = params.query(node, &format!("ALTER TABLE {table} {change}"));
     let Err(error) = mutation.with_setting("allow_nondeterministic_mutations", "1").execute().await else {
@@ -78,9 +79,9 @@ async fn mutate(
     let cancel = "KILL MUTATION WHERE database = currentDatabase() AND table = ?
         AND latest_fail_reason != '' AND position(command, ?) > 0";
     if let Err(error) = node.query(cancel).bind(table).bind(log).execute().await {
-        tracing::warn!("cannot cancel a failed mutation: {}", query_failed(error));
+        tracing::warn!("cannot cancel a failed mutation: {}", query_failure(&error));
     }
-    Err(query_failed(error))
+    Err(error.into())
 }
 
 /// Holds for the rows with these leaves.

@@ -1,9 +1,9 @@
 //! What an erasure would take, what blocks it, and what it cannot reach.
 
-use reach_http::ApiError;
 use reach_ledger::Extent;
 use reach_schemas::audit::{ErasureReceipt, Hold, Subject};
 
+use super::RemovalError;
 use super::scope::{Scope, is_read};
 use super::{holds, is_left, is_own, subject};
 use crate::audit::sql::Params;
@@ -11,7 +11,7 @@ use crate::audit::sql::Params;
 const MENTIONING_TRACES_SHOWN: usize = 20;
 
 impl Scope<'_> {
-    pub(super) async fn preview(&self) -> Result<ErasureReceipt, ApiError> {
+    pub(super) async fn preview(&self) -> Result<ErasureReceipt, RemovalError> {
         let mut receipt = ErasureReceipt::default();
         self.count_losses(&mut receipt).await?;
 
@@ -37,7 +37,7 @@ impl Scope<'_> {
         Ok(receipt)
     }
 
-    pub(super) async fn count_losses(&self, receipt: &mut ErasureReceipt) -> Result<(), ApiError> {
+    pub(super) async fn count_losses(&self, receipt: &mut ErasureReceipt) -> Result<(), RemovalError> {
         let Self { events, approvers, .. } = self;
         let mut params = self.params.clone();
         let has_approver = is_left(Extent::Approver);
@@ -58,7 +58,7 @@ impl Scope<'_> {
     }
 
     /// The holds in force now, at any collector, that keep some of what this would erase.
-    pub(super) async fn blocking_holds(&self) -> Result<Vec<Hold>, ApiError> {
+    pub(super) async fn blocking_holds(&self) -> Result<Vec<Hold>, RemovalError> {
         let mut blocking = Vec::new();
         for hold in holds::in_force(self.collector).await? {
             let mut params = self.params.clone();
@@ -74,7 +74,7 @@ impl Scope<'_> {
         Ok(blocking)
     }
 
-    async fn out_of_reach(&self) -> Result<Vec<String>, ApiError> {
+    async fn out_of_reach(&self) -> Result<Vec<String>, RemovalError> {
         let mut places = vec![
             "backups, exports, bundles and reports made earlier".to_owned(),
             "the agents, tools, models and alert receivers that handled the data".into(),

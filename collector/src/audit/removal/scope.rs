@@ -2,16 +2,15 @@
 
 use std::sync::Arc;
 
-use reach_http::ApiError;
 use reach_ledger::Extent;
 use reach_schemas::Json;
 use reach_schemas::audit::Subject;
 
+use super::RemovalError;
 use super::{holds, is_left, is_own, is_policy_set, subject};
 use crate::Collector;
 use crate::audit::reads::READ_PREFIX;
 use crate::audit::sql::{Params, any_of};
-use crate::error::query_failed;
 
 /// How many different search words of recorded reads are looked for in the erased data, newest first.
 const MAX_SEARCHED_WORDS: usize = 2_000;
@@ -30,7 +29,10 @@ pub(super) struct Scope<'a> {
 }
 
 impl<'a> Scope<'a> {
-    pub(super) async fn new(collector: &'a Arc<Collector>, subject: &'a Subject) -> Result<Self, ApiError> {
+    pub(super) async fn new(
+        collector: &'a Arc<Collector>,
+        subject: &'a Subject,
+    ) -> Result<Self, RemovalError> {
         let (mut params, own) = (Params::default(), is_own());
         let has_data = "(fingerprint != 0 OR user_id != '' OR session_id != '')";
         let is_about = subject::is_about(subject, &mut params);
@@ -63,30 +65,34 @@ impl<'a> Scope<'a> {
         matches!(self.subject, Subject::User(_)).then(|| self.subject.text().into())
     }
 
-    pub(super) async fn fetch<T>(&self, params: &Params, sql: &str) -> Result<Vec<T>, ApiError>
+    pub(super) async fn fetch<T>(&self, params: &Params, sql: &str) -> Result<Vec<T>, RemovalError>
     where
         T: clickhouse::RowOwned + clickhouse::RowRead,
     {
-        params.query(&self.collector.store.client(), sql).fetch_all().await.map_err(query_failed)
+        Ok(params.query(&self.collector.store.client(), sql).fetch_all().await?)
     }
 
-    pub(super) async fn texts(&self, params: &Params, sql: &str) -> Result<Vec<String>, ApiError> {
+    pub(super) async fn texts(&self, params: &Params, sql: &str) -> Result<Vec<String>, RemovalError> {
         let rows: Vec<(String, u8)> = self.fetch(params, &format!("SELECT *, 0 FROM ({sql})")).await?;
         Ok(rows.into_iter().map(|(text, _)| text).collect())
     }
 
     /// How many rows meet a condition, and in how many traces.
-    pub(super) async fn count_with(&self, params: &Params, condition: &str) -> Result<(u64, u64), ApiError> {
+    pub(super) async fn count_with(
+        &self,
+        params: &Params,
+        condition: &str,
+    ) -> Result<(u64, u64), RemovalError> {
         let sql = format!("SELECT count(), uniqExact(trace_id) FROM events WHERE {condition}");
         Ok(self.fetch(params, &sql).await?.pop().unwrap_or_default())
     }
 
-    pub(super) async fn count(&self, condition: &str) -> Result<(u64, u64), ApiError> {
+    pub(super) async fn count(&self, condition: &str) -> Result<(u64, u64), RemovalError> {
         self.count_with(&self.params, condition).await
     }
 
     /// An auditor who searched for a person's e-mail address named them too.
-    async fn searched_words_in_events(&self) -> Result<Vec<String>, ApiError> {
+    async fn searched_words_in_events(&self) -> Result<Vec<String>, RemovalError> {
         let sql = format!(
             "SELECT arrayJoin({}) AS word FROM events WHERE {} AND {}
              GROUP BY word ORDER BY max(received_at) DESC LIMIT {MAX_SEARCHED_WORDS}",

@@ -2,21 +2,21 @@
 
 use std::collections::BTreeSet;
 
-use reach_http::ApiError;
 use reach_schemas::Json;
 use reach_schemas::audit::Subject;
 use reach_schemas::limits::MAX_NAME_BYTES;
 
+use super::RemovalError;
 use crate::audit::sql::{Params, belongs_to};
 
 /// The identity and the payload of a row, as one text.
 const ERASABLE: &str = r"concat(user_id, '\n', session_id, '\n', payload)";
 
 /// Refuses an empty subject, which would mean everyone or no one, and an empty reason.
-pub(super) fn check(subject: Option<&Subject>, reason: Option<&str>) -> Result<(), ApiError> {
-    for (name, text) in [("the user, trace or text", subject.map(Subject::text)), ("the reason", reason)] {
+pub(super) fn check(subject: Option<&Subject>, reason: Option<&str>) -> Result<(), RemovalError> {
+    for (field, text) in [("the user, trace or text", subject.map(Subject::text)), ("the reason", reason)] {
         if text.is_some_and(|text| text.trim().is_empty() || text.len() > MAX_NAME_BYTES) {
-            return Err(ApiError::bad_request(format!("{name} must have from 1 to {MAX_NAME_BYTES} bytes")));
+            return Err(RemovalError::BadLength { field });
         }
     }
     Ok(())

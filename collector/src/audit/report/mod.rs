@@ -6,11 +6,7 @@ mod rules;
 
 use std::sync::Arc;
 
-use axum::extract::State;
-use axum::response::Html;
-use axum::{Extension, Json};
 use jiff::tz::TimeZone;
-use reach_http::{ApiError, Authorized};
 use reach_schemas::audit::{AuditFilter, Hint, Verification};
 use reach_schemas::event::RecordedBy;
 use reach_schemas::keys::Grant;
@@ -20,10 +16,9 @@ use serde::Serialize;
 use super::proof::checkpoints;
 use super::query::{Fields, Newest, Selection, newest, recorded_policy_set, wait_for_all};
 use super::reads::{self, READ_PREFIX};
-use super::routes::Filter;
 use super::sql::{self, Params};
 use super::{checks, hints};
-use crate::error::query_failed;
+use crate::audit::AuditError;
 use crate::{Collector, traces};
 
 /// The most rows of a table. The page says how many more there are.
@@ -95,27 +90,18 @@ pub(super) struct Report {
     checkpoint: String,
 }
 
-pub(super) async fn as_page(
-    State(collector): State<Arc<Collector>>,
-    Extension(key): Authorized,
-    Filter(filter): Filter,
-) -> Result<Html<String>, ApiError> {
-    Ok(Html(html::page(&recorded_report(&collector, &key, filter).await?).into_string()))
+impl Report {
+    pub(super) fn to_html(&self) -> String {
+        html::page(self).into_string()
+    }
 }
 
-pub(super) async fn as_json(
-    State(collector): State<Arc<Collector>>,
-    Extension(key): Authorized,
-    Filter(filter): Filter,
-) -> Result<Json<Report>, ApiError> {
-    recorded_report(&collector, &key, filter).await.map(Json)
-}
-
-async fn recorded_report(
+/// Makes the report, and records that as a read.
+pub(super) async fn recorded_report(
     collector: &Arc<Collector>,
     key: &Grant,
     filter: AuditFilter,
-) -> Result<Report, ApiError> {
+) -> Result<Report, AuditError> {
     // A report also lists the changes and the grants of its period, whatever its filter.
     let now = wait_for_all(collector).await?;
     let events = match filter.kind {
@@ -132,7 +118,7 @@ async fn recorded_report(
     Ok(report)
 }
 
-async fn report(selection: &Selection, key: &Grant) -> Result<Report, ApiError> {
+async fn report(selection: &Selection, key: &Grant) -> Result<Report, AuditError> {
     let collector = &selection.collector;
     let AuditFilter { since, until, tz, pinned_to, .. } = selection.filter.clone();
     // What is said of the whole log is not for a pinned key.
@@ -193,13 +179,13 @@ async fn report(selection: &Selection, key: &Grant) -> Result<Report, ApiError> 
             true => Verdict::NotReached { error: "that takes a key with no pins".into() },
             false => checks::verify(collector, key)
                 .await
-                .map_or_else(|error| Verdict::NotReached { error: error.message }, Verdict::Reached),
+                .map_or_else(|error| Verdict::NotReached { error: error.to_string() }, Verdict::Reached),
         },
         checkpoint: checkpoints::heads(collector).await?.notes(),
     })
 }
 
-async fn only_claimed(selection: &Selection) -> Result<u64, ApiError> {
+async fn only_claimed(selection: &Selection) -> Result<u64, AuditError> {
     if selection.filter.recorded_by.is_some_and(|who| who != RecordedBy::Sender) {
         return Ok(0);
     }
@@ -209,13 +195,13 @@ async fn only_claimed(selection: &Selection) -> Result<u64, ApiError> {
 
 const BUSIEST: &str = "actions DESC, name";
 
-async fn tallies(selection: &Selection, name: &str, order: &str) -> Result<Listing<Tally>, ApiError> {
+async fn tallies(selection: &Selection, name: &str, order: &str) -> Result<Listing<Tally>, AuditError> {
     let mut fields = Fields::of(selection);
     let column = fields.get(name)?;
     tally(&fields, &column, order).await
 }
 
-async fn tally(fields: &Fields, column: &str, order: &str) -> Result<Listing<Tally>, ApiError> {
+async fn tally(fields: &Fields, column: &str, order: &str) -> Result<Listing<Tally>, AuditError> {
     let selection = &fields.selection;
     let sql = format!(
         "WITH multiIf(replay_of != '', 'replay', effect = 'deny', 'deny', toString({})) AS fate
@@ -226,11 +212,7 @@ async fn tally(fields: &Fields, column: &str, order: &str) -> Result<Listing<Tal
         selection.status(),
         fields.rows()
     );
-    let rows = selection
-        .query(&sql)
-        .fetch_all::<(String, u64, u64, u64, u64, u64, u64, u64)>()
-        .await
-        .map_err(query_failed)?;
+    let rows = selection.query(&sql).fetch_all::<(String, u64, u64, u64, u64, u64, u64, u64)>().await?;
     let total = rows.first().map_or(0, |&(_, tallies, ..)| tallies);
     let rows = rows.into_iter().map(|(name, _, actions, replayed, denied, failed, pending, succeeded)| {
         Tally { name, counts: Counts { actions, replayed, denied, failed, pending, succeeded } }
@@ -238,13 +220,13 @@ async fn tally(fields: &Fields, column: &str, order: &str) -> Result<Listing<Tal
     Ok(Listing { total, rows: rows.collect() })
 }
 
-async fn listing(selection: &Selection) -> Result<Listing<Event>, ApiError> {
+async fn listing(selection: &Selection) -> Result<Listing<Event>, AuditError> {
     let Newest { records, total, .. } = newest(selection, MAX_ROWS, None).await?;
     Ok(Listing { rows: records, total })
 }
 
 /// The grants of the last policy set of the period that decided nothing in it.
-async fn unused_grants(period: &Selection) -> Result<Option<Vec<reach_policy::UnusedGrant>>, ApiError> {
+async fn unused_grants(period: &Selection) -> Result<Option<Vec<reach_policy::UnusedGrant>>, AuditError> {
     let in_time = format!("time <= {}", sql::instant(period.until.unwrap_or(period.frozen_at)));
     let Some(set) = recorded_policy_set(&period.collector, &Params::default(), &in_time, "DESC").await?
     else {
@@ -255,9 +237,7 @@ async fn unused_grants(period: &Selection) -> Result<Option<Vec<reach_policy::Un
         period.and("effect IN ('allow', 'approve') AND recorded_by = 'router'").actions()
     );
     let mut usage = reach_policy::Usage::default();
-    for (policy, tool, calls) in
-        period.query(&sql).fetch_all::<(String, String, u64)>().await.map_err(query_failed)?
-    {
+    for (policy, tool, calls) in period.query(&sql).fetch_all::<(String, String, u64)>().await? {
         usage.add(&policy, &tool, calls);
     }
     Ok(Some(reach_policy::review(&set, &usage).unused))

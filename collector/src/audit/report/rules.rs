@@ -3,7 +3,6 @@
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
-use reach_http::ApiError;
 use reach_schemas::Timestamp;
 use reach_schemas::audit::AuditFilter;
 use reach_schemas::decision::{PolicySetRecord, PolicyTexts};
@@ -11,6 +10,7 @@ use serde::Serialize;
 use similar::{ChangeTag, TextDiff};
 
 use super::{MAX_ROWS, listing};
+use crate::audit::AuditError;
 use crate::audit::query::Selection;
 
 /// After this long, a comparison of two texts settles for a coarser result.
@@ -59,7 +59,7 @@ impl RuleChange {
 }
 
 /// Compares each set with the one before it from the same router. `admin` selects the period's admin events.
-pub(super) async fn changes(admin: &Selection) -> Result<RuleChanges, ApiError> {
+pub(super) async fn changes(admin: &Selection) -> Result<RuleChanges, AuditError> {
     // The set that was in force when the period began is older than the period.
     let filter =
         AuditFilter { tool: Some(PolicySetRecord::TOOL.into()), since: None, ..admin.filter.clone() };

@@ -5,7 +5,7 @@
 //! say which rows must be there, and the second which may be.
 
 use reach_schemas::audit::LogHeads;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::Inconclusive;
 use crate::{Hash, Record};
@@ -26,13 +26,23 @@ pub enum Evidence {
     Log(String, Vec<String>),
     /// The stored hashes of the next leaves, those of expired rows included.
     Hashes(Vec<(u64, Hash)>),
-    /// The collector's own check of the table that audit queries select from: how many traces it shows wrongly,
-    /// and some of them. Or else why it could not be checked.
-    Misshown(Result<(u64, Vec<String>), String>),
+    /// The collector's own check of the table that audit queries select from.
+    Misshown(TableCheck),
     /// The collector could not go on, and why.
     Failed(String),
     /// Nothing follows.
     End,
+}
+
+/// What came of comparing the `actions` table with the log.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum TableCheck {
+    /// How many traces the table shows wrongly, and the ids of some of them.
+    #[serde(rename = "Ok")]
+    Compared(u64, Vec<String>),
+    /// Why the collector could not compare them.
+    #[serde(rename = "Err")]
+    Failed(String),
 }
 
 impl Evidence {

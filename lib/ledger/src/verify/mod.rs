@@ -16,7 +16,7 @@ use reach_schemas::audit::{FindingKind, LogHeads, Verification};
 
 use crate::ranges::Bits;
 use crate::{Checkpoint, PublicKey, Ranges, Record, Removal, SignedCheckpoint};
-pub use evidence::Evidence;
+pub use evidence::{Evidence, TableCheck};
 use findings::Findings;
 use log::LogCheck;
 
@@ -92,7 +92,7 @@ pub struct Verifier {
     /// By `source_id`.
     numbers: BTreeMap<String, Numbering>,
     rows: u64,
-    misshown: Option<Result<(u64, Vec<String>), String>>,
+    misshown: Option<TableCheck>,
     findings: Findings,
 }
 
@@ -264,15 +264,17 @@ impl Verifier {
         });
         let logs = logs.collect();
         // A damaged log explains a table that differs from it, and may keep it from being checked at all.
-        if let Some(checked) = self.misshown.filter(|_| self.findings.is_empty())
-            && let (count @ 1.., examples) = checked.map_err(Inconclusive::Failed)?
-        {
-            let what = format!(
-                "the log is intact, but `actions`, the table that audit queries select from, differs from it; \
+        match self.misshown.filter(|_| self.findings.is_empty()) {
+            Some(TableCheck::Failed(cause)) => return Err(Inconclusive::Failed(cause)),
+            None | Some(TableCheck::Compared(0, _)) => {}
+            Some(TableCheck::Compared(count, examples)) => {
+                let what = format!(
+                    "the log is intact, but `actions`, the table that audit queries select from, differs from it; \
                  `reach audit rebuild` mends that. Traces: {count}, such as {}",
-                examples.join(", ")
-            );
-            self.findings.add(FindingKind::Misshown, "(all)", None, &what);
+                    examples.join(", ")
+                );
+                self.findings.add(FindingKind::Misshown, "(all)", None, &what);
+            }
         }
         Ok(self.findings.into_verification(logs))
     }

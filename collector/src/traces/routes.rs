@@ -1,0 +1,131 @@
+//! The routes under `/api/traces`, the overview and the tail, and those that collectors call on one another.
+
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Extension, Json, Router};
+use reach_http::{ApiError, ApiPath, ApiQuery, Authorized, protect, protect_narrowed};
+use reach_keys::Keys;
+use reach_schemas::keys::Permission;
+use reach_schemas::openapi::OpenApi;
+use reach_schemas::traces::{Overview, OverviewQuery, TraceFilter, TracePage};
+use reach_schemas::{Chain, Step};
+use serde::Deserialize;
+
+use super::{list, open, openings, overview, settle, tail};
+use crate::Collector;
+
+pub(crate) fn routes(keys: &Keys) -> Router<Arc<Collector>> {
+    let for_readers = Router::new()
+        .route("/api/traces", get(list))
+        .route("/api/traces/{id}", get(chain))
+        .route("/api/traces/{id}/steps/{index}", get(step))
+        .route("/api/traces/{id}/events", get(events))
+        .route("/api/overview", get(overview))
+        .route("/api/tail", get(tail::tail));
+    let for_peers = Router::new()
+        .route(settle::PEER_PATH, post(settle_for_peer))
+        .route(settle::FOLD_PATH, post(fold_for_peer))
+        .route(tail::PEER_PATH, post(tail::for_peer));
+    protect_narrowed(keys, &[Permission::Read], for_readers).merge(protect(
+        keys,
+        &[Permission::Admin],
+        for_peers,
+    ))
+}
+
+pub(crate) fn describe(api: &mut OpenApi) {
+    let read = Permission::Read;
+    api.route("GET", "/api/traces", "List traces")
+        .needs(read)
+        .query::<TraceFilter>()
+        .reply::<TracePage>(200, "One page, newest first.")
+        .add();
+    api.route("GET", "/api/traces/{id}", "Open a trace, by its id or a unique prefix")
+        .needs(read)
+        .reply::<Chain>(200, "Its chain.")
+        .add();
+    api.route("GET", "/api/traces/{id}/steps/{index}", "Read one step")
+        .needs(read)
+        .reply::<Step>(200, "The step, with its payloads.")
+        .add();
+    api.route("GET", "/api/traces/{id}/events", "Download a trace")
+        .needs(read)
+        .reply_as("application/x-ndjson", "Its events, and the policy sets that they cite.")
+        .add();
+    api.route("GET", "/api/overview", "Count calls over time, by tool and by policy")
+        .needs(read)
+        .query::<OverviewQuery>()
+        .reply::<Overview>(200, "The counts.")
+        .add();
+    api.route("GET", "/api/tail", "Follow new events")
+        .needs(read)
+        .reply_as("text/event-stream", "One message for each event.")
+        .add();
+}
+
+/// A URL's path cannot hold the ids `.` and `..`, so `?id=` takes the place of the one in the path.
+#[derive(Deserialize)]
+struct InQuery {
+    id: Option<String>,
+}
+
+async fn list(
+    State(collector): State<Arc<Collector>>,
+    Extension(key): Authorized,
+    ApiQuery(filter): ApiQuery<TraceFilter>,
+) -> Result<Json<TracePage>, ApiError> {
+    Ok(Json(list::list(&collector, &filter, &key.pins()).await?))
+}
+
+async fn overview(
+    State(collector): State<Arc<Collector>>,
+    Extension(key): Authorized,
+    ApiQuery(query): ApiQuery<OverviewQuery>,
+) -> Result<Json<Overview>, ApiError> {
+    Ok(Json(overview::overview(&collector, &query, &key.pins()).await?))
+}
+
+async fn chain(
+    State(collector): State<Arc<Collector>>,
+    Extension(key): Authorized,
+    ApiPath(id): ApiPath<String>,
+    ApiQuery(query): ApiQuery<InQuery>,
+) -> Result<Response, ApiError> {
+    let chain = open::chain(&collector, &query.id.unwrap_or(id), &key.pins()).await?;
+    openings::record(&collector, &key, &chain.trace_id).await?;
+    Ok(crate::blocking(move || Json(chain).into_response()).await)
+}
+
+async fn step(
+    State(collector): State<Arc<Collector>>,
+    Extension(key): Authorized,
+    ApiPath((id, index)): ApiPath<(String, usize)>,
+    ApiQuery(query): ApiQuery<InQuery>,
+) -> Result<Response, ApiError> {
+    let loaded = open::load(&collector, &query.id.unwrap_or(id), &key.pins()).await?;
+    openings::record(&collector, &key, &loaded.chain.trace_id).await?;
+    Ok(Json(open::step_of(&loaded.chain, index)?).into_response())
+}
+
+async fn events(
+    State(collector): State<Arc<Collector>>,
+    Extension(key): Authorized,
+    ApiPath(id): ApiPath<String>,
+    ApiQuery(query): ApiQuery<InQuery>,
+) -> Result<Response, ApiError> {
+    let lines = open::events(&collector, &key, &query.id.unwrap_or(id)).await?;
+    Ok(([(CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(lines)).into_response())
+}
+
+async fn settle_for_peer(State(collector): State<Arc<Collector>>) -> Json<u64> {
+    Json(settle::settle_here(&collector).await)
+}
+
+async fn fold_for_peer(State(collector): State<Arc<Collector>>) -> Json<settle::Folded> {
+    Json(settle::fold_here(&collector).await)
+}
