@@ -15,19 +15,18 @@ use reach_http::{ApiError, TooSlow};
 use reach_schemas::limits::MAX_REQUEST_BYTES;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::Collector;
+use crate::cpu::CpuPool;
 
 /// All the bodies in memory at once: two of the largest, compressed and inflated.
 const BUDGET_BYTES: usize = 4 * MAX_REQUEST_BYTES;
 /// The window that a zstd frame may ask for: 2²⁶ bytes, the size of the largest body.
 const ZSTD_WINDOW_LOG: u32 = 26;
 
-pub(crate) struct BodyBudget(Arc<Semaphore>);
-
-impl Default for BodyBudget {
-    fn default() -> Self {
-        Self(Arc::new(Semaphore::new(BUDGET_BYTES)))
-    }
+/// Clones share one budget.
+#[derive(Clone)]
+pub(crate) struct BodyReader {
+    budget: Arc<Semaphore>,
+    cpu: CpuPool,
 }
 
 /// A body, which holds its share of the budget until it is dropped.
@@ -107,20 +106,24 @@ impl Encoding {
     }
 }
 
-impl Collector {
+impl BodyReader {
+    pub(crate) fn new(cpu: CpuPool) -> Self {
+        Self { budget: Arc::new(Semaphore::new(BUDGET_BYTES)), cpu }
+    }
+
     /// The whole body of a request, decompressed.
-    pub(crate) async fn read_body(&self, request: Request) -> Result<Body, ApiError> {
+    pub(crate) async fn read(&self, request: Request) -> Result<Body, ApiError> {
         let encoding = Encoding::of(request.headers())?;
         let mut incoming = request.into_body();
         if axum::body::HttpBody::size_hint(&incoming).lower() > MAX_REQUEST_BYTES as u64 {
             return Err(too_large());
         }
-        let mut body = Body::new(&self.body_budget.0);
+        let mut body = Body::new(&self.budget);
         while let Some(frame) = incoming.frame().await {
             body.push(frame.map_err(cut_short)?.data_ref().map_or(&[], |chunk| chunk))?;
         }
         match encoding {
-            Some(encoding) => self.compute(move || body.inflate(encoding)).await,
+            Some(encoding) => self.cpu.run(move || body.inflate(encoding)).await,
             None => Ok(body),
         }
     }

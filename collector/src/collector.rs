@@ -1,6 +1,6 @@
 //! Puts the parts together, starts them and stops them.
 
-use std::num::NonZero;
+use std::ops::Deref;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,21 +11,30 @@ use axum::middleware::{Next, from_fn_with_state};
 use parking_lot::Mutex;
 use reach_http::ApiError;
 use reach_keys::Keys;
-use reach_schemas::Redactor;
+use reach_schemas::api::{Backup, IngestReply};
+use reach_schemas::keys::Grant;
 use reach_schemas::openapi::OpenApi;
-use tokio::sync::Semaphore;
+use reach_schemas::{Event, Redactor};
 use tokio::time::timeout;
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
 
 use crate::actions::Actions;
-use crate::audit::{self, Audit};
-use crate::body::BodyBudget;
+use crate::audit::{self, Audit, AuditFiles, LocalGateway, Queries};
+use crate::backup::{self, BackupError, Backups};
+use crate::backup_folder::BackupFolder;
+use crate::body::BodyReader;
+use crate::connect::connect;
+use crate::cpu::CpuPool;
 use crate::engine::Engine;
-use crate::log::Log;
+use crate::ingest::{self, Ingest};
+use crate::log::{Log, LogError};
+use crate::otlp::{self, Otlp};
 use crate::peers::{Peers, refuse_own_questions};
+use crate::search::{self, Search};
+use crate::status::{self, NotReady, Status};
 use crate::store::{Health, Inserter, Store, StoreError};
-use crate::{Metrics, Settings, StartError, backup, ingest, otlp, search, status, traces};
+use crate::tasks::Tasks;
+use crate::traces::{self, Traces};
+use crate::{Metrics, Settings, StartError};
 
 /// How long a stopping collector goes on storing. What is left waits in the journal for the next start.
 const DRAIN_PATIENCE: Duration = Duration::from_secs(10);
@@ -46,27 +55,18 @@ pub struct Start {
 
 /// A running collector.
 pub struct Collector {
-    pub(crate) data_dir: PathBuf,
-    pub(crate) settings: Settings,
-    pub(crate) keys: Keys,
-    pub(crate) log: Arc<Log>,
-    pub(crate) store: Arc<Store>,
-    pub(crate) peers: Peers,
-    pub(crate) search: search::Search,
-    pub(crate) traces: traces::Traces,
-    pub(crate) actions: Actions,
-    pub(crate) audit: Audit,
-    pub(crate) metrics: Arc<Metrics>,
-    pub(crate) redactor: Redactor,
-    pub(crate) body_budget: BodyBudget,
-    /// Cancelled when shutdown begins: endless replies must end, so that connections can close.
-    pub(crate) closing: CancellationToken,
-    /// Cancelled after the drain: background work must end.
-    pub(crate) stop: CancellationToken,
-    /// Awaited at shutdown, while ClickHouse is still up.
-    pub(crate) tasks: TaskTracker,
-    cores: Arc<Semaphore>,
-    engine: Mutex<Option<Engine>>,
+    keys: Keys,
+    log: Arc<Log>,
+    store: Arc<Store>,
+    engine: Arc<Mutex<Option<Engine>>>,
+    tasks: Tasks,
+    ingest: Arc<Ingest>,
+    otlp: Arc<Otlp>,
+    traces: Arc<Traces>,
+    search: Arc<Search>,
+    audit: Arc<Audit>,
+    backups: Backups,
+    status: Arc<Status>,
 }
 
 impl Collector {
@@ -79,15 +79,15 @@ impl Collector {
         let redactor =
             Redactor::new(&settings.redaction).map_err(|error| StartError::Settings(error.to_string()))?;
         // A short key, as on a laptop, may well be an ordinary word.
-        let redactor = redactor.with_secrets((admin_key.len() >= 16).then(|| admin_key.clone()));
+        let redactor = Arc::new(redactor.with_secrets((admin_key.len() >= 16).then(|| admin_key.clone())));
         backup::check_not_half_restored(&data_dir)?;
         let (folder, journal_limit) = (data_dir.clone(), settings.journal_limit());
         let log = Arc::new(crate::blocking(move || Log::open(&folder, journal_limit)).await?);
-        let audit = Audit::open(&data_dir, &settings)?;
-        let peers = Peers::new(&settings.peers, admin_key, log.id())?;
+        let audit_files = AuditFiles::open(&data_dir, &settings)?;
+        let peers = Arc::new(Peers::new(&settings.peers, admin_key, log.id())?);
 
-        let (store, engine) = Store::connect(&settings, &data_dir).await?;
-        let store = Arc::new(store);
+        let (store, engine) = connect(&settings, &data_dir).await?;
+        let (store, engine) = (Arc::new(store), Arc::new(Mutex::new(engine)));
         let mut inserter = Inserter::new(log.clone(), store.clone());
         match inserter.prepare().await {
             // An address that has worked before is an outage, not a mistake, and ingest need not wait for it.
@@ -96,60 +96,101 @@ impl Collector {
             prepared => prepared?,
         }
 
-        let collector = Arc::new(Self {
-            keys,
-            peers,
-            search: search::Search::new(&log),
-            traces: traces::Traces::default(),
-            actions: Actions::new(log.clone(), store.clone()),
-            audit,
-            metrics,
+        // Each part is given only parts that are made before it.
+        let (tasks, cpu) = (Tasks::default(), CpuPool::default());
+        let bodies = BodyReader::new(cpu.clone());
+        let actions = Arc::new(Actions::new(log.clone(), store.clone()));
+        let traces = Arc::new(Traces::new(
+            log.clone(),
+            store.clone(),
+            peers.clone(),
+            actions.clone(),
+            tasks.clone(),
+            data_dir.clone(),
+        ));
+        let search = Arc::new(Search::new(log.clone(), store.clone(), peers.clone(), traces.clone()));
+        let queries = Queries {
+            log: log.clone(),
+            store: store.clone(),
+            actions,
+            traces: traces.clone(),
+            search: search.clone(),
+            cpu: cpu.clone(),
+        };
+        let audit = Arc::new(Audit::new(
+            audit_files,
+            &settings,
+            queries,
+            peers.clone(),
+            redactor.clone(),
+            bodies.clone(),
+            tasks.clone(),
+        ));
+        let tombstones = audit.remover.tombstones.clone();
+        let ingest = Arc::new(Ingest {
+            log: log.clone(),
             redactor,
-            body_budget: BodyBudget::default(),
-            closing: CancellationToken::new(),
-            stop: CancellationToken::new(),
-            tasks: TaskTracker::new(),
-            cores: Arc::new(Semaphore::new(std::thread::available_parallelism().map_or(1, NonZero::get))),
-            engine: Mutex::new(engine),
-            data_dir,
-            settings,
+            tombstones,
+            metrics: metrics.clone(),
+            bodies,
+            cpu,
+        });
+        let otlp = Arc::new(Otlp { keys: keys.clone(), ingest: ingest.clone() });
+        let status =
+            Arc::new(Status { log: log.clone(), store: store.clone(), peers, traces: traces.clone() });
+        let backups = Backups {
+            log: log.clone(),
+            store: store.clone(),
+            audit: audit.clone(),
+            folder: BackupFolder::new(&settings, &data_dir),
+            keys_path: settings.keys_path(&data_dir),
+            has_peers: !settings.peers.is_empty(),
+            data_dir: data_dir.clone(),
+        };
+
+        // So that the counters show, as 0, before the first event.
+        metrics.count_ingest(&IngestReply::default());
+        status.register_gauges(&metrics, audit.remover.backlog.clone());
+        let (watched, running) = (store.clone(), engine.clone());
+        tasks.spawn(async move {
+            // The engine runs until `shutdown`, even if the collector is dropped while its routes are served.
+            let _running = running;
+            watched.watch().await;
+        });
+        tasks.tracker.spawn(inserter.run(tasks.stop.clone()));
+        tasks.tracker.spawn(log.clone().keep(tasks.stop.clone()));
+        search::start(&search, data_dir.join("index"), &tasks).await;
+        traces::start(&traces);
+        audit.start(&settings);
+        Ok(Arc::new(Self {
+            keys,
             log,
             store,
-        });
-        collector.metrics.watch(&collector.log, collector.traces.summarised());
-        collector.metrics.watch_store(
-            &collector.log,
-            collector.store.health(),
-            collector.audit.backlog.clone(),
-        );
-        collector
-            .tasks
-            .spawn(collector.stop.clone().run_until_cancelled_owned(collector.store.clone().watch()));
-        collector.tasks.spawn(inserter.run(collector.stop.clone()));
-        collector.tasks.spawn(collector.log.clone().keep(collector.stop.clone()));
-        search::start(&collector).await;
-        traces::start(&collector);
-        audit::start(&collector);
-        Ok(collector)
+            engine,
+            tasks,
+            ingest,
+            otlp,
+            traces,
+            search,
+            audit,
+            backups,
+            status,
+        }))
     }
 
     /// The HTTP API. Every route checks its key.
     pub fn routes(self: &Arc<Self>) -> Router {
         let routes = [
             // One line an area.
-            self.needing_store(audit::routes(&self.keys)),
-            ingest::routes(&self.keys),
-            otlp::http_routes(),
-            self.needing_store(search::routes(&self.keys)),
-            status::routes(&self.keys),
-            self.needing_store(traces::routes(&self.keys)),
+            self.needing_store(audit::routes(&self.keys, self.audit.clone())),
+            ingest::routes(&self.keys, self.ingest.clone()),
+            otlp::http_routes(self.otlp.clone()),
+            self.needing_store(search::routes(&self.keys, self.search.clone())),
+            status::routes(&self.keys, self.status.clone()),
+            self.needing_store(traces::routes(&self.keys, self.traces.clone())),
         ];
         let not_from_self = from_fn_with_state(Arc::from(self.log.id()), refuse_own_questions);
-        routes
-            .into_iter()
-            .fold(Router::new(), Router::merge)
-            .route_layer(not_from_self)
-            .with_state(self.clone())
+        routes.into_iter().fold(Router::new(), Router::merge).route_layer(not_from_self)
     }
 
     /// Has these routes answer 503, and not hang, when ClickHouse stops answering.
@@ -162,23 +203,52 @@ impl Collector {
 
     /// OTLP over gRPC.
     pub fn grpc_routes(self: &Arc<Self>) -> Router {
-        otlp::grpc_routes().with_state(self.clone())
+        otlp::grpc_routes(self.otlp.clone())
+    }
+
+    /// Takes JSON lines or an array from a sender, and returns when the good events are on disk.
+    pub async fn submit_json(
+        &self,
+        sender: &Grant,
+        body: impl Deref<Target = [u8]> + Send + 'static,
+    ) -> Result<IngestReply, LogError> {
+        self.ingest.submit_json(sender, body).await
+    }
+
+    /// Writes the server's own admin events, unredacted, and returns how many leaves the log has once they are on disk.
+    pub async fn record(&self, events: Vec<Event>) -> Result<u64, LogError> {
+        self.log.record(events).await
+    }
+
+    /// Writes a backup into the backup folder, with a copy of the gateway's state if one is given.
+    pub async fn back_up(&self, by: &Grant, gateway_state: Option<PathBuf>) -> Result<Backup, BackupError> {
+        self.backups.back_up(by, gateway_state).await
+    }
+
+    /// Succeeds if events are being taken and stored, and queries can be answered.
+    pub async fn check_ready(&self) -> Result<(), NotReady> {
+        self.status.check_ready().await
+    }
+
+    /// Has erasures reach the gateway's state too. Only the first call counts.
+    pub fn set_gateway(&self, gateway: impl LocalGateway + 'static) {
+        let _ = self.audit.remover.gateway.set(Box::new(gateway));
     }
 
     /// Ends the replies that never end by themselves. Call it before waiting for connections to close.
     pub fn close_streams(&self) {
-        self.closing.cancel();
+        self.tasks.closing.cancel();
     }
 
     /// Stores what was accepted, if ClickHouse is there, and then stops everything.
     pub async fn shutdown(self: &Arc<Self>) {
         self.close_streams();
         if self.log.store_trouble().is_none() && *self.store.health().borrow() != Health::Silent {
-            let _ = timeout(DRAIN_PATIENCE, audit::store_checkpoint(self)).await;
+            let _ = timeout(DRAIN_PATIENCE, self.audit.checkpoints.store()).await;
         }
-        self.stop.cancel();
-        self.tasks.close();
-        if timeout(DRAIN_PATIENCE, self.tasks.wait()).await.is_err() {
+        self.tasks.stop.cancel();
+        self.tasks.tracker.close();
+        if timeout(DRAIN_PATIENCE, self.tasks.tracker.wait()).await.is_err() {
             tracing::warn!("background work did not end in time; it resumes at the next start");
         }
         if let Err(error) = self.log.tidy().await {
@@ -188,16 +258,6 @@ impl Collector {
         if let Some(engine) = engine {
             engine.stop().await;
         }
-    }
-
-    /// Runs heavy work off the async runtime, one job a core, so that waiting jobs hold little memory.
-    pub(crate) async fn compute<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
-        let core = self.cores.clone().acquire_owned().await;
-        crate::blocking(move || {
-            let _held = core;
-            work()
-        })
-        .await
     }
 }
 

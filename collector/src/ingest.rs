@@ -15,10 +15,13 @@ use reach_ledger::{Draft, Sender};
 use reach_schemas::api::IngestReply;
 use reach_schemas::keys::{Grant, Permission};
 use reach_schemas::openapi::OpenApi;
-use reach_schemas::{Event, EventError, EventKind};
+use reach_schemas::{Event, EventError, EventKind, Redactor};
 
-use crate::Collector;
-use crate::log::{Entry, LogError};
+use crate::body::BodyReader;
+use crate::cpu::CpuPool;
+use crate::log::{Entry, Log, LogError};
+use crate::metrics::Metrics;
+use crate::tombstones::Tombstones;
 
 /// A large request is placed in the log in runs of this many events, which bounds its memory.
 const RUN_EVENTS: usize = 1024;
@@ -48,8 +51,18 @@ enum Rejected {
     NotARouter(EventKind),
 }
 
-pub(crate) fn routes(keys: &Keys) -> Router<Arc<Collector>> {
+pub(crate) struct Ingest {
+    pub(crate) log: Arc<Log>,
+    pub(crate) redactor: Arc<Redactor>,
+    pub(crate) tombstones: Arc<Tombstones>,
+    pub(crate) metrics: Arc<Metrics>,
+    pub(crate) bodies: BodyReader,
+    pub(crate) cpu: CpuPool,
+}
+
+pub(crate) fn routes(keys: &Keys, ingest: Arc<Ingest>) -> Router {
     protect(keys, &[Permission::Ingest], Router::new().route("/v1/events", post(post_events)))
+        .with_state(ingest)
 }
 
 pub(crate) fn describe(api: &mut OpenApi) {
@@ -61,32 +74,32 @@ pub(crate) fn describe(api: &mut OpenApi) {
 }
 
 async fn post_events(
-    State(collector): State<Arc<Collector>>,
+    State(ingest): State<Arc<Ingest>>,
     Extension(grant): Authorized,
     request: Request,
 ) -> Result<Json<IngestReply>, ApiError> {
-    let body = collector.read_body(request).await?;
-    Ok(Json(collector.submit_json(&grant, body).await?))
+    let body = ingest.bodies.read(request).await?;
+    Ok(Json(ingest.submit_json(&grant, body).await?))
 }
 
-impl Collector {
+impl Ingest {
     /// Takes JSON lines or an array from a sender, and returns when the good events are on disk.
-    pub async fn submit_json(
+    pub(crate) async fn submit_json(
         self: &Arc<Self>,
         sender: &Grant,
         body: impl Deref<Target = [u8]> + Send + 'static,
     ) -> Result<IngestReply, LogError> {
         let is_small = body.len() <= INLINE_BYTES;
-        let (collector, sender) = (self.clone(), sender.clone());
+        let (ingest, sender) = (self.clone(), sender.clone());
         let work = move || {
             let records = reach_analysis::read::records(&body);
             let events = records.map(|(line, text)| {
                 let text = text.map_err(|cause| Rejected::Unreadable(cause.into()));
                 (line, text.and_then(|text| Ok(Event::parse(text)?)))
             });
-            collector.take(&sender, events)
+            ingest.take(&sender, events)
         };
-        let reply = if is_small { work() } else { self.compute(work).await };
+        let reply = if is_small { work() } else { self.cpu.run(work).await };
         self.acknowledge(reply?).await
     }
 
@@ -96,20 +109,9 @@ impl Collector {
         sender: &Grant,
         events: Vec<Event>,
     ) -> Result<IngestReply, LogError> {
-        let (collector, sender) = (self.clone(), sender.clone());
-        let reply =
-            self.compute(move || collector.take(&sender, (1..).zip(events.into_iter().map(Ok)))).await;
+        let (ingest, sender) = (self.clone(), sender.clone());
+        let reply = self.cpu.run(move || ingest.take(&sender, (1..).zip(events.into_iter().map(Ok)))).await;
         self.acknowledge(reply?).await
-    }
-
-    /// Writes the collector's own records, and returns how many leaves the log has once they are on disk.
-    ///
-    /// They are not redacted, since an operator's pattern could spoil a list of leaves.
-    pub async fn record(&self, events: Vec<Event>) -> Result<u64, LogError> {
-        self.log.check_room()?;
-        self.log.append(events.into_iter().map(|event| Draft::new(event, Sender::COLLECTOR).into()));
-        self.log.sync().await?;
-        Ok(self.log.accepted())
     }
 
     fn take(
@@ -141,7 +143,7 @@ impl Collector {
         let offered = entries.len() as u64;
         // This runs under the log's lock, so an event either meets a new tombstone or precedes its erasure.
         let accepted = self.log.append(entries.into_iter().map(|mut entry| {
-            self.audit.tombstones.withhold_erased(&mut entry.draft);
+            self.tombstones.withhold_erased(&mut entry.draft);
             entry
         }));
         reply.accepted += accepted;

@@ -26,8 +26,11 @@
 mod actions;
 mod audit;
 mod backup;
+mod backup_folder;
 mod body;
 mod collector;
+mod connect;
+mod cpu;
 pub mod engine;
 mod error;
 mod error_code;
@@ -42,27 +45,21 @@ mod search;
 mod settings;
 mod status;
 mod store;
+mod tasks;
+mod tombstones;
 mod traces;
 
-pub use audit::{
-    CheckpointSettings, GatewayError, LocalGateway, Period, PeriodError, RetentionSettings,
-    unfinished_removals,
-};
+pub use audit::{GatewayError, LocalGateway, unfinished_removals};
 pub use backup::{BackupError, restore};
 pub use collector::{Collector, Start, describe};
+pub use connect::try_clickhouse;
 pub use error::StartError;
 pub use log::LogError;
 pub use metrics::Metrics;
-pub use settings::{ClusterSettings, Part, Settings, TlsSettings};
+pub use settings::{
+    CheckpointSettings, ClusterSettings, Part, Period, PeriodError, RetentionSettings, Settings, TlsSettings,
+};
 pub use status::NotReady;
-pub use store::{StoreError, try_clickhouse};
+pub use store::StoreError;
 
-/// Runs work that blocks off the async runtime. A panic in it goes on in the caller.
-pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
-        Ok(done) => done,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        // The runtime is shutting down, and is about to drop the caller too.
-        Err(Err(_cancelled)) => std::future::pending().await,
-    }
-}
+use cpu::blocking;

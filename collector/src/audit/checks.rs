@@ -8,8 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::proof::evidence;
 use super::{query, reads};
-use crate::Collector;
-use crate::audit::AuditError;
+use crate::audit::{Audit, AuditError};
 
 const VERB: &str = "verify";
 /// How many recorded checks are searched for the newest result.
@@ -31,18 +30,18 @@ enum Recorded {
 }
 
 /// Verifies the logs, and records what came of it.
-pub(super) async fn verify(collector: &Arc<Collector>, key: &Grant) -> Result<Verification, AuditError> {
-    let outcome = evidence::verify(collector).await;
+pub(super) async fn verify(audit: &Arc<Audit>, key: &Grant) -> Result<Verification, AuditError> {
+    let outcome = evidence::verify(audit).await;
     let recorded = Recorded::Server {
         ok: outcome.as_ref().is_ok_and(|result| result.ok),
         result: outcome.as_ref().ok().cloned(),
         error: outcome.as_ref().err().map(ToString::to_string),
     };
-    reads::record(collector, key, VERB, &AuditFilter::default(), 0, recorded).await?;
+    reads::record(audit, key, VERB, &AuditFilter::default(), 0, recorded).await?;
     outcome
 }
 
-pub(super) async fn latest(collector: &Arc<Collector>) -> Result<LatestChecks, AuditError> {
+pub(super) async fn latest(audit: &Arc<Audit>) -> Result<LatestChecks, AuditError> {
     let filter = AuditFilter {
         kind: Some("admin".into()),
         tool: Some(format!("{}{VERB}", reads::READ_PREFIX)),
@@ -51,7 +50,7 @@ pub(super) async fn latest(collector: &Arc<Collector>) -> Result<LatestChecks, A
         ..AuditFilter::default()
     };
     let mut latest = LatestChecks::default();
-    for record in query::page(collector, filter).await?.records {
+    for record in query::page(&audit.queries, filter).await?.records {
         let recorded = record.output_snapshot.as_ref().and_then(|reply| reply.decode().ok());
         match record.listed_at().zip(recorded) {
             Some((_, Recorded::Client)) => {}

@@ -11,8 +11,7 @@ use reach_schemas::text::one_line;
 use reach_schemas::time::{Edge, parse_bound};
 use reach_schemas::{Json, Object, Timestamp};
 
-use super::query::{self, Selection, zone_of};
-use crate::Collector;
+use super::query::{self, Queries, Selection, zone_of};
 use crate::audit::{AuditError, FilterError};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -30,9 +29,9 @@ const PERIOD: [&str; 2] = ["since", "until"];
 type Change = BTreeMap<String, Option<String>>;
 
 /// The likely causes, for a filter that selects nothing. The answer itself stands even if none can be found.
-pub(super) async fn why_empty(collector: &Arc<Collector>, filter: &AuditFilter) -> Vec<Hint> {
+pub(super) async fn why_empty(queries: &Arc<Queries>, filter: &AuditFilter) -> Vec<Hint> {
     let given = Json::of(filter).decode().unwrap_or_default();
-    let mut search = Search { collector, filter, given, hints: Vec::new() };
+    let mut search = Search { queries, filter, given, hints: Vec::new() };
     let is_complete = matches!(tokio::time::timeout(TIMEOUT, search.run()).await, Ok(Ok(())));
     if search.hints.is_empty() {
         let message = if is_complete {
@@ -50,7 +49,7 @@ pub(super) async fn why_empty(collector: &Arc<Collector>, filter: &AuditFilter) 
 }
 
 struct Search<'a> {
-    collector: &'a Arc<Collector>,
+    queries: &'a Arc<Queries>,
     filter: &'a AuditFilter,
     /// The same filter, by the names that users give its parts.
     given: Object,
@@ -125,10 +124,10 @@ impl Search<'_> {
         }
         let (group_by, limit) = (Some(name.into()), Some(MAX_CANDIDATES));
         let grouped = AuditFilter { group_by, limit, ..self.changed(&without_all()) };
-        let groups = query::counts(Selection::new(self.collector, grouped).await?).await?.groups;
+        let groups = query::counts(Selection::new(self.queries, grouped).await?).await?.groups;
         let known: Vec<_> = groups.into_iter().flat_map(|group| group.values).collect();
         let value = value.to_owned();
-        Ok(self.collector.compute(move || nearest(&value, &known)).await)
+        Ok(self.queries.cpu.run(move || nearest(&value, &known)).await)
     }
 
     async fn part_of_a_word(&mut self) -> Result<(), AuditError> {
@@ -228,7 +227,7 @@ impl Search<'_> {
     }
 
     async fn count(&self, change: &Change) -> Result<u64, AuditError> {
-        Selection::new(self.collector, self.changed(change)).await?.count().await
+        Selection::new(self.queries, self.changed(change)).await?.count().await
     }
 }
 

@@ -1,5 +1,9 @@
 //! Audit: queries, exports, reports, proofs, erasure and expiry.
+//!
+//! Queries, checkpoints and removals each have a state of their own. [`Audit`] holds the three, for the routes
+//! and for the exports, proofs and reports that use more than one.
 
+mod checkpoints;
 mod checks;
 mod error;
 mod export;
@@ -12,64 +16,52 @@ mod reads;
 mod removal;
 mod report;
 mod routes;
-mod settings;
 mod sql;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
 use reach_ledger::Signer;
+use reach_schemas::Redactor;
 use reach_schemas::audit::RemovalStatus;
+use reach_schemas::private_files::create_private_folder;
 use tokio::sync::{Mutex, Semaphore, SemaphorePermit, SetOnce};
 
+use checkpoints::Checkpoints;
 pub(crate) use error::{AuditError, FilterError};
 pub(crate) use openapi::describe;
-pub(crate) use proof::checkpoints::store as store_checkpoint;
-use reach_schemas::private_files::create_private_folder;
+pub(crate) use query::Queries;
 pub(crate) use removal::RemovalError;
+use removal::Remover;
 pub(crate) use removal::backlog::Backlog;
-use removal::tombstones::Tombstones;
+pub use removal::{GatewayError, LocalGateway};
 pub(crate) use routes::routes;
-pub use settings::{CheckpointSettings, Period, PeriodError, RetentionSettings};
 
+use crate::backup_folder::BackupFolder;
+use crate::body::BodyReader;
 use crate::error::StartError;
-use crate::{Collector, Settings};
+use crate::peers::Peers;
+use crate::settings::{CheckpointSettings, Settings};
+use crate::tasks::Tasks;
+use crate::tombstones::Tombstones;
 
 const FOLDER: &str = "audit";
 
-/// How many exports, bundles and verifications run at once, and how long another waits for its turn.
+/// How many exports, bundles and verifications run at once, and how long another waits for a permit.
 const HEAVY_JOBS: usize = 2;
-const TURN_PATIENCE: Duration = Duration::from_secs(60);
+const PERMIT_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Why a [`LocalGateway`] could not do as it was asked.
-pub type GatewayError = Box<dyn std::error::Error + Send + Sync>;
-
-/// The gateway that runs beside the collector, which has copies of what an erasure removes.
-pub trait LocalGateway: Send + Sync {
-    /// Returns when the collector has every event in the gateway's spool.
-    fn flush(&self) -> BoxFuture<'_, Result<(), GatewayError>>;
-    /// Erases these users and these traces from the gateway's state, and flushes the spool.
-    fn erase(&self, users: Vec<String>, traces: Vec<String>) -> BoxFuture<'_, Result<(), GatewayError>>;
-}
-
-pub(crate) struct Audit {
+/// What the data folder holds for the audit. It is read before ClickHouse starts, so that a fault shows at once.
+pub(crate) struct AuditFiles {
     folder: PathBuf,
+    backups: BackupFolder,
     signer: Signer,
-    pub(crate) tombstones: Tombstones,
-    pub(crate) backlog: Arc<Backlog>,
-    gateway: SetOnce<Box<dyn LocalGateway>>,
-    /// Held from reading the legal holds until the removals are recorded, so that no hold comes between.
-    removing: Mutex<()>,
-    /// Held while recorded removals are carried out.
-    applying: Mutex<()>,
-    heavy_jobs: Semaphore,
+    tombstones: Tombstones,
+    backlog: Backlog,
 }
 
-impl Audit {
-    /// Needs no ClickHouse.
+impl AuditFiles {
     pub(crate) fn open(data_dir: &Path, settings: &Settings) -> Result<Self, StartError> {
         if let Some(CheckpointSettings { folder: None, webhook: None, .. }) = settings.checkpoints {
             return Err(StartError::Settings(
@@ -80,60 +72,80 @@ impl Audit {
         create_private_folder(&folder).map_err(StartError::at(&folder))?;
         let (key_file, tombstone_file) = (folder.join("signing.key"), folder.join("tombstones.json"));
         Ok(Self {
-            signer: proof::checkpoints::signer_at(&key_file).map_err(StartError::at(&key_file))?,
+            backups: BackupFolder::new(settings, data_dir),
+            signer: checkpoints::signer_at(&key_file).map_err(StartError::at(&key_file))?,
             tombstones: Tombstones::open(tombstone_file.clone()).map_err(StartError::at(&tombstone_file))?,
-            backlog: Arc::new(Backlog::open(&folder).map_err(StartError::at(&folder))?),
+            backlog: Backlog::open(&folder).map_err(StartError::at(&folder))?,
             folder,
-            gateway: SetOnce::new(),
-            removing: Mutex::new(()),
-            applying: Mutex::new(()),
-            heavy_jobs: Semaphore::new(HEAVY_JOBS),
         })
-    }
-
-    /// Keeps erasure and expiry from changing any row until the result is dropped.
-    pub(crate) async fn pause_removals(&self) -> impl Send {
-        (self.removing.lock().await, self.applying.lock().await)
-    }
-
-    /// The signed checkpoint of a log of this collector.
-    pub(crate) fn sign(
-        &self,
-        log: &str,
-        tree: &reach_ledger::Tree,
-    ) -> Result<String, reach_ledger::NoteError> {
-        Ok(self.signer.sign(log, tree)?.into())
-    }
-
-    async fn turn_at_heavy_work(&self) -> Result<SemaphorePermit<'_>, AuditError> {
-        let turn =
-            tokio::time::timeout(TURN_PATIENCE, self.heavy_jobs.acquire()).await.ok().and_then(Result::ok);
-        turn.ok_or(AuditError::Busy)
     }
 }
 
-impl Collector {
-    /// Has erasures reach the gateway's state too. Only the first call counts.
-    pub fn set_gateway(&self, gateway: impl LocalGateway + 'static) {
-        let _ = self.audit.gateway.set(Box::new(gateway));
+pub(crate) struct Audit {
+    queries: Arc<Queries>,
+    pub(crate) checkpoints: Arc<Checkpoints>,
+    pub(crate) remover: Arc<Remover>,
+    redactor: Arc<Redactor>,
+    bodies: BodyReader,
+    tasks: Tasks,
+    /// Where exports are written before they are sent.
+    folder: PathBuf,
+    heavy_jobs: Semaphore,
+}
+
+impl Audit {
+    pub(crate) fn new(
+        files: AuditFiles,
+        settings: &Settings,
+        queries: Queries,
+        peers: Arc<Peers>,
+        redactor: Arc<Redactor>,
+        bodies: BodyReader,
+        tasks: Tasks,
+    ) -> Self {
+        let AuditFiles { folder, backups, signer, tombstones, backlog } = files;
+        let Queries { log, store, traces, search, .. } = &queries;
+        let checkpoints =
+            Arc::new(Checkpoints { log: log.clone(), store: store.clone(), peers: peers.clone(), signer });
+        let remover = Arc::new(Remover {
+            log: log.clone(),
+            store: store.clone(),
+            peers,
+            traces: traces.clone(),
+            search: search.clone(),
+            checkpoints: checkpoints.clone(),
+            redactor: redactor.clone(),
+            tombstones: Arc::new(tombstones),
+            backlog: Arc::new(backlog),
+            backups,
+            has_external_clickhouse: settings.clickhouse.is_some(),
+            expects_gateway: settings.only.is_none(),
+            gateway: SetOnce::new(),
+            removing: Mutex::new(()),
+            applying: Mutex::new(()),
+        });
+        let (queries, heavy_jobs) = (Arc::new(queries), Semaphore::new(HEAVY_JOBS));
+        Self { queries, checkpoints, remover, redactor, bodies, tasks, folder, heavy_jobs }
+    }
+
+    /// Starts the jobs that run until the collector stops.
+    pub(crate) fn start(&self, settings: &Settings) {
+        let Self { tasks, checkpoints, remover, .. } = self;
+        tasks.spawn(checkpoints.clone().keep_stored());
+        if let Some(delivery) = settings.checkpoints.clone() {
+            tasks.spawn(proof::delivery::keep_sending(checkpoints.clone(), delivery));
+        }
+        tasks.spawn(removal::jobs::keep_up(remover.clone()));
+        tasks.spawn(removal::expiry::keep_expiring(remover.clone(), settings.retention.clone()));
+    }
+
+    async fn turn_at_heavy_work(&self) -> Result<SemaphorePermit<'_>, AuditError> {
+        let permit = tokio::time::timeout(PERMIT_TIMEOUT, self.heavy_jobs.acquire()).await;
+        permit.ok().and_then(Result::ok).ok_or(AuditError::Busy)
     }
 }
 
 /// The erasures and expiries that the collector of this data folder has not finished. It need not be running.
 pub fn unfinished_removals(data_dir: &Path) -> std::io::Result<RemovalStatus> {
     Backlog::open(&data_dir.join(FOLDER)).map(|backlog| backlog.status())
-}
-
-/// Starts the jobs that run until the collector stops. Each can be cut off anywhere.
-pub(crate) fn start(collector: &Arc<Collector>) {
-    let delivery = collector.settings.checkpoints.clone();
-    let jobs = [
-        Some(proof::checkpoints::keep_stored(collector.clone()).boxed()),
-        delivery.map(|settings| proof::delivery::keep_sending(collector.clone(), settings).boxed()),
-        Some(removal::jobs::keep_up(collector.clone()).boxed()),
-        Some(removal::expiry::keep_expiring(collector.clone()).boxed()),
-    ];
-    for job in jobs.into_iter().flatten() {
-        collector.tasks.spawn(collector.stop.clone().run_until_cancelled_owned(job));
-    }
 }

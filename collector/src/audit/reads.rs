@@ -1,6 +1,5 @@
 //! The log covers itself: no reply leaves before the read that it answers is recorded, on disk.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use reach_schemas::audit::AuditFilter;
@@ -9,8 +8,8 @@ use reach_schemas::keys::Grant;
 use reach_schemas::{Event, EventKind, Json, Timestamp};
 use serde::Serialize;
 
-use crate::Collector;
-use crate::audit::AuditError;
+use crate::audit::{Audit, AuditError};
+use crate::log::Log;
 
 /// How the `tool` of every recorded read begins.
 pub(super) const READ_PREFIX: &str = "reach.audit.";
@@ -33,7 +32,7 @@ pub(super) fn done_by(key: &Grant, event: Event) -> Event {
 
 /// Records a read that found `count` records, with what else is worth keeping of its reply.
 pub(super) async fn record(
-    collector: &Arc<Collector>,
+    audit: &Audit,
     key: &Grant,
     verb: &str,
     filter: &AuditFilter,
@@ -42,7 +41,7 @@ pub(super) async fn record(
 ) -> Result<(), AuditError> {
     let mut filter = AuditFilter { cursor: None, pinned_to: Default::default(), ..filter.clone() };
     // Looking for someone who was erased must not write their name back.
-    let is_erased = filter.user.as_ref().is_some_and(|user| collector.audit.tombstones.has_user(user));
+    let is_erased = filter.user.as_ref().is_some_and(|user| audit.remover.tombstones.has_user(user));
     let AuditFilter { user, session, q, conditions, .. } = &mut filter;
     for (text, is_dropped) in
         [(user, is_erased), (session, count == 0), (q, count == 0), (conditions, count == 0)]
@@ -57,18 +56,18 @@ pub(super) async fn record(
         agent_id: Some(key.name.clone()),
         ..Event::admin(format!("{READ_PREFIX}{verb}"))
     };
-    collector.redactor.event(&mut event);
-    collector.record(vec![event]).await?;
+    audit.redactor.event(&mut event);
+    audit.queries.log.record(vec![event]).await?;
     Ok(())
 }
 
-pub(super) async fn wait_stored(collector: &Collector, leaves: u64) -> Result<(), AuditError> {
+pub(super) async fn wait_stored(log: &Log, leaves: u64) -> Result<(), AuditError> {
     let mut trouble = None;
     for _ in 0..LAG_PATIENCE.div_duration_f32(OUTAGE_PATIENCE) as u32 {
-        if tokio::time::timeout(OUTAGE_PATIENCE, collector.log.wait_stored(leaves)).await.is_ok() {
+        if tokio::time::timeout(OUTAGE_PATIENCE, log.wait_stored(leaves)).await.is_ok() {
             return Ok(());
         }
-        trouble = collector.log.store_trouble();
+        trouble = log.store_trouble();
         if trouble.is_some() {
             break;
         }

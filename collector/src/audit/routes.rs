@@ -27,14 +27,14 @@ use serde_json::json;
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::io::ReaderStream;
 
-use super::proof::{actions, bundle, checkpoints, evidence};
+use super::proof::{actions, bundle, evidence};
 use super::query::{self, Selection};
-use super::removal::tombstones::{self, Erased};
 use super::removal::{erasure, holds, jobs};
-use super::{checks, export, hints, page, reads, report};
-use crate::Collector;
+use super::{checkpoints, checks, export, hints, page, reads, report};
+use crate::audit::Audit;
+use crate::tombstones::{self, Erased};
 
-type Shared = State<Arc<Collector>>;
+type Shared = State<Arc<Audit>>;
 type Reply<T> = Result<Json<T>, ApiError>;
 
 /// A request's filter, narrowed to what its key is pinned to.
@@ -50,7 +50,7 @@ impl<S: Send + Sync> FromRequestParts<S> for Filter {
     }
 }
 
-pub(crate) fn routes(keys: &Keys) -> Router<Arc<Collector>> {
+pub(crate) fn routes(keys: &Keys, audit: Arc<Audit>) -> Router {
     let narrowed = Router::new()
         .route("/api/audit", get(records))
         .route("/api/audit/counts", get(counts))
@@ -79,17 +79,18 @@ pub(crate) fn routes(keys: &Keys) -> Router<Arc<Collector>> {
         .merge(protect(keys, &[Permission::Audit], for_auditors))
         .merge(protect(keys, &[Permission::Admin], for_admins))
         .merge(page::routes())
+        .with_state(audit)
 }
 
 async fn records(
-    State(collector): Shared,
+    State(audit): Shared,
     Extension(key): Authorized,
     Filter(filter): Filter,
 ) -> Reply<AuditPage> {
     if filter.group_by.is_some() {
         return Err(ApiError::bad_request("`group_by` is for /api/audit/counts"));
     }
-    let mut page = query::page(&collector, filter.clone()).await?;
+    let mut page = query::page(&audit.queries, filter.clone()).await?;
     let zone = query::zone_of(&filter)?;
     for record in &mut page.records {
         let words = reach_schemas::Json::of(&Words::of_record(record, &zone));
@@ -97,58 +98,59 @@ async fn records(
     }
     page.period = filter.period(Timestamp::now());
     if page.total == 0 {
-        page.hints = hints::why_empty(&collector, &filter).await;
+        page.hints = hints::why_empty(&audit.queries, &filter).await;
     }
     let reply = json!({"total": page.total, "returned": page.records.len()});
-    reads::record(&collector, &key, "query", &filter, page.total, reply).await?;
+    reads::record(&audit, &key, "query", &filter, page.total, reply).await?;
     Ok(Json(page))
 }
 
 async fn counts(
-    State(collector): Shared,
+    State(audit): Shared,
     Extension(key): Authorized,
     Filter(filter): Filter,
 ) -> Reply<AuditCounts> {
-    let counts = query::counts(Selection::new(&collector, filter.clone()).await?).await?;
-    reads::record(&collector, &key, "counts", &filter, counts.total, json!({"total": counts.total})).await?;
+    let counts = query::counts(Selection::new(&audit.queries, filter.clone()).await?).await?;
+    reads::record(&audit, &key, "counts", &filter, counts.total, json!({"total": counts.total})).await?;
     Ok(Json(counts))
 }
 
 async fn chain(
-    State(collector): Shared,
+    State(audit): Shared,
     Extension(key): Authorized,
     Filter(filter): Filter,
 ) -> Reply<reach_schemas::Chain> {
     let trace = filter.trace.as_deref().ok_or_else(|| ApiError::bad_request("give `trace`"))?;
-    let chain = crate::traces::chain(&collector, trace, &filter.pinned_to).await?;
+    let chain = crate::traces::chain(&audit.queries.traces, trace, &filter.pinned_to).await?;
     let steps = chain.steps.len() as u64;
-    reads::record(&collector, &key, "chain", &filter, steps, json!({"steps": steps})).await?;
+    reads::record(&audit, &key, "chain", &filter, steps, json!({"steps": steps})).await?;
     Ok(Json(chain))
 }
 
 async fn step(
-    State(collector): Shared,
+    State(audit): Shared,
     Extension(key): Authorized,
     ApiPath(index): ApiPath<usize>,
     Filter(filter): Filter,
 ) -> Reply<Step> {
     let trace = filter.trace.as_deref().ok_or_else(|| ApiError::bad_request("give `trace`"))?;
-    let mut step = crate::traces::whole_step(&collector, trace, index, &filter.pinned_to).await?;
+    let mut step = crate::traces::whole_step(&audit.queries.traces, trace, index, &filter.pinned_to).await?;
     let words = Words::of_step(&step, &query::zone_of(&filter)?);
     step.extra.insert(WORDS_FIELD.into(), reach_schemas::Json::of(&words));
-    reads::record(&collector, &key, "chain", &filter, 1, json!({"step": index})).await?;
+    reads::record(&audit, &key, "chain", &filter, 1, json!({"step": index})).await?;
     Ok(Json(step))
 }
 
 async fn export(
-    State(collector): Shared,
+    State(audit): Shared,
     Extension(key): Authorized,
     ApiPath(format): ApiPath<ExportFormat>,
     Filter(filter): Filter,
 ) -> Result<Response, ApiError> {
-    let (file, manifest) = export::export(&Selection::new(&collector, filter).await?, format).await?;
+    let (file, manifest) =
+        export::export(&audit, &Selection::new(&audit.queries, filter).await?, format).await?;
     let reply = json!({"format": format, "count": manifest.count, "sha256": manifest.sha256});
-    reads::record(&collector, &key, "export", &manifest.query, manifest.count, reply).await?;
+    reads::record(&audit, &key, "export", &manifest.query, manifest.count, reply).await?;
     let content_type = match format {
         ExportFormat::Csv => "text/csv; charset=utf-8",
         ExportFormat::Jsonl => "application/x-ndjson",
@@ -167,109 +169,109 @@ async fn export(
 }
 
 async fn report_page(
-    State(collector): Shared,
+    State(audit): Shared,
     Extension(key): Authorized,
     Filter(filter): Filter,
 ) -> Result<Html<String>, ApiError> {
-    Ok(Html(report::recorded_report(&collector, &key, filter).await?.to_html()))
+    Ok(Html(report::recorded_report(&audit, &key, filter).await?.to_html()))
 }
 
 async fn report_json(
-    State(collector): Shared,
+    State(audit): Shared,
     Extension(key): Authorized,
     Filter(filter): Filter,
 ) -> Reply<report::Report> {
-    Ok(Json(report::recorded_report(&collector, &key, filter).await?))
+    Ok(Json(report::recorded_report(&audit, &key, filter).await?))
 }
 
-async fn heads(State(collector): Shared) -> Reply<LogHeads> {
-    Ok(Json(checkpoints::heads(&collector).await?))
+async fn heads(State(audit): Shared) -> Reply<LogHeads> {
+    Ok(Json(audit.checkpoints.heads().await?))
 }
 
 /// It hands over every row, so it is a read like any other.
-async fn evidence(State(collector): Shared, Extension(key): Authorized) -> Result<Body, ApiError> {
-    reads::record(&collector, &key, "verify", &AuditFilter::default(), 0, json!({"checked_by": "client"}))
+async fn evidence(State(audit): Shared, Extension(key): Authorized) -> Result<Body, ApiError> {
+    reads::record(&audit, &key, "verify", &AuditFilter::default(), 0, json!({"checked_by": "client"}))
         .await?;
-    Ok(Body::from_stream(ReceiverStream::new(evidence::stream(collector)).map(Ok::<_, Infallible>)))
+    Ok(Body::from_stream(ReceiverStream::new(evidence::stream(audit)).map(Ok::<_, Infallible>)))
 }
 
-async fn verification(State(collector): Shared, Extension(key): Authorized) -> Reply<Verification> {
-    Ok(Json(checks::verify(&collector, &key).await?))
+async fn verification(State(audit): Shared, Extension(key): Authorized) -> Reply<Verification> {
+    Ok(Json(checks::verify(&audit, &key).await?))
 }
 
-async fn latest_checks(State(collector): Shared) -> Reply<LatestChecks> {
-    Ok(Json(checks::latest(&collector).await?))
+async fn latest_checks(State(audit): Shared) -> Reply<LatestChecks> {
+    Ok(Json(checks::latest(&audit).await?))
 }
 
-async fn rebuild(State(collector): Shared, Extension(key): Authorized) -> Reply<Rebuilt> {
+async fn rebuild(State(audit): Shared, Extension(key): Authorized) -> Reply<Rebuilt> {
     // It goes on if its caller goes away.
-    let job = tokio::spawn(async move { actions::rebuild(&collector, &key).await });
+    let job = tokio::spawn(async move { actions::rebuild(&audit, &key).await });
     Ok(Json(job.await.map_err(ApiError::unavailable)??))
 }
 
 async fn bundle(
-    State(collector): Shared,
+    State(audit): Shared,
     Extension(key): Authorized,
     Filter(filter): Filter,
     ApiJson(earlier): ApiJson<Vec<Checkpoint>>,
 ) -> Result<Response, ApiError> {
-    let bundle = bundle::bundle(&Selection::new(&collector, filter).await?, &earlier).await?;
+    let bundle = bundle::bundle(&audit, &Selection::new(&audit.queries, filter).await?, &earlier).await?;
     let count = bundle.logs.iter().map(|log| log.records.len() as u64).sum();
-    reads::record(&collector, &key, "prove", &bundle.query, count, json!({"count": count})).await?;
-    Ok(collector.compute(move || Json(bundle).into_response()).await)
+    reads::record(&audit, &key, "prove", &bundle.query, count, json!({"count": count})).await?;
+    Ok(audit.queries.cpu.run(move || Json(bundle).into_response()).await)
 }
 
 async fn erase(
-    State(collector): Shared,
+    State(audit): Shared,
     Extension(key): Authorized,
     ApiJson(request): ApiJson<ErasureRequest>,
 ) -> Reply<ErasureReceipt> {
     // It goes on if its caller goes away.
-    let job = tokio::spawn(async move { erasure::erase(&collector, &key, &request).await });
+    let job = tokio::spawn(async move { erasure::erase(&audit.remover, &key, &request).await });
     Ok(Json(job.await.map_err(ApiError::unavailable)??))
 }
 
-async fn removal_status(State(collector): Shared) -> Json<RemovalStatus> {
-    Json(collector.audit.backlog.status())
+async fn removal_status(State(audit): Shared) -> Json<RemovalStatus> {
+    Json(audit.remover.backlog.status())
 }
 
-async fn list_holds(State(collector): Shared) -> Reply<HoldList> {
-    Ok(Json(HoldList { holds: holds::in_force(&collector).await? }))
+async fn list_holds(State(audit): Shared) -> Reply<HoldList> {
+    Ok(Json(HoldList { holds: holds::in_force(&audit.remover).await? }))
 }
 
 async fn place_hold(
-    State(collector): Shared,
+    State(audit): Shared,
     Extension(key): Authorized,
     ApiJson(hold): ApiJson<HoldRequest>,
 ) -> Reply<Hold> {
-    Ok(Json(holds::place(&collector, &key, hold).await?))
+    Ok(Json(holds::place(&audit.remover, &key, hold).await?))
 }
 
 async fn release_hold(
-    State(collector): Shared,
+    State(audit): Shared,
     Extension(key): Authorized,
     ApiPath(id): ApiPath<String>,
 ) -> Reply<Hold> {
-    Ok(Json(holds::release(&collector, &key, &id).await?))
+    Ok(Json(holds::release(&audit.remover, &key, &id).await?))
 }
 
-async fn own_heads(State(collector): Shared) -> Reply<Vec<LogHead>> {
-    Ok(Json(checkpoints::own_heads(&collector).await?))
+async fn own_heads(State(audit): Shared) -> Reply<Vec<LogHead>> {
+    Ok(Json(audit.checkpoints.own_heads().await?))
 }
 
-async fn remember(State(collector): Shared, request: axum::extract::Request) -> Reply<()> {
+async fn remember(State(audit): Shared, request: axum::extract::Request) -> Reply<()> {
     // A user can have more traces than fit in the usual limit of a JSON body.
     let erased: Erased =
-        serde_json::from_slice(&collector.read_body(request).await?).map_err(ApiError::bad_request)?;
-    Ok(Json(erasure::remember(&collector, erased).await?))
+        serde_json::from_slice(&audit.bodies.read(request).await?).map_err(ApiError::bad_request)?;
+    Ok(Json(erasure::remember(&audit.remover, erased).await?))
 }
 
-async fn wait_for_removals(State(collector): Shared) -> Json<()> {
-    holds::wait_for_removals(&collector).await;
+async fn wait_for_removals(State(audit): Shared) -> Json<()> {
+    holds::wait_for_removals(&audit.remover).await;
     Json(())
 }
 
-async fn finish_job(State(collector): Shared, ApiJson(id): ApiJson<String>) -> Reply<()> {
-    let job = tokio::spawn(async move { jobs::finish(&collector, &id).await });
+async fn finish_job(State(audit): Shared, ApiJson(id): ApiJson<String>) -> Reply<()> {
+    let job = tokio::spawn(async move { jobs::finish(&audit.remover, &id).await });
     Ok(Json(job.await.map_err(ApiError::unavailable)??))
 }

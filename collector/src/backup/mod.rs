@@ -8,39 +8,52 @@ mod error;
 mod restore;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use reach_schemas::api::Backup;
 use reach_schemas::keys::Grant;
 use reach_schemas::{Event, Json, Timestamp};
 
-use crate::Collector;
-use crate::log::Inherited;
+use crate::audit::Audit;
+use crate::backup_folder::BackupFolder;
+use crate::log::{Inherited, Log};
+use crate::store::Store;
 use archive::{DATA_FILES, FORMAT, GATEWAY_STATE, KEYS, MANIFEST, Manifest, ROW_FORMAT, TABLES, Writer};
 pub use error::BackupError;
 use reach_schemas::private_files::create_private_folder;
 pub(crate) use restore::check_not_half_restored;
 pub use restore::restore;
 
-const ENDING: &str = ".tar.zst";
 const PIECE_BYTES: usize = 8 << 20;
 const LAG_PATIENCE: Duration = Duration::from_secs(60);
 
-impl Collector {
+pub(crate) struct Backups {
+    pub(crate) log: Arc<Log>,
+    pub(crate) store: Arc<Store>,
+    pub(crate) audit: Arc<Audit>,
+    pub(crate) folder: BackupFolder,
+    pub(crate) data_dir: PathBuf,
+    pub(crate) keys_path: PathBuf,
+    pub(crate) has_peers: bool,
+}
+
+impl Backups {
     /// Writes a backup into the backup folder, with a copy of the gateway's state if one is given.
-    pub async fn back_up(&self, by: &Grant, gateway_state: Option<PathBuf>) -> Result<Backup, BackupError> {
+    pub(crate) async fn back_up(
+        &self,
+        by: &Grant,
+        gateway_state: Option<PathBuf>,
+    ) -> Result<Backup, BackupError> {
         // A row that was erased after the cut would look tampered with.
-        let _no_removals = self.audit.pause_removals().await;
+        let _no_removals = self.audit.remover.pause().await;
         let asked = Event { agent_id: Some(by.name.clone()), ..Event::admin("reach.backup") };
-        self.record(vec![asked]).await?;
+        self.log.record(vec![asked]).await?;
         let manifest = self.cut().await?;
-        let folder = self.backup_folder();
-        let name =
-            format!("reach-{}-{}{ENDING}", manifest.taken_at.strftime("%Y%m%dT%H%M%S%.3fZ"), self.log.id());
-        let path = std::path::absolute(folder.join(name))?;
+        let (folder, path) = (self.folder.0.clone(), self.folder.file_for(self.log.id(), manifest.taken_at)?);
 
         let mut copies = Vec::from(DATA_FILES.map(|name| (name, self.data_dir.join(name))));
-        copies.push((KEYS, self.settings.keys_path(&self.data_dir)));
+        copies.push((KEYS, self.keys_path.clone()));
         copies.extend(gateway_state.map(|path| (GATEWAY_STATE, path)));
         let manifest_text = Json::of(&manifest);
         let target = path.clone();
@@ -60,31 +73,16 @@ impl Collector {
         Ok(Backup { path, bytes, events: manifest.logs.iter().map(|log| log.tree.size()).sum() })
     }
 
-    fn backup_folder(&self) -> PathBuf {
-        self.settings.backup_dir.clone().unwrap_or_else(|| self.data_dir.join("backups"))
-    }
-
-    /// The backup folder, if any backup is still in it.
-    pub(crate) async fn folder_with_backups(&self) -> Option<PathBuf> {
-        let folder = std::path::absolute(self.backup_folder()).ok()?;
-        let is_backup = |file: std::fs::DirEntry| file.file_name().to_string_lossy().ends_with(ENDING);
-        crate::blocking(move || folder.read_dir().ok()?.flatten().any(is_backup).then_some(folder)).await
-    }
-
     async fn cut(&self) -> Result<Manifest, BackupError> {
         let (taken_at, tree) = (Timestamp::now(), self.log.tree().await?);
         let stored = tokio::time::timeout(LAG_PATIENCE, self.log.wait_stored(tree.size())).await;
         stored.map_err(|_| BackupError::StoreBehind)?;
         let logs = [self.log.inherited(), &[Inherited { id: self.log.id().into(), tree }]].concat();
-        let checkpoints =
-            logs.iter().map(|log| self.audit.sign(&log.id, &log.tree)).collect::<Result<_, _>>()?;
-        Ok(Manifest {
-            format: FORMAT,
-            taken_at,
-            logs,
-            checkpoints,
-            has_peers: !self.settings.peers.is_empty(),
-        })
+        let checkpoints = logs
+            .iter()
+            .map(|log| self.audit.checkpoints.sign(&log.id, &log.tree))
+            .collect::<Result<_, _>>()?;
+        Ok(Manifest { format: FORMAT, taken_at, logs, checkpoints, has_peers: self.has_peers })
     }
 
     async fn copy_table(

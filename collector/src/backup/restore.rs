@@ -13,6 +13,7 @@ use reach_schemas::{Event, Json};
 use tokio::sync::mpsc;
 
 use super::archive::{self, DATA_FILES, FORMAT, GATEWAY_STATE, KEYS, MANIFEST, Manifest, ROW_FORMAT, TABLES};
+use crate::connect::connect;
 use crate::log::{Log, State};
 use crate::store::{Store, StoreError};
 use crate::{Settings, StartError};
@@ -41,7 +42,7 @@ pub async fn restore(file: &Path, data_dir: &Path, settings: &Settings) -> Resul
     }
     let checked = file.to_owned();
     let manifest = crate::blocking(move || check_whole(&checked)).await?;
-    let (store, engine) = Store::connect(settings, data_dir).await?;
+    let (store, engine) = connect(settings, data_dir).await?;
     store.migrate().await?;
     check_no_overlap(&store, &manifest).await?;
 

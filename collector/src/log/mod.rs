@@ -16,8 +16,8 @@ use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 use reach_journal::{Journal, Options};
-use reach_ledger::{DecodeError, Tree};
-use reach_schemas::Timestamp;
+use reach_ledger::{DecodeError, Draft, Sender, Tree};
+use reach_schemas::{Event, Timestamp};
 use tokio::sync::watch;
 
 pub(crate) use follow::Follower;
@@ -200,6 +200,16 @@ impl Log {
         }
         let leaves = self.journal.append_admitted(ranges.into_iter().filter_map(|range| bytes.get(range)));
         leaves.end - leaves.start
+    }
+
+    /// Writes the collector's own records, and returns how many leaves the log has once they are on disk.
+    ///
+    /// They are not redacted, since an operator's pattern could spoil a list of leaves.
+    pub(crate) async fn record(&self, events: Vec<Event>) -> Result<u64, LogError> {
+        self.check_room()?;
+        self.append(events.into_iter().map(|event| Draft::new(event, Sender::COLLECTOR).into()));
+        self.sync().await?;
+        Ok(self.accepted())
     }
 
     /// Returns when all that was appended is on disk.

@@ -21,33 +21,30 @@ use reach_http::{ApiError, authorize};
 use tonic::metadata::GRPC_CONTENT_TYPE;
 use tonic::{Code, Status};
 
-use super::{SENDERS, export, read_protobuf};
-use crate::Collector;
+use super::{Otlp, SENDERS, export, read_protobuf};
 
 /// Whether the message is compressed, and then its length.
 const PREFIX_BYTES: usize = 5;
 
-pub(crate) fn routes() -> Router<Arc<Collector>> {
+pub(crate) fn routes(otlp: Arc<Otlp>) -> Router {
     let unknown =
         async || refusal(ApiError::not_found("this port takes OTLP traces over gRPC, and nothing else"));
     Router::new()
         .route("/opentelemetry.proto.collector.trace.v1.TraceService/Export", post(call))
         .fallback(unknown)
+        .with_state(otlp)
 }
 
-async fn call(State(collector): State<Arc<Collector>>, request: Request) -> Response {
-    let mut response = receive(&collector, request).await.map_or_else(refusal, |reply| success(&reply));
+async fn call(State(otlp): State<Arc<Otlp>>, request: Request) -> Response {
+    let mut response = receive(&otlp, request).await.map_or_else(refusal, |reply| success(&reply));
     response.headers_mut().insert("grpc-accept-encoding", HeaderValue::from_static("gzip,zstd,identity"));
     response
 }
 
-async fn receive(
-    collector: &Arc<Collector>,
-    request: Request,
-) -> Result<ExportTraceServiceResponse, ApiError> {
-    let grant = authorize(&collector.keys, request.headers(), SENDERS)?;
+async fn receive(otlp: &Otlp, request: Request) -> Result<ExportTraceServiceResponse, ApiError> {
+    let grant = authorize(&otlp.keys, request.headers(), SENDERS)?;
     let encoding = request.headers().get("grpc-encoding").cloned();
-    let framed = collector.read_body(request).await?;
+    let framed = otlp.ingest.bodies.read(request).await?;
     let malformed = || ApiError::bad_request("the body is not one gRPC message");
     let ([is_compressed, length @ ..], message) =
         framed.split_first_chunk::<PREFIX_BYTES>().ok_or_else(malformed)?;
@@ -56,12 +53,12 @@ async fn receive(
     }
     if *is_compressed == 0 {
         let read = |framed: &[u8]| read_protobuf(framed.get(PREFIX_BYTES..).unwrap_or_default());
-        return export(collector, &grant, framed, read).await;
+        return export(otlp, &grant, framed, read).await;
     }
     let mut compressed = Request::new(Body::from(message.to_vec()));
     compressed.headers_mut().insert(CONTENT_ENCODING, encoding.ok_or_else(malformed)?);
     drop(framed);
-    export(collector, &grant, collector.read_body(compressed).await?, read_protobuf).await
+    export(otlp, &grant, otlp.ingest.bodies.read(compressed).await?, read_protobuf).await
 }
 
 fn success(reply: &ExportTraceServiceResponse) -> Response {

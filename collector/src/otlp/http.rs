@@ -14,13 +14,12 @@ use reach_http::{ApiError, authorize};
 use serde::Serialize;
 use serde_json::json;
 
-use super::{SENDERS, export, grpc, read_json, read_protobuf};
-use crate::Collector;
+use super::{Otlp, SENDERS, export, grpc, read_json, read_protobuf};
 
 const PROTOBUF: &str = "application/x-protobuf";
 
-pub(crate) fn routes() -> Router<Arc<Collector>> {
-    Router::new().route("/v1/traces", post(post_traces))
+pub(crate) fn routes(otlp: Arc<Otlp>) -> Router {
+    Router::new().route("/v1/traces", post(post_traces)).with_state(otlp)
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -40,9 +39,9 @@ impl Format {
     }
 }
 
-async fn post_traces(State(collector): State<Arc<Collector>>, request: Request) -> Response {
+async fn post_traces(State(otlp): State<Arc<Otlp>>, request: Request) -> Response {
     let format = Format::of(&request);
-    match (receive(&collector, format, request).await, format == Some(Format::Protobuf)) {
+    match (receive(&otlp, format, request).await, format == Some(Format::Protobuf)) {
         (Ok(reply), true) => ([(CONTENT_TYPE, PROTOBUF)], reply.encode_to_vec()).into_response(),
         (Ok(reply), false) => Json(match reply.partial_success {
             // Protobuf's JSON writes 64-bit numbers as strings.
@@ -58,11 +57,11 @@ async fn post_traces(State(collector): State<Arc<Collector>>, request: Request) 
 }
 
 async fn receive(
-    collector: &Arc<Collector>,
+    otlp: &Otlp,
     format: Option<Format>,
     request: Request,
 ) -> Result<ExportTraceServiceResponse, ApiError> {
-    let grant = authorize(&collector.keys, request.headers(), SENDERS)?;
+    let grant = authorize(&otlp.keys, request.headers(), SENDERS)?;
     let read = match format {
         Some(Format::Protobuf) => read_protobuf,
         Some(Format::Json) => read_json,
@@ -72,7 +71,7 @@ async fn receive(
             return Err(ApiError::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "unsupported_media_type", message));
         }
     };
-    export(collector, &grant, collector.read_body(request).await?, read).await
+    export(otlp, &grant, otlp.ingest.bodies.read(request).await?, read).await
 }
 
 /// `google.rpc.Status`, without its details.

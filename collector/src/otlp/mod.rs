@@ -15,13 +15,20 @@ use reach_schemas::keys::{Grant, Permission};
 pub(crate) use grpc::routes as grpc_routes;
 pub(crate) use http::routes as http_routes;
 
-use crate::Collector;
 use crate::body::Body;
+use crate::ingest::Ingest;
 use axum::http::StatusCode;
 use reach_http::ApiError;
+use reach_keys::Keys;
 use reach_schemas::openapi::OpenApi;
 
 const SENDERS: &[Permission] = &[Permission::Ingest];
+
+/// These routes check keys themselves, since a refusal must be in OTLP's own format.
+pub(crate) struct Otlp {
+    pub(crate) keys: Keys,
+    pub(crate) ingest: Arc<Ingest>,
+}
 
 pub(crate) fn describe(api: &mut OpenApi) {
     api.route("POST", "/v1/traces", "Send spans, as OTLP in protobuf or JSON")
@@ -46,18 +53,18 @@ fn too_large(error: density::TooDense) -> ApiError {
 
 /// Reads a request's spans, and returns when all that could be kept are on disk.
 async fn export(
-    collector: &Arc<Collector>,
+    Otlp { ingest, .. }: &Otlp,
     grant: &Grant,
     body: Body,
     read: fn(&[u8]) -> Result<Spans, ApiError>,
 ) -> Result<ExportTraceServiceResponse, ApiError> {
     // The body is kept for its share of the memory budget, which now stands for its events.
-    let (spans, _body) = collector.compute(move || (read(&body), body)).await;
-    let redacted = |message: &str| collector.redactor.text(message).into_owned();
+    let (spans, _body) = ingest.cpu.run(move || (read(&body), body)).await;
+    let redacted = |message: &str| ingest.redactor.text(message).into_owned();
     let Spans { events, rejected, reason } =
         spans.map_err(|error| ApiError { message: redacted(&error.message), ..error })?;
-    let reply = collector.submit(grant, events).await?;
-    collector.metrics.count_unreadable(rejected);
+    let reply = ingest.submit(grant, events).await?;
+    ingest.metrics.count_unreadable(rejected);
     let rejected_spans = (rejected + reply.rejected_count()) as i64;
     let reason = reason.as_deref().or(reply.rejected.first().map(|rejection| rejection.error.as_str()));
     let partial_success =

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use tantivy::query::Query;
 use tantivy::{Searcher, TantivyError};
 
+use super::Search;
 use super::SearchError;
 use super::collect::{self, Matches, Selection};
 use super::compile::{Inherited, compile};
@@ -20,7 +21,6 @@ use super::language::Expression;
 use super::layout::Place;
 use super::snippet::snippet;
 use super::tag::Tag;
-use crate::Collector;
 use crate::actions::pins;
 use crate::store::Row;
 use crate::traces::{patiently, settle_here};
@@ -64,24 +64,24 @@ pub(super) struct LeavesQuestion {
 /// The leaves of each log; `None` if there are too many.
 pub(super) type Leaves = Option<Vec<(String, Vec<u64>)>>;
 
-pub(super) async fn page(collector: &Arc<Collector>, question: &PageQuestion) -> Result<Page, SearchError> {
+pub(super) async fn page(search: &Search, question: &PageQuestion) -> Result<Page, SearchError> {
     let expression = parse(&question.words)?;
-    let (unsummarised, unindexed) = tokio::join!(settle_here(collector), settle_index(collector));
-    let resent = places(collector, "resends WHERE log = ?").await?;
+    let (unsummarised, unindexed) = tokio::join!(settle_here(&search.traces), settle_index(search));
+    let resent = places(search, "resends WHERE log = ?").await?;
     let (visible, behind) = match question.pins.is_empty() {
         true => (None, unindexed),
         false => {
             let within_pins = format!("actions FINAL WHERE log = ? AND {}", pins::within(&question.pins));
-            (Some(places(collector, &within_pins).await?), unindexed.max(unsummarised))
+            (Some(places(search, &within_pins).await?), unindexed.max(unsummarised))
         }
     };
-    let logs = &collector.search.logs;
+    let logs = &search.logs;
     let below = question.below.as_ref().map(|(time, log, leaf)| match logs.binary_search(log) {
         Ok(own) => (*time, Place::new(own, *leaf)),
         Err(next) => (*time, Place::new(next, 0)),
     });
     let (times, limit) = (question.times.clone(), question.limit);
-    let matches = run(collector, &expression, move |searcher, query| {
+    let matches = run(search, &expression, move |searcher, query| {
         collect::newest(
             searcher,
             query,
@@ -89,27 +89,19 @@ pub(super) async fn page(collector: &Arc<Collector>, question: &PageQuestion) ->
         )
     });
     let Matches { total, newest } = matches.await?;
-    Ok(Page {
-        log: collector.log.id().into(),
-        total,
-        behind,
-        hits: hits(collector, expression, newest).await?,
-    })
+    Ok(Page { log: search.log.id().into(), total, behind, hits: hits(search, expression, newest).await? })
 }
 
-pub(super) async fn leaves(
-    collector: &Arc<Collector>,
-    question: &LeavesQuestion,
-) -> Result<Leaves, SearchError> {
+pub(super) async fn leaves(search: &Search, question: &LeavesQuestion) -> Result<Leaves, SearchError> {
     let limit = question.limit;
     // An audit or an erasure must not miss what was acknowledged before it, however busy ingest is.
     let late = |_| SearchError::IndexBehind;
-    tokio::time::timeout(INDEX_PATIENCE, indexed(collector, collector.log.accepted())).await.map_err(late)?;
+    tokio::time::timeout(INDEX_PATIENCE, indexed(search, search.log.accepted())).await.map_err(late)?;
     let expression = parse(&question.words)?;
     let places =
-        run(collector, &expression, move |searcher, query| collect::every(searcher, query, limit)).await?;
+        run(search, &expression, move |searcher, query| collect::every(searcher, query, limit)).await?;
     let of_one_log = |places: &[Place]| {
-        let log = collector.search.log_of(*places.first()?);
+        let log = search.log_of(*places.first()?);
         Some((log.into(), places.iter().map(|place| place.leaf()).collect()))
     };
     Ok(places.map(|places| places.chunk_by(|a, b| a.log() == b.log()).filter_map(of_one_log).collect()))
@@ -118,13 +110,12 @@ pub(super) async fn leaves(
 /// Every leaf of every collector that matches, in order and by log, with resends and admin events.
 /// It fails rather than leave any out.
 pub(crate) async fn matching_leaves(
-    collector: &Arc<Collector>,
+    search: &Search,
     words: &str,
     limit: usize,
 ) -> Result<Vec<(String, Vec<u64>)>, SearchError> {
     let question = LeavesQuestion { words: words.into(), limit };
-    let (own, others) =
-        tokio::join!(leaves(collector, &question), collector.peers.ask(PEER_LEAVES, &question));
+    let (own, others) = tokio::join!(leaves(search, &question), search.peers.ask(PEER_LEAVES, &question));
     let too_many = || SearchError::TooManyMatches { limit };
     let mut by_log: BTreeMap<_, _> = own?.ok_or_else(too_many)?.into_iter().collect();
     for (peer, answer) in others {
@@ -138,15 +129,15 @@ pub(crate) async fn matching_leaves(
 }
 
 /// Returns how many acknowledged events the index still lacks. Search shows no admin events, so it waits for none.
-async fn settle_index(collector: &Collector) -> u64 {
-    let accepted = collector.log.accepted();
-    let needed = collector.log.end_of_traces().min(accepted);
-    patiently(collector, accepted, indexed(collector, needed)).await;
-    needed.saturating_sub(*collector.log.indexed().borrow())
+async fn settle_index(search: &Search) -> u64 {
+    let accepted = search.log.accepted();
+    let needed = search.log.end_of_traces().min(accepted);
+    patiently(&search.traces, accepted, indexed(search, needed)).await;
+    needed.saturating_sub(*search.log.indexed().borrow())
 }
 
-async fn indexed(collector: &Collector, leaves: u64) {
-    drop(collector.log.indexed().wait_for(|&count| count >= leaves).await);
+async fn indexed(search: &Search, leaves: u64) {
+    drop(search.log.indexed().wait_for(|&count| count >= leaves).await);
 }
 
 fn parse(words: &str) -> Result<Expression, SearchError> {
@@ -157,12 +148,12 @@ fn parse(words: &str) -> Result<Expression, SearchError> {
 }
 
 async fn run<T: Send + 'static>(
-    collector: &Arc<Collector>,
+    search: &Search,
     expression: &Expression,
     collect: impl FnOnce(&Searcher, &dyn Query) -> tantivy::Result<T> + Send + 'static,
 ) -> Result<T, SearchError> {
-    let searcher = collector.search.searcher().await?;
-    let query = compile(expression, &inherited(collector, expression).await?);
+    let searcher = search.searcher().await?;
+    let query = compile(expression, &inherited(search, expression).await?);
     // tantivy trusts its files, and can panic on damaged ones.
     let cause = match tokio::task::spawn_blocking(move || collect(&searcher, &*query)).await {
         Ok(Ok(found)) => return Ok(found),
@@ -171,11 +162,11 @@ async fn run<T: Send + 'static>(
         Err(panic) => panic.to_string(),
     };
     tracing::error!("a search failed: {cause}");
-    collector.search.is_suspect.store(true, Ordering::Relaxed);
+    search.is_suspect.store(true, Ordering::Relaxed);
     Err(SearchError::IndexUnreadable)
 }
 
-async fn inherited(collector: &Collector, expression: &Expression) -> Result<Vec<Inherited>, SearchError> {
+async fn inherited(search: &Search, expression: &Expression) -> Result<Vec<Inherited>, SearchError> {
     let mut fields = Vec::new();
     expression.visit(true, &mut |part, _| match part {
         Expression::Field(Tag::User, value) => fields.push((Tag::User, "user_id", value)),
@@ -190,7 +181,7 @@ async fn inherited(collector: &Collector, expression: &Expression) -> Result<Vec
         };
         let sql = format!("SELECT DISTINCT trace_id, 0 FROM events WHERE {test} LIMIT ?");
         let traces: Vec<(String, u8)> =
-            collector.store.client().query(&sql).bind(wanted).bind(room + 1).fetch_all().await?;
+            search.store.client().query(&sql).bind(wanted).bind(room + 1).fetch_all().await?;
         room = room
             .checked_sub(traces.len())
             .ok_or(SearchError::TooManyTraces { limit: MAX_INHERITED_TRACES, column })?;
@@ -204,10 +195,10 @@ async fn inherited(collector: &Collector, expression: &Expression) -> Result<Vec
 }
 
 /// The places of some rows, in order. `rows` follows `FROM`, and takes the log as its parameter.
-async fn places(collector: &Collector, rows: &str) -> Result<Vec<Place>, SearchError> {
+async fn places(search: &Search, rows: &str) -> Result<Vec<Place>, SearchError> {
     let (mut places, sql) = (Vec::new(), format!("SELECT leaf FROM {rows} ORDER BY leaf"));
-    for (position, log) in collector.search.logs.iter().enumerate() {
-        let query = collector.store.client_for_few_rows().query(&sql).bind(log);
+    for (position, log) in search.logs.iter().enumerate() {
+        let query = search.store.client_for_few_rows().query(&sql).bind(log);
         places.extend(query.fetch_all::<u64>().await?.into_iter().map(|leaf| Place::new(position, leaf)));
     }
     Ok(places)
@@ -215,11 +206,10 @@ async fn places(collector: &Collector, rows: &str) -> Result<Vec<Place>, SearchE
 
 /// Reads the matches' rows, one at a time, for their snippets.
 async fn hits(
-    collector: &Arc<Collector>,
+    search: &Search,
     expression: Expression,
     matches: Vec<(collect::Rank, String)>,
 ) -> Result<Vec<(Position, Hit)>, SearchError> {
-    let search = &collector.search;
     let mut hits = HashMap::new();
     let mut keys = Vec::new();
     for ((time, place), trace_id) in &matches {
@@ -232,9 +222,9 @@ async fn hits(
         hits.insert((log.to_owned(), leaf), (*time, hit));
         keys.push((log, trace_id, leaf));
     }
-    let own_leaves = keys.iter().filter(|(log, ..)| *log == collector.log.id()).map(|&(.., leaf)| leaf);
+    let own_leaves = keys.iter().filter(|(log, ..)| *log == search.log.id()).map(|&(.., leaf)| leaf);
     if let Some(last) = own_leaves.max() {
-        let _ = tokio::time::timeout(STORE_PATIENCE, collector.log.wait_stored(last + 1)).await;
+        let _ = tokio::time::timeout(STORE_PATIENCE, search.log.wait_stored(last + 1)).await;
     }
 
     let expression = Arc::new(expression);
@@ -242,7 +232,7 @@ async fn hits(
         let leaves: Vec<u64> = keys.iter().map(|&(.., leaf)| leaf).collect();
         let sql = "SELECT ?fields FROM events WHERE (log, trace_id, leaf) IN ? AND leaf IN ?";
         let mut rows =
-            collector.store.client_for_few_rows().query(sql).bind(keys).bind(leaves).fetch::<Row>()?;
+            search.store.client_for_few_rows().query(sql).bind(keys).bind(leaves).fetch::<Row>()?;
         while let Some(row) = rows.next().await? {
             let Some((_, hit)) = hits.get_mut(&(row.log.clone(), row.leaf)) else { continue };
             let (expression, bare) = (expression.clone(), hit.clone());

@@ -13,12 +13,14 @@ use reach_schemas::time::is_dated_ahead;
 use tantivy::TantivyError;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
 
+use super::Search;
 use super::layout::Place;
 use super::writer::Writer;
-use crate::Collector;
 use crate::log::LogError;
 use crate::store::{LEAVES_PER_BLOCK, Row};
+use crate::tasks::Tasks;
 
 const BATCH_BYTES: usize = 512 << 10;
 /// Each commit costs a dozen fsyncs and makes a segment, so events gather between these two ages.
@@ -42,11 +44,17 @@ enum Trouble {
 }
 
 /// Opens the index before it returns, so that `/api/stats` never counts what a lost index once held.
-pub(crate) async fn start(collector: &Arc<Collector>) {
-    let own_log = collector.search.position(collector.log.id()).unwrap_or_default();
-    let folder = collector.data_dir.join("index");
-    let follower = Follower { collector: collector.clone(), runtime: Handle::current(), folder, own_log };
-    let (running, (is_open, opening)) = (collector.tasks.token(), oneshot::channel());
+pub(crate) async fn start(search: &Arc<Search>, folder: PathBuf, tasks: &Tasks) {
+    let own_log = search.position(search.log.id()).unwrap_or_default();
+
+    let follower = Follower {
+        search: search.clone(),
+        stop: tasks.stop.clone(),
+        runtime: Handle::current(),
+        folder,
+        own_log,
+    };
+    let (running, (is_open, opening)) = (tasks.tracker.token(), oneshot::channel());
     let spawned = std::thread::Builder::new().name("index".into()).spawn(move || {
         let _running = running;
         // When cores are short, calls, acknowledgements and queries go first, and the journal holds the rest.
@@ -64,7 +72,8 @@ pub(crate) async fn start(collector: &Arc<Collector>) {
 }
 
 struct Follower {
-    collector: Arc<Collector>,
+    search: Arc<Search>,
+    stop: CancellationToken,
     runtime: Handle,
     folder: PathBuf,
     own_log: usize,
@@ -78,22 +87,22 @@ impl Follower {
                 tracing::error!("the search index is stalled, and will try again: {trouble}");
                 last_trouble = trouble.to_string();
             }
-            self.collector.search.purges.lock().clear();
+            self.search.purges.lock().clear();
             if self
                 .runtime
-                .block_on(self.collector.stop.run_until_cancelled(async { tokio::time::sleep(RETRY).await }))
+                .block_on(self.stop.run_until_cancelled(async { tokio::time::sleep(RETRY).await }))
                 .is_none()
             {
                 break;
             }
             opened = self.open();
         }
-        self.collector.search.purges.lock().clear();
+        self.search.purges.lock().clear();
     }
 
     fn open(&self) -> Result<Writer, Trouble> {
-        let accepted = self.collector.log.accepted();
-        match Writer::open(&self.folder, &self.collector.search.logs) {
+        let accepted = self.search.log.accepted();
+        match Writer::open(&self.folder, &self.search.logs) {
             Ok(writer) if writer.leaves(self.own_log) > accepted => {
                 drop(writer);
                 self.replace("it is ahead of the log")
@@ -103,7 +112,7 @@ impl Follower {
                 self.replace("it lists events by times that are still in the future")
             }
             Ok(writer) => {
-                self.collector.log.set_indexed(writer.leaves(self.own_log));
+                self.search.log.set_indexed(writer.leaves(self.own_log));
                 Ok(writer)
             }
             Err(error @ TantivyError::LockFailure(..)) => Err(error.into()),
@@ -113,13 +122,13 @@ impl Follower {
 
     /// The index of a format-1 folder may.
     fn holds_future_times(&self, writer: &Writer) -> bool {
-        let now = crate::actions::nanos(self.collector.log.moment().0);
+        let now = crate::actions::nanos(self.search.log.moment().0);
         let latest = super::collect::latest_time(&writer.searcher()).ok().flatten();
         latest.is_some_and(|time| is_dated_ahead(time.saturating_mul(1000), now))
     }
 
     fn replace(&self, cause: &str) -> Result<Writer, Trouble> {
-        let Collector { search, log, .. } = &*self.collector;
+        let (search, log) = (&self.search, &self.search.log);
         if log.accepted() > 0 {
             tracing::warn!("rebuilding the search index from ClickHouse: {cause}");
         }
@@ -130,7 +139,7 @@ impl Follower {
 
     /// Returns when the collector stops.
     fn follow(&self, mut writer: Writer) -> Result<(), Trouble> {
-        let Collector { search, log, stop, .. } = &*self.collector;
+        let (search, log, stop) = (&self.search, &self.search.log, &self.stop);
         let mut journal = None;
         let mut last_commit = Instant::now();
         while !stop.is_cancelled() {
@@ -171,15 +180,15 @@ impl Follower {
 
     fn commit(&self, writer: &mut Writer) -> Result<(), Trouble> {
         writer.commit()?;
-        self.collector.search.searcher.send_replace(Some(writer.searcher()));
-        self.collector.log.set_indexed(writer.leaves(self.own_log));
+        self.search.searcher.send_replace(Some(writer.searcher()));
+        self.search.log.set_indexed(writer.leaves(self.own_log));
         Ok(())
     }
 
     /// Carries out each purge whose leaves have all been added.
     fn purge(&self, mut writer: Writer) -> Result<Writer, Trouble> {
         let next = Place::new(self.own_log, writer.leaves(self.own_log));
-        let end = Place::new(self.own_log, self.collector.log.accepted());
+        let end = Place::new(self.own_log, self.search.log.accepted());
         let is_due = |purge: &mut super::Purge| {
             next == end
                 || purge
@@ -187,7 +196,7 @@ impl Follower {
                     .last()
                     .is_none_or(|last| last.end().log() != self.own_log || *last.end() < next)
         };
-        let due: Vec<_> = self.collector.search.purges.lock().extract_if(.., is_due).collect();
+        let due: Vec<_> = self.search.purges.lock().extract_if(.., is_due).collect();
         for purge in due {
             writer = writer.purge(purge.places)?;
             self.commit(&mut writer)?;
@@ -198,7 +207,7 @@ impl Follower {
 
     /// Reads from ClickHouse what the index lacks and the journal may no longer have.
     async fn refill(&self, writer: &mut Writer) -> Result<(), Trouble> {
-        let Collector { search, log, .. } = &*self.collector;
+        let (search, log) = (&self.search, &self.search.log);
         for inherited in log.inherited() {
             let position = search.position(&inherited.id).unwrap_or_default();
             self.refill_log(writer, position, &inherited.id, inherited.tree.size()).await?;
@@ -223,7 +232,7 @@ impl Follower {
             let first = writer.leaves(position);
             let block_end = end.min((first + 1).next_multiple_of(LEAVES_PER_BLOCK));
             let sql = "SELECT ?fields FROM events WHERE log = ? AND leaf >= ? AND leaf < ?";
-            let query = self.collector.store.client().query(sql).bind(log).bind(first).bind(block_end);
+            let query = self.search.store.client().query(sql).bind(log).bind(first).bind(block_end);
             let mut rows = query.fetch::<Row>()?;
             while let Some(row) = rows.next().await? {
                 match Record::try_from(row) {
@@ -233,7 +242,7 @@ impl Follower {
             }
             writer.set_leaves(position, block_end);
             writer.commit()?;
-            self.collector.log.set_indexed(writer.leaves(self.own_log));
+            self.search.log.set_indexed(writer.leaves(self.own_log));
         }
         Ok(())
     }

@@ -20,6 +20,7 @@ mod words;
 mod writer;
 
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
@@ -34,11 +35,21 @@ pub(crate) use routes::{describe, routes};
 
 use layout::Place;
 
+use crate::log::Log;
+use crate::peers::Peers;
+use crate::store::Store;
+use crate::traces::Traces;
+
 /// How long a query waits for an index that is being opened or rebuilt.
 const OPENING_PATIENCE: Duration = Duration::from_secs(10);
 
 /// What queries share with the thread that writes the index.
 pub(crate) struct Search {
+    log: Arc<Log>,
+    store: Arc<Store>,
+    peers: Arc<Peers>,
+    traces: Arc<Traces>,
+
     /// The ids of this collector's logs, in order. A [`Place`] names one by its position here.
     logs: Vec<String>,
     /// `None` while the index is being opened or rebuilt: half an index would give wrong answers.
@@ -55,11 +66,20 @@ struct Purge {
 }
 
 impl Search {
-    pub(crate) fn new(log: &crate::log::Log) -> Self {
+    pub(crate) fn new(log: Arc<Log>, store: Arc<Store>, peers: Arc<Peers>, traces: Arc<Traces>) -> Self {
         let mut logs: Vec<String> = log.inherited().iter().map(|inherited| inherited.id.clone()).collect();
         logs.push(log.id().into());
         logs.sort();
-        Self { logs, searcher: watch::Sender::new(None), is_suspect: false.into(), purges: Mutex::default() }
+        Self {
+            log,
+            store,
+            peers,
+            traces,
+            logs,
+            searcher: watch::Sender::new(None),
+            is_suspect: false.into(),
+            purges: Mutex::default(),
+        }
     }
 
     /// Removes leaves of one of this collector's logs, and returns when none of their words is on disk.

@@ -12,8 +12,8 @@ use reach_schemas::keys::Permission;
 use reach_schemas::openapi::OpenApi;
 use reach_schemas::traces::{SearchQuery, SearchReply};
 
+use super::Search;
 use super::answer::{self, Leaves, LeavesQuestion, PEER_LEAVES, Page, PageQuestion, Position};
-use crate::Collector;
 use crate::params::{ParamError, microseconds, page_size};
 use reach_http::{ApiError, ApiJson, ApiQuery, Authorized, protect, protect_narrowed};
 
@@ -22,14 +22,12 @@ const PEER_PAGE: &str = "/api/peer/search";
 /// Someone is waiting, and would rather have the other collectors' hits than none.
 const PAGE_PATIENCE: Duration = Duration::from_secs(15);
 
-pub(crate) fn routes(keys: &Keys) -> Router<Arc<Collector>> {
+pub(crate) fn routes(keys: &Keys, search: Arc<Search>) -> Router {
     let for_peers = Router::new().route(PEER_PAGE, post(own_page)).route(PEER_LEAVES, post(own_leaves));
-    let for_readers = Router::new().route("/api/search", get(search));
-    protect_narrowed(keys, &[Permission::Read], for_readers).merge(protect(
-        keys,
-        &[Permission::Admin],
-        for_peers,
-    ))
+    let for_readers = Router::new().route("/api/search", get(search_all));
+    protect_narrowed(keys, &[Permission::Read], for_readers)
+        .merge(protect(keys, &[Permission::Admin], for_peers))
+        .with_state(search)
 }
 
 pub(crate) fn describe(api: &mut OpenApi) {
@@ -40,8 +38,8 @@ pub(crate) fn describe(api: &mut OpenApi) {
         .add();
 }
 
-async fn search(
-    State(collector): State<Arc<Collector>>,
+async fn search_all(
+    State(search): State<Arc<Search>>,
     Extension(key): Authorized,
     ApiQuery(query): ApiQuery<SearchQuery>,
 ) -> Result<Json<SearchReply>, ApiError> {
@@ -58,8 +56,8 @@ async fn search(
         pins: key.pins(),
     };
     let (own, others) = tokio::join!(
-        answer::page(&collector, &question),
-        collector.peers.ask_within(PAGE_PATIENCE, PEER_PAGE, &question)
+        answer::page(&search, &question),
+        search.peers.ask_within(PAGE_PATIENCE, PEER_PAGE, &question)
     );
 
     let mut reply = SearchReply::default();
@@ -94,15 +92,15 @@ fn position(cursor: &str) -> Option<Position> {
 }
 
 async fn own_page(
-    State(collector): State<Arc<Collector>>,
+    State(search): State<Arc<Search>>,
     ApiJson(question): ApiJson<PageQuestion>,
 ) -> Result<Json<Page>, ApiError> {
-    Ok(Json(answer::page(&collector, &question).await?))
+    Ok(Json(answer::page(&search, &question).await?))
 }
 
 async fn own_leaves(
-    State(collector): State<Arc<Collector>>,
+    State(search): State<Arc<Search>>,
     ApiJson(question): ApiJson<LeavesQuestion>,
 ) -> Result<Json<Leaves>, ApiError> {
-    Ok(Json(answer::leaves(&collector, &question).await?))
+    Ok(Json(answer::leaves(&search, &question).await?))
 }

@@ -7,7 +7,6 @@ mod query;
 mod row;
 mod watchdog;
 
-use std::path::Path;
 use std::time::Duration;
 
 use clickhouse::Client;
@@ -21,10 +20,8 @@ pub(crate) use query::{insert, spilling, string_literal};
 pub(crate) use row::{BadRow, LEAVES_PER_BLOCK, Row};
 pub(crate) use watchdog::Health;
 
-use crate::engine::Engine;
-use crate::error::StartError;
 use crate::log::LogError;
-use crate::settings::{ClusterSettings, Settings};
+use crate::settings::ClusterSettings;
 
 const ANSWER_PATIENCE: Duration = Duration::from_secs(10);
 
@@ -104,25 +101,13 @@ pub(crate) struct Store {
 }
 
 impl Store {
-    /// The ClickHouse that the settings name, or else an embedded one, which this starts.
-    pub(crate) async fn connect(
-        settings: &Settings,
-        data_dir: &Path,
-    ) -> Result<(Self, Option<Engine>), StartError> {
-        let (cluster, health) = (settings.cluster.clone(), watch::Sender::new(Health::Up));
-        if let Some(url) = &settings.clickhouse {
-            let password = std::env::var("REACH_CLICKHOUSE_PASSWORD").ok();
-            let address =
-                Address::parse(url, password).map_err(|error| StartError::Settings(error.to_string()))?;
-            return Ok((Self { address: watch::channel(address).1, cluster, health }, None));
-        }
-        if cluster.is_some() {
-            return Err(StartError::Settings(
-                "`cluster` needs `clickhouse`, the URL of one of its nodes".into(),
-            ));
-        }
-        let engine = Engine::start(&data_dir.join("clickhouse"), health.subscribe()).await?;
-        Ok((Self { address: engine.address.clone(), cluster, health }, Some(engine)))
+    /// The watchdog reports to `health`.
+    pub(crate) fn new(
+        address: watch::Receiver<Address>,
+        cluster: Option<ClusterSettings>,
+        health: watch::Sender<Health>,
+    ) -> Self {
+        Self { address, cluster, health }
     }
 
     /// Reads and writes tables by their plain names. Take a new one for each job: the engine's port can change.
@@ -195,17 +180,6 @@ impl Store {
         let url = self.address.borrow().url.clone();
         ping(&self.client(), url).await
     }
-}
-
-/// Asks the ClickHouse of these settings one query, and returns its address. An embedded one runs for that
-/// long, in `scratch`.
-pub async fn try_clickhouse(settings: &Settings, scratch: &Path) -> Result<String, StartError> {
-    let (store, engine) = Store::connect(settings, scratch).await?;
-    let answer = store.ping().await.map(|()| store.describe());
-    if let Some(engine) = engine {
-        engine.stop().await;
-    }
-    Ok(answer?)
 }
 
 async fn ping(client: &Client, address: String) -> Result<(), StoreError> {

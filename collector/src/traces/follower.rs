@@ -10,12 +10,13 @@ use std::time::{Duration, Instant};
 use clickhouse::error::Result;
 use tokio::time::sleep;
 
+use super::Traces;
 use super::arrivals::{Arrivals, MAX_KEPT_WEIGHT};
 use super::schedule::Schedule;
 use super::summarise::{self, summarise};
 use super::{overview, progress};
+use crate::log;
 use crate::store::{LEAVES_PER_BLOCK, insert};
-use crate::{Collector, log};
 
 /// Unless a reader waits, rows gather for this long: larger rounds cost less for each event.
 const GATHER: Duration = Duration::from_secs(1);
@@ -25,23 +26,22 @@ const READ_BYTES: usize = 4 << 20;
 const RETRY: Duration = Duration::from_secs(1);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
 
-pub(crate) fn start(collector: &Arc<Collector>) {
-    let stop = &collector.stop;
-    collector.tasks.spawn(stop.clone().run_until_cancelled_owned(follow(collector.clone())));
-    collector.tasks.spawn(stop.clone().run_until_cancelled_owned(overview::keep_counted(collector.clone())));
+pub(crate) fn start(traces: &Arc<Traces>) {
+    traces.tasks.spawn(follow(traces.clone()));
+    traces.tasks.spawn(overview::keep_counted(traces.clone()));
 }
 
-async fn follow(collector: Arc<Collector>) {
+async fn follow(traces: Arc<Traces>) {
     let mut follower = None;
     let mut was_failing = false;
     loop {
         let round = async {
             let follower = match &mut follower {
                 Some(follower) => follower,
-                None => follower.insert(Follower::of_own_log(&collector).await?),
+                None => follower.insert(Follower::of_own_log(&traces).await?),
             };
             follower.pause().await;
-            let stored = *collector.log.stored().borrow();
+            let stored = *traces.log.stored().borrow();
             follower.round(stored).await
         };
         let round = round.await;
@@ -56,25 +56,25 @@ async fn follow(collector: Arc<Collector>) {
 }
 
 /// Catches up with the stored rows of every log but this collector's and the `tended` ones, whose collectors run.
-pub(super) async fn adopt(collector: &Arc<Collector>, tended: &[String]) -> Result<()> {
-    let _alone = collector.traces.adopting.lock().await;
-    let unfinished = progress::unfinished(collector, tended).await?;
+pub(super) async fn adopt(traces: &Arc<Traces>, tended: &[String]) -> Result<()> {
+    let _alone = traces.adopting.lock().await;
+    let unfinished = progress::unfinished(traces, tended).await?;
     let mut left: u64 = unfinished.iter().map(|(_, leaves)| leaves.end - leaves.start).sum();
     for (log, leaves) in unfinished {
-        let mut follower = Follower::new(collector, log, leaves.start).await;
+        let mut follower = Follower::new(traces, log, leaves.start).await;
         while follower.done() < leaves.end {
-            collector.traces.adopted_backlog.send_replace(Some(left));
+            traces.adopted_backlog.send_replace(Some(left));
             let before = follower.done();
             follower.round(leaves.end).await?;
             left = left.saturating_sub(follower.done() - before);
         }
     }
-    collector.traces.adopted_backlog.send_replace(Some(0));
+    traces.adopted_backlog.send_replace(Some(0));
     Ok(())
 }
 
 struct Follower<'a> {
-    collector: &'a Arc<Collector>,
+    traces: &'a Arc<Traces>,
     log: String,
     /// The first leaf that `actions` does not reflect yet.
     next: u64,
@@ -87,24 +87,24 @@ struct Follower<'a> {
 }
 
 impl<'a> Follower<'a> {
-    async fn new(collector: &'a Arc<Collector>, log: String, next: u64) -> Self {
+    async fn new(traces: &'a Arc<Traces>, log: String, next: u64) -> Self {
         // Format 1 kept its progress in this file.
-        let file = tokio::fs::read(collector.data_dir.join("traces.json")).await.unwrap_or_default();
+        let file = tokio::fs::read(traces.data_dir.join("traces.json")).await.unwrap_or_default();
         let mut counted: BTreeMap<String, u64> = serde_json::from_slice(&file).unwrap_or_default();
         let counted = counted.remove(&log).unwrap_or_default();
-        Self { collector, log, next, counted, saved: next, journal: None, schedule: Schedule::default() }
+        Self { traces, log, next, counted, saved: next, journal: None, schedule: Schedule::default() }
     }
 
-    async fn of_own_log(collector: &'a Arc<Collector>) -> Result<Self> {
-        let next = progress::of_own_log(collector).await?.min(collector.log.accepted());
-        collector.log.set_folded(next);
-        collector.traces.summarised.send_replace(next);
-        super::settle::adopt_in_background(collector);
-        Ok(Self::new(collector, collector.log.id().into(), next).await)
+    async fn of_own_log(traces: &'a Arc<Traces>) -> Result<Self> {
+        let next = progress::of_own_log(traces).await?.min(traces.log.accepted());
+        traces.log.set_folded(next);
+        traces.summarised.send_replace(next);
+        super::settle::adopt_in_background(traces);
+        Ok(Self::new(traces, traces.log.id().into(), next).await)
     }
 
     fn is_own(&self) -> bool {
-        self.log == self.collector.log.id()
+        self.log == self.traces.log.id()
     }
 
     /// How many leaves the summaries reflect.
@@ -114,12 +114,12 @@ impl<'a> Follower<'a> {
 
     /// Returns when there is a round's worth of work, or a reader is waiting for some.
     async fn pause(&self) {
-        let Collector { log, traces, .. } = &**self.collector;
+        let Traces { log, wanted, .. } = &**self.traces;
         let (mut stored, done) = (log.stored(), self.done());
         if *stored.wait_for(|&count| count > done).await.as_deref().unwrap_or(&0) >= self.next + FULL_ROUND {
             return;
         }
-        let mut wanted = traces.wanted.subscribe();
+        let mut wanted = wanted.subscribe();
         tokio::select! {
             () = sleep(GATHER) => {}
             () = async { drop(wanted.wait_for(|&count| count > done).await) } => {}
@@ -132,7 +132,7 @@ impl<'a> Follower<'a> {
 
     /// Takes the next leaves of those below `stored`.
     async fn round(&mut self, stored: u64) -> Result<()> {
-        let Collector { log, store, traces, actions, .. } = &**self.collector;
+        let Traces { log, store, actions, wanted, summarised, .. } = &**self.traces;
         let is_recent = self.is_own() && self.next >= log.accepted_at_start();
         let (mut arrivals, end) = if stored <= self.next {
             (Arrivals::default(), self.next)
@@ -146,7 +146,7 @@ impl<'a> Follower<'a> {
         if self.next >= self.counted {
             insert(&store.client(), "trace_parts", arrivals.parts().collect::<Vec<_>>()).await?;
         }
-        let known = summarise::look_up(self.collector, arrivals.trace_ids()).await?;
+        let known = summarise::look_up(self.traces, arrivals.trace_ids()).await?;
         let arrived = actions.add(arrivals.sort_out(&known, self.log.clone(), self.next..end)).await?;
         self.next = end;
         if self.is_own() {
@@ -156,18 +156,18 @@ impl<'a> Follower<'a> {
         for part in arrivals.parts() {
             self.schedule.note(part.trace_id.clone(), part.first.0, part.weight);
         }
-        let is_awaited = *traces.wanted.borrow() > self.done();
+        let is_awaited = *wanted.borrow() > self.done();
         let due = self.schedule.due(Instant::now(), is_awaited);
         let at_hand = arrived.whole.into_iter().map(|(_, rows)| rows).collect();
-        let mut weights = summarise(self.collector, &due, known, at_hand).await?;
+        let mut weights = summarise(self.traces, &due, known, at_hand).await?;
         // In a log that has stopped growing, nothing is gained by letting a trace rest.
         weights.retain(|_| self.is_own());
         self.schedule.analysed(Instant::now(), &due, weights);
         if self.is_own() {
-            traces.summarised.send_replace(self.done());
+            summarised.send_replace(self.done());
         }
         if self.saved != self.done() {
-            progress::save(self.collector, &self.log, self.done()).await?;
+            progress::save(self.traces, &self.log, self.done()).await?;
             self.saved = self.done();
         }
         Ok(())
@@ -176,7 +176,7 @@ impl<'a> Follower<'a> {
     /// The next stored rows and the leaf after them, unless the journal has let them go. It is cheaper to
     /// read than ClickHouse.
     async fn read_journal(&mut self, stored: u64) -> Option<(Arrivals, u64)> {
-        let log = &self.collector.log;
+        let log = &self.traces.log;
         let kept = self.journal.take().filter(|journal| journal.leaf() == self.next);
         let mut journal = kept.unwrap_or_else(|| log.follow(self.next));
         let (journal, arrivals) = crate::blocking(move || {

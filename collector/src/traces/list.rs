@@ -11,9 +11,9 @@ use reach_schemas::traces::{TraceFilter, TracePage, TraceSummary};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::Traces;
 use super::settle::Lag;
 use super::{IDS_PER_QUERY, TraceError, settle};
-use crate::Collector;
 use crate::actions::pins;
 use crate::params::{ParamError, microseconds, page_size};
 
@@ -36,13 +36,13 @@ struct Line {
 }
 
 pub(super) async fn list(
-    collector: &Collector,
+    traces: &Traces,
     filter: &TraceFilter,
     pins: &Pins,
 ) -> Result<TracePage, TraceError> {
     let (conditions, limit) = (Conditions::of(filter, pins)?, page_size(filter.limit));
-    let Lag { behind, unanswered } = settle(collector).await;
-    let client = collector.store.client_for_few_rows();
+    let Lag { behind, unanswered } = settle(traces).await;
+    let client = traces.store.client_for_few_rows();
     let mut lines = newest(&client, &conditions, limit + 1).await?;
     let has_more = lines.len() > limit;
     lines.truncate(limit);

@@ -21,6 +21,9 @@ mod summarise;
 mod summary;
 mod tail;
 
+use std::path::PathBuf;
+use std::sync::Arc;
+
 use tokio::sync::watch;
 
 pub(crate) use error::TraceError;
@@ -30,12 +33,24 @@ pub(crate) use routes::{describe, routes};
 pub(crate) use settle::{patiently, settle, settle_here, settle_other_logs};
 pub(crate) use summarise::{expire, refresh};
 
+use crate::actions::Actions;
+use crate::log::Log;
+use crate::peers::Peers;
+use crate::store::Store;
+use crate::tasks::Tasks;
+
 /// So many of the longest ids, escaped, stay under ClickHouse's limit of 256 KiB a query.
 pub(crate) const IDS_PER_QUERY: usize = 750;
 
 /// What requests share with the follower.
-#[derive(Default)]
 pub(crate) struct Traces {
+    log: Arc<Log>,
+    store: Arc<Store>,
+    peers: Arc<Peers>,
+    actions: Arc<Actions>,
+    tasks: Tasks,
+    data_dir: PathBuf,
+
     /// How many leaves of this collector's log the list reflects.
     summarised: watch::Sender<u64>,
     /// The highest such count that a reader has waited for.
@@ -48,6 +63,30 @@ pub(crate) struct Traces {
 }
 
 impl Traces {
+    pub(crate) fn new(
+        log: Arc<Log>,
+        store: Arc<Store>,
+        peers: Arc<Peers>,
+        actions: Arc<Actions>,
+        tasks: Tasks,
+        data_dir: PathBuf,
+    ) -> Self {
+        Self {
+            log,
+            store,
+            peers,
+            actions,
+            tasks,
+            data_dir,
+            summarised: Default::default(),
+            wanted: Default::default(),
+            adopted_backlog: Default::default(),
+            adopting: Default::default(),
+            opened: Default::default(),
+            openings: Default::default(),
+        }
+    }
+
     pub(crate) fn summarised(&self) -> watch::Receiver<u64> {
         self.summarised.subscribe()
     }

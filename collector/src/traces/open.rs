@@ -13,12 +13,12 @@ use reach_schemas::{Chain, Event, Step};
 use tokio::sync::Semaphore;
 
 use super::TraceError;
+use super::Traces;
 use super::defer::{is_large, outline};
 use super::error::CANDIDATES_SHOWN;
 use super::openings;
 use super::read::{self, CitedSets, NOT_ADMIN, Rows, event_of};
 use super::settle::wait_for_events;
-use crate::Collector;
 use crate::actions::pins;
 use crate::store::Row;
 
@@ -47,8 +47,8 @@ pub(super) struct Loaded {
 }
 
 /// The trace with this id or unique prefix. The payloads of a large one are deferred.
-pub(crate) async fn chain(collector: &Arc<Collector>, id: &str, pins: &Pins) -> Result<Chain, TraceError> {
-    let loaded = load(collector, id, pins).await?;
+pub(crate) async fn chain(traces: &Arc<Traces>, id: &str, pins: &Pins) -> Result<Chain, TraceError> {
+    let loaded = load(traces, id, pins).await?;
     if is_large(&loaded.chain, loaded.bytes) {
         return Ok(crate::blocking(move || outline(&loaded.chain)).await);
     }
@@ -57,12 +57,12 @@ pub(crate) async fn chain(collector: &Arc<Collector>, id: &str, pins: &Pins) -> 
 
 /// One step with its payloads, which the chain of a large trace leaves out.
 pub(crate) async fn whole_step(
-    collector: &Arc<Collector>,
+    traces: &Arc<Traces>,
     id: &str,
     index: usize,
     pins: &Pins,
 ) -> Result<Step, TraceError> {
-    step_of(&load(collector, id, pins).await?.chain, index).cloned()
+    step_of(&load(traces, id, pins).await?.chain, index).cloned()
 }
 
 pub(super) fn step_of(chain: &Chain, index: usize) -> Result<&Step, TraceError> {
@@ -71,20 +71,20 @@ pub(super) fn step_of(chain: &Chain, index: usize) -> Result<&Step, TraceError> 
 
 /// Streams any number of events as JSON lines. A failure midway ends it in an error, so it never looks complete.
 pub(super) async fn events(
-    collector: &Arc<Collector>,
+    traces: &Arc<Traces>,
     key: &Grant,
     id: &str,
 ) -> Result<impl Stream<Item = Result<Vec<u8>, Box<dyn Error + Send + Sync>>> + use<>, TraceError> {
-    let (client, pins) = (collector.store.client(), key.pins());
-    wait_for_events(collector, None, &pins).await?;
+    let (client, pins) = (traces.store.client(), key.pins());
+    wait_for_events(traces, None, &pins).await?;
     let trace_id = resolve(&client, id, &pins).await?;
-    openings::record(collector, key, &trace_id).await?;
+    openings::record(traces, key, &trace_id).await?;
     let sql = format!(
         "SELECT ?fields FROM events WHERE trace_id = ? AND {NOT_ADMIN} AND {} ORDER BY received_at, log, leaf",
         visible_in(&trace_id, &pins)
     );
     let rows = client.query(&sql).bind(trace_id).fetch::<Row>()?;
-    let routers = collector.actions.format_1_routers().await?;
+    let routers = traces.actions.format_1_routers().await?;
     let chunks = try_unfold(Some((client, rows, CitedSets::default(), routers)), async |state| {
         let Some((client, mut rows, mut cited, routers)) = state else {
             return Ok::<_, Box<dyn Error + Send + Sync>>(None);
@@ -112,19 +112,15 @@ fn visible_in(trace_id: &str, pins: &Pins) -> String {
     pins::events_within(pins, &format!("trace_id = {}", crate::store::string_literal(trace_id)))
 }
 
-pub(super) async fn load(
-    collector: &Arc<Collector>,
-    id: &str,
-    pins: &Pins,
-) -> Result<Arc<Loaded>, TraceError> {
-    wait_for_events(collector, Some(id), pins).await?;
-    let (opened, client) = (&collector.traces.opened, collector.store.client_for_few_rows());
-    let routers = collector.actions.format_1_routers().await?;
+pub(super) async fn load(traces: &Arc<Traces>, id: &str, pins: &Pins) -> Result<Arc<Loaded>, TraceError> {
+    wait_for_events(traces, Some(id), pins).await?;
+    let (opened, client) = (&traces.opened, traces.store.client_for_few_rows());
+    let routers = traces.actions.format_1_routers().await?;
     let _turn = opened.opening.acquire().await;
     if let Some(loaded) = opened.load(&client, &routers, id, pins).await? {
         return Ok(loaded);
     }
-    wait_for_events(collector, None, pins).await?;
+    wait_for_events(traces, None, pins).await?;
     opened
         .load(&client, &routers, &resolve(&client, id, pins).await?, pins)
         .await?

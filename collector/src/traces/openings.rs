@@ -10,7 +10,7 @@ use reach_schemas::{Event, Json, Timestamp};
 use tokio::sync::OnceCell;
 
 use super::TraceError;
-use crate::Collector;
+use super::Traces;
 
 /// It begins as every recorded read does, so that an erasure treats it as one.
 const TOOL: &str = "reach.audit.trace";
@@ -26,10 +26,10 @@ type Recorded = Mutex<HashMap<(String, String), Timestamp>>;
 pub(super) struct Openings(OnceCell<Recorded>);
 
 /// Returns once this opening, or one of the last hour, is on disk.
-pub(super) async fn record(collector: &Collector, key: &Grant, trace_id: &str) -> Result<(), TraceError> {
+pub(super) async fn record(traces: &Traces, key: &Grant, trace_id: &str) -> Result<(), TraceError> {
     let now = Timestamp::now();
     let since = now.checked_sub(QUIET_PERIOD).unwrap_or(now);
-    let recorded = collector.traces.openings.0.get_or_try_init(|| recorded_since(collector, since)).await?;
+    let recorded = traces.openings.0.get_or_try_init(|| recorded_since(traces, since)).await?;
     let opening = (key.name.clone(), trace_id.to_owned());
     let is_new = {
         let mut recorded = recorded.lock();
@@ -51,20 +51,20 @@ pub(super) async fn record(collector: &Collector, key: &Grant, trace_id: &str) -
         input_snapshot: Some(Json::of(&serde_json::json!({"trace": trace_id}))),
         ..Event::admin(TOOL)
     };
-    let written = collector.record(vec![event]).await;
+    let written = traces.log.record(vec![event]).await;
     if written.is_err() {
         recorded.lock().remove(&opening);
     }
     Ok(written.map(drop)?)
 }
 
-async fn recorded_since(collector: &Collector, since: Timestamp) -> Result<Recorded, TraceError> {
-    super::settle::wait_stored(collector, collector.log.accepted_at_start()).await?;
+async fn recorded_since(traces: &Traces, since: Timestamp) -> Result<Recorded, TraceError> {
+    super::settle::wait_stored(traces, traces.log.accepted_at_start()).await?;
     let sql = "SELECT toString(agent_id), JSONExtractString(payload, 'input_snapshot', 'trace'), received_at
                FROM events WHERE received_at > fromUnixTimestamp64Nano(toInt64(?)) AND tool = ? AND sender = ?
                ORDER BY received_at DESC LIMIT ?";
     let query =
-        collector.store.client().query(sql).bind(crate::actions::nanos(since)).bind(TOOL).bind(OWN_SENDER);
+        traces.store.client().query(sql).bind(crate::actions::nanos(since)).bind(TOOL).bind(OWN_SENDER);
     let found = query.bind(MAX_REMEMBERED / 2).fetch_all::<(String, String, i64)>().await?;
     let timed =
         |(key, trace, at): (_, _, i64)| Some(((key, trace), Timestamp::from_nanosecond(at.into()).ok()?));

@@ -7,9 +7,9 @@ use reach_schemas::Timestamp;
 use reach_schemas::keys::Pins;
 use reach_schemas::traces::{Overview, OverviewQuery, Tally};
 
+use super::Traces;
 use super::settle::Lag;
 use super::{TraceError, settle};
-use crate::Collector;
 use crate::actions::totals::{self, Group, Totals};
 use crate::params::microseconds;
 
@@ -18,27 +18,27 @@ const MAX_BUCKETS: u32 = 1000;
 const RECOUNT_EVERY: Duration = Duration::from_secs(30);
 
 pub(super) async fn overview(
-    collector: &Collector,
+    traces: &Traces,
     query: &OverviewQuery,
     pins: &Pins,
 ) -> Result<Overview, TraceError> {
     let (since, until) = microseconds(query.since.as_deref(), query.until.as_deref())?.into_inner();
     let since = (since != i64::MIN).then(|| since.saturating_mul(1000).max(0));
     let until = (until != i64::MAX).then(|| until.saturating_mul(1000).saturating_add(999).max(-1));
-    let Lag { behind, unanswered } = settle(collector).await;
+    let Lag { behind, unanswered } = settle(traces).await;
     let buckets = query.buckets.unwrap_or(DEFAULT_BUCKETS).clamp(1, MAX_BUCKETS);
-    let totals = totals::count(&collector.store, since, until, buckets, pins).await?;
+    let totals = totals::count(&traces.store, since, until, buckets, pins).await?;
     Ok(Overview { behind, unanswered, ..totals.map(arrange).unwrap_or_default() })
 }
 
 /// Counts what has changed now and then, so that whoever opens the whole overview finds it counted.
-pub(super) async fn keep_counted(collector: Arc<Collector>) {
-    let mut summarised = collector.traces.summarised();
+pub(super) async fn keep_counted(traces: Arc<Traces>) {
+    let mut summarised = traces.summarised();
     while summarised.changed().await.is_ok() {
         tokio::time::sleep(RECOUNT_EVERY).await;
         summarised.mark_unchanged();
         // The follower reports an outage itself, and a reader counts what is left.
-        let _ = totals::count(&collector.store, None, None, DEFAULT_BUCKETS, &Pins::default()).await;
+        let _ = totals::count(&traces.store, None, None, DEFAULT_BUCKETS, &Pins::default()).await;
     }
 }
 

@@ -16,10 +16,10 @@ use reach_schemas::traces::{Overview, OverviewQuery, TraceFilter, TracePage};
 use reach_schemas::{Chain, Step};
 use serde::Deserialize;
 
+use super::Traces;
 use super::{list, open, openings, overview, settle, tail};
-use crate::Collector;
 
-pub(crate) fn routes(keys: &Keys) -> Router<Arc<Collector>> {
+pub(crate) fn routes(keys: &Keys, traces: Arc<Traces>) -> Router {
     let for_readers = Router::new()
         .route("/api/traces", get(list))
         .route("/api/traces/{id}", get(chain))
@@ -31,11 +31,9 @@ pub(crate) fn routes(keys: &Keys) -> Router<Arc<Collector>> {
         .route(settle::PEER_PATH, post(settle_for_peer))
         .route(settle::FOLD_PATH, post(fold_for_peer))
         .route(tail::PEER_PATH, post(tail::for_peer));
-    protect_narrowed(keys, &[Permission::Read], for_readers).merge(protect(
-        keys,
-        &[Permission::Admin],
-        for_peers,
-    ))
+    protect_narrowed(keys, &[Permission::Read], for_readers)
+        .merge(protect(keys, &[Permission::Admin], for_peers))
+        .with_state(traces)
 }
 
 pub(crate) fn describe(api: &mut OpenApi) {
@@ -75,57 +73,57 @@ struct InQuery {
 }
 
 async fn list(
-    State(collector): State<Arc<Collector>>,
+    State(traces): State<Arc<Traces>>,
     Extension(key): Authorized,
     ApiQuery(filter): ApiQuery<TraceFilter>,
 ) -> Result<Json<TracePage>, ApiError> {
-    Ok(Json(list::list(&collector, &filter, &key.pins()).await?))
+    Ok(Json(list::list(&traces, &filter, &key.pins()).await?))
 }
 
 async fn overview(
-    State(collector): State<Arc<Collector>>,
+    State(traces): State<Arc<Traces>>,
     Extension(key): Authorized,
     ApiQuery(query): ApiQuery<OverviewQuery>,
 ) -> Result<Json<Overview>, ApiError> {
-    Ok(Json(overview::overview(&collector, &query, &key.pins()).await?))
+    Ok(Json(overview::overview(&traces, &query, &key.pins()).await?))
 }
 
 async fn chain(
-    State(collector): State<Arc<Collector>>,
+    State(traces): State<Arc<Traces>>,
     Extension(key): Authorized,
     ApiPath(id): ApiPath<String>,
     ApiQuery(query): ApiQuery<InQuery>,
 ) -> Result<Response, ApiError> {
-    let chain = open::chain(&collector, &query.id.unwrap_or(id), &key.pins()).await?;
-    openings::record(&collector, &key, &chain.trace_id).await?;
+    let chain = open::chain(&traces, &query.id.unwrap_or(id), &key.pins()).await?;
+    openings::record(&traces, &key, &chain.trace_id).await?;
     Ok(crate::blocking(move || Json(chain).into_response()).await)
 }
 
 async fn step(
-    State(collector): State<Arc<Collector>>,
+    State(traces): State<Arc<Traces>>,
     Extension(key): Authorized,
     ApiPath((id, index)): ApiPath<(String, usize)>,
     ApiQuery(query): ApiQuery<InQuery>,
 ) -> Result<Response, ApiError> {
-    let loaded = open::load(&collector, &query.id.unwrap_or(id), &key.pins()).await?;
-    openings::record(&collector, &key, &loaded.chain.trace_id).await?;
+    let loaded = open::load(&traces, &query.id.unwrap_or(id), &key.pins()).await?;
+    openings::record(&traces, &key, &loaded.chain.trace_id).await?;
     Ok(Json(open::step_of(&loaded.chain, index)?).into_response())
 }
 
 async fn events(
-    State(collector): State<Arc<Collector>>,
+    State(traces): State<Arc<Traces>>,
     Extension(key): Authorized,
     ApiPath(id): ApiPath<String>,
     ApiQuery(query): ApiQuery<InQuery>,
 ) -> Result<Response, ApiError> {
-    let lines = open::events(&collector, &key, &query.id.unwrap_or(id)).await?;
+    let lines = open::events(&traces, &key, &query.id.unwrap_or(id)).await?;
     Ok(([(CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(lines)).into_response())
 }
 
-async fn settle_for_peer(State(collector): State<Arc<Collector>>) -> Json<u64> {
-    Json(settle::settle_here(&collector).await)
+async fn settle_for_peer(State(traces): State<Arc<Traces>>) -> Json<u64> {
+    Json(settle::settle_here(&traces).await)
 }
 
-async fn fold_for_peer(State(collector): State<Arc<Collector>>) -> Json<settle::Folded> {
-    Json(settle::fold_here(&collector).await)
+async fn fold_for_peer(State(traces): State<Arc<Traces>>) -> Json<settle::Folded> {
+    Json(settle::fold_here(&traces).await)
 }

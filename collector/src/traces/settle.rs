@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
 
 use super::TraceError;
+use super::Traces;
 use super::follower::adopt;
-use crate::Collector;
 
 pub(super) const PEER_PATH: &str = "/api/peer/settle";
 pub(super) const FOLD_PATH: &str = "/api/peer/actions";
@@ -21,65 +21,65 @@ const PAUSE: Duration = Duration::from_millis(30);
 
 /// Waits for a follower to reach `accepted`, but only while nothing newer arrives: under steady ingest
 /// no answer is ever complete, and a quick one is worth more.
-pub(crate) async fn patiently(collector: &Collector, accepted: u64, caught_up: impl Future<Output = ()>) {
+pub(crate) async fn patiently(traces: &Traces, accepted: u64, caught_up: impl Future<Output = ()>) {
     tokio::select! {
         biased;
-        () = within_reason(collector, caught_up) => {}
-        () = collector.log.wait_for_trace_event(accepted) => {}
+        () = within_reason(traces, caught_up) => {}
+        () = traces.log.wait_for_trace_event(accepted) => {}
     }
 }
 
-async fn within_reason(collector: &Collector, caught_up: impl Future<Output = ()>) {
-    if collector.log.store_trouble().is_none() {
+async fn within_reason(traces: &Traces, caught_up: impl Future<Output = ()>) {
+    if traces.log.store_trouble().is_none() {
         let _ = timeout(PATIENCE, caught_up).await;
     }
 }
 
 /// Waits until ClickHouse has this many leaves, for an answer that has no way to say that it is incomplete.
-pub(super) async fn wait_stored(collector: &Collector, leaves: u64) -> Result<(), TraceError> {
-    let log = &collector.log;
-    within_reason(collector, log.wait_stored(leaves)).await;
-    refuse_if_behind(collector, leaves, *log.stored().borrow())
+pub(super) async fn wait_stored(traces: &Traces, leaves: u64) -> Result<(), TraceError> {
+    let log = &traces.log;
+    within_reason(traces, log.wait_stored(leaves)).await;
+    refuse_if_behind(traces, leaves, *log.stored().borrow())
 }
 
 /// The same for the events of one trace, or of all. What a pinned key sees of them depends on `actions` too.
 pub(super) async fn wait_for_events(
-    collector: &Arc<Collector>,
+    traces: &Arc<Traces>,
     trace_id: Option<&str>,
     pins: &Pins,
 ) -> Result<(), TraceError> {
-    let log = &collector.log;
+    let log = &traces.log;
     let leaves = trace_id.map_or_else(|| log.end_of_traces(), |trace_id| log.end_of_trace(trace_id));
     if pins.is_empty() {
-        return wait_stored(collector, leaves).await;
+        return wait_stored(traces, leaves).await;
     }
-    tokio::join!(settle_other_logs(collector), within_reason(collector, log.wait_folded(leaves))).0?;
-    refuse_if_behind(collector, leaves, *log.folded().borrow())
+    tokio::join!(settle_other_logs(traces), within_reason(traces, log.wait_folded(leaves))).0?;
+    refuse_if_behind(traces, leaves, *log.folded().borrow())
 }
 
-fn refuse_if_behind(collector: &Collector, needed: u64, reached: u64) -> Result<(), TraceError> {
+fn refuse_if_behind(traces: &Traces, needed: u64, reached: u64) -> Result<(), TraceError> {
     if reached >= needed {
         return Ok(());
     }
-    Err(TraceError::NotStoredYet { missing: needed - reached, store_failure: collector.log.store_trouble() })
+    Err(TraceError::NotStoredYet { missing: needed - reached, store_failure: traces.log.store_trouble() })
 }
 
 /// Waits for the summaries of what this collector has accepted, and returns how many events they still lack.
-pub(crate) async fn settle_here(collector: &Collector) -> u64 {
-    let (traces, accepted) = (&collector.traces, collector.log.accepted());
+pub(crate) async fn settle_here(traces: &Traces) -> u64 {
+    let accepted = traces.log.accepted();
     // The summaries hold no admin events, so there is no need to wait for the records of earlier reads.
-    let needed = collector.log.end_of_traces().min(accepted);
+    let needed = traces.log.end_of_traces().min(accepted);
     let summarised = async {
         if *traces.summarised.borrow() < needed {
             sleep(PAUSE).await;
-            collector.log.wait_stored(needed).await;
+            traces.log.wait_stored(needed).await;
             traces.wanted.send_modify(|wanted| *wanted = needed.max(*wanted));
             drop(traces.summarised.subscribe().wait_for(|&count| count >= needed).await);
         }
         drop(traces.adopted_backlog.subscribe().wait_for(|&left| left == Some(0)).await);
     };
-    patiently(collector, accepted, summarised).await;
-    let inherited = || collector.log.inherited().iter().map(|log| log.tree.size()).sum();
+    patiently(traces, accepted, summarised).await;
+    let inherited = || traces.log.inherited().iter().map(|log| log.tree.size()).sum();
     needed.saturating_sub(*traces.summarised.borrow()) + traces.adopted_backlog().unwrap_or_else(inherited)
 }
 
@@ -91,9 +91,9 @@ pub(crate) struct Lag {
 }
 
 /// Waits for the summaries of what every collector has accepted.
-pub(crate) async fn settle(collector: &Collector) -> Lag {
-    let others = collector.peers.ask_within::<(), u64>(PEER_TIMEOUT, PEER_PATH, &());
-    let (behind, others) = tokio::join!(settle_here(collector), others);
+pub(crate) async fn settle(traces: &Traces) -> Lag {
+    let others = traces.peers.ask_within::<(), u64>(PEER_TIMEOUT, PEER_PATH, &());
+    let (behind, others) = tokio::join!(settle_here(traces), others);
     let mut lag = Lag { behind, unanswered: Vec::new() };
     for (peer, answer) in others {
         match answer {
@@ -111,15 +111,15 @@ pub(super) struct Folded {
     is_complete: bool,
 }
 
-pub(super) async fn fold_here(collector: &Collector) -> Folded {
-    let log = &collector.log;
+pub(super) async fn fold_here(traces: &Traces) -> Folded {
+    let log = &traces.log;
     let is_complete = timeout(PATIENCE, log.wait_folded(log.accepted())).await.is_ok();
     Folded { log: log.id().into(), is_complete }
 }
 
 /// Asks the other collectors to catch up. Returns the answers, and whether every one of them gave one.
-async fn ask_peers(collector: &Collector) -> (Vec<Folded>, bool) {
-    let answers = collector.peers.ask_within::<(), Folded>(PEER_TIMEOUT, FOLD_PATH, &()).await;
+async fn ask_peers(traces: &Traces) -> (Vec<Folded>, bool) {
+    let answers = traces.peers.ask_within::<(), Folded>(PEER_TIMEOUT, FOLD_PATH, &()).await;
     let asked = answers.len();
     let answers: Vec<_> = answers.into_iter().filter_map(|(_, answer)| answer.ok()).collect();
     let have_all_answered = answers.len() == asked;
@@ -127,15 +127,15 @@ async fn ask_peers(collector: &Collector) -> (Vec<Folded>, bool) {
 }
 
 /// Follows, once, the logs that came with a restore or whose collector is gone.
-pub(super) fn adopt_in_background(collector: &Arc<Collector>) {
-    let own = collector.clone();
+pub(super) fn adopt_in_background(traces: &Arc<Traces>) {
+    let own = traces.clone();
     let job = async move {
         while let Err(error) = adopt(&own, &logs_of(ask_peers(&own).await.0)).await {
             tracing::warn!("audit records of other collectors' logs are behind, and will catch up: {error}");
             sleep(PATIENCE).await;
         }
     };
-    collector.tasks.spawn(collector.stop.clone().run_until_cancelled_owned(job));
+    traces.tasks.spawn(job);
 }
 
 fn logs_of(answers: Vec<Folded>) -> Vec<String> {
@@ -143,21 +143,21 @@ fn logs_of(answers: Vec<Folded>) -> Vec<String> {
 }
 
 /// Returns when `actions` reflects what the other collectors have accepted, or have stored if they are gone.
-pub(crate) async fn settle_other_logs(collector: &Arc<Collector>) -> Result<(), TraceError> {
-    let (answers, have_all_answered) = ask_peers(collector).await;
+pub(crate) async fn settle_other_logs(traces: &Arc<Traces>) -> Result<(), TraceError> {
+    let (answers, have_all_answered) = ask_peers(traces).await;
     if let Some(Folded { log, .. }) = answers.iter().find(|answer| !answer.is_complete) {
         return Err(TraceError::PeerBehind { log: log.clone() });
     }
-    let mut backlog = collector.traces.adopted_backlog.subscribe();
+    let mut backlog = traces.adopted_backlog.subscribe();
     let adopted = async {
         drop(backlog.wait_for(|left| left.is_some()).await);
         if have_all_answered && *backlog.borrow() == Some(0) {
             return Ok(());
         }
         // It goes on if its reader gives up.
-        let own = collector.clone();
+        let own = traces.clone();
         let job = async move { adopt(&own, &logs_of(answers)).await };
-        match collector.tasks.spawn(collector.stop.clone().run_until_cancelled_owned(job)).await {
+        match traces.tasks.spawn(job).await {
             Ok(Some(adopted)) => Ok(adopted?),
             _ => Err(TraceError::ShuttingDown),
         }

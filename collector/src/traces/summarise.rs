@@ -14,9 +14,9 @@ use reach_schemas::Timestamp;
 use reach_schemas::time::is_dated_ahead;
 use serde::Deserialize;
 
+use super::Traces;
 use super::read;
 use super::summary::{Resend, Summary};
-use crate::Collector;
 use crate::actions::{self, totals};
 use crate::store::{Row, insert};
 
@@ -57,12 +57,12 @@ impl From<&Trace> for actions::Trace {
     }
 }
 
-fn client_for_many_ids(collector: &Collector) -> Client {
-    collector.store.client().with_setting("max_query_size", (TRACES_PER_QUERY * 512).to_string())
+fn client_for_many_ids(state: &Traces) -> Client {
+    state.store.client().with_setting("max_query_size", (TRACES_PER_QUERY * 512).to_string())
 }
 
 /// What `trace_parts` says of these traces. Of one that it lacks, nothing is known.
-pub(super) async fn look_up(collector: &Collector, mut trace_ids: Vec<String>) -> Result<Vec<Trace>> {
+pub(super) async fn look_up(state: &Traces, mut trace_ids: Vec<String>) -> Result<Vec<Trace>> {
     trace_ids.sort_unstable();
     let mut traces: Vec<Trace> = Vec::new();
     for trace_ids in trace_ids.chunks(TRACES_PER_QUERY) {
@@ -71,7 +71,7 @@ pub(super) async fn look_up(collector: &Collector, mut trace_ids: Vec<String>) -
                    FROM (SELECT trace_id, min(first) AS earliest, sum(weight) AS size FROM trace_parts
                          WHERE trace_id IN ? GROUP BY trace_id, log)
                    GROUP BY trace_id";
-        traces.extend(client_for_many_ids(collector).query(sql).bind(trace_ids).fetch_all::<Trace>().await?);
+        traces.extend(client_for_many_ids(state).query(sql).bind(trace_ids).fetch_all::<Trace>().await?);
     }
     if traces.len() < trace_ids.len() {
         let found: foldhash::HashSet<_> = traces.iter().map(|trace| &trace.trace_id).collect();
@@ -88,20 +88,19 @@ pub(super) async fn look_up(collector: &Collector, mut trace_ids: Vec<String>) -
 /// Summarises the traces that are `due`, and returns how large each is. Some were just looked up, and of some of
 /// those, all the rows are at hand.
 pub(super) async fn summarise(
-    collector: &Collector,
+    state: &Traces,
     due: &[String],
     mut traces: Vec<Trace>,
     at_hand: Vec<Vec<Row>>,
 ) -> Result<Vec<(String, u64)>> {
-    let client = client_for_many_ids(collector);
+    let client = client_for_many_ids(state);
     let mut unknown: foldhash::HashSet<&String> = due.iter().collect();
     traces.retain(|trace| unknown.remove(&trace.trace_id));
-    traces.extend(look_up(collector, unknown.into_iter().cloned().collect()).await?);
+    traces.extend(look_up(state, unknown.into_iter().cloned().collect()).await?);
     traces.retain(|trace| !trace.firsts.is_empty());
     let weights = traces.iter().map(|trace| (trace.trace_id.clone(), trace.weight)).collect();
 
-    let mut summaries =
-        Summaries { routers: collector.actions.format_1_routers().await?, ..Default::default() };
+    let mut summaries = Summaries { routers: state.actions.format_1_routers().await?, ..Default::default() };
     let (mut summaries, mut traces) = crate::blocking(move || {
         let of_trace =
             |rows: Vec<Row>| Some((rows.first().filter(|row| !row.is_admin())?.trace_id.clone(), rows));
@@ -137,7 +136,7 @@ pub(super) async fn summarise(
         insert(&client, "resends", &summaries.resends),
         insert(&client, "traces", &summaries.traces)
     )?;
-    totals::note_changes(&collector.store, summaries.times).await?;
+    totals::note_changes(&state.store, summaries.times).await?;
     Ok(weights)
 }
 
@@ -186,18 +185,18 @@ impl Summaries {
 
 /// Works out the summaries and the `actions` of traces again, after their rows were blanked or deleted. The
 /// version stays, and the later row wins.
-pub(crate) async fn refresh(collector: &Collector, trace_ids: Vec<String>) -> Result<()> {
+pub(crate) async fn refresh(state: &Traces, trace_ids: Vec<String>) -> Result<()> {
     for trace_ids in trace_ids.chunks(16 * TRACES_PER_QUERY) {
-        let traces = look_up(collector, trace_ids.into()).await?;
-        collector.actions.rewrite(traces.iter().map(Into::into).collect()).await?;
-        summarise(collector, trace_ids, traces, Vec::new()).await?;
+        let traces = look_up(state, trace_ids.into()).await?;
+        state.actions.rewrite(traces.iter().map(Into::into).collect()).await?;
+        summarise(state, trace_ids, traces, Vec::new()).await?;
     }
     Ok(())
 }
 
 /// Follows the deletion of the rows received before `cutoff`, of which some may have been kept by a hold.
-pub(crate) async fn expire(collector: &Collector, cutoff: Timestamp) -> Result<()> {
-    let (store, cutoff) = (&collector.store, i64::try_from(cutoff.as_nanosecond()).unwrap_or_default());
+pub(crate) async fn expire(state: &Traces, cutoff: Timestamp) -> Result<()> {
+    let (store, cutoff) = (&state.store, i64::try_from(cutoff.as_nanosecond()).unwrap_or_default());
     let [events, traces, parts, resends] =
         ["events", "traces", "trace_parts", "resends"].map(|name| store.local(name));
     let database = store.database();
@@ -220,5 +219,5 @@ pub(crate) async fn expire(collector: &Collector, cutoff: Timestamp) -> Result<(
     }
     let sql = "SELECT DISTINCT trace_id, 0 FROM traces FINAL WHERE NOT hidden AND first_received < ?";
     let shortened = store.client().query(sql).bind(cutoff).fetch_all::<(String, u8)>().await?;
-    refresh(collector, shortened.into_iter().map(|(trace_id, _)| trace_id).collect()).await
+    refresh(state, shortened.into_iter().map(|(trace_id, _)| trace_id).collect()).await
 }

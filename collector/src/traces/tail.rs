@@ -20,7 +20,7 @@ use reach_schemas::keys::Pins;
 use reach_schemas::traces::TailEvent;
 use tokio::time::sleep;
 
-use crate::Collector;
+use super::Traces;
 use crate::actions::{self, pins};
 use crate::log::Log;
 
@@ -46,19 +46,19 @@ fn batches(log: &Arc<Log>, max_behind: u64) -> impl Stream<Item = Vec<Record>> +
 }
 
 /// Those of them that are within the pins. The stream ends if that cannot be told.
-fn follow(collector: &Arc<Collector>, pins: Pins) -> impl Stream<Item = TailEvent> + use<> {
-    let own = collector.clone();
+fn follow(traces: &Arc<Traces>, pins: Pins) -> impl Stream<Item = TailEvent> + use<> {
+    let own = traces.clone();
     let visible =
-        batches(&collector.log, MAX_BEHIND).then(move |records| within(own.clone(), pins.clone(), records));
+        batches(&traces.log, MAX_BEHIND).then(move |records| within(own.clone(), pins.clone(), records));
     visible.scan((), |(), records| ready(records)).flat_map(stream::iter).map(brief)
 }
 
 /// An event may get its user from its trace, so a pinned reader hears of it once `actions` has its row.
-async fn within(collector: Arc<Collector>, pins: Pins, mut records: Vec<Record>) -> Option<Vec<Record>> {
+async fn within(traces: Arc<Traces>, pins: Pins, mut records: Vec<Record>) -> Option<Vec<Record>> {
     let Some((first, last)) = records.first().zip(records.last()).filter(|_| !pins.is_empty()) else {
         return Some(records);
     };
-    drop(collector.log.folded().wait_for(|&folded| folded > last.leaf).await);
+    drop(traces.log.folded().wait_for(|&folded| folded > last.leaf).await);
     let listed = || records.iter().map(Record::listed_at);
     let sql = format!(
         "SELECT leaf FROM actions FINAL WHERE log = ? AND leaf BETWEEN ? AND ? AND {} AND {} AND {}",
@@ -67,7 +67,7 @@ async fn within(collector: Arc<Collector>, pins: Pins, mut records: Vec<Record>)
         pins::within(&pins)
     );
     let query =
-        collector.store.client_for_actions().query(&sql).bind(&first.log).bind(first.leaf).bind(last.leaf);
+        traces.store.client_for_actions().query(&sql).bind(&first.log).bind(first.leaf).bind(last.leaf);
     let visible: foldhash::HashSet<u64> = query.fetch_all().await.ok()?.into_iter().collect();
     records.retain(|record| visible.contains(&record.leaf));
     Some(records)
@@ -79,13 +79,10 @@ fn brief(record: Record) -> TailEvent {
 }
 
 /// The events of every collector. The stream ends when one of them stops or leaves this reader behind.
-pub(super) async fn tail(
-    State(collector): State<Arc<Collector>>,
-    Extension(key): Authorized,
-) -> impl IntoResponse {
-    let own = follow(&collector, key.pins()).map(|event| Event::default().json_data(event).ok());
+pub(super) async fn tail(State(traces): State<Arc<Traces>>, Extension(key): Authorized) -> impl IntoResponse {
+    let own = follow(&traces, key.pins()).map(|event| Event::default().json_data(event).ok());
     let mut sources = vec![own.boxed()];
-    for (peer, lines) in collector.peers.follow(PEER_PATH, &key.pins()).await {
+    for (peer, lines) in traces.peers.follow(PEER_PATH, &key.pins()).await {
         sources.push(match lines {
             Ok(lines) => lines.map(|line| Some(Event::default().data(line.ok()?))).boxed(),
             Err(_) => {
@@ -97,13 +94,13 @@ pub(super) async fn tail(
     let sources = sources.into_iter().map(|source| source.chain(stream::iter([None])));
     let hello = stream::iter([Event::default().comment("following")]);
     let events = hello.chain(stream::select_all(sources).scan((), |(), event| ready(event)));
-    let events = events.take_until(collector.closing.clone().cancelled_owned());
+    let events = events.take_until(traces.tasks.closing.clone().cancelled_owned());
     Sse::new(events.map(Ok::<_, Infallible>)).keep_alive(KeepAlive::default())
 }
 
 /// This collector's own events, one a line.
-pub(super) async fn for_peer(State(collector): State<Arc<Collector>>, ApiJson(pins): ApiJson<Pins>) -> Body {
-    let events = follow(&collector, pins).take_until(collector.closing.clone().cancelled_owned());
+pub(super) async fn for_peer(State(traces): State<Arc<Traces>>, ApiJson(pins): ApiJson<Pins>) -> Body {
+    let events = follow(&traces, pins).take_until(traces.tasks.closing.clone().cancelled_owned());
     Body::from_stream(events.map(|event| serde_json::to_string(&event).map(|line| line + "\n")))
 }
 

@@ -1,9 +1,8 @@
-//! The journal's handle, and the state that it shares with its writer thread.
+//! The journal's handle: it opens the folder, appends, syncs and releases.
 
-use std::collections::VecDeque;
 use std::fs::{self, File, TryLockError};
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
@@ -12,6 +11,7 @@ use reach_schemas::private_files::create_private_folder;
 use tokio::sync::watch;
 
 use crate::segment::{self, PREAMBLE_BYTES, Segment};
+use crate::shared::{Options, Progress, Shared, State};
 use crate::writer::Writer;
 use crate::{Error, Reader, frame};
 
@@ -19,55 +19,6 @@ use crate::{Error, Reader, frame};
 const RELEASED_FILE: &str = "released";
 /// Once this much is waiting, it is written without waiting for more.
 const FULL_GROUP_BYTES: usize = 1 << 20;
-
-/// A journal's sizes. Each can be passed by one append, so that no batch is too large to get in.
-#[derive(Debug, Clone, Copy)]
-pub struct Options {
-    /// The size at which a new segment is begun.
-    pub segment_bytes: u64,
-    /// The size at which appends fail with [`Error::Full`].
-    pub max_bytes: u64,
-    /// How much may wait in memory before appends fail with [`Error::Busy`].
-    pub max_pending_bytes: usize,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self { segment_bytes: 32 << 20, max_bytes: 8 << 30, max_pending_bytes: 128 << 20 }
-    }
-}
-
-pub(crate) struct Shared {
-    pub(crate) folder: PathBuf,
-    pub(crate) options: Options,
-    pub(crate) state: Mutex<State>,
-    pub(crate) wake_writer: Condvar,
-    pub(crate) progress: watch::Sender<Progress>,
-}
-
-#[derive(Default)]
-pub(crate) struct State {
-    /// The body of the next frame.
-    pub(crate) pending: Vec<u8>,
-    pub(crate) start: u64,
-    pub(crate) end: u64,
-    /// Oldest first; the last is being written.
-    pub(crate) segments: VecDeque<Segment>,
-    pub(crate) disk_bytes: u64,
-    /// Someone is waiting, so the writer must not linger.
-    pub(crate) urgent: bool,
-    pub(crate) roll_wanted: bool,
-    pub(crate) closing: bool,
-    pub(crate) failure: Option<String>,
-}
-
-#[derive(Clone)]
-pub(crate) struct Progress {
-    pub(crate) durable_end: u64,
-    /// The first offset of the segment being written.
-    pub(crate) active_first: u64,
-    pub(crate) failure: Option<String>,
-}
 
 /// An open journal. Dropping it writes what is still in memory.
 pub struct Journal {

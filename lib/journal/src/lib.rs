@@ -26,8 +26,10 @@ mod frame;
 mod journal;
 mod reader;
 mod segment;
+mod shared;
 mod writer;
 
 pub use error::Error;
-pub use journal::{Journal, Options};
+pub use journal::Journal;
 pub use reader::{Batch, Reader};
+pub use shared::Options;

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use crate::Error;
 use crate::frame::{self, HEADER_BYTES, Header};
-use crate::journal::Shared;
 use crate::segment::{self, PREAMBLE_BYTES};
+use crate::shared::Shared;
 
 /// Records that follow one another.
 #[derive(Debug, Default)]

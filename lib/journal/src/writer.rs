@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::frame::{HEADER_BYTES, Header};
-use crate::journal::Shared;
 use crate::segment::{self, PREAMBLE_BYTES, Segment};
+use crate::shared::Shared;
 
 /// How long records that nobody waits for are left to gather.
 const LINGER: Duration = Duration::from_millis(10);

@@ -18,7 +18,6 @@
 mod approval;
 mod bundle;
 mod checkpoint;
-mod codec;
 mod draft;
 mod hash;
 mod proof;
@@ -31,12 +30,11 @@ mod verify;
 
 pub use bundle::{Bundle, ProvenLog, ProvenRecord};
 pub use checkpoint::{Checkpoint, NoteError, PublicKey, SignedCheckpoint, Signer};
-pub use codec::DecodeError;
 pub use draft::Draft;
 pub use hash::Hash;
 pub use proof::{Proofs, Prover, is_consistent, is_included};
 pub use ranges::Ranges;
-pub use record::{FORMAT, Record, Seal};
+pub use record::{DecodeError, FORMAT, Record, Seal};
 pub use removal::{Extent, Removal};
 pub use sender::{Format1Routers, GATEWAY_SENDER, OWN_SENDER, Sender};
 pub use tree::Tree;

@@ -14,19 +14,18 @@ use reach_schemas::audit::{AuditFilter, ExportFormat, Manifest};
 use sha2::{Digest, Sha256};
 use tokio::sync::mpsc;
 
-use super::proof::checkpoints;
 use super::query::{Records, Selection};
-use crate::audit::AuditError;
+use super::{Audit, AuditError};
 
 /// The file, at its start, and its manifest.
 pub(super) async fn export(
+    audit: &Audit,
     selection: &Selection,
     format: ExportFormat,
 ) -> Result<(File, Manifest), AuditError> {
-    let collector = &selection.collector;
-    let _turn = collector.audit.turn_at_heavy_work().await?;
-    let file = tempfile::tempfile_in(&collector.audit.folder).map_err(AuditError::Export)?;
-    let (zone, folder) = (selection.zone.clone(), collector.audit.folder.clone());
+    let _turn = audit.turn_at_heavy_work().await?;
+    let file = tempfile::tempfile_in(&audit.folder).map_err(AuditError::Export)?;
+    let (zone, folder) = (selection.zone.clone(), audit.folder.clone());
     let (mut file, count) = match format {
         ExportFormat::Parquet => parquet::write(selection, file).await?,
         ExportFormat::Jsonl => write_records(selection, file, write_json_lines).await?,
@@ -41,9 +40,9 @@ pub(super) async fn export(
             .await?
         }
     };
-    let hashed = collector.compute(move || digest(&mut file).map(|digest| (file, digest))).await;
+    let hashed = audit.queries.cpu.run(move || digest(&mut file).map(|digest| (file, digest))).await;
     let (file, (bytes, sha256)) = hashed.map_err(AuditError::Export)?;
-    let checkpoint = checkpoints::heads(collector).await?.notes();
+    let checkpoint = audit.checkpoints.heads().await?.notes();
     let query = AuditFilter { limit: None, cursor: None, ..selection.filter.clone() };
     let (exported_at, period) = (selection.frozen_at, query.period(selection.frozen_at));
     Ok((file, Manifest { query, format, count, bytes, sha256, exported_at, period, checkpoint }))

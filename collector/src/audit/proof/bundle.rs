@@ -1,38 +1,38 @@
 //! Makes a bundle: the selected records, each with its inclusion proof.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use reach_ledger::{Bundle, Checkpoint, ProvenLog, ProvenRecord, Prover, Record, SignedCheckpoint};
 
-use super::checkpoints::heads;
 use super::evidence::leaf_hashes;
-use crate::Collector;
-use crate::audit::AuditError;
 use crate::audit::query::Selection;
+use crate::audit::{Audit, AuditError};
 use crate::store::{LEAVES_PER_BLOCK, Row};
 
 const MAX_RECORDS: usize = 50_000;
 const MAX_PAYLOAD_BYTES: usize = 128 << 20;
 const MAX_EARLIER_CHECKPOINTS: usize = 10_000;
 
-pub(crate) async fn bundle(selection: &Selection, earlier: &[Checkpoint]) -> Result<Bundle, AuditError> {
-    let collector = &selection.collector;
+pub(crate) async fn bundle(
+    audit: &Audit,
+    selection: &Selection,
+    earlier: &[Checkpoint],
+) -> Result<Bundle, AuditError> {
     if earlier.len() > MAX_EARLIER_CHECKPOINTS {
         return Err(AuditError::TooManyCheckpoints { limit: MAX_EARLIER_CHECKPOINTS });
     }
-    let _turn = collector.audit.turn_at_heavy_work().await?;
+    let _turn = audit.turn_at_heavy_work().await?;
     let records_by_log = selected_records(selection).await?;
-    let heads = heads(collector).await?;
+    let heads = audit.checkpoints.heads().await?;
     let mut logs = Vec::new();
     for (log, records) in records_by_log {
         let head = heads.checkpoints.iter().find(|head| head.log == log);
         let checkpoint = head.and_then(|head| SignedCheckpoint::try_from(head.note.clone()).ok());
         let old_sizes =
             earlier.iter().filter(|old| old.log == log && old.size > 0).map(|old| old.size).collect();
-        logs.push(prove(collector, checkpoint.ok_or_else(|| unprovable(&log))?, records, old_sizes).await?);
+        logs.push(prove(audit, checkpoint.ok_or_else(|| unprovable(&log))?, records, old_sizes).await?);
     }
-    Ok(Bundle::new(selection.filter.clone(), selection.frozen_at, logs, &collector.audit.signer)?)
+    Ok(Bundle::new(selection.filter.clone(), selection.frozen_at, logs, &audit.checkpoints.signer)?)
 }
 
 async fn selected_records(selection: &Selection) -> Result<BTreeMap<String, Vec<Record>>, AuditError> {
@@ -51,29 +51,33 @@ async fn selected_records(selection: &Selection) -> Result<BTreeMap<String, Vec<
 }
 
 async fn prove(
-    collector: &Arc<Collector>,
+    audit: &Audit,
     checkpoint: SignedCheckpoint,
     records: Vec<Record>,
     old_sizes: Vec<u64>,
 ) -> Result<ProvenLog, AuditError> {
     let Checkpoint { log, size, root } = checkpoint.claimed().clone();
     let (leaves, sizes) = (records.iter().map(|record| record.leaf).collect(), old_sizes.clone());
-    let mut prover =
-        collector.compute(move || Prover::new(size, leaves, sizes)).await.ok_or_else(|| unprovable(&log))?;
+    let mut prover = audit
+        .queries
+        .cpu
+        .run(move || Prover::new(size, leaves, sizes))
+        .await
+        .ok_or_else(|| unprovable(&log))?;
     for block in 0..size.div_ceil(LEAVES_PER_BLOCK) {
-        let hashes = Some(leaf_hashes(collector, &log, block).await?).filter(|hashes| !hashes.is_empty());
+        let hashes = Some(leaf_hashes(audit, &log, block).await?).filter(|hashes| !hashes.is_empty());
         let hashes = hashes.ok_or_else(|| unprovable(&log))?;
         let push = move || {
             hashes.into_iter().filter(|&(leaf, _)| leaf < size).for_each(|(_, hash)| prover.push(hash));
             prover
         };
-        prover = collector.compute(push).await;
+        prover = audit.queries.cpu.run(push).await;
     }
     let finish = move || {
         let proofs = prover.finish().filter(|proofs| proofs.root == root)?;
         records.iter().all(|record| record.leaf_hash() == record.hash).then_some((proofs, records))
     };
-    let (proofs, records) = collector.compute(finish).await.ok_or_else(|| unprovable(&log))?;
+    let (proofs, records) = audit.queries.cpu.run(finish).await.ok_or_else(|| unprovable(&log))?;
     let records =
         records.into_iter().zip(proofs.inclusion).map(|(record, proof)| ProvenRecord { record, proof });
     Ok(ProvenLog {

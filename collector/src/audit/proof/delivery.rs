@@ -10,10 +10,9 @@ use reach_schemas::private_files::write_private;
 use reach_schemas::root_cause;
 use serde_json::json;
 
-use super::checkpoints;
-use crate::Collector;
 use crate::audit::AuditError;
-use crate::audit::settings::CheckpointSettings;
+use crate::audit::checkpoints::Checkpoints;
+use crate::settings::CheckpointSettings;
 
 const WEBHOOK_PATIENCE: Duration = Duration::from_secs(30);
 const RETRY_AFTER: Duration = Duration::from_secs(60);
@@ -28,10 +27,10 @@ enum DeliveryError {
     Webhook(reqwest::Error),
 }
 
-pub(crate) async fn keep_sending(collector: Arc<Collector>, settings: CheckpointSettings) {
+pub(crate) async fn keep_sending(checkpoints: Arc<Checkpoints>, settings: CheckpointSettings) {
     let every = settings.every.roughly();
     loop {
-        let sent = send(&collector, &settings).await;
+        let sent = send(&checkpoints, &settings).await;
         if let Err(cause) = &sent {
             tracing::warn!("a checkpoint was not delivered, and will be tried again: {cause}");
         }
@@ -40,13 +39,13 @@ pub(crate) async fn keep_sending(collector: Arc<Collector>, settings: Checkpoint
 }
 
 /// Each place is tried, whatever became of the other.
-async fn send(collector: &Collector, settings: &CheckpointSettings) -> Result<(), DeliveryError> {
-    let heads = checkpoints::heads(collector).await?;
+async fn send(checkpoints: &Checkpoints, settings: &CheckpointSettings) -> Result<(), DeliveryError> {
+    let heads = checkpoints.heads().await?;
     let notes = heads.notes();
     let mut written = Ok(());
     if let Some(folder) = settings.folder.clone() {
         let name =
-            format!("{}-{}.checkpoint", Timestamp::now().strftime("%Y%m%dT%H%M%SZ"), collector.log.id());
+            format!("{}-{}.checkpoint", Timestamp::now().strftime("%Y%m%dT%H%M%SZ"), checkpoints.log.id());
         let (path, notes) = (folder.join(name), notes.clone());
         let write = move || {
             let written = std::fs::create_dir_all(&folder)

@@ -11,9 +11,7 @@ use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::actions::misshown_traces;
-use super::checkpoints::heads;
-use crate::Collector;
-use crate::audit::AuditError;
+use crate::audit::{Audit, AuditError};
 use crate::store::{LEAVES_PER_BLOCK, Row};
 
 const CHUNK_BYTES: usize = 256 << 10;
@@ -48,12 +46,12 @@ impl Frames {
 }
 
 /// The bytes of the evidence. It is read only as fast as they are taken.
-pub(crate) fn stream(collector: Arc<Collector>) -> mpsc::Receiver<Bytes> {
+pub(crate) fn stream(audit: Arc<Audit>) -> mpsc::Receiver<Bytes> {
     let (out, chunks) = mpsc::channel(8);
     tokio::spawn(async move {
         let mut frames = Frames { pending: Vec::new(), out };
-        let written = async { collector.store.unless_silent(write(&collector, &mut frames)).await? };
-        let last = match collector.stop.run_until_cancelled(written).await {
+        let written = async { audit.queries.store.unless_silent(write(&audit, &mut frames)).await? };
+        let last = match audit.tasks.stop.run_until_cancelled(written).await {
             Some(Ok(())) => Evidence::End,
             Some(Err(error)) => Evidence::Failed(error.to_string()),
             None => Evidence::Failed("it is shutting down".into()),
@@ -64,21 +62,21 @@ pub(crate) fn stream(collector: Arc<Collector>) -> mpsc::Receiver<Bytes> {
 }
 
 /// Verifies here, against the server's own keys, for those who have no client to do it.
-pub(crate) async fn verify(collector: &Arc<Collector>) -> Result<Verification, AuditError> {
-    let _turn = collector.audit.turn_at_heavy_work().await?;
-    let (mut chunks, mut verifier) = (stream(collector.clone()), Verifier::new(Vec::new(), Vec::new()));
+pub(crate) async fn verify(audit: &Arc<Audit>) -> Result<Verification, AuditError> {
+    let _turn = audit.turn_at_heavy_work().await?;
+    let (mut chunks, mut verifier) = (stream(audit.clone()), Verifier::new(Vec::new(), Vec::new()));
     while let Some(chunk) = chunks.recv().await {
-        let fed = collector.compute(move || verifier.feed(&chunk).map(|()| verifier)).await;
+        let fed = audit.queries.cpu.run(move || verifier.feed(&chunk).map(|()| verifier)).await;
         verifier = fed?;
     }
-    Ok(collector.compute(move || verifier.finish()).await?)
+    Ok(audit.queries.cpu.run(move || verifier.finish()).await?)
 }
 
 /// Checks the `actions` table while the logs are sent.
-async fn write(collector: &Arc<Collector>, frames: &mut Frames) -> Result<(), AuditError> {
-    let own = collector.clone();
+async fn write(audit: &Arc<Audit>, frames: &mut Frames) -> Result<(), AuditError> {
+    let own = audit.clone();
     let mut check = AbortOnDropHandle::new(tokio::spawn(async move { misshown_traces(&own).await }));
-    write_logs(collector, frames).await?;
+    write_logs(audit, frames).await?;
     let checked = loop {
         match tokio::time::timeout(KEEP_ALIVE, &mut check).await {
             Ok(checked) => break checked?,
@@ -94,15 +92,15 @@ async fn write(collector: &Arc<Collector>, frames: &mut Frames) -> Result<(), Au
     frames.send(Evidence::Misshown(check)).await
 }
 
-async fn write_logs(collector: &Collector, frames: &mut Frames) -> Result<(), AuditError> {
-    let first = heads(collector).await?;
+async fn write_logs(audit: &Audit, frames: &mut Frames) -> Result<(), AuditError> {
+    let first = audit.checkpoints.heads().await?;
     // Read before the last heads are signed, so that none of these can be newer than they.
     let mut older = BTreeMap::new();
     for head in &first.checkpoints {
         let sql = "SELECT toValidUTF8(note), size FROM checkpoints WHERE log = ? ORDER BY size DESC
                    LIMIT 1 BY intDiv(size, ?) LIMIT ?";
         let query =
-            collector.store.client().query(sql).bind(&head.log).bind(head.size / OLDER_CHECKPOINTS + 1);
+            audit.queries.store.client().query(sql).bind(&head.log).bind(head.size / OLDER_CHECKPOINTS + 1);
         let notes: Vec<(String, u64)> = query.bind(2 * OLDER_CHECKPOINTS).fetch_all().await?;
         older.insert(head.log.clone(), notes.into_iter().map(|(note, _)| note).collect());
     }
@@ -110,7 +108,7 @@ async fn write_logs(collector: &Collector, frames: &mut Frames) -> Result<(), Au
 
     let repaired = TEXT_COLUMNS.map(|column| format!("toValidUTF8({column}) AS {column}")).join(", ");
     let sql = format!("SELECT ?fields FROM (SELECT * REPLACE ({repaired}) FROM events)");
-    let mut rows = collector.store.client().query(&sql).fetch::<Row>()?;
+    let mut rows = audit.queries.store.client().query(&sql).fetch::<Row>()?;
     while let Some(row) = rows.next().await? {
         let fingerprint = row.fingerprint;
         let evidence = match Record::try_from(row) {
@@ -120,12 +118,12 @@ async fn write_logs(collector: &Collector, frames: &mut Frames) -> Result<(), Au
         frames.send(evidence).await?;
     }
 
-    let last = heads(collector).await?;
+    let last = audit.checkpoints.heads().await?;
     frames.send(Evidence::Heads(last.clone())).await?;
     for head in last.checkpoints {
         frames.send(Evidence::Log(head.log.clone(), older.remove(&head.log).unwrap_or_default())).await?;
         for block in 0..head.size.div_ceil(LEAVES_PER_BLOCK) {
-            let hashes = leaf_hashes(collector, &head.log, block).await?;
+            let hashes = leaf_hashes(audit, &head.log, block).await?;
             if hashes.is_empty() {
                 break;
             }
@@ -137,7 +135,7 @@ async fn write_logs(collector: &Collector, frames: &mut Frames) -> Result<(), Au
 
 /// The stored hash of each leaf of one block, in order, whether its row is there or has expired.
 pub(super) async fn leaf_hashes(
-    collector: &Collector,
+    audit: &Audit,
     log: &str,
     block: u64,
 ) -> Result<Vec<(u64, Hash)>, AuditError> {
@@ -155,7 +153,8 @@ pub(super) async fn leaf_hashes(
         "SELECT leaf, hash FROM (SELECT leaf, hash FROM events WHERE {in_block}
          UNION ALL SELECT leaf, hash FROM expired_leaves WHERE {in_block}) ORDER BY leaf"
     );
-    let mut leaves: Vec<Leaf> = collector.store.client().query(&sql).param("log", log).fetch_all().await?;
+    let mut leaves: Vec<Leaf> =
+        audit.queries.store.client().query(&sql).param("log", log).fetch_all().await?;
     leaves.dedup_by_key(|row| row.leaf);
     Ok(leaves.into_iter().map(|row| (row.leaf, Hash(row.hash))).collect())
 }

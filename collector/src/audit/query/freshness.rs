@@ -7,11 +7,12 @@ use std::time::Duration;
 use foldhash::HashSet;
 use reach_schemas::Timestamp;
 
+use super::Queries;
 use super::Selection;
 use crate::audit::AuditError;
 use crate::audit::reads::wait_stored;
 use crate::audit::sql::Params;
-use crate::{Collector, traces};
+use crate::traces;
 
 /// How long `actions` may be behind ClickHouse's rows before a read is refused.
 const FOLD_TIMEOUT: Duration = Duration::from_secs(12);
@@ -22,29 +23,29 @@ const MAX_TRACES_ASKED_ABOUT: usize = 500;
 const MAX_TRACES_OF_ONE_OWNER: usize = 100_000;
 
 /// Waits until `actions` reflects every event so far, and returns when that was.
-pub(crate) async fn wait_for_all(collector: &Arc<Collector>) -> Result<Timestamp, AuditError> {
-    let (now, leaves) = collector.log.moment();
-    let other_logs = async { Ok(traces::settle_other_logs(collector).await?) };
-    tokio::try_join!(other_logs, wait_folded(collector, leaves)).map(|_| now)
+pub(crate) async fn wait_for_all(queries: &Arc<Queries>) -> Result<Timestamp, AuditError> {
+    let (now, leaves) = queries.log.moment();
+    let other_logs = async { Ok(traces::settle_other_logs(&queries.traces).await?) };
+    tokio::try_join!(other_logs, wait_folded(queries, leaves)).map(|_| now)
 }
 
 /// Waits for those of the first `leaves` that the selection could be changed by.
 pub(super) async fn wait_for(selection: &Selection, leaves: u64) -> Result<(), AuditError> {
-    let Selection { collector, filter, .. } = selection;
-    traces::settle_other_logs(collector).await?;
+    let Selection { queries, filter, .. } = selection;
+    traces::settle_other_logs(&queries.traces).await?;
     let needed = match (&filter.trace, &filter.user, &filter.session) {
         _ if matches!(filter.kind.as_deref(), Some("all" | "admin")) => leaves,
-        (Some(trace), ..) => collector.log.end_of_trace(trace),
+        (Some(trace), ..) => queries.log.end_of_trace(trace),
         (_, Some(user), _) => end_for_owner(selection, "for_user", user).await?,
         (.., Some(session)) => end_for_owner(selection, "in_session", session).await?,
-        _ => collector.log.end_of_traces(),
+        _ => queries.log.end_of_traces(),
     };
-    wait_folded(collector, needed.min(leaves)).await
+    wait_folded(queries, needed.min(leaves)).await
 }
 
 /// A count of leaves that covers the pending events that matter to one user's or session's records.
 async fn end_for_owner(selection: &Selection, column: &str, name: &str) -> clickhouse::error::Result<u64> {
-    let Collector { log, store, .. } = &*selection.collector;
+    let Queries { log, store, .. } = &*selection.queries;
     let (pending, unknown) = log.pending_traces();
     let naming: Vec<_> = pending.iter().filter(|(_, trace)| trace.may_name(name)).collect();
     if pending.is_empty() || naming.len() > MAX_TRACES_ASKED_ABOUT {
@@ -74,9 +75,9 @@ async fn end_for_owner(selection: &Selection, column: &str, name: &str) -> click
     Ok(matters.map(|(_, trace)| trace.end).fold(unknown, u64::max))
 }
 
-async fn wait_folded(collector: &Collector, leaves: u64) -> Result<(), AuditError> {
-    let log = &collector.log;
-    wait_stored(collector, leaves).await?;
+async fn wait_folded(queries: &Queries, leaves: u64) -> Result<(), AuditError> {
+    let log = &queries.log;
+    wait_stored(&queries.log, leaves).await?;
     let backlog = || leaves.saturating_sub(*log.folded().borrow());
     // Until the follower has read how far it is, the backlog only looks large.
     let is_hopeless = *log.folded().borrow() > 0 && backlog() > HOPELESS_BACKLOG;

@@ -7,9 +7,9 @@ use reach_schemas::audit::{AuditFilter, AuditPage};
 use reach_schemas::{Event, Json, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use super::Queries;
 use super::Selection;
 use super::records::{Place, RecordMaker, WorkedOut, rows_at};
-use crate::Collector;
 use crate::actions::{self, NEWEST_FIRST};
 use crate::audit::{AuditError, FilterError};
 use crate::params::ParamError;
@@ -54,18 +54,18 @@ struct Listed {
     total: u64,
 }
 
-pub(crate) async fn page(collector: &Arc<Collector>, filter: AuditFilter) -> Result<AuditPage, AuditError> {
+pub(crate) async fn page(queries: &Arc<Queries>, filter: AuditFilter) -> Result<AuditPage, AuditError> {
     let limit = filter.limit.unwrap_or(DEFAULT_PAGE).min(MAX_PAGE) as usize;
     let (selection, known_total) = match filter.cursor.as_deref().map(Cursor::parse).transpose()? {
         Some(Cursor(frozen_at, total, (time, log, leaf))) => {
-            let mut whole = Selection::frozen_at(collector, filter, frozen_at).await?;
+            let mut whole = Selection::frozen_at(queries, filter, frozen_at).await?;
             let last = format!("({}, {}, -{leaf})", -actions::nanos(time), whole.params.text(log));
             (
                 whole.and(&format!("{} AND ({NEWEST_FIRST}) > {last}", actions::listed_until(time))),
                 Some(total),
             )
         }
-        None => (Selection::new(collector, filter).await?, None),
+        None => (Selection::new(queries, filter).await?, None),
     };
     let Newest { records, last, total } = newest(&selection, limit, known_total).await?;
     let next = last.and_then(|last| Cursor::after(last, selection.frozen_at, total));
@@ -114,7 +114,7 @@ async fn read(selection: &Selection, mut listed: Vec<Listed>, limit: usize) -> R
         let places =
             listed.iter().map(|row| Place { log: &row.log, leaf: row.leaf, trace_id: &row.trace_id });
         // They were selected within the pins.
-        let mut stored = rows_at(&selection.collector, places, &Default::default()).await?;
+        let mut stored = rows_at(&selection.queries, places, &Default::default()).await?;
         for Listed { log, leaf, for_user, action_status, action_code, beside, .. } in listed {
             taken += 1;
             // An event may have expired just now.

@@ -11,8 +11,8 @@ use reach_schemas::keys::Pins;
 use reach_schemas::{Event, Json, Status};
 use serde::Deserialize;
 
+use super::Queries;
 use super::Selection;
-use crate::Collector;
 use crate::actions::pins;
 use crate::audit::AuditError;
 use crate::audit::sql::Params;
@@ -43,7 +43,7 @@ pub(super) struct Place<'a> {
 
 /// The rows of `events` at these places and within the pins, by log and leaf.
 pub(super) async fn rows_at(
-    collector: &Collector,
+    queries: &Queries,
     places: impl Iterator<Item = Place<'_>>,
     pins: &Pins,
 ) -> Result<HashMap<(String, u64), Row>, AuditError> {
@@ -61,7 +61,7 @@ pub(super) async fn rows_at(
         pins::events_within(pins, "leaf IN leaves")
     );
     // The sorting key finds the rows, and consulting the other indexes too would take longer than reading them.
-    let client = collector.store.client_for_few_rows().with_setting("use_skip_indexes", "0");
+    let client = queries.store.client_for_few_rows().with_setting("use_skip_indexes", "0");
     let query = client.query(&sql).with_setting("max_query_size", "67108864").bind(runs).bind(leaves);
     let rows: Vec<Row> = query.fetch_all().await?;
     Ok(rows.into_iter().map(|row| ((row.log.clone(), row.leaf), row)).collect())
@@ -82,7 +82,7 @@ impl<'a> Records<'a> {
             selection.events()
         );
         // The client cannot check a row that has further columns after it.
-        let client = selection.collector.store.client_for_actions().with_validation(false);
+        let client = selection.queries.store.client_for_actions().with_validation(false);
         let query = selection
             .params
             .query(&client, &sql)
@@ -117,14 +117,14 @@ impl<'a> RecordMaker<'a> {
     }
 
     pub(super) async fn records(&mut self, rows: Vec<(Row, WorkedOut)>) -> Result<Vec<Event>, AuditError> {
-        let Selection { collector, filter, frozen_at, .. } = self.selection;
+        let Selection { queries, filter, frozen_at, .. } = self.selection;
         let is_by_action = self.selection.is_by_action();
         let places = rows.iter().filter(|_| is_by_action).flat_map(|(row, worked_out)| {
             worked_out.beside.iter().map(|(log, leaf)| Place { log, leaf: *leaf, trace_id: &row.trace_id })
         });
-        let mut others = rows_at(collector, Vec::from_iter(places).into_iter(), &filter.pinned_to).await?;
+        let mut others = rows_at(queries, Vec::from_iter(places).into_iter(), &filter.pinned_to).await?;
         others.retain(|_, row| row.received_at <= crate::actions::nanos(*frozen_at));
-        let routers = collector.actions.format_1_routers().await?;
+        let routers = queries.actions.format_1_routers().await?;
         let read = move || {
             let record = |(row, worked_out): (Row, WorkedOut)| {
                 let beside = worked_out.beside.iter().filter_map(|place| others.get(place));
@@ -139,7 +139,7 @@ impl<'a> RecordMaker<'a> {
             rows.into_iter().map(record).collect::<Result<Vec<_>, AuditError>>()
         };
         let mut records = Vec::new();
-        for (policy_set, mut record) in collector.compute(read).await? {
+        for (policy_set, mut record) in queries.cpu.run(read).await? {
             if let (Some(hash), Some(policy)) = (policy_set, &record.reach_policy)
                 && let Some(text) = self.policy_set(hash).await?.get(policy)
             {
@@ -154,7 +154,7 @@ impl<'a> RecordMaker<'a> {
         if !self.policy_sets.contains_key(&hash) {
             let mut params = Params::default();
             let is_its_trace = format!("trace_id = {}", params.text(PolicySetRecord::trace_id(&hash)));
-            let set = recorded_policy_set(&self.selection.collector, &params, &is_its_trace, "ASC").await?;
+            let set = recorded_policy_set(&self.selection.queries, &params, &is_its_trace, "ASC").await?;
             if self.policy_sets.len() == MAX_CACHED_POLICY_SETS {
                 self.policy_sets.clear();
             }
@@ -166,7 +166,7 @@ impl<'a> RecordMaker<'a> {
 
 /// The first policy set that meets `condition`, in this `order` of receipt.
 pub(crate) async fn recorded_policy_set(
-    collector: &Collector,
+    queries: &Queries,
     params: &Params,
     condition: &str,
     order: &str,
@@ -176,7 +176,7 @@ pub(crate) async fn recorded_policy_set(
          ORDER BY received_at {order}, leaf {order} LIMIT 1",
         PolicySetRecord::TOOL
     );
-    let row = params.query(&collector.store.client(), &sql).fetch_all::<Row>().await?.pop();
+    let row = params.query(&queries.store.client(), &sql).fetch_all::<Row>().await?.pop();
     Ok(row.and_then(|row| PolicySetRecord::from_event(&row.into_event().ok()?)))
 }
 

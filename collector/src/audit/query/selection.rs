@@ -12,12 +12,13 @@ use reach_schemas::keys::Pins;
 use reach_schemas::time::{Edge, parse_bound};
 use reach_schemas::{EventKind, Timestamp};
 
+use super::Queries;
 use super::{condition, freshness};
 use crate::actions::{self, pins};
 use crate::audit::sql::{self, Params};
 use crate::audit::{AuditError, FilterError};
+use crate::search;
 use crate::store::LEAVES_PER_BLOCK;
-use crate::{Collector, search};
 
 /// The most events that `q` may match.
 const MAX_SEARCH_MATCHES: usize = 500_000;
@@ -30,7 +31,7 @@ const WORKED_OUT: &str = "listed_at, recorded_by, action_status, action_code, ap
 
 #[derive(Clone)]
 pub(crate) struct Selection {
-    pub(crate) collector: Arc<Collector>,
+    pub(crate) queries: Arc<Queries>,
     pub(crate) filter: AuditFilter,
     pub(crate) params: Params,
     /// Conditions on `actions`.
@@ -45,15 +46,15 @@ pub(crate) struct Selection {
 
 impl Selection {
     /// Selects from all that was acknowledged before now.
-    pub(crate) async fn new(collector: &Arc<Collector>, filter: AuditFilter) -> Result<Self, AuditError> {
-        let (now, leaves) = collector.log.moment();
-        let selection = Self::frozen_at(collector, filter, now).await?;
+    pub(crate) async fn new(queries: &Arc<Queries>, filter: AuditFilter) -> Result<Self, AuditError> {
+        let (now, leaves) = queries.log.moment();
+        let selection = Self::frozen_at(queries, filter, now).await?;
         freshness::wait_for(&selection, leaves).await.map(|()| selection)
     }
 
     /// Selects as of a time that `actions` is known to have reached.
     pub(crate) async fn frozen_at(
-        collector: &Arc<Collector>,
+        queries: &Arc<Queries>,
         filter: AuditFilter,
         frozen_at: Timestamp,
     ) -> Result<Self, AuditError> {
@@ -71,7 +72,7 @@ impl Selection {
         };
         let (since, until) = (bound(&filter.since, Edge::Since)?, bound(&filter.until, Edge::Until)?);
         let mut selection = Self {
-            collector: collector.clone(),
+            queries: queries.clone(),
             params: Params::default(),
             conditions: Vec::new(),
             narrowing: Vec::new(),
@@ -137,7 +138,7 @@ impl Selection {
     }
 
     pub(crate) fn query(&self, sql: &str) -> Query {
-        self.params.query(&self.collector.store.client_for_actions(), sql)
+        self.params.query(&self.queries.store.client_for_actions(), sql)
     }
 
     pub(crate) async fn count(&self) -> Result<u64, AuditError> {
@@ -233,7 +234,7 @@ impl Selection {
 
     async fn select_by_payload(&mut self) -> Result<(), AuditError> {
         if let Some(words) = self.filter.q.as_deref().filter(|words| !words.trim().is_empty()) {
-            let matches = search::matching_leaves(&self.collector, words, MAX_SEARCH_MATCHES).await?;
+            let matches = search::matching_leaves(&self.queries.search, words, MAX_SEARCH_MATCHES).await?;
             let is_match = self.params.leaves(matches);
             self.on_both(is_match);
         }

@@ -7,9 +7,7 @@ use std::sync::Arc;
 use reach_ledger::{Extent, Ranges, Removal};
 use reach_schemas::audit::RemovalStage;
 
-use super::RemovalError;
-use super::{derived, is_left, mutate, named_by};
-use crate::Collector;
+use super::{RemovalError, Remover, derived, is_left, mutate, named_by};
 use crate::audit::sql::{LONG_RANGE, Params};
 use crate::store::Store;
 
@@ -41,8 +39,8 @@ fn drop_identity() -> String {
     )
 }
 
-pub(super) async fn apply(collector: &Arc<Collector>, removals: &[Removal]) -> Result<(), RemovalError> {
-    let Collector { store, audit, log: own, .. } = &**collector;
+pub(super) async fn apply(remover: &Arc<Remover>, removals: &[Removal]) -> Result<(), RemovalError> {
+    let Remover { store, backlog, log: own, .. } = &**remover;
     let batch_size = if store.is_replicated() { LEAVES_PER_REPLICATED_BATCH } else { LEAVES_PER_BATCH };
     for alike in removals.chunk_by(|a, b| (&a.log, a.extent) == (&b.log, b.extent)) {
         let Some(&Removal { ref log, extent, .. }) = alike.first() else { continue };
@@ -50,7 +48,7 @@ pub(super) async fn apply(collector: &Arc<Collector>, removals: &[Removal]) -> R
         let leaves = Ranges::from(ranges.collect::<Vec<_>>());
         let batches = batches(&leaves, batch_size);
 
-        let mut running = audit.backlog.begin(RemovalStage::Rows, leaves.count());
+        let mut running = backlog.begin(RemovalStage::Rows, leaves.count());
         for batch in &batches {
             change_rows(store, log, batch, extent).await?;
             running.advance(batch.count());
@@ -60,11 +58,11 @@ pub(super) async fn apply(collector: &Arc<Collector>, removals: &[Removal]) -> R
         let is_own_log = log == own.id() || own.inherited().iter().any(|old| old.id == *log);
         // The index holds no approver's name.
         if is_own_log && extent != Extent::Approver {
-            let _running = audit.backlog.begin(RemovalStage::Index, 0);
-            collector.search.purge(log, leaves.iter().collect()).await?;
+            let _running = backlog.begin(RemovalStage::Index, 0);
+            remover.search.purge(log, leaves.iter().collect()).await?;
         }
         for batch in &batches {
-            derived::refresh(collector, log, batch, extent).await?;
+            derived::refresh(remover, log, batch, extent).await?;
         }
     }
     Ok(())

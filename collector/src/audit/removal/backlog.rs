@@ -61,9 +61,9 @@ pub(super) struct Unfinished {
 #[derive(Debug)]
 pub(crate) struct Backlog {
     folder: PathBuf,
-    /// Changed only under `Audit::removing`.
+    /// Changed only under `Remover::removing`.
     accepted: Mutex<Vec<Accepted>>,
-    /// Changed only under `Audit::applying`.
+    /// Changed only under `Remover::applying`.
     recorded: Mutex<Recorded>,
     progress: Mutex<Option<RemovalProgress>>,
 }

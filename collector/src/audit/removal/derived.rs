@@ -4,34 +4,34 @@
 use reach_ledger::{Extent, Ranges};
 use reach_schemas::audit::RemovalStage;
 
-use super::RemovalError;
-use super::{mutate, named_by};
+use super::{RemovalError, Remover, mutate, named_by};
 use crate::actions::{self, totals};
 use crate::audit::sql::Params;
-use crate::{Collector, traces};
+use crate::traces;
 
 /// How many traces are worked out again at a time.
 const TRACES_PER_REFRESH: usize = 64 << 10;
 
 /// Follows a change to the rows with these leaves. It can be repeated.
 pub(super) async fn refresh(
-    collector: &Collector,
+    remover: &Remover,
     log: &str,
     leaves: &Ranges,
     extent: Extent,
 ) -> Result<(), RemovalError> {
-    let (store, mut params) = (&collector.store, Params::default());
+    let (store, mut params) = (&remover.store, Params::default());
     let named = named_by(log, leaves, &mut params);
     // Or the follower could yet write rows from the journal's copy, which is as it was.
-    collector.log.wait_folded(collector.log.accepted()).await;
+    remover.log.wait_folded(remover.log.accepted()).await;
     // Rows that have expired are gone from `events`, but still in `actions`.
     let table = if extent == Extent::Row { "actions" } else { "events" };
     let sql =
         format!("SELECT trace_id, 0 FROM {table} WHERE {named} GROUP BY trace_id ORDER BY min(received_at)");
     let found: Vec<(String, u8)> = params.query(&store.client(), &sql).fetch_all().await?;
-    let mut running = collector.audit.backlog.begin(RemovalStage::Traces, found.len() as u64);
+    let mut running = remover.backlog.begin(RemovalStage::Traces, found.len() as u64);
     for batch in found.chunks(TRACES_PER_REFRESH) {
-        traces::refresh(collector, batch.iter().map(|(trace_id, _)| trace_id.clone()).collect()).await?;
+        traces::refresh(&remover.traces, batch.iter().map(|(trace_id, _)| trace_id.clone()).collect())
+            .await?;
         running.advance(batch.len() as u64);
     }
     if extent == Extent::Row {
@@ -45,6 +45,6 @@ pub(super) async fn refresh(
 
 /// Has ClickHouse drop the rows that [`refresh`] replaced. Call it once after all of those, and then wait for the
 /// old parts of `actions` to go, as for those of `events`.
-pub(super) async fn finish(collector: &Collector) -> Result<(), RemovalError> {
-    Ok(actions::drop_replaced_rows(&collector.store).await?)
+pub(super) async fn finish(remover: &Remover) -> Result<(), RemovalError> {
+    Ok(actions::drop_replaced_rows(&remover.store).await?)
 }

@@ -12,54 +12,50 @@ use reach_schemas::ids::new_id;
 use reach_schemas::keys::Grant;
 use reach_schemas::{Event, Timestamp};
 
-use super::RemovalError;
 use super::backlog::{Accepted, Plan};
 use super::scope::Scope;
-use super::tombstones::{self, Erased};
-use super::{jobs, removals_of, subject};
-use crate::Collector;
-use crate::audit::proof::checkpoints;
+use super::{RemovalError, Remover, jobs, removals_of, subject};
 use crate::audit::reads::done_by;
 use crate::peers::PeerError;
+use crate::tombstones::{self, Erased};
 
 /// By the URL of each collector that could not be reached, why.
 type Unreached = BTreeMap<String, PeerError>;
 
 pub(crate) async fn erase(
-    collector: &Arc<Collector>,
+    remover: &Arc<Remover>,
     key: &Grant,
     request: &ErasureRequest,
 ) -> Result<ErasureReceipt, RemovalError> {
     let ErasureRequest { subject, reason, dry_run } = request;
     subject::check(Some(subject), (!dry_run).then_some(reason))?;
-    let scope = current_scope(collector, subject).await?;
+    let scope = current_scope(remover, subject).await?;
     let mut receipt = scope.preview().await?;
     if *dry_run {
         return Ok(ErasureReceipt { blocked_by: scope.blocking_holds().await?, ..receipt });
     }
 
-    let alone = collector.audit.removing.lock().await;
+    let alone = remover.removing.lock().await;
     scope.check_holds("nothing was erased").await?;
     let plan = Plan::Find { subject: subject.clone(), reason: reason.clone() };
-    let has_gateway = collector.audit.gateway.initialized();
+    let has_gateway = remover.gateway.initialized();
     let erasure = Accepted { id: new_id(), by: key.name.clone(), has_gateway, plan, failure: None };
     let accept = |accepted: &mut Vec<Accepted>| {
         // An earlier try would keep the name on disk after this one has finished.
         accepted.retain(|old| !matches!(&old.plan, Plan::Find { subject: same, .. } if same == subject));
         accepted.push(erasure.clone());
     };
-    collector.audit.backlog.change_accepted(accept).await?;
+    remover.backlog.change_accepted(accept).await?;
     let recorded = scope.find_and_record(&erasure, reason, &mut receipt).await;
-    let mut unreached = settle(collector, &erasure.id, recorded).await?;
+    let mut unreached = settle(remover, &erasure.id, recorded).await?;
     drop(alone);
 
-    unreached.extend(jobs::finish_everywhere(collector, &erasure.id).await?);
+    unreached.extend(jobs::finish_everywhere(remover, &erasure.id).await?);
     receipt.out_of_reach.extend(unreached.into_iter().map(|(peer, cause)| {
         format!("the collector {peer} ({cause}): it clears its index and journal when it is back; then run this again")
     }));
     receipt.out_of_reach.extend(
-        collector
-            .audit
+        remover
             .backlog
             .status()
             .failures
@@ -70,26 +66,26 @@ pub(crate) async fn erase(
 }
 
 /// Records the removals of the erasures that a crash or a failure left in the backlog.
-pub(super) async fn resume(collector: &Arc<Collector>) {
-    let needs_gateway = collector.audit.backlog.accepted().iter().any(|erasure| erasure.has_gateway);
+pub(super) async fn resume(remover: &Arc<Remover>) {
+    let needs_gateway = remover.backlog.accepted().iter().any(|erasure| erasure.has_gateway);
     // The gateway starts after the collector.
-    if needs_gateway && collector.settings.only.is_none() {
-        collector.audit.gateway.wait().await;
+    if needs_gateway && remover.expects_gateway {
+        remover.gateway.wait().await;
     }
-    let _alone = collector.audit.removing.lock().await;
-    for erasure in collector.audit.backlog.accepted() {
+    let _alone = remover.removing.lock().await;
+    for erasure in remover.backlog.accepted() {
         let recorded = async {
             match &erasure.plan {
-                Plan::Record(removals) => record(collector, &erasure, removals).await,
+                Plan::Record(removals) => record(remover, &erasure, removals).await,
                 Plan::Find { subject, reason } => {
-                    let scope = current_scope(collector, subject).await?;
+                    let scope = current_scope(remover, subject).await?;
                     scope.check_holds("the erasure was stopped").await?;
                     scope.find_and_record(&erasure, reason, &mut ErasureReceipt::default()).await.map(drop)
                 }
             }
         };
         // Only the code is logged: the message may quote a query, and so the subject.
-        if let Err(error) = settle(collector, &erasure.id, recorded.await).await {
+        if let Err(error) = settle(remover, &erasure.id, recorded.await).await {
             tracing::error!(
                 id = erasure.id,
                 code = error.code().as_str(),
@@ -101,11 +97,11 @@ pub(super) async fn resume(collector: &Arc<Collector>) {
 
 /// Takes an erasure out of the backlog if it is recorded or a hold has stopped it, and otherwise notes its failure.
 async fn settle<T>(
-    collector: &Collector,
+    remover: &Remover,
     id: &str,
     recorded: Result<T, RemovalError>,
 ) -> Result<T, RemovalError> {
-    let backlog = &collector.audit.backlog;
+    let backlog = &remover.backlog;
     match recorded {
         Err(error) if !matches!(error, RemovalError::Held { .. }) => {
             let note = |accepted: &mut Vec<Accepted>| {
@@ -122,26 +118,26 @@ async fn settle<T>(
     }
 }
 
-async fn record(collector: &Collector, erasure: &Accepted, removals: &[Removal]) -> Result<(), RemovalError> {
+async fn record(remover: &Remover, erasure: &Accepted, removals: &[Removal]) -> Result<(), RemovalError> {
     let key = Grant { name: erasure.by.clone(), ..Grant::default() };
     let event = |removal: &Removal| Event {
         action_id: Some(erasure.id.clone()),
         ..done_by(&key, removal.to_event())
     };
-    collector.record(removals.iter().map(event).collect()).await?;
+    remover.log.record(removals.iter().map(event).collect()).await?;
     Ok(())
 }
 
 /// The scope, once ClickHouse has the gateway's latest calls and all that any collector has accepted.
 async fn current_scope<'a>(
-    collector: &'a Arc<Collector>,
+    remover: &'a Arc<Remover>,
     subject: &'a Subject,
 ) -> Result<Scope<'a>, RemovalError> {
-    if let Some(gateway) = collector.audit.gateway.get() {
+    if let Some(gateway) = remover.gateway.get() {
         gateway.flush().await.map_err(RemovalError::GatewayFlush)?;
     }
-    checkpoints::heads(collector).await?;
-    Scope::new(collector, subject).await
+    remover.checkpoints.heads().await?;
+    Scope::new(remover, subject).await
 }
 
 impl Scope<'_> {
@@ -152,23 +148,23 @@ impl Scope<'_> {
         Err(RemovalError::Held { outcome, id, reason })
     }
 
-    /// The caller holds `audit.removing`. This brings the receipt's counts up to date.
+    /// The caller holds `Remover::removing`. This brings the receipt's counts up to date.
     async fn find_and_record(
         &self,
         erasure: &Accepted,
         reason: &str,
         receipt: &mut ErasureReceipt,
     ) -> Result<Unreached, RemovalError> {
-        let (collector, backlog) = (self.collector, &self.collector.audit.backlog);
+        let (remover, backlog) = (self.remover, &self.remover.backlog);
         let _running = backlog.begin(RemovalStage::Finding, 0);
         // From here on copies arrive erased, so what is stored once the collectors have settled is all there is.
         let unreached = self.leave_tombstones().await?;
-        if let Some(gateway) = collector.audit.gateway.get() {
+        if let Some(gateway) = remover.gateway.get() {
             let erased =
                 gateway.erase(Vec::from_iter(self.user()), self.traces_of_no_one_else().await?).await;
             erased.map_err(RemovalError::GatewayErase)?;
         }
-        checkpoints::heads(collector).await?;
+        remover.checkpoints.heads().await?;
         self.count_losses(receipt).await?;
         let removals = self.removals(reason).await?;
         // For a large subject the steps above take minutes, in which another collector may have taken a hold.
@@ -180,7 +176,7 @@ impl Scope<'_> {
             }
         };
         backlog.change_accepted(keep_removals).await?;
-        record(collector, erasure, &removals).await?;
+        record(remover, erasure, &removals).await?;
         Ok(unreached)
     }
 
@@ -200,10 +196,10 @@ impl Scope<'_> {
         erased.approvers = self.fetch(&self.params, &distinct("trace_id, approver", &self.approvers)).await?;
         let mut unreached = Unreached::new();
         for piece in erased.pieces() {
-            let answers = self.collector.peers.ask::<_, ()>(tombstones::PEER_PATH, &piece).await;
+            let answers = self.remover.peers.ask::<_, ()>(tombstones::PEER_PATH, &piece).await;
             unreached.extend(answers.into_iter().filter_map(|(peer, answer)| Some((peer, answer.err()?))));
         }
-        remember(self.collector, erased).await?;
+        remember(self.remover, erased).await?;
         Ok(unreached)
     }
 
@@ -224,7 +220,7 @@ impl Scope<'_> {
 
     /// At least one, so that an erasure that finds nothing is recorded too.
     async fn removals(&self, reason: &str) -> Result<Vec<Removal>, RemovalError> {
-        let (collector, extent) = (self.collector, Extent::PayloadAndIdentity);
+        let (remover, extent) = (self.remover, Extent::PayloadAndIdentity);
         let reason = match self.subject {
             Subject::Trace(_) => reason.into(),
             named => regex::RegexBuilder::new(&regex::escape(named.text()))
@@ -232,13 +228,13 @@ impl Scope<'_> {
                 .build()?
                 .replace_all(reason, "[erased]"),
         };
-        let reason = collector.redactor.text(&reason).into_owned();
+        let reason = remover.redactor.text(&reason).into_owned();
         let covered = format!("{} OR {}", self.events, self.reads);
-        let mut removals = removals_of(collector, &self.params, &covered, extent, &reason).await?;
+        let mut removals = removals_of(remover, &self.params, &covered, extent, &reason).await?;
         removals
-            .extend(removals_of(collector, &self.params, &self.approvers, Extent::Approver, &reason).await?);
+            .extend(removals_of(remover, &self.params, &self.approvers, Extent::Approver, &reason).await?);
         if removals.is_empty() {
-            let log = collector.log.id().into();
+            let log = remover.log.id().into();
             removals.push(Removal {
                 extent,
                 log,
@@ -252,8 +248,8 @@ impl Scope<'_> {
 }
 
 /// Puts tombstones on this collector's disk.
-pub(crate) async fn remember(collector: &Arc<Collector>, erased: Erased) -> Result<(), RemovalError> {
-    let shared = collector.clone();
-    let added = crate::blocking(move || shared.audit.tombstones.add(&erased)).await;
+pub(crate) async fn remember(remover: &Arc<Remover>, erased: Erased) -> Result<(), RemovalError> {
+    let shared = remover.clone();
+    let added = crate::blocking(move || shared.tombstones.add(&erased)).await;
     added.map_err(RemovalError::SaveTombstones)
 }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use reach_schemas::limits::MAX_NAME_BYTES;
 
-use crate::audit::{AuditError, GatewayError};
+use super::GatewayError;
+use crate::audit::AuditError;
 use crate::error_code::ErrorCode;
 use crate::log::LogError;
 use crate::search::SearchError;

@@ -7,11 +7,9 @@ use reach_ledger::{Extent, Removal};
 use reach_schemas::ids::new_id;
 use reach_schemas::{Event, Timestamp};
 
-use super::RemovalError;
-use super::{holds, is_left, is_own, is_policy_set, jobs, named_by, removals_of};
-use crate::Collector;
-use crate::audit::settings::Period;
+use super::{RemovalError, Remover, holds, is_left, is_own, is_policy_set, jobs, named_by, removals_of};
 use crate::audit::sql::{self, Params};
+use crate::settings::{Period, RetentionSettings};
 use crate::traces;
 
 /// When expiry last ran, by the wall clock.
@@ -21,8 +19,7 @@ const DAY: Duration = Duration::from_secs(24 * 3600);
 /// How long a clock that jumped has to be put right before it is believed.
 const PAUSE_AFTER_JUMP: Duration = Duration::from_secs(6 * 3600);
 
-pub(crate) async fn keep_expiring(collector: Arc<Collector>) {
-    let retention = &collector.settings.retention;
+pub(crate) async fn keep_expiring(remover: Arc<Remover>, retention: RetentionSettings) {
     let rules = [(Extent::Row, &retention.records), (Extent::Payload, &retention.payloads)];
     let rules: Vec<_> = rules.into_iter().filter_map(|(extent, age)| Some((extent, age.as_ref()?))).collect();
     let Some(shortest) = rules.iter().map(|(_, age)| age.roughly()).min() else { return };
@@ -30,7 +27,7 @@ pub(crate) async fn keep_expiring(collector: Arc<Collector>) {
     let every = (shortest / 10).clamp(Duration::from_secs(1), DAY);
 
     // How long the collector was down is not known: up to two days between rounds pass for normal.
-    let mut last = (collector.audit.backlog.load(CLOCK_FILE).await.unwrap_or_else(Timestamp::now), 2 * DAY);
+    let mut last = (remover.backlog.load(CLOCK_FILE).await.unwrap_or_else(Timestamp::now), 2 * DAY);
     loop {
         let (mut now, mut started) = (Timestamp::now(), Instant::now());
         if has_jumped(last.0, last.1, now) {
@@ -41,7 +38,7 @@ pub(crate) async fn keep_expiring(collector: Arc<Collector>) {
             tokio::time::sleep(PAUSE_AFTER_JUMP).await;
             (now, started) = (Timestamp::now(), Instant::now());
         }
-        let expired = expire(&collector, &rules, now).await;
+        let expired = expire(&remover, &rules, now).await;
         if let Err(error) = &expired {
             tracing::warn!("expiry failed, and will be tried again: {error}");
         }
@@ -57,45 +54,45 @@ fn has_jumped(then: Timestamp, passed: Duration, now: Timestamp) -> bool {
 
 /// A rule that fails does not keep the other from running.
 async fn expire(
-    collector: &Arc<Collector>,
+    remover: &Arc<Remover>,
     rules: &[(Extent, &Period)],
     now: Timestamp,
 ) -> Result<(), RemovalError> {
     let mut outcome = Ok(());
     for &(extent, age) in rules {
-        outcome = outcome.and(enforce(collector, extent, age, now).await);
+        outcome = outcome.and(enforce(remover, extent, age, now).await);
     }
     outcome?;
-    collector.audit.backlog.save(CLOCK_FILE, Some(&now)).await
+    remover.backlog.save(CLOCK_FILE, Some(&now)).await
 }
 
 async fn enforce(
-    collector: &Arc<Collector>,
+    remover: &Arc<Remover>,
     extent: Extent,
     age: &Period,
     now: Timestamp,
 ) -> Result<(), RemovalError> {
-    if let Some(id) = record_due(collector, extent, age, now).await? {
+    if let Some(id) = record_due(remover, extent, age, now).await? {
         // A job that fails is logged and retried by itself. A collector that is away runs it when it is back.
-        let _ = jobs::finish_everywhere(collector, &id).await;
+        let _ = jobs::finish_everywhere(remover, &id).await;
     }
     // Also when nothing was due: an earlier round's job may have finished only since.
     if extent == Extent::Row {
-        traces::expire(collector, age.before(now)).await?;
+        traces::expire(&remover.traces, age.before(now)).await?;
     }
     Ok(())
 }
 
 /// Records the removal of all that is due under one rule. Returns the job's id, unless nothing is due.
 async fn record_due(
-    collector: &Arc<Collector>,
+    remover: &Arc<Remover>,
     extent: Extent,
     age: &Period,
     now: Timestamp,
 ) -> Result<Option<String>, RemovalError> {
-    let _alone = collector.audit.removing.lock().await;
+    let _alone = remover.removing.lock().await;
     let mut params = Params::default();
-    let holds = holds::in_force(collector).await?;
+    let holds = holds::in_force(remover).await?;
     let mut is_held: Vec<_> = holds.iter().map(|hold| holds::keeps(hold, &mut params)).collect();
     if extent.covers(Extent::Approver) {
         is_held.extend(holds.iter().map(|hold| holds::keeps_approver(hold, &mut params)));
@@ -109,30 +106,30 @@ async fn record_due(
         sql::any_of(is_held)
     );
     let (id, mut events) = (new_id(), Vec::new());
-    for mut removal in removals_of(collector, &params, &is_due, extent, &format!("older than {age}")).await? {
+    for mut removal in removals_of(remover, &params, &is_due, extent, &format!("older than {age}")).await? {
         if extent == Extent::Row {
-            note_numbers(collector, &mut removal).await?;
+            note_numbers(remover, &mut removal).await?;
         }
         events.push(Event { time: Some(now), action_id: Some(id.clone()), ..removal.to_event() });
     }
     if events.is_empty() {
         return Ok(None);
     }
-    if holds::in_force(collector).await?.iter().any(|hold| !holds.contains(hold)) {
+    if holds::in_force(remover).await?.iter().any(|hold| !holds.contains(hold)) {
         return Err(RemovalError::HoldPlacedMeanwhile);
     }
-    collector.record(events).await?;
+    remover.log.record(events).await?;
     Ok(Some(id))
 }
 
-async fn note_numbers(collector: &Collector, removal: &mut Removal) -> Result<(), RemovalError> {
+async fn note_numbers(remover: &Remover, removal: &mut Removal) -> Result<(), RemovalError> {
     let mut params = Params::default();
     let sql = format!(
         "SELECT toString(source_id), min(assumeNotNull(seq)), max(assumeNotNull(seq)) FROM events
          WHERE {} AND source_id != '' AND seq IS NOT NULL GROUP BY source_id",
         named_by(&removal.log, &removal.leaves, &mut params)
     );
-    let sources: Vec<(String, u64, u64)> = params.query(&collector.store.client(), &sql).fetch_all().await?;
+    let sources: Vec<(String, u64, u64)> = params.query(&remover.store.client(), &sql).fetch_all().await?;
     removal.numbers = sources.into_iter().map(|(source, first, last)| (source, (first, last))).collect();
     Ok(())
 }

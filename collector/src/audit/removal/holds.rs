@@ -6,10 +6,7 @@ use reach_schemas::audit::{Hold, HoldRequest};
 use reach_schemas::keys::Grant;
 use reach_schemas::{Event, Json};
 
-use super::RemovalError;
-use super::{is_own, subject};
-use crate::Collector;
-use crate::audit::proof::checkpoints;
+use super::{RemovalError, Remover, is_own, subject};
 use crate::audit::reads::{done_by, wait_stored};
 use crate::audit::sql::Params;
 use crate::store::Row;
@@ -21,9 +18,9 @@ const PLACED: &str = "reach.hold";
 const RELEASED: &str = "reach.hold_released";
 const MAX_HOLDS: usize = 500;
 
-pub(crate) async fn in_force(collector: &Collector) -> Result<Vec<Hold>, RemovalError> {
+pub(crate) async fn in_force(remover: &Remover) -> Result<Vec<Hold>, RemovalError> {
     // Whichever collector took a hold, this makes it readable.
-    checkpoints::heads(collector).await?;
+    remover.checkpoints.heads().await?;
     let sql = format!(
         "SELECT ?fields FROM events WHERE {} AND tool = '{PLACED}' AND NOT {} ORDER BY received_at, leaf",
         is_hold(),
@@ -40,7 +37,7 @@ pub(crate) async fn in_force(collector: &Collector) -> Result<Vec<Hold>, Removal
             placed_at: event.time?,
         })
     };
-    let rows: Vec<Row> = collector.store.client().query(&sql).fetch_all().await?;
+    let rows: Vec<Row> = remover.store.client().query(&sql).fetch_all().await?;
     let holds: Option<_> = rows.into_iter().map(read).collect();
     holds.ok_or(RemovalError::UnreadableHold)
 }
@@ -68,35 +65,35 @@ pub(super) fn keeps_approver(hold: &Hold, params: &mut Params) -> String {
 }
 
 /// Returns when no erasure or expiry here is between reading the holds and recording its removals.
-pub(crate) async fn wait_for_removals(collector: &Collector) {
-    drop(collector.audit.removing.lock().await);
+pub(crate) async fn wait_for_removals(remover: &Remover) {
+    drop(remover.removing.lock().await);
 }
 
 pub(crate) async fn place(
-    collector: &Arc<Collector>,
+    remover: &Arc<Remover>,
     key: &Grant,
     request: HoldRequest,
 ) -> Result<Hold, RemovalError> {
     subject::check(request.subject.as_ref(), Some(&request.reason))?;
-    let alone = collector.audit.removing.lock().await;
-    if in_force(collector).await?.len() >= MAX_HOLDS {
+    let alone = remover.removing.lock().await;
+    if in_force(remover).await?.len() >= MAX_HOLDS {
         return Err(RemovalError::TooManyHolds { limit: MAX_HOLDS });
     }
-    let request = HoldRequest { reason: collector.redactor.text(&request.reason).into(), ..request };
+    let request = HoldRequest { reason: remover.redactor.text(&request.reason).into(), ..request };
     let id = format!("hold-{}", hex::encode(rand::random::<[u8; 6]>()));
     let event = Event { input_snapshot: Some(Json::of(&request)), ..event_of(&id, PLACED, key) };
     let placed_at = event.time.unwrap_or_default();
-    wait_stored(collector, collector.record(vec![event]).await?).await?;
+    wait_stored(&remover.log, remover.log.record(vec![event]).await?).await?;
     drop(alone);
     // Another collector may have read the holds just before. Whatever it records after this has seen the new one.
-    collector.peers.ask::<_, ()>(PEER_PATH, &()).await;
+    remover.peers.ask::<_, ()>(PEER_PATH, &()).await;
     Ok(Hold { id, subject: request.subject, reason: request.reason, placed_by: key.name.clone(), placed_at })
 }
 
-pub(crate) async fn release(collector: &Arc<Collector>, key: &Grant, id: &str) -> Result<Hold, RemovalError> {
-    let hold = in_force(collector).await?.into_iter().find(|hold| hold.id == id);
+pub(crate) async fn release(remover: &Arc<Remover>, key: &Grant, id: &str) -> Result<Hold, RemovalError> {
+    let hold = in_force(remover).await?.into_iter().find(|hold| hold.id == id);
     let hold = hold.ok_or(RemovalError::UnknownHold)?;
-    collector.record(vec![event_of(id, RELEASED, key)]).await?;
+    remover.log.record(vec![event_of(id, RELEASED, key)]).await?;
     Ok(hold)
 }
 

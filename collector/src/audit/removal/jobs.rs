@@ -8,11 +8,8 @@ use std::time::{Duration, Instant};
 use reach_ledger::{Record, Removal};
 use reach_schemas::audit::RemovalStage;
 
-use super::RemovalError;
 use super::backlog::{Recorded, Unfinished};
-use super::{apply, derived, erasure, is_own, named_by};
-use crate::Collector;
-use crate::audit::proof::checkpoints;
+use super::{RemovalError, Remover, apply, derived, erasure, is_own, named_by};
 use crate::audit::reads::wait_stored;
 use crate::audit::sql::{Params, any_of};
 use crate::peers::PeerError;
@@ -32,30 +29,30 @@ struct Job {
 
 /// Has every collector carry out the job that was just recorded. Returns the others that could not, with why.
 pub(super) async fn finish_everywhere(
-    collector: &Arc<Collector>,
+    remover: &Arc<Remover>,
     id: &str,
 ) -> Result<Vec<(String, PeerError)>, RemovalError> {
-    finish(collector, id).await?;
-    let answers = collector.peers.ask::<_, ()>(PEER_PATH, &id).await;
+    finish(remover, id).await?;
+    let answers = remover.peers.ask::<_, ()>(PEER_PATH, &id).await;
     Ok(answers.into_iter().filter_map(|(peer, answer)| Some((peer, answer.err()?))).collect())
 }
 
 /// Runs every unfinished job, and fails if this one does.
-pub(crate) async fn finish(collector: &Arc<Collector>, id: &str) -> Result<(), RemovalError> {
-    wait_stored(collector, collector.log.accepted()).await?;
-    match catch_up(collector).await?.into_iter().find(|(failed, _)| failed == id) {
+pub(crate) async fn finish(remover: &Arc<Remover>, id: &str) -> Result<(), RemovalError> {
+    wait_stored(&remover.log, remover.log.accepted()).await?;
+    match catch_up(remover).await?.into_iter().find(|(failed, _)| failed == id) {
         Some((_, error)) => Err(RemovalError::NotApplied(error)),
         None => Ok(()),
     }
 }
 
 /// Finishes what failed, what a crash cut short, and what another collector recorded while this one was away.
-pub(crate) async fn keep_up(collector: Arc<Collector>) {
+pub(crate) async fn keep_up(remover: Arc<Remover>) {
     loop {
-        erasure::resume(&collector).await;
+        erasure::resume(&remover).await;
         let caught_up = async {
-            wait_stored(&collector, collector.log.accepted()).await?;
-            catch_up(&collector).await
+            wait_stored(&remover.log, remover.log.accepted()).await?;
+            catch_up(&remover).await
         };
         if let Err(error) = caught_up.await {
             tracing::warn!("cannot check for unfinished erasures and expiries, and will try again: {error}");
@@ -66,25 +63,25 @@ pub(crate) async fn keep_up(collector: Arc<Collector>) {
 
 /// Returns the id of each job that failed, with why.
 pub(crate) async fn catch_up(
-    collector: &Arc<Collector>,
+    remover: &Arc<Remover>,
 ) -> Result<Vec<(String, Arc<RemovalError>)>, RemovalError> {
-    let _alone = collector.audit.applying.lock().await;
-    let backlog = &collector.audit.backlog;
+    let _alone = remover.applying.lock().await;
+    let backlog = &remover.backlog;
     let mut recorded = backlog.recorded();
-    let jobs = find_jobs(collector, &mut recorded).await?;
+    let jobs = find_jobs(remover, &mut recorded).await?;
     if jobs.is_empty() {
         return Ok(Vec::new());
     }
     recorded.unfinished = jobs.iter().map(|job| job.place.clone()).collect();
     backlog.set_recorded(&recorded).await?;
     // The records must be signed where every verifier finds them before any data goes.
-    checkpoints::store(collector).await?;
+    remover.checkpoints.store().await?;
 
     let mut outcomes = Vec::new();
     for job in &jobs {
-        outcomes.push(apply::apply(collector, &job.removals).await);
+        outcomes.push(apply::apply(remover, &job.removals).await);
     }
-    let files_deleted = delete_old_files(collector).await.map_err(Arc::new);
+    let files_deleted = delete_old_files(remover).await.map_err(Arc::new);
 
     let mut failed = Vec::new();
     recorded.unfinished.clear();
@@ -99,7 +96,7 @@ pub(crate) async fn catch_up(
 }
 
 /// The unfinished jobs and the new ones, which this notes as seen.
-async fn find_jobs(collector: &Collector, recorded: &mut Recorded) -> Result<Vec<Job>, RemovalError> {
+async fn find_jobs(remover: &Remover, recorded: &mut Recorded) -> Result<Vec<Job>, RemovalError> {
     let mut params = Params::default();
     let is_new: String = (recorded.next.iter())
         .map(|(log, next)| format!(" AND (log != {} OR leaf >= {next})", params.text(log)))
@@ -112,7 +109,7 @@ async fn find_jobs(collector: &Collector, recorded: &mut Recorded) -> Result<Vec
         Removal::TRACE_ID,
         is_own()
     );
-    let rows: Vec<Row> = params.query(&collector.store.client(), &sql).fetch_all().await?;
+    let rows: Vec<Row> = params.query(&remover.store.client(), &sql).fetch_all().await?;
     let records: Vec<_> = rows.into_iter().filter_map(|row| Record::try_from(row).ok()).collect();
 
     let mut jobs = Vec::new();
@@ -133,23 +130,23 @@ async fn find_jobs(collector: &Collector, recorded: &mut Recorded) -> Result<Vec
     Ok(jobs)
 }
 
-async fn delete_old_files(collector: &Collector) -> Result<(), RemovalError> {
-    let _running = collector.audit.backlog.begin(RemovalStage::Files, 0);
-    derived::finish(collector).await?;
-    let (journal, parts) = tokio::join!(collector.log.purge(), wait_for_old_parts(collector));
+async fn delete_old_files(remover: &Remover) -> Result<(), RemovalError> {
+    let _running = remover.backlog.begin(RemovalStage::Files, 0);
+    derived::finish(remover).await?;
+    let (journal, parts) = tokio::join!(remover.log.purge(), wait_for_old_parts(remover));
     journal?;
     parts
 }
 
 /// A mutation writes new parts. The data is gone only when ClickHouse has deleted the ones they replace.
-async fn wait_for_old_parts(collector: &Collector) -> Result<(), RemovalError> {
+async fn wait_for_old_parts(remover: &Remover) -> Result<(), RemovalError> {
     let started = Instant::now();
-    for node in collector.store.nodes() {
+    for node in remover.store.nodes() {
         let old_parts = || {
             let sql = "SELECT concat(table, '/', name) FROM system.parts
                        WHERE database = currentDatabase() AND table IN ? AND _state != 'Active'";
             node.query(sql)
-                .bind(["events", "actions"].map(|table| collector.store.local(table)).as_slice())
+                .bind(["events", "actions"].map(|table| remover.store.local(table)).as_slice())
                 .fetch_all::<String>()
         };
         let mut lingering = old_parts().await?;

@@ -10,37 +10,77 @@ mod derived;
 pub(super) mod erasure;
 mod error;
 pub(super) mod expiry;
+mod gateway;
 pub(super) mod holds;
 pub(super) mod jobs;
 mod preview;
 mod scope;
 mod subject;
-pub(super) mod tombstones;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use clickhouse::Client;
 use reach_ledger::{Extent, Ranges, Removal};
+use reach_schemas::Redactor;
+use tokio::sync::{Mutex, SetOnce};
 
 pub(crate) use error::RemovalError;
+pub use gateway::{GatewayError, LocalGateway};
 
+use self::backlog::Backlog;
+use super::checkpoints::Checkpoints;
 use super::sql::Params;
-use crate::Collector;
-use crate::store::query_failure;
+use crate::backup_folder::BackupFolder;
+use crate::log::Log;
+use crate::peers::Peers;
+use crate::search::Search;
+use crate::store::{Store, query_failure};
+use crate::tombstones::Tombstones;
+use crate::traces::Traces;
 
 /// It bounds the size of one record.
 const MAX_RANGES_PER_REMOVAL: usize = 5_000;
 
+/// What erasure, expiry and legal holds work on: every copy of an event that a collector can reach.
+pub(crate) struct Remover {
+    pub(super) log: Arc<Log>,
+    pub(super) store: Arc<Store>,
+    pub(super) peers: Arc<Peers>,
+    pub(super) traces: Arc<Traces>,
+    pub(super) search: Arc<Search>,
+    pub(super) checkpoints: Arc<Checkpoints>,
+    pub(super) redactor: Arc<Redactor>,
+    pub(crate) tombstones: Arc<Tombstones>,
+    pub(crate) backlog: Arc<Backlog>,
+    pub(super) backups: BackupFolder,
+    pub(super) has_external_clickhouse: bool,
+    /// Whether this server runs a gateway, which starts after the collector and then sets `gateway`.
+    pub(super) expects_gateway: bool,
+    pub(crate) gateway: SetOnce<Box<dyn LocalGateway>>,
+    /// Held from reading the legal holds until the removals are recorded, so that no hold comes between.
+    pub(super) removing: Mutex<()>,
+    /// Held while recorded removals are carried out.
+    pub(super) applying: Mutex<()>,
+}
+
+impl Remover {
+    /// Keeps erasure and expiry from changing any row until the result is dropped.
+    pub(crate) async fn pause(&self) -> impl Send {
+        (self.removing.lock().await, self.applying.lock().await)
+    }
+}
+
 /// The removals that name the rows for which `condition` holds.
 async fn removals_of(
-    collector: &Collector,
+    remover: &Remover,
     params: &Params,
     condition: &str,
     extent: Extent,
     reason: &str,
 ) -> Result<Vec<Removal>, RemovalError> {
     let sql = format!("SELECT toString(log) AS id, leaf FROM events WHERE {condition} ORDER BY id, leaf");
-    let mut rows = params.query(&collector.store.client(), &sql).fetch::<(String, u64)>()?;
+    let mut rows = params.query(&remover.store.client(), &sql).fetch::<(String, u64)>()?;
     let mut removals: Vec<Removal> = Vec::new();
     while let Some((log, leaf)) = rows.next().await? {
         match removals.last_mut() {

@@ -60,7 +60,7 @@ impl Scope<'_> {
     /// The holds in force now, at any collector, that keep some of what this would erase.
     pub(super) async fn blocking_holds(&self) -> Result<Vec<Hold>, RemovalError> {
         let mut blocking = Vec::new();
-        for hold in holds::in_force(self.collector).await? {
+        for hold in holds::in_force(self.remover).await? {
             let mut params = self.params.clone();
             let (row, approver) =
                 (holds::keeps(&hold, &mut params), holds::keeps_approver(&hold, &mut params));
@@ -78,15 +78,15 @@ impl Scope<'_> {
         let mut places = vec![
             "backups, exports, bundles and reports made earlier".to_owned(),
             "the agents, tools, models and alert receivers that handled the data".into(),
-            match self.collector.audit.gateway.get() {
+            match self.remover.gateway.get() {
                 Some(_) => "the state and spool of routers other than this server's gateway".into(),
                 None => "the state and spool of every router; none runs in this server".into(),
             },
         ];
-        if let Some(folder) = self.collector.folder_with_backups().await {
+        if let Some(folder) = self.remover.backups.path_if_used().await {
             places.push(format!("the backups in {}; take a new one, and delete those", folder.display()));
         }
-        if self.collector.settings.clickhouse.is_some() {
+        if self.remover.has_external_clickhouse {
             places.push("the text logs, caches and backups of your own ClickHouse".into());
         }
         if !matches!(self.subject, Subject::Trace(_)) {

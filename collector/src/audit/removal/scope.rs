@@ -6,9 +6,7 @@ use reach_ledger::Extent;
 use reach_schemas::Json;
 use reach_schemas::audit::Subject;
 
-use super::RemovalError;
-use super::{holds, is_left, is_own, is_policy_set, subject};
-use crate::Collector;
+use super::{RemovalError, Remover, holds, is_left, is_own, is_policy_set, subject};
 use crate::audit::reads::READ_PREFIX;
 use crate::audit::sql::{Params, any_of};
 
@@ -17,7 +15,7 @@ const MAX_SEARCHED_WORDS: usize = 2_000;
 
 /// The rows that an erasure covers, as SQL.
 pub(super) struct Scope<'a> {
-    pub(super) collector: &'a Arc<Collector>,
+    pub(super) remover: &'a Arc<Remover>,
     pub(super) subject: &'a Subject,
     pub(super) params: Params,
     /// The events that lose their payload and identity.
@@ -29,10 +27,7 @@ pub(super) struct Scope<'a> {
 }
 
 impl<'a> Scope<'a> {
-    pub(super) async fn new(
-        collector: &'a Arc<Collector>,
-        subject: &'a Subject,
-    ) -> Result<Self, RemovalError> {
+    pub(super) async fn new(remover: &'a Arc<Remover>, subject: &'a Subject) -> Result<Self, RemovalError> {
         let (mut params, own) = (Params::default(), is_own());
         let has_data = "(fingerprint != 0 OR user_id != '' OR session_id != '')";
         let is_about = subject::is_about(subject, &mut params);
@@ -44,7 +39,7 @@ impl<'a> Scope<'a> {
         );
         let is_approver = subject::is_approver(subject, &mut params);
         let approvers = format!("({has_approver} AND ({is_approver} OR ({events} AND {approves_own_call})))");
-        let mut scope = Self { collector, subject, params, events, approvers, reads: String::new() };
+        let mut scope = Self { remover, subject, params, events, approvers, reads: String::new() };
 
         let searched = scope.searched_words_in_events().await?;
         let params = &mut scope.params;
@@ -69,7 +64,7 @@ impl<'a> Scope<'a> {
     where
         T: clickhouse::RowOwned + clickhouse::RowRead,
     {
-        Ok(params.query(&self.collector.store.client(), sql).fetch_all().await?)
+        Ok(params.query(&self.remover.store.client(), sql).fetch_all().await?)
     }
 
     pub(super) async fn texts(&self, params: &Params, sql: &str) -> Result<Vec<String>, RemovalError> {

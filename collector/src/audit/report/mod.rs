@@ -13,13 +13,12 @@ use reach_schemas::keys::Grant;
 use reach_schemas::{Event, Timestamp};
 use serde::Serialize;
 
-use super::proof::checkpoints;
 use super::query::{Fields, Newest, Selection, newest, recorded_policy_set, wait_for_all};
 use super::reads::{self, READ_PREFIX};
 use super::sql::{self, Params};
 use super::{checks, hints};
-use crate::audit::AuditError;
-use crate::{Collector, traces};
+use crate::audit::{Audit, AuditError};
+use crate::traces;
 
 /// The most rows of a table. The page says how many more there are.
 const MAX_ROWS: usize = 200;
@@ -98,38 +97,37 @@ impl Report {
 
 /// Makes the report, and records that as a read.
 pub(super) async fn recorded_report(
-    collector: &Arc<Collector>,
+    audit: &Arc<Audit>,
     key: &Grant,
     filter: AuditFilter,
 ) -> Result<Report, AuditError> {
     // A report also lists the changes and the grants of its period, whatever its filter.
-    let now = wait_for_all(collector).await?;
+    let now = wait_for_all(&audit.queries).await?;
     let events = match filter.kind {
-        Some(_) => Some(listing(&Selection::frozen_at(collector, filter.clone(), now).await?).await?),
+        Some(_) => Some(listing(&Selection::frozen_at(&audit.queries, filter.clone(), now).await?).await?),
         None => None,
     };
     let of_actions = AuditFilter { kind: None, ..filter.clone() };
-    let report = report(&Selection::frozen_at(collector, of_actions.clone(), now).await?, key).await?;
+    let report =
+        report(audit, &Selection::frozen_at(&audit.queries, of_actions.clone(), now).await?, key).await?;
     let actions = report.total.actions;
-    let hints = if actions == 0 { hints::why_empty(collector, &of_actions).await } else { Vec::new() };
+    let hints = if actions == 0 { hints::why_empty(&audit.queries, &of_actions).await } else { Vec::new() };
     let report = Report { filter: filter.clone(), hints, events, ..report };
-    reads::record(collector, key, "report", &filter, actions, serde_json::json!({"actions": actions}))
-        .await?;
+    reads::record(audit, key, "report", &filter, actions, serde_json::json!({"actions": actions})).await?;
     Ok(report)
 }
 
-async fn report(selection: &Selection, key: &Grant) -> Result<Report, AuditError> {
-    let collector = &selection.collector;
+async fn report(audit: &Arc<Audit>, selection: &Selection, key: &Grant) -> Result<Report, AuditError> {
     let AuditFilter { since, until, tz, pinned_to, .. } = selection.filter.clone();
     // What is said of the whole log is not for a pinned key.
     let is_pinned = !pinned_to.is_empty();
     let period = AuditFilter { since, until, tz, pinned_to, ..AuditFilter::default() };
     let admin = AuditFilter { kind: Some("admin".into()), ..period.clone() };
-    let admin = Selection::frozen_at(collector, admin, selection.frozen_at).await?;
+    let admin = Selection::frozen_at(&audit.queries, admin, selection.frozen_at).await?;
     let mut risky = Fields::of(selection);
     let is_risky = format!("{} IN ('dangerous', 'system')", risky.get("risk")?);
     let risky = risky.selection;
-    traces::settle(collector).await;
+    traces::settle(&audit.queries.traces).await;
     let is_looping = "trace_id GLOBAL IN (SELECT trace_id FROM traces FINAL WHERE looping AND NOT hidden)";
 
     let mut over_time = tallies(selection, "day", "name").await?;
@@ -171,17 +169,18 @@ async fn report(selection: &Selection, key: &Grant) -> Result<Report, AuditError
         unused_grants: match is_pinned {
             true => None,
             false => {
-                unused_grants(&Selection::frozen_at(collector, period, selection.frozen_at).await?).await?
+                unused_grants(&Selection::frozen_at(&audit.queries, period, selection.frozen_at).await?)
+                    .await?
             }
         },
         loops: tallies(&selection.and(is_looping), "trace", BUSIEST).await?,
         verification: match is_pinned {
             true => Verdict::NotReached { error: "that takes a key with no pins".into() },
-            false => checks::verify(collector, key)
+            false => checks::verify(audit, key)
                 .await
                 .map_or_else(|error| Verdict::NotReached { error: error.to_string() }, Verdict::Reached),
         },
-        checkpoint: checkpoints::heads(collector).await?.notes(),
+        checkpoint: audit.checkpoints.heads().await?.notes(),
     })
 }
 
@@ -190,7 +189,7 @@ async fn only_claimed(selection: &Selection) -> Result<u64, AuditError> {
         return Ok(0);
     }
     let claims = AuditFilter { recorded_by: Some(RecordedBy::Sender), ..selection.filter.clone() };
-    Selection::frozen_at(&selection.collector, claims, selection.frozen_at).await?.count().await
+    Selection::frozen_at(&selection.queries, claims, selection.frozen_at).await?.count().await
 }
 
 const BUSIEST: &str = "actions DESC, name";
@@ -228,8 +227,7 @@ async fn listing(selection: &Selection) -> Result<Listing<Event>, AuditError> {
 /// The grants of the last policy set of the period that decided nothing in it.
 async fn unused_grants(period: &Selection) -> Result<Option<Vec<reach_policy::UnusedGrant>>, AuditError> {
     let in_time = format!("time <= {}", sql::instant(period.until.unwrap_or(period.frozen_at)));
-    let Some(set) = recorded_policy_set(&period.collector, &Params::default(), &in_time, "DESC").await?
-    else {
+    let Some(set) = recorded_policy_set(&period.queries, &Params::default(), &in_time, "DESC").await? else {
         return Ok(None);
     };
     let sql = format!(

@@ -63,7 +63,7 @@ pub(super) async fn changes(admin: &Selection) -> Result<RuleChanges, AuditError
     // The set that was in force when the period began is older than the period.
     let filter =
         AuditFilter { tool: Some(PolicySetRecord::TOOL.into()), since: None, ..admin.filter.clone() };
-    let sets = listing(&Selection::frozen_at(&admin.collector, filter, admin.frozen_at).await?).await?;
+    let sets = listing(&Selection::frozen_at(&admin.queries, filter, admin.frozen_at).await?).await?;
     let has_every_set = sets.total == sets.rows.len() as u64;
     let is_in_period = |time: &Timestamp| admin.since.is_none_or(|since| *time >= since);
 

@@ -1,5 +1,7 @@
 //! How far the collector has come, and whether it is fit to take events.
 
+mod gauges;
+
 use std::sync::Arc;
 
 use axum::extract::State;
@@ -11,10 +13,11 @@ use reach_schemas::api::Stats;
 use reach_schemas::keys::Permission::{Admin, Audit, Ingest, Read};
 use reach_schemas::openapi::OpenApi;
 
-use crate::Collector;
 use crate::error_code::ErrorCode;
-use crate::log::LogError;
-use crate::store::StoreError;
+use crate::log::{Log, LogError};
+use crate::peers::Peers;
+use crate::store::{Store, StoreError};
+use crate::traces::Traces;
 
 const PEER_PATH: &str = "/api/peer/stats";
 
@@ -42,13 +45,18 @@ impl NotReady {
     }
 }
 
-pub(crate) fn routes(keys: &Keys) -> Router<Arc<Collector>> {
-    let own = post(async |State(collector): State<Arc<Collector>>| Json(collector.own_stats()));
-    protect(keys, &[Read, Audit, Ingest], Router::new().route("/api/stats", get(stats))).merge(protect(
-        keys,
-        &[Admin],
-        Router::new().route(PEER_PATH, own),
-    ))
+pub(crate) struct Status {
+    pub(crate) log: Arc<Log>,
+    pub(crate) store: Arc<Store>,
+    pub(crate) peers: Arc<Peers>,
+    pub(crate) traces: Arc<Traces>,
+}
+
+pub(crate) fn routes(keys: &Keys, status: Arc<Status>) -> Router {
+    let own = post(async |State(status): State<Arc<Status>>| Json(status.own_stats()));
+    protect(keys, &[Read, Audit, Ingest], Router::new().route("/api/stats", get(stats)))
+        .merge(protect(keys, &[Admin], Router::new().route(PEER_PATH, own)))
+        .with_state(status)
 }
 
 pub(crate) fn describe(api: &mut OpenApi) {
@@ -58,9 +66,9 @@ pub(crate) fn describe(api: &mut OpenApi) {
         .add();
 }
 
-async fn stats(State(collector): State<Arc<Collector>>) -> Json<Stats> {
-    let answers = collector.peers.ask::<_, Stats>(PEER_PATH, &()).await;
-    let mut total = collector.own_stats();
+async fn stats(State(status): State<Arc<Status>>) -> Json<Stats> {
+    let answers = status.peers.ask::<_, Stats>(PEER_PATH, &()).await;
+    let mut total = status.own_stats();
     for (peer, answer) in answers {
         match answer {
             Ok(stats) => {
@@ -76,7 +84,7 @@ async fn stats(State(collector): State<Arc<Collector>>) -> Json<Stats> {
     Json(total)
 }
 
-impl Collector {
+impl Status {
     fn own_stats(&self) -> Stats {
         let inherited: u64 = self.log.inherited().iter().map(|log| log.tree.size()).sum();
         // The followers are read first, so that neither seems to be ahead of the log.
@@ -95,7 +103,7 @@ impl Collector {
     }
 
     /// Succeeds if events are being taken and stored, and queries can be answered.
-    pub async fn check_ready(&self) -> Result<(), NotReady> {
+    pub(crate) async fn check_ready(&self) -> Result<(), NotReady> {
         self.log.check_room()?;
         self.store.unless_silent(self.store.ping()).await??;
         self.log.store_trouble().map_or(Ok(()), |trouble| Err(NotReady::InsertsFailing(trouble)))

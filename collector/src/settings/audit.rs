@@ -73,11 +73,11 @@ impl Period {
     }
 
     /// The instant this long before `now`, by the calendar.
-    pub(super) fn before(&self, now: Timestamp) -> Timestamp {
+    pub(crate) fn before(&self, now: Timestamp) -> Timestamp {
         parse_bound(&self.0, Edge::Since, now, &TimeZone::UTC).unwrap_or(Timestamp::MIN)
     }
 
-    pub(super) fn roughly(&self) -> Duration {
+    pub(crate) fn roughly(&self) -> Duration {
         let now = Timestamp::now();
         now.duration_since(self.before(now)).unsigned_abs()
     }

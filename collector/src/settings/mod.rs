@@ -1,11 +1,15 @@
 //! The collector's keys in `reach.yaml`.
 
+mod audit;
+
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
 use reach_schemas::redact::RedactionSettings;
 use schemars::JsonSchema;
 use serde::Deserialize;
+
+pub use audit::{CheckpointSettings, Period, PeriodError, RetentionSettings};
 
 /// The keys of `reach.yaml` that the collector and `reach serve` read.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -38,9 +42,9 @@ pub struct Settings {
     /// What to redact, beyond the built-in shapes and names of secrets.
     pub redaction: RedactionSettings,
     /// How long payloads and records are kept; by default, for ever.
-    pub retention: crate::RetentionSettings,
+    pub retention: RetentionSettings,
     /// Send signed checkpoints to a folder or a webhook, on a timer.
-    pub checkpoints: Option<crate::CheckpointSettings>,
+    pub checkpoints: Option<CheckpointSettings>,
 }
 
 impl Settings {

@@ -35,7 +35,7 @@ pub(crate) struct Erased {
 
 impl Erased {
     /// The same, in at least one piece.
-    pub(super) fn pieces(&self) -> impl Iterator<Item = Self> {
+    pub(crate) fn pieces(&self) -> impl Iterator<Item = Self> {
         fn piece<T: Clone>(all: &[T], number: usize) -> Vec<T> {
             all.chunks(PER_PIECE).nth(number).unwrap_or_default().into()
         }

@@ -7,7 +7,8 @@ use std::str::FromStr;
 
 use reach_schemas::Timestamp;
 
-use crate::{FORMAT, Hash, Record, Seal};
+use super::{FORMAT, Record, Seal};
+use crate::Hash;
 
 /// Bytes that are not a record.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]

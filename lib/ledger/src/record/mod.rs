@@ -8,6 +8,8 @@
 //! The envelope names no person. Identity, payload and approver can each be destroyed with their salt, which
 //! leaves the hash, and so the leaf, as it was.
 
+mod codec;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use reach_schemas::approval::ApprovalState;
 use reach_schemas::event::Receipt;
@@ -16,7 +18,8 @@ use reach_schemas::{Decision, Effect, Encoded, Event, EventKind, Status, Timesta
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::codec::nanos;
+pub use self::codec::DecodeError;
+use self::codec::nanos;
 use crate::{Format1Routers, Hash, approval};
 
 /// The format of new leaves.
