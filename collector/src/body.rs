@@ -1,6 +1,6 @@
 //! Reads a request's body within limits of size and shared memory.
 //!
-//! Memory is charged as bytes arrive or inflate, never on a header's word, so a client that only
+//! Memory is charged as bytes arrive or inflate, never from `Content-Length`, so a client that only
 //! announces a large body holds nothing.
 
 use std::error::Error;

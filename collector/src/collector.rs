@@ -28,7 +28,7 @@ use crate::engine::Engine;
 use crate::ingest::{self, Ingest};
 use crate::log::{Log, LogError};
 use crate::otlp::{self, Otlp};
-use crate::peers::{Peers, refuse_own_questions};
+use crate::peers::{Peers, refuse_requests_from_self};
 use crate::search::{self, Search};
 use crate::status::{self, NotReady, Status};
 use crate::store::{Health, Inserter, Store, StoreError};
@@ -37,7 +37,7 @@ use crate::traces::{self, Traces};
 use crate::{Metrics, Settings, StartError};
 
 /// How long a stopping collector goes on storing. What is left waits in the journal for the next start.
-const DRAIN_PATIENCE: Duration = Duration::from_secs(10);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// What a collector starts from.
 pub struct Start {
@@ -158,7 +158,7 @@ impl Collector {
             watched.watch().await;
         });
         tasks.tracker.spawn(inserter.run(tasks.stop.clone()));
-        tasks.tracker.spawn(log.clone().keep(tasks.stop.clone()));
+        tasks.tracker.spawn(log.clone().keep_releasing(tasks.stop.clone()));
         search::start(&search, data_dir.join("index"), &tasks).await;
         traces::start(&traces);
         audit.start(&settings);
@@ -189,7 +189,7 @@ impl Collector {
             status::routes(&self.keys, self.status.clone()),
             self.needing_store(traces::routes(&self.keys, self.traces.clone())),
         ];
-        let not_from_self = from_fn_with_state(Arc::from(self.log.id()), refuse_own_questions);
+        let not_from_self = from_fn_with_state(Arc::from(self.log.id()), refuse_requests_from_self);
         routes.into_iter().fold(Router::new(), Router::merge).route_layer(not_from_self)
     }
 
@@ -243,15 +243,15 @@ impl Collector {
     /// Stores what was accepted, if ClickHouse is there, and then stops everything.
     pub async fn shutdown(self: &Arc<Self>) {
         self.close_streams();
-        if self.log.store_trouble().is_none() && *self.store.health().borrow() != Health::Silent {
-            let _ = timeout(DRAIN_PATIENCE, self.audit.checkpoints.store()).await;
+        if self.log.insert_failure().is_none() && *self.store.health().borrow() != Health::Silent {
+            let _ = timeout(DRAIN_TIMEOUT, self.audit.checkpoints.store()).await;
         }
         self.tasks.stop.cancel();
         self.tasks.tracker.close();
-        if timeout(DRAIN_PATIENCE, self.tasks.tracker.wait()).await.is_err() {
+        if timeout(DRAIN_TIMEOUT, self.tasks.tracker.wait()).await.is_err() {
             tracing::warn!("background work did not end in time; it resumes at the next start");
         }
-        if let Err(error) = self.log.tidy().await {
+        if let Err(error) = self.log.save_and_release().await {
             tracing::warn!("cannot release the journal: {error}");
         }
         let engine = self.engine.lock().take();

@@ -19,12 +19,12 @@ use reach_schemas::{Event, EventError, EventKind, Redactor};
 
 use crate::body::BodyReader;
 use crate::cpu::CpuPool;
-use crate::log::{Entry, Log, LogError};
+use crate::log::{KeyedDraft, Log, LogError};
 use crate::metrics::Metrics;
 use crate::tombstones::Tombstones;
 
-/// A large request is placed in the log in runs of this many events, which bounds its memory.
-const RUN_EVENTS: usize = 1024;
+/// A large request is appended to the log in batches of this many events, which bounds its memory.
+const BATCH_EVENTS: usize = 1024;
 /// A body this small costs less to read than to hand to another thread.
 const INLINE_BYTES: usize = 16 << 10;
 /// The admin events that only the collector writes, by the start of their tool.
@@ -97,7 +97,7 @@ impl Ingest {
                 let text = text.map_err(|cause| Rejected::Unreadable(cause.into()));
                 (line, text.and_then(|text| Ok(Event::parse(text)?)))
             });
-            ingest.take(&sender, events)
+            ingest.append_all(&sender, events)
         };
         let reply = if is_small { work() } else { self.cpu.run(work).await };
         self.acknowledge(reply?).await
@@ -110,41 +110,42 @@ impl Ingest {
         events: Vec<Event>,
     ) -> Result<IngestReply, LogError> {
         let (ingest, sender) = (self.clone(), sender.clone());
-        let reply = self.cpu.run(move || ingest.take(&sender, (1..).zip(events.into_iter().map(Ok)))).await;
+        let reply =
+            self.cpu.run(move || ingest.append_all(&sender, (1..).zip(events.into_iter().map(Ok)))).await;
         self.acknowledge(reply?).await
     }
 
-    fn take(
+    fn append_all(
         &self,
         sender: &Grant,
         events: impl Iterator<Item = (u64, Result<Event, Rejected>)>,
     ) -> Result<IngestReply, LogError> {
         self.log.check_room()?;
         let known = Sender { name: &sender.name, can_route: sender.allows(Permission::Route) };
-        let (mut reply, mut run) = (IngestReply::default(), Vec::new());
+        let (mut reply, mut batch) = (IngestReply::default(), Vec::new());
         for (line, event) in events {
             match event.and_then(|event| check_sender(sender, event)) {
                 Ok(mut event) => {
                     self.redactor.event(&mut event);
                     event.cut_to_limits();
-                    run.push(Draft::new(event, known).into());
+                    batch.push(Draft::new(event, known).into());
                 }
                 Err(error) => reply.reject(line, self.redactor.text(&error.to_string()).into_owned()),
             }
-            if run.len() == RUN_EVENTS {
-                self.place(std::mem::take(&mut run), &mut reply);
+            if batch.len() == BATCH_EVENTS {
+                self.append_batch(std::mem::take(&mut batch), &mut reply);
             }
         }
-        self.place(run, &mut reply);
+        self.append_batch(batch, &mut reply);
         Ok(reply)
     }
 
-    fn place(&self, entries: Vec<Entry>, reply: &mut IngestReply) {
-        let offered = entries.len() as u64;
+    fn append_batch(&self, drafts: Vec<KeyedDraft>, reply: &mut IngestReply) {
+        let offered = drafts.len() as u64;
         // This runs under the log's lock, so an event either meets a new tombstone or precedes its erasure.
-        let accepted = self.log.append(entries.into_iter().map(|mut entry| {
-            self.tombstones.withhold_erased(&mut entry.draft);
-            entry
+        let accepted = self.log.append(drafts.into_iter().map(|mut keyed| {
+            self.tombstones.withhold_erased(&mut keyed.draft);
+            keyed
         }));
         reply.accepted += accepted;
         reply.duplicates += offered - accepted;

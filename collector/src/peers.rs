@@ -21,8 +21,8 @@ use crate::StartError;
 /// Names the asker's log, so that a collector can tell when it is asking itself.
 const ASKER_HEADER: &str = "reach-peer";
 const IS_SELF: StatusCode = StatusCode::LOOP_DETECTED;
-const CONNECT_PATIENCE: Duration = Duration::from_secs(2);
-const ANSWER_PATIENCE: Duration = Duration::from_secs(60);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
 const LONGEST_STREAM: Duration = Duration::from_hours(24);
 
 /// Why another collector gave no answer.
@@ -63,33 +63,33 @@ impl Peers {
             http = http.tls_certs_only([]);
         }
         let http = http
-            .connect_timeout(CONNECT_PATIENCE)
-            .timeout(ANSWER_PATIENCE)
+            .connect_timeout(CONNECT_TIMEOUT)
+            .timeout(ANSWER_TIMEOUT)
             .pool_idle_timeout(Duration::from_secs(10));
         let http =
             http.build().map_err(|error| StartError::Settings(format!("`peers`: {}", root_cause(&error))))?;
         Ok(Self { urls, key, own_log: own_log.into(), http })
     }
 
-    /// Posts a question to every other collector at once, and returns each one's URL and answer.
+    /// Posts a request to every other collector at once, and returns each one's URL and answer.
     pub(crate) async fn ask<Q: Serialize, R: DeserializeOwned>(
         &self,
         path: &str,
-        question: &Q,
+        body: &Q,
     ) -> Vec<(String, Result<R, PeerError>)> {
-        self.ask_within(ANSWER_PATIENCE, path, question).await
+        self.ask_within(ANSWER_TIMEOUT, path, body).await
     }
 
-    /// The same, giving each only so long.
+    /// Like [`Self::ask`], with this timeout.
     pub(crate) async fn ask_within<Q: Serialize, R: DeserializeOwned>(
         &self,
-        patience: Duration,
+        timeout: Duration,
         path: &str,
-        question: &Q,
+        body: &Q,
     ) -> Vec<(String, Result<R, PeerError>)> {
         let requests = self.urls.iter().map(|url| {
             let request = self.http.post(format!("{url}{path}")).bearer_auth(&self.key);
-            answer(request.header(ASKER_HEADER, &self.own_log).timeout(patience).json(question))
+            answer(request.header(ASKER_HEADER, &self.own_log).timeout(timeout).json(body))
         });
         let answers = join_all(Vec::from_iter(requests)).await;
         self.urls
@@ -103,12 +103,12 @@ impl Peers {
     pub(crate) async fn follow<Q: Serialize>(
         &self,
         path: &str,
-        question: &Q,
+        body: &Q,
     ) -> Vec<(String, Result<impl Stream<Item = Result<String, LinesCodecError>> + use<Q>, PeerError>)> {
         let open = async |url: &String| {
-            let request = self.http.post(format!("{url}{path}")).bearer_auth(&self.key).json(question);
+            let request = self.http.post(format!("{url}{path}")).bearer_auth(&self.key).json(body);
             let request = request.header(ASKER_HEADER, &self.own_log).timeout(LONGEST_STREAM);
-            let head = tokio::time::timeout(2 * CONNECT_PATIENCE, reply(request)).await;
+            let head = tokio::time::timeout(2 * CONNECT_TIMEOUT, reply(request)).await;
             let lines = head.unwrap_or_else(|late| Err(late.into())).transpose()?.map(|response| {
                 let bytes = StreamReader::new(response.bytes_stream().map_err(std::io::Error::other));
                 FramedRead::new(bytes, LinesCodec::new_with_max_length(64 << 10))
@@ -135,8 +135,8 @@ async fn reply(request: reqwest::RequestBuilder) -> Result<Option<reqwest::Respo
     }
 }
 
-/// Lets one list of peers serve every collector, itself included.
-pub(crate) async fn refuse_own_questions(
+/// Refuses a request that this collector sent to itself, so that all collectors can share one `peers` list.
+pub(crate) async fn refuse_requests_from_self(
     State(own_log): State<std::sync::Arc<str>>,
     request: Request,
     next: Next,

@@ -10,7 +10,7 @@ use reach_ledger::Format1Routers;
 use reach_schemas::Timestamp;
 
 use super::fold::{ActionRow, Fold, Naming};
-use super::read::{RowSink, Trace, WEIGHT_PER_QUERY, Wanted};
+use super::read::{RowSink, TraceExtent, WEIGHT_PER_QUERY, Wanted};
 use super::{Actions, nanos};
 use crate::store::{Row, spilling};
 
@@ -118,7 +118,7 @@ impl Actions {
     async fn enter_expected(&self, mut balance: Balance) -> Result<Balance> {
         let mut events = spilling(self.envelopes("1", "ORDER BY trace_id").await?).fetch::<Row>()?;
         // The events of the trace being read begin at `start`. A trace that is too long to hold is read later.
-        let (mut batch, mut start, mut long) = (Vec::<Row>::new(), 0, Vec::<Trace>::new());
+        let (mut batch, mut start, mut long) = (Vec::<Row>::new(), 0, Vec::<TraceExtent>::new());
         loop {
             let event = events.next().await?;
             let trace_id = event.as_ref().map(|event| &event.trace_id);
@@ -140,13 +140,17 @@ impl Actions {
             let Some(event) = event else { break };
             if (batch.len() - start) as u64 == WEIGHT_PER_QUERY {
                 batch.truncate(start);
-                long.push(Trace { id: event.trace_id, first_received: 0, weight: WEIGHT_PER_QUERY + 1 });
+                long.push(TraceExtent {
+                    id: event.trace_id,
+                    first_received: 0,
+                    weight: WEIGHT_PER_QUERY + 1,
+                });
             } else {
                 batch.push(event);
             }
         }
         for trace in long {
-            self.work_out(vec![trace], &Wanted::All, &mut balance).await?;
+            self.compute_rows(vec![trace], &Wanted::All, &mut balance).await?;
         }
         Ok(balance)
     }

@@ -64,7 +64,7 @@ pub(super) struct ActionRow {
     beside: Vec<(String, u64)>,
 }
 
-/// The first events of a trace to name a user and a session. They speak for its events that name none.
+/// The first events of a trace to name a user and a session. Its events that name none inherit these.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Naming<'a> {
     pub(super) user: Option<&'a Row>,
@@ -90,7 +90,7 @@ pub(super) struct Fold<'a> {
     pub(super) version: u64,
 }
 
-/// What decides which events stand or fall together. `read::UNIT` must keep these together too.
+/// A group of events whose rows depend on one another. `read::UNIT` must not split such a group.
 #[derive(PartialEq, Eq, Hash)]
 enum Unit<'a> {
     Action(&'a str),
@@ -104,9 +104,9 @@ impl Fold<'_> {
     /// that share an action or an id with any of them.
     pub(super) fn rows(&self, events: &[Row], is_new: impl Fn(&Row) -> bool, out: &mut Vec<ActionRow>) {
         let mut units: HashMap<Unit<'_>, Vec<&Row>> = HashMap::default();
-        for (place, event) in events.iter().enumerate() {
+        for (index, event) in events.iter().enumerate() {
             let unit = match (event.action_id.as_str(), event.event_id.as_str()) {
-                ("", "") => Unit::Alone(place),
+                ("", "") => Unit::Alone(index),
                 ("", event_id) => Unit::Event(event_id),
                 (action_id, _) => Unit::Action(action_id),
             };
@@ -213,9 +213,9 @@ impl Fold<'_> {
     }
 }
 
-/// Applies the rule after each arrival of an action's events. `places` says where in `rows` the row of each is.
-fn mark_records(facts: &[Facts<'_>], places: &[usize], rows: &mut [ActionRow]) {
-    let received_at = |event: usize, rows: &[ActionRow]| rows[places[event]].received_at;
+/// Applies the rule after each arrival of an action's events. `row_indexes` says where in `rows` the row of each is.
+fn mark_records(facts: &[Facts<'_>], row_indexes: &[usize], rows: &mut [ActionRow]) {
+    let received_at = |event: usize, rows: &[ActionRow]| rows[row_indexes[event]].received_at;
     let mut shown: Vec<usize> = Vec::new();
     // For each event, the state as of the last time that it was the record.
     let mut as_record = BTreeMap::new();
@@ -228,10 +228,10 @@ fn mark_records(facts: &[Facts<'_>], places: &[usize], rows: &mut [ActionRow]) {
         let mut records = [&state.other_runs[..], &[state.record]].concat();
         records.sort_unstable();
         for &event in shown.iter().filter(|event| records.binary_search(event).is_err()) {
-            rows[places[event]].shown_until = now;
+            rows[row_indexes[event]].shown_until = now;
         }
         for &event in records.iter().filter(|event| shown.binary_search(event).is_err()) {
-            let row = &mut rows[places[event]];
+            let row = &mut rows[row_indexes[event]];
             row.shown_earlier.extend((row.shown_until != 0).then_some((row.shown_from, row.shown_until)));
             // Before the history begins, the most that can be said is that it had arrived.
             (row.shown_from, row.shown_until) =
@@ -243,10 +243,11 @@ fn mark_records(facts: &[Facts<'_>], places: &[usize], rows: &mut [ActionRow]) {
     for state in as_record.into_values() {
         let approval = state.approval(facts).filter(|&event| event != state.record);
         let beside = approval.iter().chain(state.claims.iter().take(MAX_CLAIMS));
-        let beside =
-            beside.map(|&event| (rows[places[event]].log.clone(), rows[places[event]].leaf)).collect();
-        let approval = approval.map(|event| rows[places[event]].clone());
-        let record = &mut rows[places[state.record]];
+        let beside = beside
+            .map(|&event| (rows[row_indexes[event]].log.clone(), rows[row_indexes[event]].leaf))
+            .collect();
+        let approval = approval.map(|event| rows[row_indexes[event]].clone());
+        let record = &mut rows[row_indexes[state.record]];
         record.beside = beside;
         if let Some(ActionRow { approval_state, answered_by, covered_by, .. }) = approval {
             (record.approval_state, record.answered_by, record.covered_by) =

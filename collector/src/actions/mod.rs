@@ -22,7 +22,7 @@ use reach_ledger::Format1Routers;
 use reach_schemas::Timestamp;
 use tokio::sync::{Mutex, OnceCell};
 
-pub(crate) use read::Trace;
+pub(crate) use read::TraceExtent;
 pub(crate) use write::{Arrived, delete_traces, drop_replaced_rows};
 
 use crate::log::Log;
@@ -31,15 +31,15 @@ use crate::store::Store;
 /// The table's sorting key. ClickHouse reads a `FINAL` table in order only forwards, so the newest come first.
 pub(crate) const NEWEST_FIRST: &str = "-toUnixTimestamp64Nano(listed_at), log, -leaf";
 
-/// Holds for the rows that are an action's record now.
+/// A SQL predicate for the rows that are an action's record now.
 pub(crate) const IS_CURRENT: &str = "shown_until = 9223372036854775807";
 
-/// Holds for the rows listed at or after this time, written so that the sorting key serves it.
+/// A SQL predicate for the rows listed at or after this time, written so that the sorting key serves it.
 pub(crate) fn listed_since(time: Timestamp) -> String {
     format!("-toUnixTimestamp64Nano(listed_at) <= {}", -nanos(time))
 }
 
-/// Holds for the rows listed at or before this time.
+/// A SQL predicate for the rows listed at or before this time.
 pub(crate) fn listed_until(time: Timestamp) -> String {
     format!("-toUnixTimestamp64Nano(listed_at) >= {}", -nanos(time))
 }

@@ -7,7 +7,7 @@ use reach_schemas::keys::Pins;
 
 use crate::store::string_literal;
 
-/// Holds for the rows of `actions` that are within the pins.
+/// A SQL predicate for the rows of `actions` that are within the pins.
 pub(crate) fn within(pins: &Pins) -> String {
     let any = |column: &str, names: Vec<String>| match names.is_empty() {
         true => "1".into(),
@@ -22,7 +22,7 @@ pub(crate) fn within(pins: &Pins) -> String {
     .join(" AND ")
 }
 
-/// Holds for the rows of `events` that are within the pins, among those that meet `condition` in `actions`.
+/// A SQL predicate for the rows of `events` that are within the pins, among those that meet `condition` in `actions`.
 pub(crate) fn events_within(pins: &Pins, condition: &str) -> String {
     match pins.is_empty() {
         true => "1".into(),

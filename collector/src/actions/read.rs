@@ -10,17 +10,17 @@ use super::Actions;
 use super::fold::{ActionRow, Fold, Naming};
 use crate::store::Row;
 
-/// How much is read at once, in the unit of [`Trace::weight`]. A heavier trace is read in slices.
+/// How much is read at once, in the unit of [`TraceExtent::weight`]. A heavier trace is read in slices.
 pub(super) const WEIGHT_PER_QUERY: u64 = 64 << 10;
 const TRACES_PER_QUERY: usize = 4096;
 
-/// Equal for the events of a trace that stand or fall together.
+/// A hash that is equal for the events of a trace whose rows depend on one another.
 const UNIT: &str =
     "cityHash64(multiIf(action_id != '', action_id, event_id != '', event_id, toString(leaf)))";
 
 /// What is known of a trace before its events are read.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Trace {
+pub(crate) struct TraceExtent {
     pub(crate) id: String,
     /// None of its events was received before this, in nanoseconds since 1970.
     pub(crate) first_received: i64,
@@ -45,10 +45,10 @@ impl Wanted {
 }
 
 /// Splits traces into groups that one query reads.
-pub(super) fn groups(mut traces: Vec<Trace>) -> Vec<Vec<Trace>> {
+pub(super) fn groups(mut traces: Vec<TraceExtent>) -> Vec<Vec<TraceExtent>> {
     // Traces that arrived together lie together.
     traces.sort_unstable_by_key(|trace| trace.first_received);
-    let (mut groups, mut weight) = (Vec::<Vec<Trace>>::new(), 0_u64);
+    let (mut groups, mut weight) = (Vec::<Vec<TraceExtent>>::new(), 0_u64);
     for trace in traces {
         weight = weight.saturating_add(trace.weight);
         match groups.last_mut() {
@@ -80,16 +80,16 @@ impl Actions {
     }
 
     /// The rows of one of [`groups`], a piece at a time.
-    pub(super) async fn work_out(
+    pub(super) async fn compute_rows(
         &self,
-        group: Vec<Trace>,
+        group: Vec<TraceExtent>,
         wanted: &Wanted,
         take: &mut impl RowSink,
     ) -> Result<()> {
         if let [trace] = &group[..]
             && trace.weight > WEIGHT_PER_QUERY
         {
-            return self.work_out_in_slices(trace, wanted, take).await;
+            return self.compute_rows_in_slices(trace, wanted, take).await;
         }
         let condition = "trace_id IN ? AND received_at >= fromUnixTimestamp64Nano(toInt64(?))";
         let ids: Vec<_> = group.iter().map(|trace| &trace.id).collect();
@@ -113,9 +113,9 @@ impl Actions {
     }
 
     /// Reads only the actions that the wanted events belong to, so that a long trace costs no more for each.
-    async fn work_out_in_slices(
+    async fn compute_rows_in_slices(
         &self,
-        trace: &Trace,
+        trace: &TraceExtent,
         wanted: &Wanted,
         take: &mut impl RowSink,
     ) -> Result<()> {

@@ -34,7 +34,7 @@ struct Hour {
     changes: u64,
 }
 
-/// Voids the kept counts for calls listed at these times, in nanoseconds. Call it after the change is readable.
+/// Invalidates the cached counts for calls listed at these times, in nanoseconds. Call it after the change is readable.
 pub(crate) async fn note_changes(store: &Store, times: Vec<i64>) -> Result<()> {
     let mut hours = BTreeMap::new();
     times.into_iter().for_each(|time| *hours.entry(time / HOUR).or_default() += 1);
@@ -42,7 +42,7 @@ pub(crate) async fn note_changes(store: &Store, times: Vec<i64>) -> Result<()> {
     insert(&store.client(), "action_hours", &hours).await
 }
 
-/// Voids all the kept counts, after rows were deleted.
+/// Invalidates all the cached counts, after rows were deleted.
 pub(crate) async fn forget(store: &Store) -> Result<()> {
     store
         .client()
@@ -99,7 +99,7 @@ pub(crate) async fn count(
     let period = round_up(length, i128::from(periods) * i128::from(MILLISECOND)) / i64::from(periods);
     let slot = SLOT_LENGTHS.iter().map(|seconds| seconds * 1000 * MILLISECOND).rfind(|&slot| slot <= period);
 
-    // The kept counts are everyone's.
+    // The cached counts cover all users, so a pinned key cannot use them.
     let Some(slot) = slot.filter(|_| pins.is_empty() && hours.values().sum::<u64>() >= FEW_ROWS) else {
         let start = *range.start();
         let calls = counted(&format!("{} AND {visible}", between(&range)), start, period, EXACT_WHEN_FEW);
@@ -153,7 +153,7 @@ async fn hours_in(store: &Store, range: &RangeInclusive<i64>) -> Result<BTreeMap
     Ok(query.fetch_all().await?.into_iter().map(|Hour { hour, changes }| (hour, changes)).collect())
 }
 
-/// Counts the slots whose kept counts are missing or void, and returns a query for the counts of all.
+/// Counts the slots whose cached counts are missing or stale, and returns a query for the counts of all.
 async fn kept(
     store: &Store,
     slot: i64,

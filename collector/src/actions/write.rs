@@ -6,7 +6,7 @@ use clickhouse::error::Result;
 use reach_schemas::Json;
 
 use super::fold::{ActionRow, Fold, Naming};
-use super::read::{RowSink, Trace, Wanted, groups};
+use super::read::{RowSink, TraceExtent, Wanted, groups};
 use super::{Actions, totals};
 use crate::store::{Row, Store, insert, string_literal};
 
@@ -21,7 +21,7 @@ pub(crate) struct Arrived {
     /// The traces that have no other events, each with its weight and its events in order of arrival.
     pub(crate) whole: Vec<(u64, Vec<Row>)>,
     /// The rest, whose events must be read.
-    pub(crate) others: Vec<Trace>,
+    pub(crate) others: Vec<TraceExtent>,
 }
 
 struct Writer<'a> {
@@ -66,15 +66,15 @@ impl Actions {
     }
 
     /// Writes every row of these traces again. Their earlier rows stay on disk until [`drop_replaced_rows`].
-    pub(crate) async fn rewrite(&self, traces: Vec<Trace>) -> Result<()> {
+    pub(crate) async fn rewrite(&self, traces: Vec<TraceExtent>) -> Result<()> {
         let _writing = self.writing.lock().await;
         self.write(Vec::new(), traces, &Wanted::All).await
     }
 
-    async fn write(&self, rows: Vec<ActionRow>, traces: Vec<Trace>, wanted: &Wanted) -> Result<()> {
+    async fn write(&self, rows: Vec<ActionRow>, traces: Vec<TraceExtent>, wanted: &Wanted) -> Result<()> {
         let mut writer = Writer { store: &self.store, rows };
         for group in groups(traces) {
-            self.work_out(group, wanted, &mut writer).await?;
+            self.compute_rows(group, wanted, &mut writer).await?;
         }
         writer.flush().await
     }

@@ -17,7 +17,7 @@ const CHECKS_SEARCHED: u32 = 20;
 /// What the log keeps of a check.
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "checked_by", rename_all = "lowercase")]
-enum Recorded {
+enum CheckRecord {
     Server {
         ok: bool,
         #[serde(skip_serializing_if = "Option::is_none")]
@@ -32,7 +32,7 @@ enum Recorded {
 /// Verifies the logs, and records what came of it.
 pub(super) async fn verify(audit: &Arc<Audit>, key: &Grant) -> Result<Verification, AuditError> {
     let outcome = evidence::verify(audit).await;
-    let recorded = Recorded::Server {
+    let recorded = CheckRecord::Server {
         ok: outcome.as_ref().is_ok_and(|result| result.ok),
         result: outcome.as_ref().ok().cloned(),
         error: outcome.as_ref().err().map(ToString::to_string),
@@ -53,11 +53,11 @@ pub(super) async fn latest(audit: &Arc<Audit>) -> Result<LatestChecks, AuditErro
     for record in query::page(&audit.queries, filter).await?.records {
         let recorded = record.output_snapshot.as_ref().and_then(|reply| reply.decode().ok());
         match record.listed_at().zip(recorded) {
-            Some((_, Recorded::Client)) => {}
-            Some((at, Recorded::Server { error: Some(error), .. })) => {
+            Some((_, CheckRecord::Client)) => {}
+            Some((at, CheckRecord::Server { error: Some(error), .. })) => {
                 latest.unfinished.get_or_insert(UnfinishedCheck { at, error });
             }
-            Some((at, Recorded::Server { result: Some(result), .. })) => {
+            Some((at, CheckRecord::Server { result: Some(result), .. })) => {
                 latest.finished = Some(FinishedCheck { at, meaning: result.meaning().into(), result });
                 break;
             }

@@ -62,9 +62,9 @@ pub(crate) enum AuditError {
     Busy,
     #[error(
         "ClickHouse is behind the journal, so the answer would be incomplete; {}",
-        .store_failure.as_deref().unwrap_or("try again")
+        .insert_failure.as_deref().unwrap_or("try again")
     )]
-    StoreBehind { store_failure: Option<String> },
+    StoreBehind { insert_failure: Option<String> },
     #[error(
         "the audit records of {events} events are still being worked out, so the answer would be incomplete; try again"
     )]

@@ -1,4 +1,4 @@
-//! Why a query found nothing, so that nobody concludes from a slip that nothing happened.
+//! Why a query found nothing, so that nobody concludes from a typo that nothing happened.
 //!
 //! Each hint comes from running a changed query, so it can say how many records that finds.
 
@@ -31,24 +31,24 @@ type Change = BTreeMap<String, Option<String>>;
 /// The likely causes, for a filter that selects nothing. The answer itself stands even if none can be found.
 pub(super) async fn why_empty(queries: &Arc<Queries>, filter: &AuditFilter) -> Vec<Hint> {
     let given = Json::of(filter).decode().unwrap_or_default();
-    let mut search = Search { queries, filter, given, hints: Vec::new() };
-    let is_complete = matches!(tokio::time::timeout(TIMEOUT, search.run()).await, Ok(Ok(())));
-    if search.hints.is_empty() {
+    let mut diagnosis = Diagnosis { queries, filter, given, hints: Vec::new() };
+    let is_complete = matches!(tokio::time::timeout(TIMEOUT, diagnosis.run()).await, Ok(Ok(())));
+    if diagnosis.hints.is_empty() {
         let message = if is_complete {
             "No one filter is the cause: it takes several of them together to exclude every record."
         } else {
             "The cause could not be worked out. Names must match exactly, so check their spelling, and the period."
         };
-        search.add(message.into(), Change::new());
+        diagnosis.add(message.into(), Change::new());
     }
     if !filter.pinned_to.is_empty() {
         let message = "This key is pinned to some users, agents or scenes, and sees no other records.";
-        search.add(message.into(), Change::new());
+        diagnosis.add(message.into(), Change::new());
     }
-    search.hints
+    diagnosis.hints
 }
 
-struct Search<'a> {
+struct Diagnosis<'a> {
     queries: &'a Arc<Queries>,
     filter: &'a AuditFilter,
     /// The same filter, by the names that users give its parts.
@@ -56,7 +56,7 @@ struct Search<'a> {
     hints: Vec<Hint>,
 }
 
-impl Search<'_> {
+impl Diagnosis<'_> {
     /// Tries the causes from the most certain to the least, and stops at the first kind that it finds.
     async fn run(&mut self) -> Result<(), AuditError> {
         self.reversed_period().await?;

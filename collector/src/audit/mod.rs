@@ -135,11 +135,11 @@ impl Audit {
         if let Some(delivery) = settings.checkpoints.clone() {
             tasks.spawn(proof::delivery::keep_sending(checkpoints.clone(), delivery));
         }
-        tasks.spawn(removal::jobs::keep_up(remover.clone()));
+        tasks.spawn(removal::jobs::keep_applying(remover.clone()));
         tasks.spawn(removal::expiry::keep_expiring(remover.clone(), settings.retention.clone()));
     }
 
-    async fn turn_at_heavy_work(&self) -> Result<SemaphorePermit<'_>, AuditError> {
+    async fn heavy_job_permit(&self) -> Result<SemaphorePermit<'_>, AuditError> {
         let permit = tokio::time::timeout(PERMIT_TIMEOUT, self.heavy_jobs.acquire()).await;
         permit.ok().and_then(Result::ok).ok_or(AuditError::Busy)
     }

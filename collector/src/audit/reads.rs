@@ -1,4 +1,4 @@
-//! The log covers itself: no reply leaves before the read that it answers is recorded, on disk.
+//! Reads of the audit log are audited too: a reply is sent only once the record of its read is on disk.
 
 use std::time::Duration;
 
@@ -15,9 +15,9 @@ use crate::log::Log;
 pub(super) const READ_PREFIX: &str = "reach.audit.";
 
 /// How long ClickHouse may be behind the journal before a read is refused.
-const LAG_PATIENCE: Duration = Duration::from_secs(30);
+const LAG_TIMEOUT: Duration = Duration::from_secs(30);
 /// The same, while inserts are failing.
-const OUTAGE_PATIENCE: Duration = Duration::from_secs(5);
+const OUTAGE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Something that the holder of a key did, now.
 pub(super) fn done_by(key: &Grant, event: Event) -> Event {
@@ -62,15 +62,15 @@ pub(super) async fn record(
 }
 
 pub(super) async fn wait_stored(log: &Log, leaves: u64) -> Result<(), AuditError> {
-    let mut trouble = None;
-    for _ in 0..LAG_PATIENCE.div_duration_f32(OUTAGE_PATIENCE) as u32 {
-        if tokio::time::timeout(OUTAGE_PATIENCE, log.wait_stored(leaves)).await.is_ok() {
+    let mut failure = None;
+    for _ in 0..LAG_TIMEOUT.div_duration_f32(OUTAGE_TIMEOUT) as u32 {
+        if tokio::time::timeout(OUTAGE_TIMEOUT, log.wait_stored(leaves)).await.is_ok() {
             return Ok(());
         }
-        trouble = log.store_trouble();
-        if trouble.is_some() {
+        failure = log.insert_failure();
+        if failure.is_some() {
             break;
         }
     }
-    Err(AuditError::StoreBehind { store_failure: trouble })
+    Err(AuditError::StoreBehind { insert_failure: failure })
 }

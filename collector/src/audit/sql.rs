@@ -6,6 +6,7 @@
 use clickhouse::Client;
 use clickhouse::query::Query;
 use reach_ledger::Ranges;
+use reach_schemas::Json;
 
 use crate::store::{spilling, string_literal};
 
@@ -35,10 +36,10 @@ impl Params {
 
     /// An array of texts.
     pub(super) fn list(&mut self, texts: &[String]) -> String {
-        format!("JSONExtract({}, 'Array(String)')", self.text(reach_schemas::Json::of(texts).get()))
+        format!("JSONExtract({}, 'Array(String)')", self.text(Json::of(texts).get()))
     }
 
-    /// Holds for the rows with these leaves of these logs.
+    /// A SQL predicate for the rows with these leaves of these logs.
     pub(super) fn leaves(&mut self, by_log: impl IntoIterator<Item = (String, Vec<u64>)>) -> String {
         any_of(by_log.into_iter().map(|(log, mut leaves)| {
             leaves.sort_unstable();
@@ -73,7 +74,7 @@ impl Params {
         for piece in pieces {
             let parameter = piece
                 .split_once(":String}")
-                .and_then(|(place, rest)| Some((self.texts.get(place.parse::<usize>().ok()?)?, rest)));
+                .and_then(|(index, rest)| Some((self.texts.get(index.parse::<usize>().ok()?)?, rest)));
             match parameter {
                 Some((text, rest)) => filled.extend([&string_literal(text), rest]),
                 None => filled.extend(["{p", piece]),
@@ -83,15 +84,20 @@ impl Params {
     }
 }
 
-/// Holds for the rows with these leaves.
+/// A SQL predicate for the rows with these leaves.
 pub(super) fn leaf_is_in(leaves: &Ranges) -> String {
     let (short, long): (Vec<_>, Vec<_>) =
         leaves.iter().partition(|range| range.end() - range.start() < LONG_RANGE - 1);
-    let listed: Vec<_> = short.into_iter().flatten().map(|leaf| leaf.to_string()).collect();
-    let listed = match (listed.len(), listed.join(",")) {
-        (0, _) => None,
-        (..=MAX_LITERALS, list) => Some(format!("leaf IN ({list})")),
-        (_, list) => Some(format!("leaf IN (SELECT arrayJoin(JSONExtract('[{list}]', 'Array(UInt64)')))")),
+    let listed: Vec<u64> = short.into_iter().flatten().collect();
+    let listed = match listed.len() {
+        0 => None,
+        1..=MAX_LITERALS => {
+            Some(format!("leaf IN ({})", Vec::from_iter(listed.iter().map(u64::to_string)).join(",")))
+        }
+        _ => Some(format!(
+            "leaf IN (SELECT arrayJoin(JSONExtract('{}', 'Array(UInt64)')))",
+            Json::of(&listed).get()
+        )),
     };
     any_of(
         long.iter().map(|range| format!("leaf BETWEEN {} AND {}", range.start(), range.end())).chain(listed),
@@ -102,7 +108,7 @@ pub(super) fn any_of(conditions: impl IntoIterator<Item = String>) -> String {
     format!("({})", conditions.into_iter().chain(["0".into()]).collect::<Vec<_>>().join(" OR "))
 }
 
-/// Holds for the rows that have this user or session, and for those of their traces that have none: a span
+/// A SQL predicate for the rows that have this user or session, and for those of their traces that have none: a span
 /// often leaves that to its root.
 pub(super) fn belongs_to(column: &str, value: &str) -> String {
     format!("({} AND {})", in_traces_of(column, value), names_this_or_no(column, value))
@@ -116,7 +122,7 @@ pub(super) fn in_traces_of(column: &str, value: &str) -> String {
     format!("trace_id GLOBAL IN (SELECT trace_id FROM events WHERE {column} = {value})")
 }
 
-/// Holds for the rows that never had a user or session, unlike those that lost theirs to an erasure.
+/// A SQL predicate for the rows that never had a user or session, unlike those that lost theirs to an erasure.
 pub(super) fn names_no(column: &str) -> String {
     format!("({column} = '' AND length(identity_seal) = 16)")
 }

@@ -1,6 +1,6 @@
 //! Backups, taken while the collector runs.
 //!
-//! A backup is a cut of the log: every leaf that was acknowledged before it began, and no later one. It is
+//! A backup is a snapshot of the log: every leaf that was acknowledged before it began, and no later one. It is
 //! written on the server's own disk and never sent, since it holds the key that signs checkpoints.
 
 mod archive;
@@ -26,7 +26,7 @@ pub(crate) use restore::check_not_half_restored;
 pub use restore::restore;
 
 const PIECE_BYTES: usize = 8 << 20;
-const LAG_PATIENCE: Duration = Duration::from_secs(60);
+const LAG_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(crate) struct Backups {
     pub(crate) log: Arc<Log>,
@@ -45,11 +45,11 @@ impl Backups {
         by: &Grant,
         gateway_state: Option<PathBuf>,
     ) -> Result<Backup, BackupError> {
-        // A row that was erased after the cut would look tampered with.
+        // A row that was erased after the snapshot would look tampered with.
         let _no_removals = self.audit.remover.pause().await;
         let asked = Event { agent_id: Some(by.name.clone()), ..Event::admin("reach.backup") };
         self.log.record(vec![asked]).await?;
-        let manifest = self.cut().await?;
+        let manifest = self.snapshot().await?;
         let (folder, path) = (self.folder.0.clone(), self.folder.file_for(self.log.id(), manifest.taken_at)?);
 
         let mut copies = Vec::from(DATA_FILES.map(|name| (name, self.data_dir.join(name))));
@@ -73,9 +73,9 @@ impl Backups {
         Ok(Backup { path, bytes, events: manifest.logs.iter().map(|log| log.tree.size()).sum() })
     }
 
-    async fn cut(&self) -> Result<Manifest, BackupError> {
+    async fn snapshot(&self) -> Result<Manifest, BackupError> {
         let (taken_at, tree) = (Timestamp::now(), self.log.tree().await?);
-        let stored = tokio::time::timeout(LAG_PATIENCE, self.log.wait_stored(tree.size())).await;
+        let stored = tokio::time::timeout(LAG_TIMEOUT, self.log.wait_stored(tree.size())).await;
         stored.map_err(|_| BackupError::StoreBehind)?;
         let logs = [self.log.inherited(), &[Inherited { id: self.log.id().into(), tree }]].concat();
         let checkpoints = logs
@@ -87,7 +87,7 @@ impl Backups {
 
     async fn copy_table(
         &self,
-        (table, reach): (&str, &str),
+        (table, end_column): (&str, &str),
         manifest: &Manifest,
         mut writer: Writer,
     ) -> Result<Writer, BackupError> {
@@ -96,7 +96,7 @@ impl Backups {
         // With no peers, any other log is one that this collector has left behind, and is copied whole.
         let of_others = if manifest.has_peers { 0 } else { u64::MAX };
         let sql = format!(
-            "SELECT * FROM {table} WHERE {reach} <=
+            "SELECT * FROM {table} WHERE {end_column} <=
                 transform(toString(log), {{ids:Array(String)}}, {{sizes:Array(UInt64)}}, {{others:UInt64}})"
         );
         let query = self

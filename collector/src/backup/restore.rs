@@ -14,7 +14,7 @@ use tokio::sync::mpsc;
 
 use super::archive::{self, DATA_FILES, FORMAT, GATEWAY_STATE, KEYS, MANIFEST, Manifest, ROW_FORMAT, TABLES};
 use crate::connect::connect;
-use crate::log::{Log, State};
+use crate::log::{Log, SavedState};
 use crate::store::{Store, StoreError};
 use crate::{Settings, StartError};
 
@@ -61,7 +61,7 @@ pub async fn restore(file: &Path, data_dir: &Path, settings: &Settings) -> Resul
 
     let Manifest { taken_at, logs, checkpoints, .. } = manifest;
     let events = logs.iter().map(|log| log.tree.size()).sum();
-    State::begin(&data_dir.join("log"), logs)?;
+    SavedState::begin(&data_dir.join("log"), logs)?;
     let log = Log::open(data_dir, settings.journal_limit())?;
     let restored = Restored { taken_at, events, checkpoints, log: log.id().into() };
     let citation = Event { input_snapshot: Some(Json::of(&restored)), ..Event::admin("reach.restore") };

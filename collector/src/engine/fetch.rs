@@ -132,8 +132,8 @@ fn bytes_under(folder: &Path) -> u64 {
 }
 
 async fn from_release(scratch: &Path, progress: &ProgressBar) -> Result<PathBuf, Failure> {
-    let patience = Duration::from_secs(30);
-    let client = reqwest::Client::builder().connect_timeout(patience).read_timeout(patience).build()?;
+    let timeout = Duration::from_secs(30);
+    let client = reqwest::Client::builder().connect_timeout(timeout).read_timeout(timeout).build()?;
     let mut response = client.get(RELEASE).send().await?.error_for_status()?;
     progress.set_length(response.content_length().unwrap_or(ARCHIVE_BYTES));
     let path = scratch.join("release.tar.gz");

@@ -21,8 +21,8 @@ use super::{EngineError, config};
 use crate::store::{Address, Health};
 
 /// Loading a large store takes a while.
-const START_PATIENCE: Duration = Duration::from_secs(300);
-const STOP_PATIENCE: Duration = Duration::from_secs(20);
+const START_TIMEOUT: Duration = Duration::from_secs(300);
+const STOP_TIMEOUT: Duration = Duration::from_secs(20);
 const LONGEST_RESTART_PAUSE: Duration = Duration::from_secs(10);
 
 /// A running engine. Dropping it stops the engine without waiting.
@@ -42,7 +42,7 @@ struct Launcher {
 struct Process {
     child: Child,
     /// Held apart from `child`, whose `wait` would close it.
-    lifeline: Option<ChildStdin>,
+    stdin: Option<ChildStdin>,
 }
 
 impl Engine {
@@ -83,8 +83,8 @@ impl Launcher {
         }
         // ClickHouse waits for idle connections, so the pool that holds them goes first.
         announce.send_modify(Address::disconnect);
-        drop(process.lifeline);
-        if timeout(STOP_PATIENCE, process.child.wait()).await.is_err() {
+        drop(process.stdin);
+        if timeout(STOP_TIMEOUT, process.child.wait()).await.is_err() {
             let killed = process.child.kill().await;
             tracing::warn!(?killed, "the embedded ClickHouse did not stop in time");
         }
@@ -121,11 +121,11 @@ impl Launcher {
             }
         };
         tokio::select! {
-            answered = timeout(START_PATIENCE, answers) => match answered {
+            answered = timeout(START_TIMEOUT, answers) => match answered {
                 Ok(()) => Ok((process, address)),
                 Err(_) => Err(failed("it never answered".into())),
             },
-            _ = process.child.wait() => Err(failed(self.last_words())),
+            _ = process.child.wait() => Err(failed(self.last_log_line())),
         }
     }
 
@@ -142,14 +142,14 @@ impl Launcher {
         command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(File::create(self.log_path())?);
         // In a group of its own, Ctrl-C does not reach it, and it stays up for the collector's last inserts.
         let mut child = command.process_group(0).kill_on_drop(true).spawn()?;
-        Ok((Process { lifeline: child.stdin.take(), child }, address))
+        Ok((Process { stdin: child.stdin.take(), child }, address))
     }
 
     fn log_path(&self) -> PathBuf {
         self.folder.join("engine.log")
     }
 
-    fn last_words(&self) -> String {
+    fn last_log_line(&self) -> String {
         let log = fs::read_to_string(self.log_path()).unwrap_or_default();
         let line = log.lines().rfind(|line| !line.trim().is_empty());
         one_line(line.map_or("it exited without a message", |line| line.trim_start_matches("reach: ")), 300)

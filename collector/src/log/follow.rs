@@ -10,12 +10,12 @@ use tokio::sync::watch;
 use super::{Log, LogError};
 
 /// Reads accepted records in order.
-pub(crate) struct Follower {
+pub(crate) struct LogReader {
     reader: Reader,
     runtime: Handle,
 }
 
-impl Follower {
+impl LogReader {
     /// The next leaf to be read.
     pub(crate) fn leaf(&self) -> u64 {
         self.reader.offset()
@@ -41,8 +41,8 @@ impl Follower {
 
 impl Log {
     /// A follower whose first record is leaf `from`, which must be [`Self::start`] or later.
-    pub(crate) fn follow(&self, from: u64) -> Follower {
-        Follower { reader: self.journal.reader(from), runtime: self.runtime.clone() }
+    pub(crate) fn follow(&self, from: u64) -> LogReader {
+        LogReader { reader: self.journal.reader(from), runtime: self.runtime.clone() }
     }
 
     /// The first leaf that the journal still has. ClickHouse holds all before it.
@@ -76,7 +76,7 @@ impl Log {
         self.stored.send_replace(count);
     }
 
-    /// Returns when ClickHouse has `count` leaves, and has them inserted without the usual gathering.
+    /// Returns when ClickHouse has `count` leaves, and has them inserted without the usual batching delay.
     pub(crate) async fn wait_stored(&self, count: u64) {
         self.wanted.send_modify(|wanted| *wanted = count.max(*wanted));
         drop(self.stored().wait_for(|&stored| stored >= count).await);
@@ -97,7 +97,7 @@ impl Log {
         self.head.lock().pending.traces.retain(|_, trace| trace.end > count);
     }
 
-    /// Returns when `actions` reflects `count` leaves, and has that done without the usual gathering.
+    /// Returns when `actions` reflects `count` leaves, and has that done without the usual batching delay.
     pub(crate) async fn wait_folded(&self, count: u64) {
         self.wait_stored(count).await;
         self.fold_wanted.send_modify(|wanted| *wanted = count.max(*wanted));
@@ -119,13 +119,13 @@ impl Log {
     }
 
     /// Why events are not reaching ClickHouse, if they are not.
-    pub(crate) fn store_trouble(&self) -> Option<String> {
-        self.store_trouble.lock().clone()
+    pub(crate) fn insert_failure(&self) -> Option<String> {
+        self.insert_failure.lock().clone()
     }
 
-    /// Returns whether trouble has just begun or ended.
-    pub(crate) fn set_store_trouble(&self, trouble: Option<String>) -> bool {
-        let is_trouble = trouble.is_some();
-        std::mem::replace(&mut *self.store_trouble.lock(), trouble).is_some() != is_trouble
+    /// Returns whether inserts have just begun or ceased to fail.
+    pub(crate) fn set_insert_failure(&self, failure: Option<String>) -> bool {
+        let is_failing = failure.is_some();
+        std::mem::replace(&mut *self.insert_failure.lock(), failure).is_some() != is_failing
     }
 }

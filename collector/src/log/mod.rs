@@ -6,8 +6,8 @@
 //! - A segment is deleted only when ClickHouse, the index and the saved tree all cover it.
 
 mod follow;
-mod keeper;
 mod pending;
+mod release;
 mod resends;
 mod state;
 
@@ -20,12 +20,12 @@ use reach_ledger::{DecodeError, Draft, Sender, Tree};
 use reach_schemas::{Event, Timestamp};
 use tokio::sync::watch;
 
-pub(crate) use follow::Follower;
+pub(crate) use follow::LogReader;
 use pending::Pending;
 pub(crate) use pending::PendingTrace;
 use resends::Window;
-pub(crate) use resends::{Entry, RESEND_WINDOW, ResendKey};
-pub(crate) use state::{Inherited, State};
+pub(crate) use resends::{KeyedDraft, RESEND_WINDOW, ResendKey};
+pub(crate) use state::{Inherited, SavedState};
 
 use crate::error_code::ErrorCode;
 
@@ -56,7 +56,7 @@ pub enum LogError {
     )]
     NewerFormat(u32),
     /// The journal and the saved state are not of one log.
-    #[error("the journal in {} lacks events that were acknowledged, or belongs to another log{WAY_OUT}", .0.display())]
+    #[error("the journal in {} lacks events that were acknowledged, or belongs to another log{RECOVERY_ADVICE}", .0.display())]
     Mismatch(PathBuf),
 }
 
@@ -70,12 +70,12 @@ impl LogError {
     }
 }
 
-const WAY_OUT: &str = ". Nothing was skipped. Put back a good copy, or move the `log` folder aside to begin a \
+const RECOVERY_ADVICE: &str = ". Nothing was skipped. Put back a good copy, or move the `log` folder aside to begin a \
     new log: what ClickHouse already holds is kept";
 
 fn advice(error: &reach_journal::Error) -> &'static str {
     match error {
-        reach_journal::Error::Damaged { .. } => WAY_OUT,
+        reach_journal::Error::Damaged { .. } => RECOVERY_ADVICE,
         _ => "",
     }
 }
@@ -88,14 +88,14 @@ pub(crate) struct Log {
     runtime: tokio::runtime::Handle,
     accepted_at_start: u64,
     head: Mutex<Head>,
-    saved: Mutex<State>,
+    saved: Mutex<SavedState>,
     stored: watch::Sender<u64>,
     indexed: watch::Sender<u64>,
     /// The highest count of stored leaves that anyone has waited for.
     wanted: watch::Sender<u64>,
     folded: watch::Sender<u64>,
     fold_wanted: watch::Sender<u64>,
-    store_trouble: Mutex<Option<String>>,
+    insert_failure: Mutex<Option<String>>,
 }
 
 struct Head {
@@ -109,14 +109,14 @@ impl Log {
     /// Opens the log of a data folder, or begins one. Blocks.
     pub(crate) fn open(data_dir: &Path, max_journal_bytes: u64) -> Result<Self, LogError> {
         let folder = data_dir.join("log");
-        let saved = State::load(&folder)?;
+        let saved = SavedState::load(&folder)?;
         let options = Options { max_bytes: max_journal_bytes, ..Options::default() };
         let journal = Journal::open(folder.join("journal"), options)?;
         let saved = match saved {
             Some(saved) if (journal.start()..=journal.end()).contains(&saved.tree.size()) => {
                 saved.upgrade(&folder)?
             }
-            None if journal.end() == 0 => State::begin(&folder, Vec::new())?,
+            None if journal.end() == 0 => SavedState::begin(&folder, Vec::new())?,
             _ => return Err(LogError::Mismatch(folder)),
         };
         let head = Head {
@@ -136,7 +136,7 @@ impl Log {
             folded: watch::Sender::new(0),
             fold_wanted: watch::Sender::new(0),
             saved: Mutex::new(saved),
-            store_trouble: Mutex::new(None),
+            insert_failure: Mutex::new(None),
             runtime: tokio::runtime::Handle::current(),
             folder,
             journal,
@@ -149,9 +149,9 @@ impl Log {
     fn replay(&self) -> Result<(), LogError> {
         let mut head = self.head.lock();
         let window_start = self.journal.end().saturating_sub(RESEND_WINDOW as u64).max(self.journal.start());
-        let mut follower = self.follow(window_start.min(head.tree.size()));
-        while follower.leaf() < self.journal.end() {
-            for record in follower.read(4 << 20)? {
+        let mut reader = self.follow(window_start.min(head.tree.size()));
+        while reader.leaf() < self.journal.end() {
+            for record in reader.read(4 << 20)? {
                 if record.log != self.id {
                     return Err(LogError::Mismatch(self.folder.clone()));
                 }
@@ -179,18 +179,18 @@ impl Log {
         Ok(self.journal.check_room()?)
     }
 
-    /// Gives each entry that is no resend its leaf, and returns how many those were. Then [`Self::sync`],
+    /// Gives each draft that is no resend its leaf, and returns how many those were. Then [`Self::sync`],
     /// also if all were resends: their originals may not be on disk yet.
-    pub(crate) fn append(&self, entries: impl IntoIterator<Item = Entry>) -> u64 {
-        let entries = entries.into_iter();
-        let expected = entries.size_hint().0;
+    pub(crate) fn append(&self, drafts: impl IntoIterator<Item = KeyedDraft>) -> u64 {
+        let drafts = drafts.into_iter();
+        let expected = drafts.size_hint().0;
         let (mut bytes, mut ranges) =
             (Vec::with_capacity(expected * USUAL_RECORD_BYTES), Vec::with_capacity(expected));
         let mut head = self.head.lock();
         let received_at = head.last_receipt.max(Timestamp::now());
         head.last_receipt = received_at;
-        for entry in entries {
-            let Some(draft) = head.window.admit(entry) else { continue };
+        for keyed in drafts {
+            let Some(draft) = head.window.admit(keyed) else { continue };
             let record = draft.place(&self.id, head.tree.size(), received_at);
             head.tree.push(record.hash);
             head.pending.note(&record);
@@ -224,7 +224,7 @@ impl Log {
     }
 
     /// Now, and how many leaves there are. Every later leaf is received after this time.
-    pub(crate) fn moment(&self) -> (Timestamp, u64) {
+    pub(crate) fn snapshot(&self) -> (Timestamp, u64) {
         let mut head = self.head.lock();
         let now = head.last_receipt.max(Timestamp::now());
         head.last_receipt = now.checked_add(std::time::Duration::from_nanos(1)).unwrap_or(now);

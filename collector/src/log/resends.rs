@@ -1,10 +1,11 @@
-//! Remembers the latest events, so that a resend of one makes no second row.
+//! Deduplication: remembers the latest events, so that a resend of one makes no second row.
 
 use foldhash::HashSet;
 use reach_ledger::{Draft, Record};
 use xxhash_rust::xxh3::xxh3_64;
 
-/// A resend is dropped while fewer than this many leaves have followed its original. Readers fold later ones.
+/// A resend is dropped while fewer than this many leaves have followed its original. A later one is stored
+/// again, and queries drop the duplicate.
 pub(crate) const RESEND_WINDOW: usize = 400_000;
 
 /// A hash of the sender, the trace and the event's id, which SQL can compute too; then the fingerprint.
@@ -18,12 +19,12 @@ pub(super) fn key_of(record: &Record) -> Option<ResendKey> {
 }
 
 /// An event that is ready for the log, with all the hashing that needs no lock done.
-pub(crate) struct Entry {
+pub(crate) struct KeyedDraft {
     pub(crate) draft: Draft,
     key: Option<ResendKey>,
 }
 
-impl From<Draft> for Entry {
+impl From<Draft> for KeyedDraft {
     fn from(draft: Draft) -> Self {
         Self { key: key_of(draft.record()), draft }
     }
@@ -37,8 +38,8 @@ pub(super) struct Window {
 }
 
 impl Window {
-    /// The entry's draft, unless it is a resend.
-    pub(super) fn admit(&mut self, Entry { draft, key }: Entry) -> Option<Draft> {
+    /// The draft, unless it is a resend.
+    pub(super) fn admit(&mut self, KeyedDraft { draft, key }: KeyedDraft) -> Option<Draft> {
         let Some(key @ (ids, _)) = key else { return Some(draft) };
         // An erased row has no fingerprint left, and a copy that arrives erased adds nothing to it.
         let repeats_erased = draft.record().payload.is_empty() && self.contains((ids, 0));
@@ -69,7 +70,7 @@ mod tests {
 
     use super::*;
 
-    fn entry(sender: &str, event_id: Option<&str>, tool: &str) -> Entry {
+    fn keyed_draft(sender: &str, event_id: Option<&str>, tool: &str) -> KeyedDraft {
         let event = Event { event_id: event_id.map(Into::into), ..Event::new("tr", tool) };
         Draft::new(event, reach_ledger::Sender::ingesting(sender)).into()
     }
@@ -77,13 +78,15 @@ mod tests {
     #[test]
     fn only_the_same_sender_id_and_content_is_a_resend() {
         let mut window = Window::default();
-        assert!(window.admit(entry("app", Some("1"), "get")).is_some());
-        assert!(window.admit(entry("app", Some("1"), "get")).is_none());
-        for other in
-            [entry("web", Some("1"), "get"), entry("app", Some("2"), "get"), entry("app", Some("1"), "put")]
-        {
+        assert!(window.admit(keyed_draft("app", Some("1"), "get")).is_some());
+        assert!(window.admit(keyed_draft("app", Some("1"), "get")).is_none());
+        for other in [
+            keyed_draft("web", Some("1"), "get"),
+            keyed_draft("app", Some("2"), "get"),
+            keyed_draft("app", Some("1"), "put"),
+        ] {
             assert!(window.admit(other).is_some());
         }
-        assert!((0..2).all(|_| window.admit(entry("app", None, "get")).is_some()));
+        assert!((0..2).all(|_| window.admit(keyed_draft("app", None, "get")).is_some()));
     }
 }

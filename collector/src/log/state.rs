@@ -14,7 +14,7 @@ pub(super) const FORMAT: u32 = 2;
 const FILE_NAME: &str = "state.json";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct State {
+pub(crate) struct SavedState {
     format: u32,
     pub(crate) id: String,
     pub(crate) tree: Tree,
@@ -38,7 +38,7 @@ struct Version {
     format: u32,
 }
 
-impl State {
+impl SavedState {
     /// Saves the state of a new, empty log.
     pub(crate) fn begin(folder: &Path, inherited: Vec<Inherited>) -> Result<Self, LogError> {
         let state = Self {

@@ -15,15 +15,15 @@ use tantivy::{Searcher, TantivyError};
 
 use super::Search;
 use super::SearchError;
-use super::collect::{self, Matches, Selection};
-use super::compile::{Inherited, compile};
+use super::collect::{self, HitFilter, Matches};
+use super::compile::{OwnerTraces, compile};
 use super::language::Expression;
-use super::layout::Place;
+use super::layout::RowId;
 use super::snippet::snippet;
 use super::tag::Tag;
 use crate::actions::pins;
 use crate::store::Row;
-use crate::traces::{patiently, settle_here};
+use crate::traces::{wait_for_own_summaries, wait_while_idle};
 
 pub(super) const PEER_LEAVES: &str = "/api/peer/search/leaves";
 
@@ -31,14 +31,14 @@ const MAX_QUERY_BYTES: usize = 16 << 10;
 /// How many traces the `user:` and `session:` fields of one query may stand for.
 const MAX_INHERITED_TRACES: usize = 1_000_000;
 /// How long a hit that is indexed may take to be readable in ClickHouse.
-const STORE_PATIENCE: Duration = Duration::from_secs(10);
-const INDEX_PATIENCE: Duration = Duration::from_secs(30);
+const STORE_TIMEOUT: Duration = Duration::from_secs(10);
+const INDEX_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Orders the hits of all collectors: the time in microseconds, the log and the leaf.
 pub(super) type Position = (i64, String, u64);
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct PageQuestion {
+pub(super) struct PageRequest {
     pub(super) words: String,
     pub(super) times: RangeInclusive<i64>,
     pub(super) below: Option<Position>,
@@ -56,7 +56,7 @@ pub(super) struct Page {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct LeavesQuestion {
+pub(super) struct LeavesRequest {
     pub(super) words: String,
     pub(super) limit: usize,
 }
@@ -64,47 +64,48 @@ pub(super) struct LeavesQuestion {
 /// The leaves of each log; `None` if there are too many.
 pub(super) type Leaves = Option<Vec<(String, Vec<u64>)>>;
 
-pub(super) async fn page(search: &Search, question: &PageQuestion) -> Result<Page, SearchError> {
-    let expression = parse(&question.words)?;
-    let (unsummarised, unindexed) = tokio::join!(settle_here(&search.traces), settle_index(search));
-    let resent = places(search, "resends WHERE log = ?").await?;
-    let (visible, behind) = match question.pins.is_empty() {
+pub(super) async fn page(search: &Search, request: &PageRequest) -> Result<Page, SearchError> {
+    let expression = parse(&request.words)?;
+    let (unsummarised, unindexed) =
+        tokio::join!(wait_for_own_summaries(&search.traces), wait_for_index(search));
+    let resent = row_ids(search, "resends WHERE log = ?").await?;
+    let (visible, behind) = match request.pins.is_empty() {
         true => (None, unindexed),
         false => {
-            let within_pins = format!("actions FINAL WHERE log = ? AND {}", pins::within(&question.pins));
-            (Some(places(search, &within_pins).await?), unindexed.max(unsummarised))
+            let within_pins = format!("actions FINAL WHERE log = ? AND {}", pins::within(&request.pins));
+            (Some(row_ids(search, &within_pins).await?), unindexed.max(unsummarised))
         }
     };
     let logs = &search.logs;
-    let below = question.below.as_ref().map(|(time, log, leaf)| match logs.binary_search(log) {
-        Ok(own) => (*time, Place::new(own, *leaf)),
-        Err(next) => (*time, Place::new(next, 0)),
+    let below = request.below.as_ref().map(|(time, log, leaf)| match logs.binary_search(log) {
+        Ok(own) => (*time, RowId::new(own, *leaf)),
+        Err(next) => (*time, RowId::new(next, 0)),
     });
-    let (times, limit) = (question.times.clone(), question.limit);
+    let (times, limit) = (request.times.clone(), request.limit);
     let matches = run(search, &expression, move |searcher, query| {
         collect::newest(
             searcher,
             query,
-            &Selection { times, resent: &resent, visible: visible.as_deref(), below, limit },
+            &HitFilter { times, resent: &resent, visible: visible.as_deref(), below, limit },
         )
     });
     let Matches { total, newest } = matches.await?;
     Ok(Page { log: search.log.id().into(), total, behind, hits: hits(search, expression, newest).await? })
 }
 
-pub(super) async fn leaves(search: &Search, question: &LeavesQuestion) -> Result<Leaves, SearchError> {
-    let limit = question.limit;
+pub(super) async fn leaves(search: &Search, request: &LeavesRequest) -> Result<Leaves, SearchError> {
+    let limit = request.limit;
     // An audit or an erasure must not miss what was acknowledged before it, however busy ingest is.
     let late = |_| SearchError::IndexBehind;
-    tokio::time::timeout(INDEX_PATIENCE, indexed(search, search.log.accepted())).await.map_err(late)?;
-    let expression = parse(&question.words)?;
-    let places =
+    tokio::time::timeout(INDEX_TIMEOUT, indexed(search, search.log.accepted())).await.map_err(late)?;
+    let expression = parse(&request.words)?;
+    let row_ids =
         run(search, &expression, move |searcher, query| collect::every(searcher, query, limit)).await?;
-    let of_one_log = |places: &[Place]| {
-        let log = search.log_of(*places.first()?);
-        Some((log.into(), places.iter().map(|place| place.leaf()).collect()))
+    let of_one_log = |row_ids: &[RowId]| {
+        let log = search.log_of(*row_ids.first()?);
+        Some((log.into(), row_ids.iter().map(|row_id| row_id.leaf()).collect()))
     };
-    Ok(places.map(|places| places.chunk_by(|a, b| a.log() == b.log()).filter_map(of_one_log).collect()))
+    Ok(row_ids.map(|row_ids| row_ids.chunk_by(|a, b| a.log() == b.log()).filter_map(of_one_log).collect()))
 }
 
 /// Every leaf of every collector that matches, in order and by log, with resends and admin events.
@@ -114,8 +115,8 @@ pub(crate) async fn matching_leaves(
     words: &str,
     limit: usize,
 ) -> Result<Vec<(String, Vec<u64>)>, SearchError> {
-    let question = LeavesQuestion { words: words.into(), limit };
-    let (own, others) = tokio::join!(leaves(search, &question), search.peers.ask(PEER_LEAVES, &question));
+    let request = LeavesRequest { words: words.into(), limit };
+    let (own, others) = tokio::join!(leaves(search, &request), search.peers.ask(PEER_LEAVES, &request));
     let too_many = || SearchError::TooManyMatches { limit };
     let mut by_log: BTreeMap<_, _> = own?.ok_or_else(too_many)?.into_iter().collect();
     for (peer, answer) in others {
@@ -129,10 +130,10 @@ pub(crate) async fn matching_leaves(
 }
 
 /// Returns how many acknowledged events the index still lacks. Search shows no admin events, so it waits for none.
-async fn settle_index(search: &Search) -> u64 {
+async fn wait_for_index(search: &Search) -> u64 {
     let accepted = search.log.accepted();
     let needed = search.log.end_of_traces().min(accepted);
-    patiently(&search.traces, accepted, indexed(search, needed)).await;
+    wait_while_idle(&search.traces, accepted, indexed(search, needed)).await;
     needed.saturating_sub(*search.log.indexed().borrow())
 }
 
@@ -166,7 +167,7 @@ async fn run<T: Send + 'static>(
     Err(SearchError::IndexUnreadable)
 }
 
-async fn inherited(search: &Search, expression: &Expression) -> Result<Vec<Inherited>, SearchError> {
+async fn inherited(search: &Search, expression: &Expression) -> Result<Vec<OwnerTraces>, SearchError> {
     let mut fields = Vec::new();
     expression.visit(true, &mut |part, _| match part {
         Expression::Field(Tag::User, value) => fields.push((Tag::User, "user_id", value)),
@@ -185,7 +186,7 @@ async fn inherited(search: &Search, expression: &Expression) -> Result<Vec<Inher
         room = room
             .checked_sub(traces.len())
             .ok_or(SearchError::TooManyTraces { limit: MAX_INHERITED_TRACES, column })?;
-        inherited.push(Inherited {
+        inherited.push(OwnerTraces {
             tag,
             value: value.clone(),
             traces: traces.into_iter().map(|(id, _)| id).collect(),
@@ -194,14 +195,14 @@ async fn inherited(search: &Search, expression: &Expression) -> Result<Vec<Inher
     Ok(inherited)
 }
 
-/// The places of some rows, in order. `rows` follows `FROM`, and takes the log as its parameter.
-async fn places(search: &Search, rows: &str) -> Result<Vec<Place>, SearchError> {
-    let (mut places, sql) = (Vec::new(), format!("SELECT leaf FROM {rows} ORDER BY leaf"));
+/// The row ids of some rows, in order. `rows` follows `FROM`, and takes the log as its parameter.
+async fn row_ids(search: &Search, rows: &str) -> Result<Vec<RowId>, SearchError> {
+    let (mut row_ids, sql) = (Vec::new(), format!("SELECT leaf FROM {rows} ORDER BY leaf"));
     for (position, log) in search.logs.iter().enumerate() {
         let query = search.store.client_for_few_rows().query(&sql).bind(log);
-        places.extend(query.fetch_all::<u64>().await?.into_iter().map(|leaf| Place::new(position, leaf)));
+        row_ids.extend(query.fetch_all::<u64>().await?.into_iter().map(|leaf| RowId::new(position, leaf)));
     }
-    Ok(places)
+    Ok(row_ids)
 }
 
 /// Reads the matches' rows, one at a time, for their snippets.
@@ -212,8 +213,8 @@ async fn hits(
 ) -> Result<Vec<(Position, Hit)>, SearchError> {
     let mut hits = HashMap::new();
     let mut keys = Vec::new();
-    for ((time, place), trace_id) in &matches {
-        let (log, leaf) = (search.log_of(*place), place.leaf());
+    for ((time, row_id), trace_id) in &matches {
+        let (log, leaf) = (search.log_of(*row_id), row_id.leaf());
         let hit = Hit {
             trace_id: trace_id.clone(),
             time: Timestamp::from_microsecond(*time).ok(),
@@ -224,7 +225,7 @@ async fn hits(
     }
     let own_leaves = keys.iter().filter(|(log, ..)| *log == search.log.id()).map(|&(.., leaf)| leaf);
     if let Some(last) = own_leaves.max() {
-        let _ = tokio::time::timeout(STORE_PATIENCE, search.log.wait_stored(last + 1)).await;
+        let _ = tokio::time::timeout(STORE_TIMEOUT, search.log.wait_stored(last + 1)).await;
     }
 
     let expression = Arc::new(expression);

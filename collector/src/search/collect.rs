@@ -11,19 +11,19 @@ use tantivy::schema::Value;
 use tantivy::{DocAddress, DocId, Searcher, SegmentReader, TantivyDocument};
 
 use super::compile::tagged;
-use super::layout::{PLACE_COLUMN, Place, TIME_COLUMN, TRACE};
+use super::layout::{ROW_ID_COLUMN, RowId, TIME_COLUMN, TRACE};
 use super::tag::Tag;
 
-/// Orders matches: the time in microseconds, then the place.
-pub(super) type Rank = (i64, Place);
+/// Orders matches: the time in microseconds, then the row id.
+pub(super) type Rank = (i64, RowId);
 
 /// Which of a query's matches are wanted.
-pub(super) struct Selection<'a> {
+pub(super) struct HitFilter<'a> {
     pub(super) times: RangeInclusive<i64>,
     /// Rows that repeat an earlier one, in order. They are neither counted nor returned.
-    pub(super) resent: &'a [Place],
+    pub(super) resent: &'a [RowId],
     /// For a pinned key, the only rows that are, in order.
-    pub(super) visible: Option<&'a [Place]>,
+    pub(super) visible: Option<&'a [RowId]>,
     /// Only matches below this rank are returned, though all are counted.
     pub(super) below: Option<Rank>,
     pub(super) limit: usize,
@@ -37,7 +37,7 @@ pub(super) struct Matches {
 }
 
 /// Admin events are left out: they are the audit log's, and an audit read holds the words of its query.
-pub(super) fn newest(searcher: &Searcher, query: &dyn Query, wanted: &Selection) -> tantivy::Result<Matches> {
+pub(super) fn newest(searcher: &Searcher, query: &dyn Query, wanted: &HitFilter) -> tantivy::Result<Matches> {
     let admin = |occur| {
         let clauses =
             vec![(Occur::Must, query.box_clone()), (occur, tagged(Tag::Kind, EventKind::Admin.as_str()))];
@@ -53,8 +53,8 @@ pub(super) fn newest(searcher: &Searcher, query: &dyn Query, wanted: &Selection)
             continue;
         }
         let resent = segment.among(wanted.resent);
-        let within_pins = wanted.visible.map(|places| segment.among(places));
-        if within_pins.is_some_and(<[Place]>::is_empty) {
+        let within_pins = wanted.visible.map(|row_ids| segment.among(row_ids));
+        if within_pins.is_some_and(<[RowId]>::is_empty) {
             continue;
         }
         let is_all_counted = resent.is_empty()
@@ -67,9 +67,9 @@ pub(super) fn newest(searcher: &Searcher, query: &dyn Query, wanted: &Selection)
             total += u64::from(all.count(segment.reader)?.saturating_sub(only_admin.count(segment.reader)?));
             continue;
         }
-        segment.for_each(&*visible, |doc, rank @ (time, place)| {
-            let is_visible = within_pins.is_none_or(|places| places.binary_search(&place).is_ok());
-            if is_visible && wanted.times.contains(&time) && resent.binary_search(&place).is_err() {
+        segment.for_each(&*visible, |doc, rank @ (time, row_id)| {
+            let is_visible = within_pins.is_none_or(|row_ids| row_ids.binary_search(&row_id).is_ok());
+            if is_visible && wanted.times.contains(&time) && resent.binary_search(&row_id).is_err() {
                 total += 1;
                 if wanted.below.is_none_or(|ceiling| rank < ceiling) {
                     best.offer(rank, DocAddress::new(segment.ordinal, doc));
@@ -84,22 +84,22 @@ pub(super) fn newest(searcher: &Searcher, query: &dyn Query, wanted: &Selection)
     Ok(Matches { total, newest: best.kept.into_iter().map(with_trace).collect::<tantivy::Result<_>>()? })
 }
 
-/// Every match in order of place, resends and admin events included; `None` if there are more than `limit`.
+/// Every match in order of row id, resends and admin events included; `None` if there are more than `limit`.
 pub(super) fn every(
     searcher: &Searcher,
     query: &dyn Query,
     limit: usize,
-) -> tantivy::Result<Option<Vec<Place>>> {
+) -> tantivy::Result<Option<Vec<RowId>>> {
     if query.count(searcher)? > limit {
         return Ok(None);
     }
     let weight = weigh(searcher, query)?;
-    let mut places = Vec::new();
+    let mut row_ids = Vec::new();
     for segment in Segment::newest_first(searcher)? {
-        segment.for_each(&*weight, |_, (_, place)| places.push(place))?;
+        segment.for_each(&*weight, |_, (_, row_id)| row_ids.push(row_id))?;
     }
-    places.sort_unstable();
-    Ok(Some(places))
+    row_ids.sort_unstable();
+    Ok(Some(row_ids))
 }
 
 /// The latest time in the index, in microseconds.
@@ -120,7 +120,7 @@ struct Segment<'a> {
     ordinal: u32,
     reader: &'a SegmentReader,
     times: Arc<dyn ColumnValues<i64>>,
-    places: Arc<dyn ColumnValues<u64>>,
+    row_ids: Arc<dyn ColumnValues<u64>>,
 }
 
 impl<'a> Segment<'a> {
@@ -128,24 +128,24 @@ impl<'a> Segment<'a> {
         let mut segments = Vec::new();
         for (ordinal, reader) in (0..).zip(searcher.segment_readers()) {
             let times = reader.fast_fields().i64(TIME_COLUMN)?.values;
-            let places = reader.fast_fields().u64(PLACE_COLUMN)?.values;
-            segments.push(Self { ordinal, reader, times, places });
+            let row_ids = reader.fast_fields().u64(ROW_ID_COLUMN)?.values;
+            segments.push(Self { ordinal, reader, times, row_ids });
         }
         segments.sort_by_key(|segment| Reverse(segment.times.max_value()));
         Ok(segments)
     }
 
-    /// Those of the ordered `places` that may be in this segment.
-    fn among<'p>(&self, places: &'p [Place]) -> &'p [Place] {
-        let start = places.partition_point(|place| place.0 < self.places.min_value());
-        let end = places.partition_point(|place| place.0 <= self.places.max_value());
-        places.get(start..end).unwrap_or_default()
+    /// Those of the ordered `row_ids` that may be in this segment.
+    fn among<'p>(&self, row_ids: &'p [RowId]) -> &'p [RowId] {
+        let start = row_ids.partition_point(|row_id| row_id.0 < self.row_ids.min_value());
+        let end = row_ids.partition_point(|row_id| row_id.0 <= self.row_ids.max_value());
+        row_ids.get(start..end).unwrap_or_default()
     }
 
     fn for_each(&self, weight: &dyn Weight, mut visit: impl FnMut(DocId, Rank)) -> tantivy::Result<()> {
         weight.for_each_no_score(self.reader, &mut |docs| {
             for &doc in docs.iter().filter(|&&doc| !self.reader.is_deleted(doc)) {
-                visit(doc, (self.times.get_val(doc), Place(self.places.get_val(doc))));
+                visit(doc, (self.times.get_val(doc), RowId(self.row_ids.get_val(doc))));
             }
         })
     }

@@ -18,13 +18,13 @@ use super::tag::Tag;
 const MAX_EXPANSIONS: u32 = 100_000;
 
 /// The traces of a user or session. Their events that name none are that user's or session's too.
-pub(super) struct Inherited {
+pub(super) struct OwnerTraces {
     pub(super) tag: Tag,
     pub(super) value: String,
     pub(super) traces: Vec<String>,
 }
 
-pub(super) fn compile(expression: &Expression, inherited: &[Inherited]) -> Box<dyn Query> {
+pub(super) fn compile(expression: &Expression, inherited: &[OwnerTraces]) -> Box<dyn Query> {
     match expression {
         Expression::Phrase(phrase) => compile_phrase(phrase),
         Expression::Field(tag, value) => compile_field(*tag, value, inherited),
@@ -36,7 +36,7 @@ pub(super) fn compile(expression: &Expression, inherited: &[Inherited]) -> Box<d
     }
 }
 
-fn conjunction(parts: &[Expression], inherited: &[Inherited]) -> Box<dyn Query> {
+fn conjunction(parts: &[Expression], inherited: &[OwnerTraces]) -> Box<dyn Query> {
     let clause = |part: &Expression| match part {
         Expression::Not(inner) => (Occur::MustNot, compile(inner, inherited)),
         _ => (Occur::Must, compile(part, inherited)),
@@ -67,12 +67,12 @@ fn compile_phrase(phrase: &Phrase) -> Box<dyn Query> {
     }
 }
 
-fn compile_field(tag: Tag, value: &str, inherited: &[Inherited]) -> Box<dyn Query> {
+fn compile_field(tag: Tag, value: &str, inherited: &[OwnerTraces]) -> Box<dyn Query> {
     let own = match value.strip_suffix('*') {
         Some(start) => starting_with(TAGS, &tag.term(start)),
         None => tagged(tag, value),
     };
-    let Some(Inherited { traces, .. }) = inherited.iter().find(|it| it.tag == tag && it.value == value)
+    let Some(OwnerTraces { traces, .. }) = inherited.iter().find(|it| it.tag == tag && it.value == value)
     else {
         return own;
     };

@@ -16,7 +16,7 @@ use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use super::Search;
-use super::layout::Place;
+use super::layout::RowId;
 use super::writer::Writer;
 use crate::log::LogError;
 use crate::store::{LEAVES_PER_BLOCK, Row};
@@ -34,7 +34,7 @@ const IDLE: Duration = Duration::from_millis(100);
 const RETRY: Duration = Duration::from_secs(1);
 
 #[derive(Debug, thiserror::Error)]
-enum Trouble {
+enum IndexError {
     #[error(transparent)]
     Index(#[from] TantivyError),
     #[error(transparent)]
@@ -80,12 +80,12 @@ struct Follower {
 }
 
 impl Follower {
-    fn run(self, mut opened: Result<Writer, Trouble>) {
-        let mut last_trouble = String::new();
-        while let Err(trouble) = opened.and_then(|writer| self.follow(writer)) {
-            if trouble.to_string() != last_trouble {
-                tracing::error!("the search index is stalled, and will try again: {trouble}");
-                last_trouble = trouble.to_string();
+    fn run(self, mut opened: Result<Writer, IndexError>) {
+        let mut last_failure = String::new();
+        while let Err(failure) = opened.and_then(|writer| self.follow(writer)) {
+            if failure.to_string() != last_failure {
+                tracing::error!("the search index is stalled, and will try again: {failure}");
+                last_failure = failure.to_string();
             }
             self.search.purges.lock().clear();
             if self
@@ -100,7 +100,7 @@ impl Follower {
         self.search.purges.lock().clear();
     }
 
-    fn open(&self) -> Result<Writer, Trouble> {
+    fn open(&self) -> Result<Writer, IndexError> {
         let accepted = self.search.log.accepted();
         match Writer::open(&self.folder, &self.search.logs) {
             Ok(writer) if writer.leaves(self.own_log) > accepted => {
@@ -120,14 +120,14 @@ impl Follower {
         }
     }
 
-    /// The index of a format-1 folder may.
+    /// Whether the index orders some event by a time in the future, as one from a format-1 folder may.
     fn holds_future_times(&self, writer: &Writer) -> bool {
-        let now = crate::actions::nanos(self.search.log.moment().0);
+        let now = crate::actions::nanos(self.search.log.snapshot().0);
         let latest = super::collect::latest_time(&writer.searcher()).ok().flatten();
         latest.is_some_and(|time| is_dated_ahead(time.saturating_mul(1000), now))
     }
 
-    fn replace(&self, cause: &str) -> Result<Writer, Trouble> {
+    fn replace(&self, cause: &str) -> Result<Writer, IndexError> {
         let (search, log) = (&self.search, &self.search.log);
         if log.accepted() > 0 {
             tracing::warn!("rebuilding the search index from ClickHouse: {cause}");
@@ -138,13 +138,13 @@ impl Follower {
     }
 
     /// Returns when the collector stops.
-    fn follow(&self, mut writer: Writer) -> Result<(), Trouble> {
+    fn follow(&self, mut writer: Writer) -> Result<(), IndexError> {
         let (search, log, stop) = (&self.search, &self.search.log, &self.stop);
         let mut journal = None;
         let mut last_commit = Instant::now();
         while !stop.is_cancelled() {
             if search.is_suspect.swap(false, Ordering::Relaxed) {
-                writer.doubt()?;
+                writer.recheck()?;
             }
             if let Some(file) = writer.check_some() {
                 drop(writer);
@@ -178,7 +178,7 @@ impl Follower {
         self.commit(&mut writer)
     }
 
-    fn commit(&self, writer: &mut Writer) -> Result<(), Trouble> {
+    fn commit(&self, writer: &mut Writer) -> Result<(), IndexError> {
         writer.commit()?;
         self.search.searcher.send_replace(Some(writer.searcher()));
         self.search.log.set_indexed(writer.leaves(self.own_log));
@@ -186,19 +186,19 @@ impl Follower {
     }
 
     /// Carries out each purge whose leaves have all been added.
-    fn purge(&self, mut writer: Writer) -> Result<Writer, Trouble> {
-        let next = Place::new(self.own_log, writer.leaves(self.own_log));
-        let end = Place::new(self.own_log, self.search.log.accepted());
+    fn purge(&self, mut writer: Writer) -> Result<Writer, IndexError> {
+        let next = RowId::new(self.own_log, writer.leaves(self.own_log));
+        let end = RowId::new(self.own_log, self.search.log.accepted());
         let is_due = |purge: &mut super::Purge| {
             next == end
                 || purge
-                    .places
+                    .row_ids
                     .last()
                     .is_none_or(|last| last.end().log() != self.own_log || *last.end() < next)
         };
         let due: Vec<_> = self.search.purges.lock().extract_if(.., is_due).collect();
         for purge in due {
-            writer = writer.purge(purge.places)?;
+            writer = writer.purge(purge.row_ids)?;
             self.commit(&mut writer)?;
             let _ = purge.done.send(());
         }
@@ -206,7 +206,7 @@ impl Follower {
     }
 
     /// Reads from ClickHouse what the index lacks and the journal may no longer have.
-    async fn refill(&self, writer: &mut Writer) -> Result<(), Trouble> {
+    async fn refill(&self, writer: &mut Writer) -> Result<(), IndexError> {
         let (search, log) = (&self.search, &self.search.log);
         for inherited in log.inherited() {
             let position = search.position(&inherited.id).unwrap_or_default();
@@ -227,7 +227,7 @@ impl Follower {
         position: usize,
         log: &str,
         end: u64,
-    ) -> Result<(), Trouble> {
+    ) -> Result<(), IndexError> {
         while writer.leaves(position) < end {
             let first = writer.leaves(position);
             let block_end = end.min((first + 1).next_multiple_of(LEAVES_PER_BLOCK));
@@ -252,6 +252,6 @@ impl Follower {
 fn add(writer: &mut Writer, mut record: Record, log: usize) -> tantivy::Result<()> {
     // The index can only drop whole events, and an approver is erased while the rest of the event stays.
     record.approver.clear();
-    let (time, place) = (record.listed_at(), Place::new(log, record.leaf));
-    if record.payload.is_empty() { Ok(()) } else { writer.add(&record.into_event(), time, place) }
+    let (time, row_id) = (record.listed_at(), RowId::new(log, record.leaf));
+    if record.payload.is_empty() { Ok(()) } else { writer.add(&record.into_event(), time, row_id) }
 }

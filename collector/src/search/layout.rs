@@ -1,4 +1,4 @@
-//! What the index holds of an event: its words with their positions, its fields, its time and its place.
+//! What the index holds of an event: its words with their positions, its fields, its time and its row id.
 //!
 //! No text is stored but the trace id, which leads to the row; snippets are made from ClickHouse.
 
@@ -8,14 +8,14 @@ use tantivy::schema::{FAST, Field, IndexRecordOption, STORED, Schema, TextFieldI
 pub(super) const VERSION: u32 = 2;
 
 pub(super) const TIME_COLUMN: &str = "time";
-pub(super) const PLACE_COLUMN: &str = "place";
+pub(super) const ROW_ID_COLUMN: &str = "place";
 
 // In the order that `schema` adds them.
 pub(super) const WORDS: Field = Field::from_field_id(0);
 pub(super) const TAGS: Field = Field::from_field_id(1);
 pub(super) const TRACE: Field = Field::from_field_id(2);
 pub(super) const TIME: Field = Field::from_field_id(3);
-pub(super) const PLACE: Field = Field::from_field_id(4);
+pub(super) const ROW_ID: Field = Field::from_field_id(4);
 
 pub(super) fn schema() -> Schema {
     let indexed = |record| {
@@ -27,15 +27,15 @@ pub(super) fn schema() -> Schema {
     schema.add_text_field("tags", indexed(IndexRecordOption::Basic));
     schema.add_text_field("trace", STORED);
     schema.add_i64_field(TIME_COLUMN, FAST);
-    schema.add_u64_field(PLACE_COLUMN, FAST);
+    schema.add_u64_field(ROW_ID_COLUMN, FAST);
     schema.build()
 }
 
 /// A row as one number: which of this collector's logs, and the leaf.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Place(pub(super) u64);
+pub(super) struct RowId(pub(super) u64);
 
-impl Place {
+impl RowId {
     const LEAF_BITS: u32 = 48;
 
     pub(super) fn new(log: usize, leaf: u64) -> Self {

@@ -33,7 +33,7 @@ pub(crate) use error::SearchError;
 pub(crate) use follower::start;
 pub(crate) use routes::{describe, routes};
 
-use layout::Place;
+use layout::RowId;
 
 use crate::log::Log;
 use crate::peers::Peers;
@@ -41,7 +41,7 @@ use crate::store::Store;
 use crate::traces::Traces;
 
 /// How long a query waits for an index that is being opened or rebuilt.
-const OPENING_PATIENCE: Duration = Duration::from_secs(10);
+const OPENING_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// What queries share with the thread that writes the index.
 pub(crate) struct Search {
@@ -50,7 +50,7 @@ pub(crate) struct Search {
     peers: Arc<Peers>,
     traces: Arc<Traces>,
 
-    /// The ids of this collector's logs, in order. A [`Place`] names one by its position here.
+    /// The ids of this collector's logs, in order. A [`RowId`] names one by its position here.
     logs: Vec<String>,
     /// `None` while the index is being opened or rebuilt: half an index would give wrong answers.
     searcher: watch::Sender<Option<Searcher>>,
@@ -61,7 +61,7 @@ pub(crate) struct Search {
 
 struct Purge {
     /// In order, and not overlapping.
-    places: Vec<RangeInclusive<Place>>,
+    row_ids: Vec<RangeInclusive<RowId>>,
     done: oneshot::Sender<()>,
 }
 
@@ -92,16 +92,16 @@ impl Search {
     ) -> Result<(), SearchError> {
         let Some(log) = self.position(log).filter(|_| !leaves.is_empty()) else { return Ok(()) };
         leaves.sort_by_key(|range| *range.start());
-        let mut places: Vec<RangeInclusive<Place>> = Vec::new();
+        let mut row_ids: Vec<RangeInclusive<RowId>> = Vec::new();
         for range in leaves {
-            let (first, last) = (Place::new(log, *range.start()), Place::new(log, *range.end()));
-            match places.last_mut() {
+            let (first, last) = (RowId::new(log, *range.start()), RowId::new(log, *range.end()));
+            match row_ids.last_mut() {
                 Some(before) if first <= *before.end() => *before = *before.start()..=last.max(*before.end()),
-                _ => places.push(first..=last),
+                _ => row_ids.push(first..=last),
             }
         }
         let (done, finished) = oneshot::channel();
-        self.purges.lock().push(Purge { places, done });
+        self.purges.lock().push(Purge { row_ids, done });
         finished.await.map_err(|_| SearchError::PurgeFailed)
     }
 
@@ -109,13 +109,13 @@ impl Search {
         self.logs.iter().position(|id| id == log)
     }
 
-    fn log_of(&self, place: Place) -> &str {
-        self.logs.get(place.log()).map_or("", String::as_str)
+    fn log_of(&self, row_id: RowId) -> &str {
+        self.logs.get(row_id.log()).map_or("", String::as_str)
     }
 
     async fn searcher(&self) -> Result<Searcher, SearchError> {
         let mut searcher = self.searcher.subscribe();
-        let opened = tokio::time::timeout(OPENING_PATIENCE, searcher.wait_for(Option::is_some)).await;
+        let opened = tokio::time::timeout(OPENING_TIMEOUT, searcher.wait_for(Option::is_some)).await;
         opened.ok().and_then(|opened| opened.ok()?.clone()).ok_or(SearchError::IndexRebuilding)
     }
 }

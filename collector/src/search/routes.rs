@@ -13,14 +13,14 @@ use reach_schemas::openapi::OpenApi;
 use reach_schemas::traces::{SearchQuery, SearchReply};
 
 use super::Search;
-use super::answer::{self, Leaves, LeavesQuestion, PEER_LEAVES, Page, PageQuestion, Position};
+use super::answer::{self, Leaves, LeavesRequest, PEER_LEAVES, Page, PageRequest, Position};
 use crate::params::{ParamError, microseconds, page_size};
 use reach_http::{ApiError, ApiJson, ApiQuery, Authorized, protect, protect_narrowed};
 
 const PEER_PAGE: &str = "/api/peer/search";
 
 /// Someone is waiting, and would rather have the other collectors' hits than none.
-const PAGE_PATIENCE: Duration = Duration::from_secs(15);
+const PAGE_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub(crate) fn routes(keys: &Keys, search: Arc<Search>) -> Router {
     let for_peers = Router::new().route(PEER_PAGE, post(own_page)).route(PEER_LEAVES, post(own_leaves));
@@ -44,7 +44,7 @@ async fn search_all(
     ApiQuery(query): ApiQuery<SearchQuery>,
 ) -> Result<Json<SearchReply>, ApiError> {
     let limit = page_size(query.limit);
-    let question = PageQuestion {
+    let request = PageRequest {
         times: microseconds(query.since.as_deref(), query.until.as_deref())?,
         below: query
             .cursor
@@ -56,8 +56,8 @@ async fn search_all(
         pins: key.pins(),
     };
     let (own, others) = tokio::join!(
-        answer::page(&search, &question),
-        search.peers.ask_within(PAGE_PATIENCE, PEER_PAGE, &question)
+        answer::page(&search, &request),
+        search.peers.ask_within(PAGE_TIMEOUT, PEER_PAGE, &request)
     );
 
     let mut reply = SearchReply::default();
@@ -93,14 +93,14 @@ fn position(cursor: &str) -> Option<Position> {
 
 async fn own_page(
     State(search): State<Arc<Search>>,
-    ApiJson(question): ApiJson<PageQuestion>,
+    ApiJson(request): ApiJson<PageRequest>,
 ) -> Result<Json<Page>, ApiError> {
-    Ok(Json(answer::page(&search, &question).await?))
+    Ok(Json(answer::page(&search, &request).await?))
 }
 
 async fn own_leaves(
     State(search): State<Arc<Search>>,
-    ApiJson(question): ApiJson<LeavesQuestion>,
+    ApiJson(request): ApiJson<LeavesRequest>,
 ) -> Result<Json<Leaves>, ApiError> {
-    Ok(Json(answer::leaves(&search, &question).await?))
+    Ok(Json(answer::leaves(&search, &request).await?))
 }

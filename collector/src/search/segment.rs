@@ -6,7 +6,7 @@ use tantivy::indexer::{AddOperation, SegmentWriter};
 use tantivy::postings::InvertedIndexSerializer;
 use tantivy::{Directory, Segment, SegmentMeta, TantivyDocument, TantivyError};
 
-use super::layout::{PLACE, Place, TAGS, TIME, TRACE, WORDS};
+use super::layout::{ROW_ID, RowId, TAGS, TIME, TRACE, WORDS};
 use super::postings::Postings;
 use super::tag::Tag;
 use super::text::passages;
@@ -29,12 +29,12 @@ impl NewSegment {
         Ok(Self { segment, columns, words: Postings::default(), tags: Postings::default() })
     }
 
-    pub(super) fn add(&mut self, event: &Event, time: Timestamp, place: Place) -> tantivy::Result<()> {
+    pub(super) fn add(&mut self, event: &Event, time: Timestamp, row_id: RowId) -> tantivy::Result<()> {
         let doc = self.columns.max_doc();
         let mut document = TantivyDocument::with_capacity(64);
         document.add_text(TRACE, &event.trace_id);
         document.add_i64(TIME, time.as_microsecond());
-        document.add_u64(PLACE, place.0);
+        document.add_u64(ROW_ID, row_id.0);
         self.columns.add_document(AddOperation { opstamp: 0, document })?;
 
         let (mut word, mut position) = (String::with_capacity(64), 0);

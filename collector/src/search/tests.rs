@@ -4,10 +4,10 @@ use proptest::prelude::*;
 use reach_schemas::{Event, Timestamp};
 use serde_json::{Value, json};
 
-use super::collect::{self, Selection};
+use super::collect::{self, HitFilter};
 use super::compile::compile;
 use super::language::Expression;
-use super::layout::Place;
+use super::layout::RowId;
 use super::snippet::snippet;
 use super::writer::Writer;
 
@@ -35,22 +35,22 @@ impl Fixture {
         for segment in numbered.chunks(per_segment) {
             for &(leaf, event) in segment {
                 let time = Timestamp::from_microsecond(leaf.into()).unwrap();
-                writer.add(event, time, Place::new(0, leaf.into())).unwrap();
+                writer.add(event, time, RowId::new(0, leaf.into())).unwrap();
             }
             writer.commit().unwrap();
         }
         Self { folder, writer }
     }
 
-    fn select(&self, query: &str, wanted: &Selection) -> (u64, Vec<u64>) {
+    fn select(&self, query: &str, wanted: &HitFilter) -> (u64, Vec<u64>) {
         let query = compile(&Expression::parse(query), &[]);
         let found = collect::newest(&self.writer.searcher(), &*query, wanted).unwrap();
-        (found.total, found.newest.iter().map(|((_, place), _)| place.leaf()).collect())
+        (found.total, found.newest.iter().map(|((_, row_id), _)| row_id.leaf()).collect())
     }
 
     fn find(&self, query: &str) -> Vec<u64> {
         let wanted =
-            Selection { times: i64::MIN..=i64::MAX, resent: &[], visible: None, below: None, limit: 100 };
+            HitFilter { times: i64::MIN..=i64::MAX, resent: &[], visible: None, below: None, limit: 100 };
         self.select(query, &wanted).1.into_iter().rev().collect()
     }
 }
@@ -110,10 +110,10 @@ fn pasted_errors_find_themselves_and_nothing_else() {
 #[test]
 fn pages_and_totals_hold_across_segments_ranges_and_resends() {
     let index = Fixture::new(&vec![said("same"); 30], 5);
-    let resent = [Place::new(0, 7), Place::new(0, 26)];
-    let mut wanted = Selection { times: 3..=27, resent: &resent, visible: None, below: None, limit: 3 };
+    let resent = [RowId::new(0, 7), RowId::new(0, 26)];
+    let mut wanted = HitFilter { times: 3..=27, resent: &resent, visible: None, below: None, limit: 3 };
     assert_eq!(index.select("same", &wanted), (23, vec![27, 25, 24]));
-    wanted.below = Some((9, Place::new(0, 9)));
+    wanted.below = Some((9, RowId::new(0, 9)));
     assert_eq!(index.select("same", &wanted), (23, vec![8, 6, 5]));
 }
 
@@ -123,7 +123,7 @@ fn a_purge_leaves_no_word_in_any_segment() {
     let mut index = Fixture::new(&events, 4);
     index.writer = index
         .writer
-        .purge([0, 9, 18, 27, 36].map(|leaf| Place::new(0, leaf)..=Place::new(0, leaf)).into())
+        .purge([0, 9, 18, 27, 36].map(|leaf| RowId::new(0, leaf)..=RowId::new(0, leaf)).into())
         .unwrap();
     assert_eq!(index.find("kept").len(), 35);
     let searcher = index.writer.searcher();
@@ -165,7 +165,7 @@ fn a_phrase_is_found_in_exactly_the_texts_that_hold_it() {
         let index = Fixture::new(&Vec::from_iter(texts.iter().map(|text| said(text))), 200);
         for phrase in phrases {
             let holds = |&leaf: &u64| format!(" {} ", texts[leaf as usize]).contains(&format!(" {phrase} "));
-            let all = Selection { times: 0..=300, resent: &[], visible: None, below: None, limit: 300 };
+            let all = HitFilter { times: 0..=300, resent: &[], visible: None, below: None, limit: 300 };
             let found = index.select(&format!("\"{phrase}\""), &all).1;
             prop_assert_eq!(found, Vec::from_iter((0..300).rev().filter(holds)));
         }

@@ -17,7 +17,7 @@ use tantivy::{
     TantivyError,
 };
 
-use super::layout::{self, PLACE_COLUMN, Place};
+use super::layout::{self, ROW_ID_COLUMN, RowId};
 use super::segment::NewSegment;
 
 const MAX_PENDING_BYTES: usize = 192 << 20;
@@ -73,7 +73,7 @@ impl Writer {
         let reader = reader.try_into()?;
         let mut writer =
             Self { writer: index_writer(&index)?, pending: None, reader, progress, unchecked: Vec::new() };
-        writer.doubt()?;
+        writer.recheck()?;
         Ok(writer)
     }
 
@@ -87,7 +87,7 @@ impl Writer {
     }
 
     /// Has every segment checked again.
-    pub(super) fn doubt(&mut self) -> tantivy::Result<()> {
+    pub(super) fn recheck(&mut self) -> tantivy::Result<()> {
         self.unchecked = self.writer.index().searchable_segment_metas()?;
         self.unchecked.sort_by_key(|segment| Reverse(segment.num_docs()));
         Ok(())
@@ -116,12 +116,12 @@ impl Writer {
         self.reader.searcher()
     }
 
-    pub(super) fn add(&mut self, event: &Event, time: Timestamp, place: Place) -> tantivy::Result<()> {
+    pub(super) fn add(&mut self, event: &Event, time: Timestamp, row_id: RowId) -> tantivy::Result<()> {
         let pending = match &mut self.pending {
             Some(pending) => pending,
             none => none.insert(NewSegment::new(self.writer.new_segment())?),
         };
-        pending.add(event, time, place)?;
+        pending.add(event, time, row_id)?;
         if pending.bytes() >= MAX_PENDING_BYTES { self.write_pending() } else { Ok(()) }
     }
 
@@ -140,20 +140,20 @@ impl Writer {
         self.reader.reload()
     }
 
-    /// Removes these places, and rewrites their segments so that no file holds their words any more.
-    pub(super) fn purge(mut self, ordered: Vec<RangeInclusive<Place>>) -> tantivy::Result<Self> {
+    /// Removes these row ids, and rewrites their segments so that no file holds their words any more.
+    pub(super) fn purge(mut self, ordered: Vec<RangeInclusive<RowId>>) -> tantivy::Result<Self> {
         self.write_pending()?;
         let ordered = Arc::new(ordered);
-        let doomed = FunctionPredicate::from(move |segment: &SegmentReader| {
-            let (places, ordered) = (segment.fast_fields().u64(PLACE_COLUMN)?.values, ordered.clone());
+        let to_delete = FunctionPredicate::from(move |segment: &SegmentReader| {
+            let (row_ids, ordered) = (segment.fast_fields().u64(ROW_ID_COLUMN)?.values, ordered.clone());
             Ok(move |doc: DocId| {
-                let place = Place(places.get_val(doc));
-                let candidate = ordered.get(ordered.partition_point(|range| *range.end() < place));
-                candidate.is_some_and(|range| range.contains(&place))
+                let row_id = RowId(row_ids.get_val(doc));
+                let candidate = ordered.get(ordered.partition_point(|range| *range.end() < row_id));
+                candidate.is_some_and(|range| range.contains(&row_id))
             })
         });
         self.writer.set_merge_policy(Box::new(NoMergePolicy));
-        self.writer.delete_query(Box::new(DocPredicateQuery::from(doomed)))?;
+        self.writer.delete_query(Box::new(DocPredicateQuery::from(to_delete)))?;
         self.commit()?;
 
         // A merge that began before the delete would carry the words into its new segment.
@@ -167,7 +167,7 @@ impl Writer {
         }
         self.commit()?;
         if !self.unchecked.is_empty() {
-            self.doubt()?;
+            self.recheck()?;
         }
         if !self.writer.garbage_collect_files().wait()?.failed_to_delete_files.is_empty() {
             return Err(TantivyError::SystemError("an old segment could not be deleted".into()));

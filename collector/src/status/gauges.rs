@@ -32,7 +32,7 @@ struct StoreGauges {
 impl Probe for StoreGauges {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
         let Some(log) = self.log.upgrade() else { return Ok(()) };
-        let is_up = *self.health.borrow() == Health::Up && log.store_trouble().is_none();
+        let is_up = *self.health.borrow() == Health::Up && log.insert_failure().is_none();
         let removals = self.backlog.status();
         let gauges = [
             ("clickhouse_up", "1 unless the last ping or the last insert failed.", is_up.into()),

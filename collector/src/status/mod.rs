@@ -106,6 +106,6 @@ impl Status {
     pub(crate) async fn check_ready(&self) -> Result<(), NotReady> {
         self.log.check_room()?;
         self.store.unless_silent(self.store.ping()).await??;
-        self.log.store_trouble().map_or(Ok(()), |trouble| Err(NotReady::InsertsFailing(trouble)))
+        self.log.insert_failure().map_or(Ok(()), |failure| Err(NotReady::InsertsFailing(failure)))
     }
 }

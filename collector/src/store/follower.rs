@@ -12,15 +12,15 @@ use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::{Row, Store, StoreError};
-use crate::log::{Follower, Log, RESEND_WINDOW, ResendKey};
+use crate::log::{Log, LogReader, RESEND_WINDOW, ResendKey};
 
 /// The journal is read a little at a time, which stays in the processor's cache, for a large insert.
 const READ_BYTES: usize = 512 << 10;
 const READS_PER_INSERT: usize = 64;
 /// Each insert makes a part, so a trickle of events is gathered for this long.
 const BATCH_PERIOD: Duration = Duration::from_millis(250);
-const INSERT_PATIENCE: Duration = Duration::from_secs(120);
-const COMPLAINT_PERIOD: Duration = Duration::from_secs(60);
+const INSERT_TIMEOUT: Duration = Duration::from_secs(120);
+const ERROR_LOG_PERIOD: Duration = Duration::from_secs(60);
 const FIRST_RETRY_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_RETRY_PAUSE: Duration = Duration::from_secs(4);
 
@@ -61,13 +61,13 @@ impl Inserter {
 
     /// Follows the journal until told to stop, trying again for as long as ClickHouse is away.
     pub(crate) async fn run(mut self, stop: CancellationToken) {
-        let (mut pause, mut last_complaint) = (FIRST_RETRY_PAUSE, Instant::now());
+        let (mut pause, mut last_logged) = (FIRST_RETRY_PAUSE, Instant::now());
         loop {
             let stored_before = *self.log.stored().borrow();
             let Some(Err(error)) = stop.run_until_cancelled(self.follow()).await else { return };
-            let is_new = self.log.set_store_trouble(Some(error.to_string()));
-            if is_new || last_complaint.elapsed() >= COMPLAINT_PERIOD {
-                last_complaint = Instant::now();
+            let is_new = self.log.set_insert_failure(Some(error.to_string()));
+            if is_new || last_logged.elapsed() >= ERROR_LOG_PERIOD {
+                last_logged = Instant::now();
                 tracing::error!("{error}. Events wait in the journal");
             }
             let has_advanced = *self.log.stored().borrow() > stored_before;
@@ -83,20 +83,20 @@ impl Inserter {
         let from = *self.log.stored().borrow();
         self.wait_for_earlier_insert().await?;
         let mut present = self.present_from(from, u64::MAX).await?;
-        let mut follower = self.log.follow(from);
+        let mut reader = self.log.follow(from);
         loop {
-            let end = follower.leaf();
+            let end = reader.leaf();
             if end >= self.log.accepted() {
                 self.note_recovery();
             }
             self.log.wait_for(end).await;
             let (began, accepted) = (Instant::now(), self.log.accepted());
-            follower = self.insert(follower, accepted, &mut present).await?;
+            reader = self.insert(reader, accepted, &mut present).await?;
             self.note_recovery();
-            self.log.set_stored(follower.leaf());
-            let has_caught_up = follower.leaf() >= accepted;
+            self.log.set_stored(reader.leaf());
+            let has_caught_up = reader.leaf() >= accepted;
             if has_caught_up {
-                drop(timeout_at(began + BATCH_PERIOD, self.log.wanted_beyond(follower.leaf())).await);
+                drop(timeout_at(began + BATCH_PERIOD, self.log.wanted_beyond(reader.leaf())).await);
             }
         }
     }
@@ -104,17 +104,17 @@ impl Inserter {
     /// Makes one insert of the next records, which ends soon after leaf `end` if not before.
     async fn insert(
         &self,
-        mut follower: Follower,
+        mut reader: LogReader,
         end: u64,
         present: &mut HashMap<u64, [u8; 32]>,
-    ) -> Result<Follower, StoreError> {
+    ) -> Result<LogReader, StoreError> {
         // The tables' version has been checked, so the client need not check each row against them.
         let insert = self.store.client().with_validation(false).insert::<Row>("events").await?;
-        let patience = Some(INSERT_PATIENCE);
-        let mut insert = insert.with_timeouts(patience, patience).with_setting("query_id", self.query_id());
+        let timeout = Some(INSERT_TIMEOUT);
+        let mut insert = insert.with_timeouts(timeout, timeout).with_setting("query_id", self.query_id());
         for _ in 0..READS_PER_INSERT {
             let records;
-            (follower, records) = follower.next_async(READ_BYTES).await?;
+            (reader, records) = reader.next_async(READ_BYTES).await?;
             for record in records {
                 match present.remove(&record.leaf) {
                     Some(hash) if hash != record.hash.0 => return Err(self.ahead(record.leaf)),
@@ -122,12 +122,12 @@ impl Inserter {
                     None => insert.write(&Row::from(record)).await?,
                 }
             }
-            if follower.leaf() >= end {
+            if reader.leaf() >= end {
                 break;
             }
         }
         insert.end().await?;
-        Ok(follower)
+        Ok(reader)
     }
 
     async fn wait_for_earlier_insert(&self) -> Result<(), StoreError> {
@@ -164,7 +164,7 @@ impl Inserter {
     }
 
     fn note_recovery(&self) {
-        if self.log.set_store_trouble(None) {
+        if self.log.set_insert_failure(None) {
             tracing::info!("ClickHouse takes events again");
         }
     }

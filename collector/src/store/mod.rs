@@ -23,7 +23,7 @@ pub(crate) use watchdog::Health;
 use crate::log::LogError;
 use crate::settings::ClusterSettings;
 
-const ANSWER_PATIENCE: Duration = Duration::from_secs(10);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Why ClickHouse cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -154,7 +154,7 @@ impl Store {
         if !self.is_replicated() {
             return client;
         }
-        // A replica that lacks a confirmed write must refuse to answer. It can tell only if writes take turns.
+        // A replica that lacks a confirmed write must refuse to answer. It can tell only if inserts are not parallel.
         client
             .with_setting("insert_quorum", "auto")
             .with_setting("insert_quorum_parallel", "0")
@@ -184,7 +184,7 @@ impl Store {
 
 async fn ping(client: &Client, address: String) -> Result<(), StoreError> {
     use clickhouse::error::Error::Network;
-    match tokio::time::timeout(ANSWER_PATIENCE, select_one(client)).await {
+    match tokio::time::timeout(ANSWER_TIMEOUT, select_one(client)).await {
         Ok(Ok(())) => Ok(()),
         Ok(Err(error @ Network(_))) => Err(StoreError::Unreachable { address, cause: root_cause(&error) }),
         Ok(Err(error)) => Err(StoreError::Refused { address, cause: one_line(&error.to_string(), 200) }),

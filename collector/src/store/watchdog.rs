@@ -1,4 +1,4 @@
-//! Notices when ClickHouse stops answering, and ends the waiting of those who need it.
+//! Notices when ClickHouse stops answering, and fails the requests that are waiting for it.
 //!
 //! It asks for `SELECT 1`, which even a very busy server answers. So no query needs a timeout of its own, and
 //! an export or a mutation may take as long as it takes.
@@ -10,10 +10,10 @@ use futures_util::future::join_all;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-use super::{ANSWER_PATIENCE, Store, StoreError, select_one};
+use super::{ANSWER_TIMEOUT, Store, StoreError, select_one};
 
 const PING_EVERY: Duration = Duration::from_secs(1);
-/// What a request gets while ClickHouse is silent, so that one that needs nothing from it is still answered.
+/// How long a request may run while ClickHouse is silent, so that one that needs no query is still answered.
 const GRACE: Duration = Duration::from_secs(1);
 
 /// How the last ping went, from best to worst.
@@ -40,7 +40,7 @@ impl Store {
                 servers.extend(self.nodes());
             }
             let pings = servers.into_iter().map(async |server| {
-                match timeout(ANSWER_PATIENCE, select_one(&server)).await {
+                match timeout(ANSWER_TIMEOUT, select_one(&server)).await {
                     Ok(Ok(())) => Health::Up,
                     Ok(Err(_)) => Health::Failing,
                     Err(_) => Health::Silent,

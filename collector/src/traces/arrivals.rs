@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use reach_ledger::{OWN_SENDER, Record};
 use serde::Serialize;
 
-use super::summarise::Trace;
+use super::summarise::KnownTrace;
 use crate::actions::{self, Arrived};
 use crate::store::Row;
 
@@ -63,12 +63,12 @@ impl Arrivals {
         if row.is_admin() {
             return self.admin.push(Row { payload: String::new(), ..row });
         }
-        let place = (row.leaf, row.received_at, row.time / 1000);
+        let first = (row.leaf, row.received_at, row.time / 1000);
         let (part, rows) = self.by_trace.entry(row.trace_id.clone()).or_insert_with(|| {
             let (trace_id, log) = (row.trace_id.clone(), row.log.clone());
-            (Part { trace_id, log, first: place, last_received: 0, weight: 0 }, Vec::new())
+            (Part { trace_id, log, first, last_received: 0, weight: 0 }, Vec::new())
         });
-        part.first = part.first.min(place);
+        part.first = part.first.min(first);
         part.last_received = part.last_received.max(row.received_at);
         part.weight += weight(&row);
         self.weight += weight(&row);
@@ -85,8 +85,8 @@ impl Arrivals {
         self.by_trace.keys().cloned().collect()
     }
 
-    /// Takes out the rows of the traces for which those at hand make up the whole weight. `known` are all the traces.
-    pub(super) fn sort_out(&mut self, known: &[Trace], log: String, leaves: Range<u64>) -> Arrived {
+    /// Splits the `known` traces into those whose rows are all in memory, which it takes out, and the rest.
+    pub(super) fn take_complete(&mut self, known: &[KnownTrace], log: String, leaves: Range<u64>) -> Arrived {
         let mut arrived = Arrived { log, leaves, whole: Vec::new(), others: Vec::new() };
         for trace in known {
             let rows = self.by_trace.get_mut(&trace.trace_id).map(|(_, rows)| std::mem::take(rows));
@@ -103,7 +103,7 @@ impl Arrivals {
         let (own, sent): (Vec<_>, Vec<_>) = self.admin.drain(..).partition(|row| row.sender == OWN_SENDER);
         arrived.whole.extend(own.into_iter().map(|row| (0, vec![row])));
         let ids: foldhash::HashSet<_> = sent.into_iter().map(|row| row.trace_id).collect();
-        arrived.others.extend(ids.into_iter().map(|id| actions::Trace { id, ..Default::default() }));
+        arrived.others.extend(ids.into_iter().map(|id| actions::TraceExtent { id, ..Default::default() }));
         arrived
     }
 }

@@ -29,9 +29,9 @@ pub(crate) enum TraceError {
     TooLarge,
     #[error(
         "{missing} acknowledged events cannot be read yet, so the trace could be incomplete; {}",
-        .store_failure.as_deref().unwrap_or("try again")
+        .insert_failure.as_deref().unwrap_or("try again")
     )]
-    NotStoredYet { missing: u64, store_failure: Option<String> },
+    NotStoredYet { missing: u64, insert_failure: Option<String> },
     #[error("the audit records of the collector of log {log} {STILL_BEHIND}")]
     PeerBehind { log: String },
     #[error("the audit records of restored logs and stopped collectors {STILL_BEHIND}")]

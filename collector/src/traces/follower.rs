@@ -55,10 +55,10 @@ async fn follow(traces: Arc<Traces>) {
     }
 }
 
-/// Catches up with the stored rows of every log but this collector's and the `tended` ones, whose collectors run.
-pub(super) async fn adopt(traces: &Arc<Traces>, tended: &[String]) -> Result<()> {
-    let _alone = traces.adopting.lock().await;
-    let unfinished = progress::unfinished(traces, tended).await?;
+/// Catches up with the stored rows of every log but this collector's and the `live_logs` ones, whose collectors run.
+pub(super) async fn adopt(traces: &Arc<Traces>, live_logs: &[String]) -> Result<()> {
+    let _lock = traces.adopting.lock().await;
+    let unfinished = progress::unfinished(traces, live_logs).await?;
     let mut left: u64 = unfinished.iter().map(|(_, leaves)| leaves.end - leaves.start).sum();
     for (log, leaves) in unfinished {
         let mut follower = Follower::new(traces, log, leaves.start).await;
@@ -82,7 +82,7 @@ struct Follower<'a> {
     counted: u64,
     saved: u64,
     /// Where the last round stopped reading.
-    journal: Option<log::Follower>,
+    journal: Option<log::LogReader>,
     schedule: Schedule,
 }
 
@@ -99,7 +99,7 @@ impl<'a> Follower<'a> {
         let next = progress::of_own_log(traces).await?.min(traces.log.accepted());
         traces.log.set_folded(next);
         traces.summarised.send_replace(next);
-        super::settle::adopt_in_background(traces);
+        super::freshness::adopt_in_background(traces);
         Ok(Self::new(traces, traces.log.id().into(), next).await)
     }
 
@@ -147,7 +147,7 @@ impl<'a> Follower<'a> {
             insert(&store.client(), "trace_parts", arrivals.parts().collect::<Vec<_>>()).await?;
         }
         let known = summarise::look_up(self.traces, arrivals.trace_ids()).await?;
-        let arrived = actions.add(arrivals.sort_out(&known, self.log.clone(), self.next..end)).await?;
+        let arrived = actions.add(arrivals.take_complete(&known, self.log.clone(), self.next..end)).await?;
         self.next = end;
         if self.is_own() {
             log.set_folded(end);
@@ -158,9 +158,9 @@ impl<'a> Follower<'a> {
         }
         let is_awaited = *wanted.borrow() > self.done();
         let due = self.schedule.due(Instant::now(), is_awaited);
-        let at_hand = arrived.whole.into_iter().map(|(_, rows)| rows).collect();
-        let mut weights = summarise(self.traces, &due, known, at_hand).await?;
-        // In a log that has stopped growing, nothing is gained by letting a trace rest.
+        let in_memory = arrived.whole.into_iter().map(|(_, rows)| rows).collect();
+        let mut weights = summarise(self.traces, &due, known, in_memory).await?;
+        // In a log that has stopped growing, nothing is gained by delaying the analysis of a large trace.
         weights.retain(|_| self.is_own());
         self.schedule.analysed(Instant::now(), &due, weights);
         if self.is_own() {

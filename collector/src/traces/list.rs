@@ -12,8 +12,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Traces;
-use super::settle::Lag;
-use super::{IDS_PER_QUERY, TraceError, settle};
+use super::freshness::Lag;
+use super::{IDS_PER_QUERY, TraceError, wait_for_summaries};
 use crate::actions::pins;
 use crate::params::{ParamError, microseconds, page_size};
 
@@ -41,7 +41,7 @@ pub(super) async fn list(
     pins: &Pins,
 ) -> Result<TracePage, TraceError> {
     let (conditions, limit) = (Conditions::of(filter, pins)?, page_size(filter.limit));
-    let Lag { behind, unanswered } = settle(traces).await;
+    let Lag { behind, unanswered } = wait_for_summaries(traces).await;
     let client = traces.store.client_for_few_rows();
     let mut lines = newest(&client, &conditions, limit + 1).await?;
     let has_more = lines.len() > limit;

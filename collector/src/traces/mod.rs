@@ -8,6 +8,7 @@ mod arrivals;
 mod defer;
 mod error;
 mod follower;
+mod freshness;
 mod list;
 mod open;
 mod openings;
@@ -16,7 +17,6 @@ mod progress;
 mod read;
 mod routes;
 mod schedule;
-mod settle;
 mod summarise;
 mod summary;
 mod tail;
@@ -28,9 +28,11 @@ use tokio::sync::watch;
 
 pub(crate) use error::TraceError;
 pub(crate) use follower::start;
+pub(crate) use freshness::{
+    wait_for_other_logs, wait_for_own_summaries, wait_for_summaries, wait_while_idle,
+};
 pub(crate) use open::{chain, whole_step};
 pub(crate) use routes::{describe, routes};
-pub(crate) use settle::{patiently, settle, settle_here, settle_other_logs};
 pub(crate) use summarise::{expire, refresh};
 
 use crate::actions::Actions;

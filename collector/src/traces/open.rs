@@ -16,9 +16,9 @@ use super::TraceError;
 use super::Traces;
 use super::defer::{is_large, outline};
 use super::error::CANDIDATES_SHOWN;
+use super::freshness::wait_for_events;
 use super::openings;
 use super::read::{self, CitedSets, NOT_ADMIN, Rows, event_of};
-use super::settle::wait_for_events;
 use crate::actions::pins;
 use crate::store::Row;
 
@@ -26,7 +26,7 @@ const MAX_KEPT_TRACES: usize = 4;
 const MAX_KEPT_BYTES: usize = 256 << 20;
 const MAX_OPENING_AT_ONCE: usize = 4;
 
-/// The last few large traces, so that asking for one step does not read them all again.
+/// A cache of the last few large traces, so that asking for one step does not read them all again.
 pub(super) struct Opened {
     kept: Mutex<VecDeque<Arc<Loaded>>>,
     opening: Semaphore,
@@ -107,7 +107,7 @@ fn write_line(lines: &mut Vec<u8>, event: &Event) -> serde_json::Result<()> {
     serde_json::to_writer(&mut *lines, event).map(|()| lines.push(b'\n'))
 }
 
-/// Holds for the events of a trace that are within the pins.
+/// A SQL predicate for the events of a trace that are within the pins.
 fn visible_in(trace_id: &str, pins: &Pins) -> String {
     pins::events_within(pins, &format!("trace_id = {}", crate::store::string_literal(trace_id)))
 }
@@ -116,7 +116,7 @@ pub(super) async fn load(traces: &Arc<Traces>, id: &str, pins: &Pins) -> Result<
     wait_for_events(traces, Some(id), pins).await?;
     let (opened, client) = (&traces.opened, traces.store.client_for_few_rows());
     let routers = traces.actions.format_1_routers().await?;
-    let _turn = opened.opening.acquire().await;
+    let _permit = opened.opening.acquire().await;
     if let Some(loaded) = opened.load(&client, &routers, id, pins).await? {
         return Ok(loaded);
     }

@@ -19,11 +19,11 @@ const QUIET_PERIOD: Duration = Duration::from_secs(3600);
 const MAX_REMEMBERED: usize = 200_000;
 
 /// When each key and trace was last recorded.
-type Recorded = Mutex<HashMap<(String, String), Timestamp>>;
+type LastRecorded = Mutex<HashMap<(String, String), Timestamp>>;
 
 /// Filled from the log at first use, so that a restart changes nothing.
 #[derive(Default)]
-pub(super) struct Openings(OnceCell<Recorded>);
+pub(super) struct Openings(OnceCell<LastRecorded>);
 
 /// Returns once this opening, or one of the last hour, is on disk.
 pub(super) async fn record(traces: &Traces, key: &Grant, trace_id: &str) -> Result<(), TraceError> {
@@ -58,8 +58,8 @@ pub(super) async fn record(traces: &Traces, key: &Grant, trace_id: &str) -> Resu
     Ok(written.map(drop)?)
 }
 
-async fn recorded_since(traces: &Traces, since: Timestamp) -> Result<Recorded, TraceError> {
-    super::settle::wait_stored(traces, traces.log.accepted_at_start()).await?;
+async fn recorded_since(traces: &Traces, since: Timestamp) -> Result<LastRecorded, TraceError> {
+    super::freshness::wait_stored(traces, traces.log.accepted_at_start()).await?;
     let sql = "SELECT toString(agent_id), JSONExtractString(payload, 'input_snapshot', 'trace'), received_at
                FROM events WHERE received_at > fromUnixTimestamp64Nano(toInt64(?)) AND tool = ? AND sender = ?
                ORDER BY received_at DESC LIMIT ?";

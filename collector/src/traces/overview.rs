@@ -8,8 +8,8 @@ use reach_schemas::keys::Pins;
 use reach_schemas::traces::{Overview, OverviewQuery, Tally};
 
 use super::Traces;
-use super::settle::Lag;
-use super::{TraceError, settle};
+use super::freshness::Lag;
+use super::{TraceError, wait_for_summaries};
 use crate::actions::totals::{self, Group, Totals};
 use crate::params::microseconds;
 
@@ -25,7 +25,7 @@ pub(super) async fn overview(
     let (since, until) = microseconds(query.since.as_deref(), query.until.as_deref())?.into_inner();
     let since = (since != i64::MIN).then(|| since.saturating_mul(1000).max(0));
     let until = (until != i64::MAX).then(|| until.saturating_mul(1000).saturating_add(999).max(-1));
-    let Lag { behind, unanswered } = settle(traces).await;
+    let Lag { behind, unanswered } = wait_for_summaries(traces).await;
     let buckets = query.buckets.unwrap_or(DEFAULT_BUCKETS).clamp(1, MAX_BUCKETS);
     let totals = totals::count(&traces.store, since, until, buckets, pins).await?;
     Ok(Overview { behind, unanswered, ..totals.map(arrange).unwrap_or_default() })

@@ -18,8 +18,8 @@ pub(super) async fn of_own_log(traces: &Traces) -> Result<u64> {
     Ok(found.unwrap_or_default())
 }
 
-/// The stored leaves that nobody has followed, in each log other than this collector's and the `tended` ones.
-pub(super) async fn unfinished(traces: &Traces, tended: &[String]) -> Result<Vec<(String, Range<u64>)>> {
+/// The stored leaves that nobody has followed, in each log other than this collector's and the `live_logs` ones.
+pub(super) async fn unfinished(traces: &Traces, live_logs: &[String]) -> Result<Vec<(String, Range<u64>)>> {
     let client = traces.store.client();
     let followed: Vec<(String, u64)> =
         client.query("SELECT log, max(leaves) FROM followed GROUP BY log").fetch_all().await?;
@@ -27,7 +27,7 @@ pub(super) async fn unfinished(traces: &Traces, tended: &[String]) -> Result<Vec
         "SELECT toString(log), max(leaf) + 1 FROM events WHERE log != ? AND NOT has(?, log){} GROUP BY log",
         " AND (log != ? OR leaf >= ?)".repeat(followed.len())
     );
-    let query = client.query(&sql).bind(traces.log.id()).bind(tended);
+    let query = client.query(&sql).bind(traces.log.id()).bind(live_logs);
     let query = followed.iter().fold(query, |query, (log, leaves)| query.bind(log).bind(leaves));
     let start = |log: &str| followed.iter().find(|(known, _)| known == log).map_or(0, |&(_, leaves)| leaves);
     let ends = query.fetch_all::<(String, u64)>().await?;

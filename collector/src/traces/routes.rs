@@ -17,7 +17,7 @@ use reach_schemas::{Chain, Step};
 use serde::Deserialize;
 
 use super::Traces;
-use super::{list, open, openings, overview, settle, tail};
+use super::{freshness, list, open, openings, overview, tail};
 
 pub(crate) fn routes(keys: &Keys, traces: Arc<Traces>) -> Router {
     let for_readers = Router::new()
@@ -28,8 +28,8 @@ pub(crate) fn routes(keys: &Keys, traces: Arc<Traces>) -> Router {
         .route("/api/overview", get(overview))
         .route("/api/tail", get(tail::tail));
     let for_peers = Router::new()
-        .route(settle::PEER_PATH, post(settle_for_peer))
-        .route(settle::FOLD_PATH, post(fold_for_peer))
+        .route(freshness::PEER_PATH, post(summaries_for_peer))
+        .route(freshness::FOLD_PATH, post(actions_for_peer))
         .route(tail::PEER_PATH, post(tail::for_peer));
     protect_narrowed(keys, &[Permission::Read], for_readers)
         .merge(protect(keys, &[Permission::Admin], for_peers))
@@ -120,10 +120,10 @@ async fn events(
     Ok(([(CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(lines)).into_response())
 }
 
-async fn settle_for_peer(State(traces): State<Arc<Traces>>) -> Json<u64> {
-    Json(settle::settle_here(&traces).await)
+async fn summaries_for_peer(State(traces): State<Arc<Traces>>) -> Json<u64> {
+    Json(freshness::wait_for_own_summaries(&traces).await)
 }
 
-async fn fold_for_peer(State(traces): State<Arc<Traces>>) -> Json<settle::Folded> {
-    Json(settle::fold_here(&traces).await)
+async fn actions_for_peer(State(traces): State<Arc<Traces>>) -> Json<freshness::Folded> {
+    Json(freshness::wait_for_own_actions(&traces).await)
 }

@@ -21,12 +21,12 @@ use crate::actions::{self, totals};
 use crate::store::{Row, insert};
 
 const TRACES_PER_QUERY: usize = 4096;
-/// How much is read and analysed at once, in the unit of [`Trace::weight`].
+/// How much is read and analysed at once, in the unit of [`KnownTrace::weight`].
 const WEIGHT_PER_QUERY: u64 = 64 << 10;
 
 /// What is known of a trace before its rows are read.
 #[derive(Debug, clickhouse::Row, Deserialize)]
-pub(super) struct Trace {
+pub(super) struct KnownTrace {
     pub(super) trace_id: String,
     /// The receipt and the time of each log's first row, in order. The first says where it is listed.
     firsts: Vec<(i64, i64)>,
@@ -34,7 +34,7 @@ pub(super) struct Trace {
     pub(super) weight: u64,
 }
 
-impl Trace {
+impl KnownTrace {
     /// When its first row was received, and where that row lists it.
     pub(super) fn first(&self) -> (i64, i64) {
         self.firsts.first().copied().map(listed).unwrap_or_default()
@@ -51,8 +51,8 @@ fn listed((received_at, time): (i64, i64)) -> (i64, i64) {
     (received_at, if is_ahead { received_at / 1000 } else { time })
 }
 
-impl From<&Trace> for actions::Trace {
-    fn from(trace: &Trace) -> Self {
+impl From<&KnownTrace> for actions::TraceExtent {
+    fn from(trace: &KnownTrace) -> Self {
         Self { id: trace.trace_id.clone(), first_received: trace.first_received(), weight: trace.weight }
     }
 }
@@ -62,21 +62,21 @@ fn client_for_many_ids(state: &Traces) -> Client {
 }
 
 /// What `trace_parts` says of these traces. Of one that it lacks, nothing is known.
-pub(super) async fn look_up(state: &Traces, mut trace_ids: Vec<String>) -> Result<Vec<Trace>> {
+pub(super) async fn look_up(state: &Traces, mut trace_ids: Vec<String>) -> Result<Vec<KnownTrace>> {
     trace_ids.sort_unstable();
-    let mut traces: Vec<Trace> = Vec::new();
+    let mut traces: Vec<KnownTrace> = Vec::new();
     for trace_ids in trace_ids.chunks(TRACES_PER_QUERY) {
         let sql =
             "SELECT trace_id, arraySort(groupArray((earliest.2, earliest.3))) AS firsts, sum(size) AS weight
                    FROM (SELECT trace_id, min(first) AS earliest, sum(weight) AS size FROM trace_parts
                          WHERE trace_id IN ? GROUP BY trace_id, log)
                    GROUP BY trace_id";
-        traces.extend(client_for_many_ids(state).query(sql).bind(trace_ids).fetch_all::<Trace>().await?);
+        traces.extend(client_for_many_ids(state).query(sql).bind(trace_ids).fetch_all::<KnownTrace>().await?);
     }
     if traces.len() < trace_ids.len() {
         let found: foldhash::HashSet<_> = traces.iter().map(|trace| &trace.trace_id).collect();
         trace_ids.retain(|trace_id| !found.contains(trace_id));
-        traces.extend(trace_ids.into_iter().map(|trace_id| Trace {
+        traces.extend(trace_ids.into_iter().map(|trace_id| KnownTrace {
             trace_id,
             firsts: Vec::new(),
             weight: 0,
@@ -85,13 +85,13 @@ pub(super) async fn look_up(state: &Traces, mut trace_ids: Vec<String>) -> Resul
     Ok(traces)
 }
 
-/// Summarises the traces that are `due`, and returns how large each is. Some were just looked up, and of some of
-/// those, all the rows are at hand.
+/// Summarises the traces that are `due`, and returns how large each is. `traces` were just looked up, and
+/// `in_memory` holds every row of some of them, which saves reading those again.
 pub(super) async fn summarise(
     state: &Traces,
     due: &[String],
-    mut traces: Vec<Trace>,
-    at_hand: Vec<Vec<Row>>,
+    mut traces: Vec<KnownTrace>,
+    in_memory: Vec<Vec<Row>>,
 ) -> Result<Vec<(String, u64)>> {
     let client = client_for_many_ids(state);
     let mut unknown: foldhash::HashSet<&String> = due.iter().collect();
@@ -104,17 +104,18 @@ pub(super) async fn summarise(
     let (mut summaries, mut traces) = crate::blocking(move || {
         let of_trace =
             |rows: Vec<Row>| Some((rows.first().filter(|row| !row.is_admin())?.trace_id.clone(), rows));
-        let mut at_hand: HashMap<String, Vec<Row>> = at_hand.into_iter().filter_map(of_trace).collect();
-        traces
-            .retain(|trace| at_hand.remove(&trace.trace_id).map(|rows| summaries.add(trace, rows)).is_none());
+        let mut in_memory: HashMap<String, Vec<Row>> = in_memory.into_iter().filter_map(of_trace).collect();
+        traces.retain(|trace| {
+            in_memory.remove(&trace.trace_id).map(|rows| summaries.add(trace, rows)).is_none()
+        });
         (summaries, traces)
     })
     .await;
 
     // Neighbours by id share granules, and one old trace must not send the new ones' query through old blocks.
-    let newest = traces.iter().map(Trace::first_received).max().unwrap_or_default();
+    let newest = traces.iter().map(KnownTrace::first_received).max().unwrap_or_default();
     let age =
-        move |trace: &Trace| (newest.abs_diff(trace.first_received()) / 60_000_000_000).checked_ilog(16);
+        move |trace: &KnownTrace| (newest.abs_diff(trace.first_received()) / 60_000_000_000).checked_ilog(16);
     traces.sort_by(|a, b| (age(a), &a.trace_id).cmp(&(age(b), &b.trace_id)));
     let mut traces = traces.into_iter().peekable();
     while let Some(first) = traces.next() {
@@ -128,7 +129,7 @@ pub(super) async fn summarise(
             group.push(next);
         }
         let ids: Vec<&str> = group.iter().map(|trace| trace.trace_id.as_str()).collect();
-        let received_from = group.iter().map(Trace::first_received).min().unwrap_or_default();
+        let received_from = group.iter().map(KnownTrace::first_received).min().unwrap_or_default();
         let rows = read::rows_of(&client, &ids, received_from, "1").await?.rows;
         summaries = crate::blocking(move || summaries.with(&group, rows)).await;
     }
@@ -152,7 +153,7 @@ struct Summaries {
 
 impl Summaries {
     /// `rows` are all those of `traces`.
-    fn with(mut self, traces: &[Trace], rows: Vec<Row>) -> Self {
+    fn with(mut self, traces: &[KnownTrace], rows: Vec<Row>) -> Self {
         let mut by_trace: HashMap<&str, Vec<Row>> =
             traces.iter().map(|trace| (trace.trace_id.as_str(), Vec::new())).collect();
         for row in rows {
@@ -166,9 +167,9 @@ impl Summaries {
         self
     }
 
-    fn add(&mut self, trace: &Trace, mut rows: Vec<Row>) {
+    fn add(&mut self, trace: &KnownTrace, mut rows: Vec<Row>) {
         Row::sort_by_trace(&mut rows);
-        // Calls of one hour void the same counts.
+        // Calls of one hour invalidate the same cached counts.
         let mut times: Vec<_> = rows.iter().map(Row::listed_at).collect();
         times.dedup_by_key(|time| *time / totals::HOUR);
         self.times.append(&mut times);
@@ -194,7 +195,7 @@ pub(crate) async fn refresh(state: &Traces, trace_ids: Vec<String>) -> Result<()
     Ok(())
 }
 
-/// Follows the deletion of the rows received before `cutoff`, of which some may have been kept by a hold.
+/// Updates the summaries after the deletion of the rows received before `cutoff`, of which some may have been kept by a hold.
 pub(crate) async fn expire(state: &Traces, cutoff: Timestamp) -> Result<()> {
     let (store, cutoff) = (&state.store, i64::try_from(cutoff.as_nanosecond()).unwrap_or_default());
     let [events, traces, parts, resends] =

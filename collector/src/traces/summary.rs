@@ -8,7 +8,7 @@ use reach_schemas::{Step, StepKind, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::read::event_of;
-use super::summarise::Trace;
+use super::summarise::KnownTrace;
 use crate::store::Row;
 
 /// A row of `traces`. Times are microseconds since 1970, but those of receipt are nanoseconds.
@@ -51,7 +51,7 @@ impl Summary {
     }
 
     /// `rows` are all those of one trace, in order of arrival.
-    pub(super) fn of(trace: &Trace, mut rows: Vec<Row>, routers: &Format1Routers) -> Self {
+    pub(super) fn of(trace: &KnownTrace, mut rows: Vec<Row>, routers: &Format1Routers) -> Self {
         let (first_received, listed_at) = trace.first();
         let (trace_id, version) = (trace.trace_id.clone(), trace.weight);
         let Some(last_received) = rows.last().map(|row| row.received_at) else {

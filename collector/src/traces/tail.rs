@@ -28,7 +28,7 @@ use crate::log::Log;
 const MAX_BEHIND: u64 = 250_000;
 const BATCH_BYTES: usize = 256 << 10;
 /// A stream that lacks a collector ends after this long, so that its reader connects again.
-const ABSENT_PEER_PATIENCE: Duration = Duration::from_secs(30);
+const ABSENT_PEER_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(super) const PEER_PATH: &str = "/api/peer/tail";
 
@@ -87,7 +87,7 @@ pub(super) async fn tail(State(traces): State<Arc<Traces>>, Extension(key): Auth
             Ok(lines) => lines.map(|line| Some(Event::default().data(line.ok()?))).boxed(),
             Err(_) => {
                 let notice = stream::iter([Some(Event::default().comment(format!("unanswered: {peer}")))]);
-                notice.chain(stream::once(sleep(ABSENT_PEER_PATIENCE)).map(|()| None)).boxed()
+                notice.chain(stream::once(sleep(ABSENT_PEER_TIMEOUT)).map(|()| None)).boxed()
             }
         });
     }

@@ -24,10 +24,10 @@ use crate::paced::Paced;
 /// Further clients wait in the kernel's queue.
 const MAX_CONNECTIONS: usize = 8192;
 /// For a TLS handshake, for a request's headers, and for the next request of an idle HTTP/1 client.
-const HEADER_PATIENCE: Duration = Duration::from_secs(20);
+const HEADER_TIMEOUT: Duration = Duration::from_secs(20);
 const PING_PERIOD: Duration = Duration::from_secs(60);
 /// How long requests in progress may take once the listener stops.
-const DRAIN_PATIENCE: Duration = Duration::from_secs(15);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// A bound port.
 pub struct Listener {
@@ -71,7 +71,7 @@ impl Listener {
         }
         drop(self.socket);
         let drained = async { while connections.join_next().await.is_some() {} };
-        if timeout(DRAIN_PATIENCE, drained).await.is_err() {
+        if timeout(DRAIN_TIMEOUT, drained).await.is_err() {
             tracing::warn!(connections = connections.len(), "closed connections that were still busy");
         }
     }
@@ -79,15 +79,15 @@ impl Listener {
 
 async fn connect(stream: TcpStream, tls: Option<Tls>, routes: Router, stop: CancellationToken) {
     let _ = stream.set_nodelay(true);
-    let Some(Tls(acceptor)) = tls else { return converse(stream, routes, stop).await };
-    match stop.run_until_cancelled(timeout(HEADER_PATIENCE, acceptor.accept(stream))).await {
-        Some(Ok(Ok(stream))) => converse(stream, routes, stop).await,
+    let Some(Tls(acceptor)) = tls else { return serve_connection(stream, routes, stop).await };
+    match stop.run_until_cancelled(timeout(HEADER_TIMEOUT, acceptor.accept(stream))).await {
+        Some(Ok(Ok(stream))) => serve_connection(stream, routes, stop).await,
         Some(Ok(Err(error))) => tracing::debug!(%error, "a TLS handshake failed"),
         _ => {}
     }
 }
 
-async fn converse(
+async fn serve_connection(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     routes: Router,
     stop: CancellationToken,
@@ -99,13 +99,13 @@ async fn converse(
         request.map(Paced::new)
     });
     let mut builder = Builder::new(TokioExecutor::new());
-    builder.http1().timer(TokioTimer::new()).header_read_timeout(HEADER_PATIENCE);
+    builder.http1().timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
     builder.http2().timer(TokioTimer::new()).keep_alive_interval(PING_PERIOD);
     let mut connection =
         pin!(builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(service)));
     // hyper's own timer starts only once it knows which protocol the client speaks.
     let never_asked = async {
-        sleep(HEADER_PATIENCE).await;
+        sleep(HEADER_TIMEOUT).await;
         if has_asked.load(Ordering::Relaxed) {
             std::future::pending::<()>().await;
         }

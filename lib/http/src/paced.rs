@@ -1,4 +1,4 @@
-//! Wraps every request's body, on any route, against a client that is slow and for one that is refused.
+//! Wraps every request's body: it times out a slow client, and drains the body of a request that was refused.
 
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -14,7 +14,7 @@ use tokio::time::{Instant, Sleep, sleep_until, timeout};
 const LONGEST_SILENCE: Duration = Duration::from_secs(10);
 /// A slower client runs out of time, however steadily it sends.
 const SLOWEST_BYTES_A_MILLISECOND: u64 = 16;
-const DISCARD_PATIENCE: Duration = Duration::from_secs(5);
+const DISCARD_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The error that ends a request's body when its client is too slow.
 #[derive(Debug, thiserror::Error)]
@@ -82,7 +82,7 @@ impl Drop for Paced {
         {
             let mut unread = std::mem::take(&mut self.body);
             let discard = async move { while let Some(Ok(_)) = unread.frame().await {} };
-            runtime.spawn(timeout(DISCARD_PATIENCE, discard));
+            runtime.spawn(timeout(DISCARD_TIMEOUT, discard));
         }
     }
 }

@@ -36,7 +36,7 @@ impl Batch {
     }
 }
 
-/// A place in a journal. It holds no file open between reads, so a deleted segment really leaves the disk.
+/// A cursor in a journal. It holds no file open between reads, so a deleted segment really leaves the disk.
 pub struct Reader {
     shared: Arc<Shared>,
     next: u64,

@@ -153,8 +153,8 @@ impl Keys {
             ));
         }
         self.change(|keys| {
-            let place = keys.iter().position(|key| key.grant.name == name);
-            Ok(keys.remove(place.ok_or_else(|| KeyError::Unknown(name.into()))?).grant)
+            let index = keys.iter().position(|key| key.grant.name == name);
+            Ok(keys.remove(index.ok_or_else(|| KeyError::Unknown(name.into()))?).grant)
         })
     }
 

@@ -113,13 +113,13 @@ impl ProvenLog {
         }
         let mut seen = BTreeSet::new();
         for ProvenRecord { record, proof } in &self.records {
-            let place = Some(record.leaf..=record.leaf);
+            let leaves = Some(record.leaf..=record.leaf);
             if record.leaf_hash() != record.hash
                 || !is_included(record.hash, record.leaf, *size, *root, proof)
             {
-                findings.add(FindingKind::Changed, log, place, "changed; the log holds no such record");
+                findings.add(FindingKind::Changed, log, leaves, "changed; the log holds no such record");
             } else if !seen.insert(record.leaf) {
-                findings.add(FindingKind::Doubled, log, place, "doubled; the bundle has it more than once");
+                findings.add(FindingKind::Doubled, log, leaves, "doubled; the bundle has it more than once");
             }
         }
         let without_payload = self.records.iter().filter(|proven| proven.record.payload.is_empty()).count();

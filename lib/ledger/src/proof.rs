@@ -29,9 +29,9 @@ fn theirs(hash: &Hash) -> tlog_tiles::Hash {
 struct Nodes(RefCell<BTreeMap<u64, Hash>>);
 
 impl HashReader for Nodes {
-    fn read_hashes(&self, places: &[u64]) -> Result<Vec<tlog_tiles::Hash>, tlog_tiles::Error> {
+    fn read_hashes(&self, indexes: &[u64]) -> Result<Vec<tlog_tiles::Hash>, tlog_tiles::Error> {
         let mut nodes = self.0.borrow_mut();
-        Ok(places.iter().map(|&place| theirs(nodes.entry(place).or_default())).collect())
+        Ok(indexes.iter().map(|&index| theirs(nodes.entry(index).or_default())).collect())
     }
 }
 

@@ -30,8 +30,8 @@ impl Ranges {
 
     /// Whether it holds this number.
     pub fn contains(&self, number: u64) -> bool {
-        let place = self.0.partition_point(|&(_, last)| last < number);
-        self.0.get(place).is_some_and(|&(first, _)| first <= number)
+        let index = self.0.partition_point(|&(_, last)| last < number);
+        self.0.get(index).is_some_and(|&(first, _)| first <= number)
     }
 
     /// Its ranges, in order. No two touch.
@@ -70,8 +70,8 @@ impl Bits {
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = u64> {
-        self.0.iter().flat_map(|(place, word)| {
-            (0..128).filter(move |bit| word >> bit & 1 == 1).map(move |bit| place * 128 + bit)
+        self.0.iter().flat_map(|(index, word)| {
+            (0..128).filter(move |bit| word >> bit & 1 == 1).map(move |bit| index * 128 + bit)
         })
     }
 }

@@ -1,4 +1,4 @@
-//! Who handed an event to the collector, and whose word that makes it.
+//! Who handed an event to the collector, and whether that makes it a router's record or only a sender's claim.
 
 use std::collections::BTreeSet;
 
@@ -41,7 +41,7 @@ impl<'a> Sender<'a> {
 pub struct Format1Routers(pub BTreeSet<String>);
 
 impl Format1Routers {
-    /// Whose word a record is, from its `format`, `sender` and `routed`.
+    /// Whether a router or another sender recorded an event, from its `format`, `sender` and `routed`.
     pub fn recorded_by(&self, format: u8, sender: &str, routed: bool) -> RecordedBy {
         match sender {
             OWN_SENDER => RecordedBy::Collector,

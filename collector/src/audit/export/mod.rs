@@ -23,7 +23,7 @@ pub(super) async fn export(
     selection: &Selection,
     format: ExportFormat,
 ) -> Result<(File, Manifest), AuditError> {
-    let _turn = audit.turn_at_heavy_work().await?;
+    let _permit = audit.heavy_job_permit().await?;
     let file = tempfile::tempfile_in(&audit.folder).map_err(AuditError::Export)?;
     let (zone, folder) = (selection.zone.clone(), audit.folder.clone());
     let (mut file, count) = match format {

@@ -21,7 +21,7 @@ pub(crate) async fn bundle(
     if earlier.len() > MAX_EARLIER_CHECKPOINTS {
         return Err(AuditError::TooManyCheckpoints { limit: MAX_EARLIER_CHECKPOINTS });
     }
-    let _turn = audit.turn_at_heavy_work().await?;
+    let _permit = audit.heavy_job_permit().await?;
     let records_by_log = selected_records(selection).await?;
     let heads = audit.checkpoints.heads().await?;
     let mut logs = Vec::new();

@@ -14,7 +14,7 @@ use crate::audit::AuditError;
 use crate::audit::checkpoints::Checkpoints;
 use crate::settings::CheckpointSettings;
 
-const WEBHOOK_PATIENCE: Duration = Duration::from_secs(30);
+const WEBHOOK_TIMEOUT: Duration = Duration::from_secs(30);
 const RETRY_AFTER: Duration = Duration::from_secs(60);
 
 #[derive(Debug, thiserror::Error)]
@@ -38,7 +38,7 @@ pub(crate) async fn keep_sending(checkpoints: Arc<Checkpoints>, settings: Checkp
     }
 }
 
-/// Each place is tried, whatever became of the other.
+/// Tries both the folder and the webhook, even if one fails.
 async fn send(checkpoints: &Checkpoints, settings: &CheckpointSettings) -> Result<(), DeliveryError> {
     let heads = checkpoints.heads().await?;
     let notes = heads.notes();
@@ -58,7 +58,7 @@ async fn send(checkpoints: &Checkpoints, settings: &CheckpointSettings) -> Resul
     }
     if let Some(webhook) = &settings.webhook {
         let post = async {
-            let client = reqwest::Client::builder().timeout(WEBHOOK_PATIENCE).build()?;
+            let client = reqwest::Client::builder().timeout(WEBHOOK_TIMEOUT).build()?;
             let body = json!({"text": notes, "checkpoints": heads.checkpoints});
             client.post(webhook.clone()).json(&body).send().await?.error_for_status()
         };

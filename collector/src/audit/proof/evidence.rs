@@ -63,7 +63,7 @@ pub(crate) fn stream(audit: Arc<Audit>) -> mpsc::Receiver<Bytes> {
 
 /// Verifies here, against the server's own keys, for those who have no client to do it.
 pub(crate) async fn verify(audit: &Arc<Audit>) -> Result<Verification, AuditError> {
-    let _turn = audit.turn_at_heavy_work().await?;
+    let _permit = audit.heavy_job_permit().await?;
     let (mut chunks, mut verifier) = (stream(audit.clone()), Verifier::new(Vec::new(), Vec::new()));
     while let Some(chunk) = chunks.recv().await {
         let fed = audit.queries.cpu.run(move || verifier.feed(&chunk).map(|()| verifier)).await;

@@ -17,22 +17,22 @@ use crate::traces;
 /// How long `actions` may be behind ClickHouse's rows before a read is refused.
 const FOLD_TIMEOUT: Duration = Duration::from_secs(12);
 /// With more leaves than this to go, as after an upgrade, waiting is of no use.
-const HOPELESS_BACKLOG: u64 = 2_000_000;
+const MAX_AWAITED_BACKLOG: u64 = 2_000_000;
 /// Past this many traces, finding out which of them matter costs more than waiting for all.
 const MAX_TRACES_ASKED_ABOUT: usize = 500;
 const MAX_TRACES_OF_ONE_OWNER: usize = 100_000;
 
 /// Waits until `actions` reflects every event so far, and returns when that was.
 pub(crate) async fn wait_for_all(queries: &Arc<Queries>) -> Result<Timestamp, AuditError> {
-    let (now, leaves) = queries.log.moment();
-    let other_logs = async { Ok(traces::settle_other_logs(&queries.traces).await?) };
+    let (now, leaves) = queries.log.snapshot();
+    let other_logs = async { Ok(traces::wait_for_other_logs(&queries.traces).await?) };
     tokio::try_join!(other_logs, wait_folded(queries, leaves)).map(|_| now)
 }
 
 /// Waits for those of the first `leaves` that the selection could be changed by.
 pub(super) async fn wait_for(selection: &Selection, leaves: u64) -> Result<(), AuditError> {
     let Selection { queries, filter, .. } = selection;
-    traces::settle_other_logs(&queries.traces).await?;
+    traces::wait_for_other_logs(&queries.traces).await?;
     let needed = match (&filter.trace, &filter.user, &filter.session) {
         _ if matches!(filter.kind.as_deref(), Some("all" | "admin")) => leaves,
         (Some(trace), ..) => queries.log.end_of_trace(trace),
@@ -80,8 +80,8 @@ async fn wait_folded(queries: &Queries, leaves: u64) -> Result<(), AuditError> {
     wait_stored(&queries.log, leaves).await?;
     let backlog = || leaves.saturating_sub(*log.folded().borrow());
     // Until the follower has read how far it is, the backlog only looks large.
-    let is_hopeless = *log.folded().borrow() > 0 && backlog() > HOPELESS_BACKLOG;
-    if !is_hopeless && tokio::time::timeout(FOLD_TIMEOUT, log.wait_folded(leaves)).await.is_ok() {
+    let is_too_far_behind = *log.folded().borrow() > 0 && backlog() > MAX_AWAITED_BACKLOG;
+    if !is_too_far_behind && tokio::time::timeout(FOLD_TIMEOUT, log.wait_folded(leaves)).await.is_ok() {
         return Ok(());
     }
     Err(AuditError::ActionsBehind { events: backlog() })

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Queries;
 use super::Selection;
-use super::records::{Place, RecordMaker, WorkedOut, rows_at};
+use super::records::{ActionFields, Location, RecordMaker, rows_at};
 use crate::actions::{self, NEWEST_FIRST};
 use crate::audit::{AuditError, FilterError};
 use crate::params::ParamError;
@@ -111,17 +111,17 @@ async fn read(selection: &Selection, mut listed: Vec<Listed>, limit: usize) -> R
     listed.truncate(limit);
     let (mut rows, mut bytes, mut taken) = (Vec::new(), 0, 0);
     'page: for listed in listed.chunks(EVENTS_PER_QUERY) {
-        let places =
-            listed.iter().map(|row| Place { log: &row.log, leaf: row.leaf, trace_id: &row.trace_id });
+        let locations =
+            listed.iter().map(|row| Location { log: &row.log, leaf: row.leaf, trace_id: &row.trace_id });
         // They were selected within the pins.
-        let mut stored = rows_at(&selection.queries, places, &Default::default()).await?;
+        let mut stored = rows_at(&selection.queries, locations, &Default::default()).await?;
         for Listed { log, leaf, for_user, action_status, action_code, beside, .. } in listed {
             taken += 1;
             // An event may have expired just now.
             let Some(row) = stored.remove(&(log.clone(), *leaf)) else { continue };
             bytes += row.payload.len();
             let (user, status, code) = (for_user.clone(), action_status.clone(), action_code.clone());
-            rows.push((row, WorkedOut { user, status, code, beside: beside.clone() }));
+            rows.push((row, ActionFields { user, status, code, beside: beside.clone() }));
             if bytes >= MAX_PAGE_BYTES {
                 break 'page;
             }

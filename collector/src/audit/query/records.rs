@@ -26,7 +26,7 @@ const MAX_CACHED_POLICY_SETS: usize = 64;
 const COLLECTORS_FIELDS: [&str; 4] = [POLICY_TEXT_FIELD, CLAIMS_FIELD, CLAIMED_APPROVAL_FIELD, "receipt"];
 
 /// What `actions` adds to an event.
-pub(super) struct WorkedOut {
+pub(super) struct ActionFields {
     pub(super) user: String,
     pub(super) status: String,
     pub(super) code: String,
@@ -35,20 +35,20 @@ pub(super) struct WorkedOut {
 }
 
 /// Where an event is.
-pub(super) struct Place<'a> {
+pub(super) struct Location<'a> {
     pub(super) log: &'a str,
     pub(super) leaf: u64,
     pub(super) trace_id: &'a str,
 }
 
-/// The rows of `events` at these places and within the pins, by log and leaf.
+/// The rows of `events` at these locations and within the pins, by log and leaf.
 pub(super) async fn rows_at(
     queries: &Queries,
-    places: impl Iterator<Item = Place<'_>>,
+    locations: impl Iterator<Item = Location<'_>>,
     pins: &Pins,
 ) -> Result<HashMap<(String, u64), Row>, AuditError> {
     let (mut runs, mut leaves) = (BTreeSet::new(), BTreeSet::new());
-    for Place { log, leaf, trace_id } in places {
+    for Location { log, leaf, trace_id } in locations {
         runs.insert((log, leaf / LEAVES_PER_BLOCK, trace_id));
         leaves.insert(leaf);
     }
@@ -70,7 +70,7 @@ pub(super) async fn rows_at(
 /// A stream of records.
 pub(crate) struct Records<'a> {
     maker: RecordMaker<'a>,
-    /// Each row comes with the fields of [`WorkedOut`], the last as JSON.
+    /// Each row comes with the fields of [`ActionFields`], the last as JSON.
     rows: RowCursor<(Row, String, String, String, String)>,
 }
 
@@ -99,7 +99,7 @@ impl<'a> Records<'a> {
         {
             bytes += row.payload.len();
             let beside = serde_json::from_str(&beside).map_err(AuditError::BadColumn)?;
-            rows.push((row, WorkedOut { user, status, code, beside }));
+            rows.push((row, ActionFields { user, status, code, beside }));
         }
         self.maker.records(rows).await
     }
@@ -116,23 +116,27 @@ impl<'a> RecordMaker<'a> {
         Self { selection, policy_sets: HashMap::new() }
     }
 
-    pub(super) async fn records(&mut self, rows: Vec<(Row, WorkedOut)>) -> Result<Vec<Event>, AuditError> {
+    pub(super) async fn records(&mut self, rows: Vec<(Row, ActionFields)>) -> Result<Vec<Event>, AuditError> {
         let Selection { queries, filter, frozen_at, .. } = self.selection;
         let is_by_action = self.selection.is_by_action();
-        let places = rows.iter().filter(|_| is_by_action).flat_map(|(row, worked_out)| {
-            worked_out.beside.iter().map(|(log, leaf)| Place { log, leaf: *leaf, trace_id: &row.trace_id })
+        let locations = rows.iter().filter(|_| is_by_action).flat_map(|(row, action_fields)| {
+            action_fields.beside.iter().map(|(log, leaf)| Location {
+                log,
+                leaf: *leaf,
+                trace_id: &row.trace_id,
+            })
         });
-        let mut others = rows_at(queries, Vec::from_iter(places).into_iter(), &filter.pinned_to).await?;
+        let mut others = rows_at(queries, Vec::from_iter(locations).into_iter(), &filter.pinned_to).await?;
         others.retain(|_, row| row.received_at <= crate::actions::nanos(*frozen_at));
         let routers = queries.actions.format_1_routers().await?;
         let read = move || {
-            let record = |(row, worked_out): (Row, WorkedOut)| {
-                let beside = worked_out.beside.iter().filter_map(|place| others.get(place));
+            let record = |(row, action_fields): (Row, ActionFields)| {
+                let beside = action_fields.beside.iter().filter_map(|location| others.get(location));
                 let beside: Result<_, _> = beside.map(|row| event_of(row.clone(), &routers)).collect();
                 let mut record = event_of(row, &routers)?;
-                record.user_id = Some(worked_out.user.clone()).filter(|user| !user.is_empty());
+                record.user_id = Some(action_fields.user.clone()).filter(|user| !user.is_empty());
                 if is_by_action {
-                    show_state(&mut record, worked_out, beside?);
+                    show_state(&mut record, action_fields, beside?);
                 }
                 Ok((cited_policy_set(&record), record))
             };
@@ -194,7 +198,7 @@ fn event_of(row: Row, routers: &Format1Routers) -> Result<Event, AuditError> {
 }
 
 /// Makes an event its action's record.
-fn show_state(record: &mut Event, WorkedOut { status, code, .. }: WorkedOut, beside: Vec<Event>) {
+fn show_state(record: &mut Event, ActionFields { status, code, .. }: ActionFields, beside: Vec<Event>) {
     record.status = Status::named(&status);
     if !code.is_empty() {
         record.code = Some(code);

@@ -47,7 +47,7 @@ pub(crate) struct Selection {
 impl Selection {
     /// Selects from all that was acknowledged before now.
     pub(crate) async fn new(queries: &Arc<Queries>, filter: AuditFilter) -> Result<Self, AuditError> {
-        let (now, leaves) = queries.log.moment();
+        let (now, leaves) = queries.log.snapshot();
         let selection = Self::frozen_at(queries, filter, now).await?;
         freshness::wait_for(&selection, leaves).await.map(|()| selection)
     }
@@ -195,12 +195,12 @@ impl Selection {
         if let Some(scene) = filter.scene.map(|scene| self.params.text(scene)) {
             self.on_both(format!("{} = {}", pins::folded_scene("scene"), pins::folded_scene(&scene)));
         }
-        let worked_out = [
+        let action_fields = [
             (self.status(), filter.status.map(|status| status.as_str())),
             ("recorded_by", filter.recorded_by.map(|who| who.as_str())),
             ("answered_by", filter.approver.as_deref()),
         ];
-        for (column, value) in worked_out {
+        for (column, value) in action_fields {
             self.conditions.extend(value.map(|value| format!("{column} = {}", self.params.text(value))));
         }
         // An event is listed at its own time, or else earlier, at its receipt.

@@ -20,7 +20,7 @@ const RECORDED_FILE: &str = "removals.json";
 
 /// An erasure that has begun, and whose removals may not all be in the log.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Accepted {
+pub(super) struct AcceptedErasure {
     pub(super) id: String,
     /// The name of the key that asked.
     pub(super) by: String,
@@ -41,18 +41,18 @@ pub(super) enum Plan {
 
 /// How far this collector is with the removals in the log.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Recorded {
+pub(super) struct JobProgress {
     /// By log, the leaf after the last removal that was seen.
     #[serde(flatten)]
     pub(super) next: BTreeMap<String, u64>,
     /// Those that were seen and are not done.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(super) unfinished: Vec<Unfinished>,
+    pub(super) unfinished: Vec<UnfinishedJob>,
 }
 
 /// Where the records of one erasure or expiry are.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Unfinished {
+pub(super) struct UnfinishedJob {
     pub(super) log: String,
     pub(super) records: Ranges,
     pub(super) failure: Option<String>,
@@ -62,9 +62,9 @@ pub(super) struct Unfinished {
 pub(crate) struct Backlog {
     folder: PathBuf,
     /// Changed only under `Remover::removing`.
-    accepted: Mutex<Vec<Accepted>>,
+    accepted: Mutex<Vec<AcceptedErasure>>,
     /// Changed only under `Remover::applying`.
-    recorded: Mutex<Recorded>,
+    recorded: Mutex<JobProgress>,
     progress: Mutex<Option<RemovalProgress>>,
 }
 
@@ -95,14 +95,14 @@ impl Backlog {
         }
     }
 
-    pub(super) fn accepted(&self) -> Vec<Accepted> {
+    pub(super) fn accepted(&self) -> Vec<AcceptedErasure> {
         self.accepted.lock().clone()
     }
 
     /// Returns once the change is on disk.
     pub(super) async fn change_accepted(
         &self,
-        change: impl FnOnce(&mut Vec<Accepted>),
+        change: impl FnOnce(&mut Vec<AcceptedErasure>),
     ) -> Result<(), RemovalError> {
         let mut accepted = self.accepted();
         change(&mut accepted);
@@ -111,11 +111,11 @@ impl Backlog {
         Ok(())
     }
 
-    pub(super) fn recorded(&self) -> Recorded {
+    pub(super) fn recorded(&self) -> JobProgress {
         self.recorded.lock().clone()
     }
 
-    pub(super) async fn set_recorded(&self, recorded: &Recorded) -> Result<(), RemovalError> {
+    pub(super) async fn set_recorded(&self, recorded: &JobProgress) -> Result<(), RemovalError> {
         self.recorded.lock().clone_from(recorded);
         self.save(RECORDED_FILE, Some(recorded)).await
     }
@@ -179,7 +179,11 @@ mod tests {
         assert_eq!(recorded.next["5f2c"], 12);
 
         let failure = Some("no space".into());
-        recorded.unfinished.push(Unfinished { log: "5f2c".into(), records: Ranges::from_iter([3]), failure });
+        recorded.unfinished.push(UnfinishedJob {
+            log: "5f2c".into(),
+            records: Ranges::from_iter([3]),
+            failure,
+        });
         backlog.set_recorded(&recorded).await.unwrap();
         assert_eq!(Backlog::open(folder.path()).unwrap().recorded(), recorded);
     }

@@ -12,7 +12,7 @@ use reach_schemas::ids::new_id;
 use reach_schemas::keys::Grant;
 use reach_schemas::{Event, Timestamp};
 
-use super::backlog::{Accepted, Plan};
+use super::backlog::{AcceptedErasure, Plan};
 use super::scope::Scope;
 use super::{RemovalError, Remover, jobs, removals_of, subject};
 use crate::audit::reads::done_by;
@@ -35,20 +35,20 @@ pub(crate) async fn erase(
         return Ok(ErasureReceipt { blocked_by: scope.blocking_holds().await?, ..receipt });
     }
 
-    let alone = remover.removing.lock().await;
+    let lock = remover.removing.lock().await;
     scope.check_holds("nothing was erased").await?;
     let plan = Plan::Find { subject: subject.clone(), reason: reason.clone() };
     let has_gateway = remover.gateway.initialized();
-    let erasure = Accepted { id: new_id(), by: key.name.clone(), has_gateway, plan, failure: None };
-    let accept = |accepted: &mut Vec<Accepted>| {
+    let erasure = AcceptedErasure { id: new_id(), by: key.name.clone(), has_gateway, plan, failure: None };
+    let accept = |accepted: &mut Vec<AcceptedErasure>| {
         // An earlier try would keep the name on disk after this one has finished.
         accepted.retain(|old| !matches!(&old.plan, Plan::Find { subject: same, .. } if same == subject));
         accepted.push(erasure.clone());
     };
     remover.backlog.change_accepted(accept).await?;
     let recorded = scope.find_and_record(&erasure, reason, &mut receipt).await;
-    let mut unreached = settle(remover, &erasure.id, recorded).await?;
-    drop(alone);
+    let mut unreached = update_backlog(remover, &erasure.id, recorded).await?;
+    drop(lock);
 
     unreached.extend(jobs::finish_everywhere(remover, &erasure.id).await?);
     receipt.out_of_reach.extend(unreached.into_iter().map(|(peer, cause)| {
@@ -72,7 +72,7 @@ pub(super) async fn resume(remover: &Arc<Remover>) {
     if needs_gateway && remover.expects_gateway {
         remover.gateway.wait().await;
     }
-    let _alone = remover.removing.lock().await;
+    let _lock = remover.removing.lock().await;
     for erasure in remover.backlog.accepted() {
         let recorded = async {
             match &erasure.plan {
@@ -85,7 +85,7 @@ pub(super) async fn resume(remover: &Arc<Remover>) {
             }
         };
         // Only the code is logged: the message may quote a query, and so the subject.
-        if let Err(error) = settle(remover, &erasure.id, recorded.await).await {
+        if let Err(error) = update_backlog(remover, &erasure.id, recorded.await).await {
             tracing::error!(
                 id = erasure.id,
                 code = error.code().as_str(),
@@ -96,7 +96,7 @@ pub(super) async fn resume(remover: &Arc<Remover>) {
 }
 
 /// Takes an erasure out of the backlog if it is recorded or a hold has stopped it, and otherwise notes its failure.
-async fn settle<T>(
+async fn update_backlog<T>(
     remover: &Remover,
     id: &str,
     recorded: Result<T, RemovalError>,
@@ -104,7 +104,7 @@ async fn settle<T>(
     let backlog = &remover.backlog;
     match recorded {
         Err(error) if !matches!(error, RemovalError::Held { .. }) => {
-            let note = |accepted: &mut Vec<Accepted>| {
+            let note = |accepted: &mut Vec<AcceptedErasure>| {
                 for erasure in accepted.iter_mut().filter(|erasure| erasure.id == id) {
                     erasure.failure = Some(error.to_string());
                 }
@@ -118,7 +118,11 @@ async fn settle<T>(
     }
 }
 
-async fn record(remover: &Remover, erasure: &Accepted, removals: &[Removal]) -> Result<(), RemovalError> {
+async fn record(
+    remover: &Remover,
+    erasure: &AcceptedErasure,
+    removals: &[Removal],
+) -> Result<(), RemovalError> {
     let key = Grant { name: erasure.by.clone(), ..Grant::default() };
     let event = |removal: &Removal| Event {
         action_id: Some(erasure.id.clone()),
@@ -151,13 +155,13 @@ impl Scope<'_> {
     /// The caller holds `Remover::removing`. This brings the receipt's counts up to date.
     async fn find_and_record(
         &self,
-        erasure: &Accepted,
+        erasure: &AcceptedErasure,
         reason: &str,
         receipt: &mut ErasureReceipt,
     ) -> Result<Unreached, RemovalError> {
         let (remover, backlog) = (self.remover, &self.remover.backlog);
         let _running = backlog.begin(RemovalStage::Finding, 0);
-        // From here on copies arrive erased, so what is stored once the collectors have settled is all there is.
+        // From here on copies arrive erased, so what is stored once the collectors have caught up is all there is.
         let unreached = self.leave_tombstones().await?;
         if let Some(gateway) = remover.gateway.get() {
             let erased =
@@ -170,7 +174,7 @@ impl Scope<'_> {
         // For a large subject the steps above take minutes, in which another collector may have taken a hold.
         self.check_holds("the erasure was stopped before any record changed").await?;
 
-        let keep_removals = |accepted: &mut Vec<Accepted>| {
+        let keep_removals = |accepted: &mut Vec<AcceptedErasure>| {
             for same in accepted.iter_mut().filter(|other| other.id == erasure.id) {
                 same.plan = Plan::Record(removals.clone());
             }
@@ -203,7 +207,7 @@ impl Scope<'_> {
         Ok(unreached)
     }
 
-    /// The gateway erases whole traces, so a user's erasure leaves it those that they share.
+    /// The traces for the gateway to erase. It erases whole traces, so one that names another user too is left out.
     async fn traces_of_no_one_else(&self) -> Result<Vec<String>, RemovalError> {
         let mut params = self.params.clone();
         let is_alone = match self.subject {

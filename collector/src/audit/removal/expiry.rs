@@ -16,7 +16,7 @@ use crate::traces;
 const CLOCK_FILE: &str = "expiry.json";
 const HOUR: Duration = Duration::from_secs(3600);
 const DAY: Duration = Duration::from_secs(24 * 3600);
-/// How long a clock that jumped has to be put right before it is believed.
+/// After the wall clock jumps forward, expiry waits this long in case the clock is corrected.
 const PAUSE_AFTER_JUMP: Duration = Duration::from_secs(6 * 3600);
 
 pub(crate) async fn keep_expiring(remover: Arc<Remover>, retention: RetentionSettings) {
@@ -26,7 +26,7 @@ pub(crate) async fn keep_expiring(remover: Arc<Remover>, retention: RetentionSet
     // Each round rewrites the parts that it touches, so long retention is enforced only daily.
     let every = (shortest / 10).clamp(Duration::from_secs(1), DAY);
 
-    // How long the collector was down is not known: up to two days between rounds pass for normal.
+    // How long the collector was down is not known: a gap of up to two days is not taken for a jump.
     let mut last = (remover.backlog.load(CLOCK_FILE).await.unwrap_or_else(Timestamp::now), 2 * DAY);
     loop {
         let (mut now, mut started) = (Timestamp::now(), Instant::now());
@@ -90,7 +90,7 @@ async fn record_due(
     age: &Period,
     now: Timestamp,
 ) -> Result<Option<String>, RemovalError> {
-    let _alone = remover.removing.lock().await;
+    let _lock = remover.removing.lock().await;
     let mut params = Params::default();
     let holds = holds::in_force(remover).await?;
     let mut is_held: Vec<_> = holds.iter().map(|hold| holds::keeps(hold, &mut params)).collect();

@@ -46,7 +46,7 @@ fn is_hold() -> String {
     format!("trace_id = '{TRACE_ID}' AND {}", is_own())
 }
 
-/// Holds for the records of the holds that have ended.
+/// A SQL predicate for the records of the holds that have ended.
 pub(super) fn is_released() -> String {
     let is_hold = is_hold();
     format!(
@@ -54,12 +54,12 @@ pub(super) fn is_released() -> String {
     )
 }
 
-/// Holds for the rows that a hold keeps whole.
+/// A SQL predicate for the rows that a hold keeps whole.
 pub(super) fn keeps(hold: &Hold, params: &mut Params) -> String {
     hold.subject.as_ref().map_or("1".into(), |subject| subject::is_about(subject, params))
 }
 
-/// Holds for the rows whose approver's name a hold keeps, whoever their user is.
+/// A SQL predicate for the rows whose approver's name a hold keeps, whoever their user is.
 pub(super) fn keeps_approver(hold: &Hold, params: &mut Params) -> String {
     hold.subject.as_ref().map_or("1".into(), |subject| subject::is_approver(subject, params))
 }
@@ -75,7 +75,7 @@ pub(crate) async fn place(
     request: HoldRequest,
 ) -> Result<Hold, RemovalError> {
     subject::check(request.subject.as_ref(), Some(&request.reason))?;
-    let alone = remover.removing.lock().await;
+    let lock = remover.removing.lock().await;
     if in_force(remover).await?.len() >= MAX_HOLDS {
         return Err(RemovalError::TooManyHolds { limit: MAX_HOLDS });
     }
@@ -84,7 +84,7 @@ pub(crate) async fn place(
     let event = Event { input_snapshot: Some(Json::of(&request)), ..event_of(&id, PLACED, key) };
     let placed_at = event.time.unwrap_or_default();
     wait_stored(&remover.log, remover.log.record(vec![event]).await?).await?;
-    drop(alone);
+    drop(lock);
     // Another collector may have read the holds just before. Whatever it records after this has seen the new one.
     remover.peers.ask::<_, ()>(PEER_PATH, &()).await;
     Ok(Hold { id, subject: request.subject, reason: request.reason, placed_by: key.name.clone(), placed_at })

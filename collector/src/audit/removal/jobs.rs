@@ -1,4 +1,4 @@
-//! Finds the removals in the log that this collector has not carried out, and sees each to its end.
+//! Finds the removals in the log that this collector has not carried out, and carries each out.
 //!
 //! The removals that were recorded together are one job. A job that fails is tried again later, and holds up no other.
 
@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use reach_ledger::{Record, Removal};
 use reach_schemas::audit::RemovalStage;
 
-use super::backlog::{Recorded, Unfinished};
+use super::backlog::{JobProgress, UnfinishedJob};
 use super::{RemovalError, Remover, apply, derived, erasure, is_own, named_by};
 use crate::audit::reads::wait_stored;
 use crate::audit::sql::{Params, any_of};
@@ -23,7 +23,7 @@ const OLD_PARTS_TIMEOUT: Duration = Duration::from_secs(120);
 struct Job {
     /// The `action_id` of its records.
     id: String,
-    place: Unfinished,
+    unfinished: UnfinishedJob,
     removals: Vec<Removal>,
 }
 
@@ -47,7 +47,7 @@ pub(crate) async fn finish(remover: &Arc<Remover>, id: &str) -> Result<(), Remov
 }
 
 /// Finishes what failed, what a crash cut short, and what another collector recorded while this one was away.
-pub(crate) async fn keep_up(remover: Arc<Remover>) {
+pub(crate) async fn keep_applying(remover: Arc<Remover>) {
     loop {
         erasure::resume(&remover).await;
         let caught_up = async {
@@ -65,14 +65,14 @@ pub(crate) async fn keep_up(remover: Arc<Remover>) {
 pub(crate) async fn catch_up(
     remover: &Arc<Remover>,
 ) -> Result<Vec<(String, Arc<RemovalError>)>, RemovalError> {
-    let _alone = remover.applying.lock().await;
+    let _lock = remover.applying.lock().await;
     let backlog = &remover.backlog;
     let mut recorded = backlog.recorded();
     let jobs = find_jobs(remover, &mut recorded).await?;
     if jobs.is_empty() {
         return Ok(Vec::new());
     }
-    recorded.unfinished = jobs.iter().map(|job| job.place.clone()).collect();
+    recorded.unfinished = jobs.iter().map(|job| job.unfinished.clone()).collect();
     backlog.set_recorded(&recorded).await?;
     // The records must be signed where every verifier finds them before any data goes.
     remover.checkpoints.store().await?;
@@ -85,10 +85,10 @@ pub(crate) async fn catch_up(
 
     let mut failed = Vec::new();
     recorded.unfinished.clear();
-    for (Job { id, place, .. }, outcome) in jobs.into_iter().zip(outcomes) {
+    for (Job { id, unfinished, .. }, outcome) in jobs.into_iter().zip(outcomes) {
         let Err(error) = outcome.map_err(Arc::new).and(files_deleted.clone()) else { continue };
         tracing::error!(id, "an erasure or expiry failed, and will be tried again: {error}");
-        recorded.unfinished.push(Unfinished { failure: Some(error.to_string()), ..place });
+        recorded.unfinished.push(UnfinishedJob { failure: Some(error.to_string()), ..unfinished });
         failed.push((id, error));
     }
     backlog.set_recorded(&recorded).await?;
@@ -96,7 +96,7 @@ pub(crate) async fn catch_up(
 }
 
 /// The unfinished jobs and the new ones, which this notes as seen.
-async fn find_jobs(remover: &Remover, recorded: &mut Recorded) -> Result<Vec<Job>, RemovalError> {
+async fn find_jobs(remover: &Remover, recorded: &mut JobProgress) -> Result<Vec<Job>, RemovalError> {
     let mut params = Params::default();
     let is_new: String = (recorded.next.iter())
         .map(|(log, next)| format!(" AND (log != {} OR leaf >= {next})", params.text(log)))
@@ -120,12 +120,12 @@ async fn find_jobs(remover: &Remover, recorded: &mut Recorded) -> Result<Vec<Job
         *next = last.leaf.saturating_add(1).max(*next);
         let earlier =
             recorded.unfinished.iter().find(|job| job.log == last.log && job.records.contains(last.leaf));
-        let place = Unfinished {
+        let unfinished = UnfinishedJob {
             log: last.log.clone(),
             records: records.iter().map(|record| record.leaf).collect(),
             failure: earlier.and_then(|job| job.failure.clone()),
         };
-        jobs.push(Job { id: last.action_id.clone(), place, removals });
+        jobs.push(Job { id: last.action_id.clone(), unfinished, removals });
     }
     Ok(jobs)
 }

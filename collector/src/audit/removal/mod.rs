@@ -124,12 +124,12 @@ async fn mutate(
     Err(error.into())
 }
 
-/// Holds for the rows with these leaves.
+/// A SQL predicate for the rows with these leaves.
 fn named_by(log: &str, leaves: &Ranges, params: &mut Params) -> String {
     format!("(log = {} AND {})", params.text(log), super::sql::leaf_is_in(leaves))
 }
 
-/// Holds for the rows that still have what a removal of this extent takes. A seal is a salt of 16 bytes until then.
+/// A SQL predicate for the rows that still have what a removal of this extent takes. A seal is a salt of 16 bytes until then.
 fn is_left(extent: Extent) -> &'static str {
     match extent {
         Extent::Payload => "length(payload_seal) = 16",
@@ -139,7 +139,7 @@ fn is_left(extent: Extent) -> &'static str {
     }
 }
 
-/// Holds for the recorded policy sets, which old decisions cite.
+/// A SQL predicate for the recorded policy sets, which old decisions cite.
 fn is_policy_set() -> String {
     format!("(kind = 'admin' AND tool = '{}')", reach_schemas::decision::PolicySetRecord::TOOL)
 }

@@ -30,7 +30,7 @@ pub(super) fn is_about(subject: &Subject, params: &mut Params) -> String {
     }
 }
 
-/// Holds for the rows whose approver is the subject.
+/// A SQL predicate for the rows whose approver is the subject.
 pub(super) fn is_approver(subject: &Subject, params: &mut Params) -> String {
     match subject {
         Subject::User(user) => format!("approver = {}", params.text(user)),

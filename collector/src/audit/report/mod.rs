@@ -127,7 +127,7 @@ async fn report(audit: &Arc<Audit>, selection: &Selection, key: &Grant) -> Resul
     let mut risky = Fields::of(selection);
     let is_risky = format!("{} IN ('dangerous', 'system')", risky.get("risk")?);
     let risky = risky.selection;
-    traces::settle(&audit.queries.traces).await;
+    traces::wait_for_summaries(&audit.queries.traces).await;
     let is_looping = "trace_id GLOBAL IN (SELECT trace_id FROM traces FINAL WHERE looping AND NOT hidden)";
 
     let mut over_time = tallies(selection, "day", "name").await?;

@@ -239,7 +239,7 @@ impl Record {
 
     /// The event, with its receipt. Without a payload it has what the other parts say.
     ///
-    /// Where it matters whose word a format-1 record is, use [`Self::into_event_among`].
+    /// Where it matters whether a router sent a format-1 record, use [`Self::into_event_among`].
     pub fn into_event(self) -> Event {
         self.into_event_among(&Format1Routers::default())
     }
@@ -286,6 +286,8 @@ impl Record {
         }
     }
 
+    /// Puts back the two fields that an event needs, as text: this runs for every event that is indexed or read,
+    /// and going through a map would add about 3 µs for each KB.
     fn read_payload(&self) -> Option<Event> {
         let fields = self.payload.strip_prefix('{')?;
         let comma = if fields == "}" { "" } else { "," };

@@ -83,8 +83,8 @@ impl LogCheck {
     }
 
     pub(super) fn expect(&mut self, checkpoint: Checkpoint, source: &'static str) {
-        let place = self.checkpoints.partition_point(|(other, _)| other.size > checkpoint.size);
-        self.checkpoints.insert(place, (checkpoint, source));
+        let index = self.checkpoints.partition_point(|(other, _)| other.size > checkpoint.size);
+        self.checkpoints.insert(index, (checkpoint, source));
     }
 
     pub(super) fn take_hash(&mut self, leaf: u64, hash: Hash, findings: &mut Findings) {

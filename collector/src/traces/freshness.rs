@@ -13,32 +13,33 @@ use super::follower::adopt;
 
 pub(super) const PEER_PATH: &str = "/api/peer/settle";
 pub(super) const FOLD_PATH: &str = "/api/peer/actions";
-const PATIENCE: Duration = Duration::from_secs(5);
-/// A peer answers after waiting that long itself.
+const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(5);
+/// Longer than `CATCH_UP_TIMEOUT`, which the peer may spend waiting.
 const PEER_TIMEOUT: Duration = Duration::from_secs(6);
 /// Hurrying a follower makes it write a small part, so that is done only after ingest has paused this long.
-const PAUSE: Duration = Duration::from_millis(30);
+const IDLE_BEFORE_HURRY: Duration = Duration::from_millis(30);
 
 /// Waits for a follower to reach `accepted`, but only while nothing newer arrives: under steady ingest
 /// no answer is ever complete, and a quick one is worth more.
-pub(crate) async fn patiently(traces: &Traces, accepted: u64, caught_up: impl Future<Output = ()>) {
+pub(crate) async fn wait_while_idle(traces: &Traces, accepted: u64, caught_up: impl Future<Output = ()>) {
     tokio::select! {
         biased;
-        () = within_reason(traces, caught_up) => {}
+        () = wait_unless_failing(traces, caught_up) => {}
         () = traces.log.wait_for_trace_event(accepted) => {}
     }
 }
 
-async fn within_reason(traces: &Traces, caught_up: impl Future<Output = ()>) {
-    if traces.log.store_trouble().is_none() {
-        let _ = timeout(PATIENCE, caught_up).await;
+/// Waits up to `CATCH_UP_TIMEOUT`, and not at all while inserts are failing.
+async fn wait_unless_failing(traces: &Traces, caught_up: impl Future<Output = ()>) {
+    if traces.log.insert_failure().is_none() {
+        let _ = timeout(CATCH_UP_TIMEOUT, caught_up).await;
     }
 }
 
-/// Waits until ClickHouse has this many leaves, for an answer that has no way to say that it is incomplete.
+/// Waits until ClickHouse has this many leaves, or fails. It is for replies that have no `behind` field.
 pub(super) async fn wait_stored(traces: &Traces, leaves: u64) -> Result<(), TraceError> {
     let log = &traces.log;
-    within_reason(traces, log.wait_stored(leaves)).await;
+    wait_unless_failing(traces, log.wait_stored(leaves)).await;
     refuse_if_behind(traces, leaves, *log.stored().borrow())
 }
 
@@ -53,7 +54,7 @@ pub(super) async fn wait_for_events(
     if pins.is_empty() {
         return wait_stored(traces, leaves).await;
     }
-    tokio::join!(settle_other_logs(traces), within_reason(traces, log.wait_folded(leaves))).0?;
+    tokio::join!(wait_for_other_logs(traces), wait_unless_failing(traces, log.wait_folded(leaves))).0?;
     refuse_if_behind(traces, leaves, *log.folded().borrow())
 }
 
@@ -61,24 +62,24 @@ fn refuse_if_behind(traces: &Traces, needed: u64, reached: u64) -> Result<(), Tr
     if reached >= needed {
         return Ok(());
     }
-    Err(TraceError::NotStoredYet { missing: needed - reached, store_failure: traces.log.store_trouble() })
+    Err(TraceError::NotStoredYet { missing: needed - reached, insert_failure: traces.log.insert_failure() })
 }
 
 /// Waits for the summaries of what this collector has accepted, and returns how many events they still lack.
-pub(crate) async fn settle_here(traces: &Traces) -> u64 {
+pub(crate) async fn wait_for_own_summaries(traces: &Traces) -> u64 {
     let accepted = traces.log.accepted();
     // The summaries hold no admin events, so there is no need to wait for the records of earlier reads.
     let needed = traces.log.end_of_traces().min(accepted);
     let summarised = async {
         if *traces.summarised.borrow() < needed {
-            sleep(PAUSE).await;
+            sleep(IDLE_BEFORE_HURRY).await;
             traces.log.wait_stored(needed).await;
             traces.wanted.send_modify(|wanted| *wanted = needed.max(*wanted));
             drop(traces.summarised.subscribe().wait_for(|&count| count >= needed).await);
         }
         drop(traces.adopted_backlog.subscribe().wait_for(|&left| left == Some(0)).await);
     };
-    patiently(traces, accepted, summarised).await;
+    wait_while_idle(traces, accepted, summarised).await;
     let inherited = || traces.log.inherited().iter().map(|log| log.tree.size()).sum();
     needed.saturating_sub(*traces.summarised.borrow()) + traces.adopted_backlog().unwrap_or_else(inherited)
 }
@@ -91,9 +92,9 @@ pub(crate) struct Lag {
 }
 
 /// Waits for the summaries of what every collector has accepted.
-pub(crate) async fn settle(traces: &Traces) -> Lag {
+pub(crate) async fn wait_for_summaries(traces: &Traces) -> Lag {
     let others = traces.peers.ask_within::<(), u64>(PEER_TIMEOUT, PEER_PATH, &());
-    let (behind, others) = tokio::join!(settle_here(traces), others);
+    let (behind, others) = tokio::join!(wait_for_own_summaries(traces), others);
     let mut lag = Lag { behind, unanswered: Vec::new() };
     for (peer, answer) in others {
         match answer {
@@ -111,9 +112,9 @@ pub(super) struct Folded {
     is_complete: bool,
 }
 
-pub(super) async fn fold_here(traces: &Traces) -> Folded {
+pub(super) async fn wait_for_own_actions(traces: &Traces) -> Folded {
     let log = &traces.log;
-    let is_complete = timeout(PATIENCE, log.wait_folded(log.accepted())).await.is_ok();
+    let is_complete = timeout(CATCH_UP_TIMEOUT, log.wait_folded(log.accepted())).await.is_ok();
     Folded { log: log.id().into(), is_complete }
 }
 
@@ -132,7 +133,7 @@ pub(super) fn adopt_in_background(traces: &Arc<Traces>) {
     let job = async move {
         while let Err(error) = adopt(&own, &logs_of(ask_peers(&own).await.0)).await {
             tracing::warn!("audit records of other collectors' logs are behind, and will catch up: {error}");
-            sleep(PATIENCE).await;
+            sleep(CATCH_UP_TIMEOUT).await;
         }
     };
     traces.tasks.spawn(job);
@@ -143,7 +144,7 @@ fn logs_of(answers: Vec<Folded>) -> Vec<String> {
 }
 
 /// Returns when `actions` reflects what the other collectors have accepted, or have stored if they are gone.
-pub(crate) async fn settle_other_logs(traces: &Arc<Traces>) -> Result<(), TraceError> {
+pub(crate) async fn wait_for_other_logs(traces: &Arc<Traces>) -> Result<(), TraceError> {
     let (answers, have_all_answered) = ask_peers(traces).await;
     if let Some(Folded { log, .. }) = answers.iter().find(|answer| !answer.is_complete) {
         return Err(TraceError::PeerBehind { log: log.clone() });
@@ -162,5 +163,5 @@ pub(crate) async fn settle_other_logs(traces: &Arc<Traces>) -> Result<(), TraceE
             _ => Err(TraceError::ShuttingDown),
         }
     };
-    timeout(2 * PATIENCE, adopted).await.unwrap_or(Err(TraceError::AdoptedLogsBehind))
+    timeout(2 * CATCH_UP_TIMEOUT, adopted).await.unwrap_or(Err(TraceError::AdoptedLogsBehind))
 }

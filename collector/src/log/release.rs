@@ -6,26 +6,26 @@ use std::time::Duration;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::{Log, LogError, State};
+use super::{Log, LogError, SavedState};
 
 const PERIOD: Duration = Duration::from_millis(500);
 
 impl Log {
-    pub(crate) async fn keep(self: Arc<Self>, stop: CancellationToken) {
+    pub(crate) async fn keep_releasing(self: Arc<Self>, stop: CancellationToken) {
         let mut was_failing = false;
         while stop.run_until_cancelled(sleep(PERIOD)).await.is_some() {
-            let tidied = self.tidy().await;
-            if let Err(error) = &tidied
+            let released = self.save_and_release().await;
+            if let Err(error) = &released
                 && !was_failing
             {
                 tracing::error!("cannot release the journal: {error}");
             }
-            was_failing = tidied.is_err();
+            was_failing = released.is_err();
         }
     }
 
     /// Saves first and deletes after, so that the journal always reaches back to the saved tree.
-    pub(crate) async fn tidy(self: &Arc<Self>) -> Result<(), LogError> {
+    pub(crate) async fn save_and_release(self: &Arc<Self>) -> Result<(), LogError> {
         let (tree, last_receipt) = {
             let head = self.head.lock();
             (head.tree.clone(), head.last_receipt)
@@ -57,7 +57,7 @@ impl Log {
         while self.journal.oldest_on_disk() < end {
             drop(self.indexed().wait_for(|&indexed| indexed >= end).await);
             self.sync().await?;
-            self.tidy().await?;
+            self.save_and_release().await?;
         }
         Ok(())
     }
@@ -71,7 +71,7 @@ impl Log {
         self.update_state(|state| state.store_address = Some(address))
     }
 
-    fn update_state(&self, change: impl FnOnce(&mut State)) -> Result<(), LogError> {
+    fn update_state(&self, change: impl FnOnce(&mut SavedState)) -> Result<(), LogError> {
         let mut saved = self.saved.lock();
         let mut state = saved.clone();
         change(&mut state);
