@@ -9,8 +9,9 @@ use axum::middleware::map_request;
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use reach_client::Client;
-use reach_collector::{Collector, LocalGateway};
-use reach_keys::{ApiError, Keys, Recorder};
+use reach_collector::{Collector, GatewayError, LocalGateway};
+use reach_http::{ApiError, Recorder, authorize};
+use reach_keys::Keys;
 use reach_ledger::GATEWAY_SENDER;
 use reach_router::{Router, Sink, SinkError};
 use reach_schemas::api::IngestReply;
@@ -24,7 +25,10 @@ struct InProcess(Arc<Collector>);
 impl Sink for InProcess {
     async fn send(&self, json_lines: Bytes) -> Result<IngestReply, SinkError> {
         let sender = Grant { name: GATEWAY_SENDER.into(), can: vec![Permission::Route], ..Grant::default() };
-        self.0.submit_json(&sender, json_lines).await.map_err(|error| SinkError::Unavailable(error.message))
+        self.0
+            .submit_json(&sender, json_lines)
+            .await
+            .map_err(|error| SinkError::Unavailable(error.to_string()))
     }
 }
 
@@ -60,14 +64,12 @@ pub(super) fn key_recorder(collector: Option<Arc<Collector>>, gateway: Option<Ro
 pub(super) struct OwnGateway(pub(super) Router);
 
 impl LocalGateway for OwnGateway {
-    fn flush(&self) -> BoxFuture<'_, Result<(), String>> {
-        Box::pin(async { self.0.flush().await.map_err(|error| error.to_string()) })
+    fn flush(&self) -> BoxFuture<'_, Result<(), GatewayError>> {
+        Box::pin(async { self.0.flush().await.map_err(Into::into) })
     }
 
-    fn erase(&self, users: Vec<String>, traces: Vec<String>) -> BoxFuture<'_, Result<(), String>> {
-        Box::pin(
-            async move { self.0.erase(&users, &traces).await.map(drop).map_err(|error| error.to_string()) },
-        )
+    fn erase(&self, users: Vec<String>, traces: Vec<String>) -> BoxFuture<'_, Result<(), GatewayError>> {
+        Box::pin(async move { self.0.erase(&users, &traces).await.map(drop).map_err(Into::into) })
     }
 }
 
@@ -77,7 +79,7 @@ pub(super) fn delivered_before_reads(routes: axum::Router, gateway: Router, keys
     routes.layer(map_request(move |request: Request| {
         let path = request.uri().path();
         let is_read = (path.starts_with("/api/traces/") || path.starts_with("/api/audit"))
-            && keys.authorize(request.headers(), &[Permission::Read, Permission::Audit]).is_ok();
+            && authorize(&keys, request.headers(), &[Permission::Read, Permission::Audit]).is_ok();
         let gateway = is_read.then(|| gateway.clone());
         async move {
             if let Some(gateway) = gateway {

@@ -9,18 +9,23 @@ use std::sync::Arc;
 use axum::extract::{Request, State};
 use axum::routing::post;
 use axum::{Extension, Json, Router};
-use reach_keys::{ApiError, Authorized, Keys};
+use reach_analysis::read::RecordError;
+use reach_http::{ApiError, Authorized, protect};
+use reach_keys::Keys;
 use reach_ledger::{Draft, Sender};
 use reach_schemas::api::IngestReply;
 use reach_schemas::keys::{Grant, Permission};
 use reach_schemas::openapi::OpenApi;
-use reach_schemas::{Event, EventKind};
+use reach_schemas::{Event, EventError, EventKind, Redactor};
 
-use crate::Collector;
-use crate::log::Entry;
+use crate::body::BodyReader;
+use crate::cpu::CpuPool;
+use crate::log::{KeyedDraft, Log, LogError};
+use crate::metrics::Metrics;
+use crate::tombstones::Tombstones;
 
-/// A large request is placed in the log in runs of this many events, which bounds its memory.
-const RUN_EVENTS: usize = 1024;
+/// A large request is appended to the log in batches of this many events, which bounds its memory.
+const BATCH_EVENTS: usize = 1024;
 /// A body this small costs less to read than to hand to another thread.
 const INLINE_BYTES: usize = 16 << 10;
 /// The admin events that only the collector writes, by the start of their tool.
@@ -34,8 +39,31 @@ const RESERVED_TOOLS: [&str; 7] = [
     "reach.rebuild",
 ];
 
-pub(crate) fn routes(keys: &Keys) -> Router<Arc<Collector>> {
-    keys.protect(&[Permission::Ingest], Router::new().route("/v1/events", post(post_events)))
+/// Why one event of a request is not kept.
+#[derive(Debug, thiserror::Error)]
+enum Rejected {
+    #[error(transparent)]
+    Unreadable(#[from] RecordError),
+    #[error(transparent)]
+    Invalid(#[from] EventError),
+    #[error("only the collector writes this kind of admin event")]
+    Reserved,
+    #[error("only a key made with `--can route` may send `{0}` events")]
+    NotARouter(EventKind),
+}
+
+pub(crate) struct Ingest {
+    pub(crate) log: Arc<Log>,
+    pub(crate) redactor: Arc<Redactor>,
+    pub(crate) tombstones: Arc<Tombstones>,
+    pub(crate) metrics: Arc<Metrics>,
+    pub(crate) bodies: BodyReader,
+    pub(crate) cpu: CpuPool,
+}
+
+pub(crate) fn routes(keys: &Keys, ingest: Arc<Ingest>) -> Router {
+    protect(keys, &[Permission::Ingest], Router::new().route("/v1/events", post(post_events)))
+        .with_state(ingest)
 }
 
 pub(crate) fn describe(api: &mut OpenApi) {
@@ -47,33 +75,30 @@ pub(crate) fn describe(api: &mut OpenApi) {
 }
 
 async fn post_events(
-    State(collector): State<Arc<Collector>>,
+    State(ingest): State<Arc<Ingest>>,
     Extension(grant): Authorized,
     request: Request,
 ) -> Result<Json<IngestReply>, ApiError> {
-    let body = collector.read_body(request).await?;
-    collector.submit_json(&grant, body).await.map(Json)
+    let body = ingest.bodies.read(request).await?;
+    Ok(Json(ingest.submit_json(&grant, body).await?))
 }
 
-impl Collector {
+impl Ingest {
     /// Takes JSON lines or an array from a sender, and returns when the good events are on disk.
-    pub async fn submit_json(
+    pub(crate) async fn submit_json(
         self: &Arc<Self>,
         sender: &Grant,
         body: impl Deref<Target = [u8]> + Send + 'static,
-    ) -> Result<IngestReply, ApiError> {
+    ) -> Result<IngestReply, LogError> {
         let is_small = body.len() <= INLINE_BYTES;
-        let (collector, sender) = (self.clone(), sender.clone());
+        let (ingest, sender) = (self.clone(), sender.clone());
         let work = move || {
-            let parse = |text: &str| Event::parse(text).map_err(|error| error.to_string());
             let records = reach_analysis::read::records(&body);
-            collector.take(
-                &sender,
-                records
-                    .map(|(line, record)| (line, record.map_err(|error| error.to_string()).and_then(parse))),
-            )
+            let parse = |text: Result<&str, RecordError>| Ok(Event::parse(text?)?);
+            let events = records.map(|(line, text)| (line, parse(text)));
+            ingest.append_all(&sender, events)
         };
-        let reply = if is_small { work() } else { self.compute(work).await };
+        let reply = if is_small { work() } else { self.cpu.run(work).await };
         self.acknowledge(reply?).await
     }
 
@@ -82,72 +107,62 @@ impl Collector {
         self: &Arc<Self>,
         sender: &Grant,
         events: Vec<Event>,
-    ) -> Result<IngestReply, ApiError> {
-        let (collector, sender) = (self.clone(), sender.clone());
+    ) -> Result<IngestReply, LogError> {
+        let (ingest, sender) = (self.clone(), sender.clone());
         let reply =
-            self.compute(move || collector.take(&sender, (1..).zip(events.into_iter().map(Ok)))).await;
+            self.cpu.run(move || ingest.append_all(&sender, (1..).zip(events.into_iter().map(Ok)))).await;
         self.acknowledge(reply?).await
     }
 
-    /// Writes the collector's own records, and returns how many leaves the log has once they are on disk.
-    ///
-    /// They are not redacted, since an operator's pattern could spoil a list of leaves.
-    pub async fn record(&self, events: Vec<Event>) -> Result<u64, ApiError> {
-        self.log.check_room()?;
-        self.log.append(events.into_iter().map(|event| Draft::new(event, Sender::COLLECTOR).into()));
-        self.log.sync().await?;
-        Ok(self.log.accepted())
-    }
-
-    fn take(
+    fn append_all(
         &self,
         sender: &Grant,
-        events: impl Iterator<Item = (u64, Result<Event, String>)>,
-    ) -> Result<IngestReply, ApiError> {
+        events: impl Iterator<Item = (u64, Result<Event, Rejected>)>,
+    ) -> Result<IngestReply, LogError> {
         self.log.check_room()?;
         let known = Sender { name: &sender.name, can_route: sender.allows(Permission::Route) };
-        let (mut reply, mut run) = (IngestReply::default(), Vec::new());
+        let (mut reply, mut batch) = (IngestReply::default(), Vec::new());
         for (line, event) in events {
             match event.and_then(|event| check_sender(sender, event)) {
                 Ok(mut event) => {
                     self.redactor.event(&mut event);
                     event.cut_to_limits();
-                    run.push(Draft::new(event, known).into());
+                    batch.push(Draft::new(event, known).into());
                 }
-                Err(error) => reply.reject(line, self.redactor.text(&error).into_owned()),
+                Err(error) => reply.reject(line, self.redactor.text(&error.to_string()).into_owned()),
             }
-            if run.len() == RUN_EVENTS {
-                self.place(std::mem::take(&mut run), &mut reply);
+            if batch.len() == BATCH_EVENTS {
+                self.append_batch(std::mem::take(&mut batch), &mut reply);
             }
         }
-        self.place(run, &mut reply);
+        self.append_batch(batch, &mut reply);
         Ok(reply)
     }
 
-    fn place(&self, entries: Vec<Entry>, reply: &mut IngestReply) {
-        let offered = entries.len() as u64;
+    fn append_batch(&self, drafts: Vec<KeyedDraft>, reply: &mut IngestReply) {
+        let offered = drafts.len() as u64;
         // This runs under the log's lock, so an event either meets a new tombstone or precedes its erasure.
-        let accepted = self.log.append(entries.into_iter().map(|mut entry| {
-            self.audit.tombstones.withhold_erased(&mut entry.draft);
-            entry
+        let accepted = self.log.append(drafts.into_iter().map(|mut keyed| {
+            self.tombstones.withhold_erased(&mut keyed.draft);
+            keyed
         }));
         reply.accepted += accepted;
         reply.duplicates += offered - accepted;
     }
 
-    async fn acknowledge(&self, reply: IngestReply) -> Result<IngestReply, ApiError> {
+    async fn acknowledge(&self, reply: IngestReply) -> Result<IngestReply, LogError> {
         self.log.sync().await?;
         self.metrics.count_ingest(&reply);
         Ok(reply)
     }
 }
 
-fn check_sender(sender: &Grant, event: Event) -> Result<Event, String> {
+fn check_sender(sender: &Grant, event: Event) -> Result<Event, Rejected> {
     let is_reserved = || RESERVED_TOOLS.iter().any(|start| event.tool.starts_with(start));
     match event.kind {
         EventKind::Call | EventKind::Model | EventKind::Span => Ok(event),
-        EventKind::Admin if is_reserved() => Err("only the collector writes this kind of admin event".into()),
+        EventKind::Admin if is_reserved() => Err(Rejected::Reserved),
         _ if sender.allows(Permission::Route) => Ok(event),
-        kind => Err(format!("only a key made with `--can route` may send `{kind}` events")),
+        kind => Err(Rejected::NotARouter(kind)),
     }
 }

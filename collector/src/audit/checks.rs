@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use reach_keys::ApiError;
 use reach_schemas::audit::{AuditFilter, FinishedCheck, LatestChecks, UnfinishedCheck, Verification};
 use reach_schemas::keys::Grant;
 use serde::{Deserialize, Serialize};
 
 use super::proof::evidence;
 use super::{query, reads};
-use crate::Collector;
+use crate::audit::{Audit, AuditError};
 
 const VERB: &str = "verify";
 /// How many recorded checks are searched for the newest result.
@@ -18,7 +17,7 @@ const CHECKS_SEARCHED: u32 = 20;
 /// What the log keeps of a check.
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "checked_by", rename_all = "lowercase")]
-enum Recorded {
+enum CheckRecord {
     Server {
         ok: bool,
         #[serde(skip_serializing_if = "Option::is_none")]
@@ -31,18 +30,18 @@ enum Recorded {
 }
 
 /// Verifies the logs, and records what came of it.
-pub(super) async fn verify(collector: &Arc<Collector>, key: &Grant) -> Result<Verification, ApiError> {
-    let outcome = evidence::verify(collector).await;
-    let recorded = Recorded::Server {
+pub(super) async fn verify(audit: &Arc<Audit>, key: &Grant) -> Result<Verification, AuditError> {
+    let outcome = evidence::verify(audit).await;
+    let recorded = CheckRecord::Server {
         ok: outcome.as_ref().is_ok_and(|result| result.ok),
         result: outcome.as_ref().ok().cloned(),
-        error: outcome.as_ref().err().map(|error| error.message.clone()),
+        error: outcome.as_ref().err().map(ToString::to_string),
     };
-    reads::record(collector, key, VERB, &AuditFilter::default(), 0, recorded).await?;
+    reads::record(audit, key, VERB, &AuditFilter::default(), 0, recorded).await?;
     outcome
 }
 
-pub(super) async fn latest(collector: &Arc<Collector>) -> Result<LatestChecks, ApiError> {
+pub(super) async fn latest(audit: &Arc<Audit>) -> Result<LatestChecks, AuditError> {
     let filter = AuditFilter {
         kind: Some("admin".into()),
         tool: Some(format!("{}{VERB}", reads::READ_PREFIX)),
@@ -51,14 +50,14 @@ pub(super) async fn latest(collector: &Arc<Collector>) -> Result<LatestChecks, A
         ..AuditFilter::default()
     };
     let mut latest = LatestChecks::default();
-    for record in query::page(collector, filter).await?.records {
+    for record in query::page(&audit.queries, filter).await?.records {
         let recorded = record.output_snapshot.as_ref().and_then(|reply| reply.decode().ok());
         match record.listed_at().zip(recorded) {
-            Some((_, Recorded::Client)) => {}
-            Some((at, Recorded::Server { error: Some(error), .. })) => {
+            Some((_, CheckRecord::Client)) => {}
+            Some((at, CheckRecord::Server { error: Some(error), .. })) => {
                 latest.unfinished.get_or_insert(UnfinishedCheck { at, error });
             }
-            Some((at, Recorded::Server { result: Some(result), .. })) => {
+            Some((at, CheckRecord::Server { result: Some(result), .. })) => {
                 latest.finished = Some(FinishedCheck { at, meaning: result.meaning().into(), result });
                 break;
             }

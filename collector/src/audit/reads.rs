@@ -1,24 +1,23 @@
-//! The log covers itself: no reply leaves before the read that it answers is recorded, on disk.
+//! Reads of the audit log are audited too: a reply is sent only once the record of its read is on disk.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use reach_keys::ApiError;
 use reach_schemas::audit::AuditFilter;
 use reach_schemas::ids::new_id;
 use reach_schemas::keys::Grant;
 use reach_schemas::{Event, EventKind, Json, Timestamp};
 use serde::Serialize;
 
-use crate::Collector;
+use crate::audit::{Audit, AuditError};
+use crate::log::Log;
 
 /// How the `tool` of every recorded read begins.
 pub(super) const READ_PREFIX: &str = "reach.audit.";
 
 /// How long ClickHouse may be behind the journal before a read is refused.
-const LAG_PATIENCE: Duration = Duration::from_secs(30);
+const LAG_TIMEOUT: Duration = Duration::from_secs(30);
 /// The same, while inserts are failing.
-const OUTAGE_PATIENCE: Duration = Duration::from_secs(5);
+const OUTAGE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Something that the holder of a key did, now.
 pub(super) fn done_by(key: &Grant, event: Event) -> Event {
@@ -33,16 +32,16 @@ pub(super) fn done_by(key: &Grant, event: Event) -> Event {
 
 /// Records a read that found `count` records, with what else is worth keeping of its reply.
 pub(super) async fn record(
-    collector: &Arc<Collector>,
+    audit: &Audit,
     key: &Grant,
     verb: &str,
     filter: &AuditFilter,
     count: u64,
     reply: impl Serialize,
-) -> Result<(), ApiError> {
+) -> Result<(), AuditError> {
     let mut filter = AuditFilter { cursor: None, pinned_to: Default::default(), ..filter.clone() };
     // Looking for someone who was erased must not write their name back.
-    let is_erased = filter.user.as_ref().is_some_and(|user| collector.audit.tombstones.has_user(user));
+    let is_erased = filter.user.as_ref().is_some_and(|user| audit.remover.tombstones.has_user(user));
     let AuditFilter { user, session, q, conditions, .. } = &mut filter;
     for (text, is_dropped) in
         [(user, is_erased), (session, count == 0), (q, count == 0), (conditions, count == 0)]
@@ -57,23 +56,21 @@ pub(super) async fn record(
         agent_id: Some(key.name.clone()),
         ..Event::admin(format!("{READ_PREFIX}{verb}"))
     };
-    collector.redactor.event(&mut event);
-    collector.record(vec![event]).await.map(drop)
+    audit.redactor.event(&mut event);
+    audit.queries.log.record(vec![event]).await?;
+    Ok(())
 }
 
-pub(super) async fn wait_stored(collector: &Collector, leaves: u64) -> Result<(), ApiError> {
-    let mut trouble = None;
-    for _ in 0..LAG_PATIENCE.div_duration_f32(OUTAGE_PATIENCE) as u32 {
-        if tokio::time::timeout(OUTAGE_PATIENCE, collector.log.wait_stored(leaves)).await.is_ok() {
+pub(super) async fn wait_stored(log: &Log, leaves: u64) -> Result<(), AuditError> {
+    let mut failure = None;
+    for _ in 0..LAG_TIMEOUT.div_duration_f32(OUTAGE_TIMEOUT) as u32 {
+        if tokio::time::timeout(OUTAGE_TIMEOUT, log.wait_stored(leaves)).await.is_ok() {
             return Ok(());
         }
-        trouble = collector.log.store_trouble();
-        if trouble.is_some() {
+        failure = log.insert_failure();
+        if failure.is_some() {
             break;
         }
     }
-    let cause = trouble.unwrap_or_else(|| "try again".into());
-    Err(ApiError::unavailable(format!(
-        "ClickHouse is behind the journal, so the answer would be incomplete; {cause}"
-    )))
+    Err(AuditError::StoreBehind { insert_failure: failure })
 }

@@ -8,11 +8,13 @@ use bytes::Bytes;
 use clickhouse::insert_formatted::InsertFormatted;
 use reach_ledger::{Draft, Sender};
 use reach_schemas::api::Restored;
+use reach_schemas::private_files::{PrivateFile, create_private_folder, write_private};
 use reach_schemas::{Event, Json};
 use tokio::sync::mpsc;
 
 use super::archive::{self, DATA_FILES, FORMAT, GATEWAY_STATE, KEYS, MANIFEST, Manifest, ROW_FORMAT, TABLES};
-use crate::log::{Log, State};
+use crate::connect::connect;
+use crate::log::{Log, SavedState};
 use crate::store::{Store, StoreError};
 use crate::{Settings, StartError};
 
@@ -40,12 +42,12 @@ pub async fn restore(file: &Path, data_dir: &Path, settings: &Settings) -> Resul
     }
     let checked = file.to_owned();
     let manifest = crate::blocking(move || check_whole(&checked)).await?;
-    let (store, engine) = Store::connect(settings, data_dir).await?;
+    let (store, engine) = connect(settings, data_dir).await?;
     store.migrate().await?;
     check_no_overlap(&store, &manifest).await?;
 
     let marker = data_dir.join(UNFINISHED);
-    reach_keys::write_private(&marker, b"").map_err(StartError::at(&marker))?;
+    write_private(&marker, b"").map_err(StartError::at(&marker))?;
     let (pieces, to_insert) = mpsc::channel(2);
     let (source, folder, keys_path) = (file.to_owned(), data_dir.to_owned(), settings.keys_path(data_dir));
     let unpacking = crate::blocking(move || unpack(&source, &folder, &keys_path, &pieces));
@@ -59,7 +61,7 @@ pub async fn restore(file: &Path, data_dir: &Path, settings: &Settings) -> Resul
 
     let Manifest { taken_at, logs, checkpoints, .. } = manifest;
     let events = logs.iter().map(|log| log.tree.size()).sum();
-    State::begin(&data_dir.join("log"), logs)?;
+    SavedState::begin(&data_dir.join("log"), logs)?;
     let log = Log::open(data_dir, settings.journal_limit())?;
     let restored = Restored { taken_at, events, checkpoints, log: log.id().into() };
     let citation = Event { input_snapshot: Some(Json::of(&restored)), ..Event::admin("reach.restore") };
@@ -119,12 +121,10 @@ fn unpack(file: &Path, data_dir: &Path, keys_path: &Path, pieces: &mpsc::Sender<
             _ if name == GATEWAY_STATE || DATA_FILES.contains(&name) => data_dir.join(name),
             _ => return Ok(()),
         };
-        let folder = path.with_file_name(".");
-        reach_keys::create_private_folder(&path.with_file_name(""))?;
-        let mut copy = tempfile::NamedTempFile::new_in(&folder)?;
+        create_private_folder(&path.with_file_name(""))?;
+        let mut copy = PrivateFile::new(&path)?;
         io::copy(content, &mut copy)?;
-        copy.persist(path)?.sync_all()?;
-        File::open(folder)?.sync_all()
+        copy.persist()
     })
 }
 

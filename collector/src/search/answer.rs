@@ -1,6 +1,6 @@
 //! One collector's answer to a search, from its own index.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -13,31 +13,32 @@ use serde::{Deserialize, Serialize};
 use tantivy::query::Query;
 use tantivy::{Searcher, TantivyError};
 
-use super::collect::{self, Matches, Selection};
-use super::compile::{Inherited, compile};
+use super::Search;
+use super::SearchError;
+use super::collect::{self, HitFilter, Matches};
+use super::compile::{OwnerTraces, compile};
 use super::language::Expression;
-use super::layout::Place;
+use super::layout::RowId;
 use super::snippet::snippet;
 use super::tag::Tag;
-use crate::Collector;
 use crate::actions::pins;
-use crate::error::query_failed;
-use crate::store::{Row, StoreError};
-use crate::traces::{patiently, settle_here};
-use reach_keys::ApiError;
+use crate::store::Row;
+use crate::traces::{wait_for_own_summaries, wait_while_idle};
+
+pub(super) const PEER_LEAVES: &str = "/api/peer/search/leaves";
 
 const MAX_QUERY_BYTES: usize = 16 << 10;
 /// How many traces the `user:` and `session:` fields of one query may stand for.
 const MAX_INHERITED_TRACES: usize = 1_000_000;
 /// How long a hit that is indexed may take to be readable in ClickHouse.
-const STORE_PATIENCE: Duration = Duration::from_secs(10);
-const INDEX_PATIENCE: Duration = Duration::from_secs(30);
+const STORE_TIMEOUT: Duration = Duration::from_secs(10);
+const INDEX_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Orders the hits of all collectors: the time in microseconds, the log and the leaf.
 pub(super) type Position = (i64, String, u64);
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct PageQuestion {
+pub(super) struct PageRequest {
     pub(super) words: String,
     pub(super) times: RangeInclusive<i64>,
     pub(super) below: Option<Position>,
@@ -55,7 +56,7 @@ pub(super) struct Page {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct LeavesQuestion {
+pub(super) struct LeavesRequest {
     pub(super) words: String,
     pub(super) limit: usize,
 }
@@ -63,109 +64,110 @@ pub(super) struct LeavesQuestion {
 /// The leaves of each log; `None` if there are too many.
 pub(super) type Leaves = Option<Vec<(String, Vec<u64>)>>;
 
-pub(super) async fn page(collector: &Arc<Collector>, question: &PageQuestion) -> Result<Page, ApiError> {
-    let expression = parse(&question.words)?;
-    let (unsummarised, unindexed) = tokio::join!(settle_here(collector), settle_index(collector));
-    let resent = places(collector, "resends WHERE log = ?").await?;
-    let (visible, behind) = match question.pins.is_empty() {
+pub(super) async fn page(search: &Search, request: &PageRequest) -> Result<Page, SearchError> {
+    let expression = parse(&request.words)?;
+    let (unsummarised, unindexed) =
+        tokio::join!(wait_for_own_summaries(&search.traces), wait_for_index(search));
+    let resent = row_ids(search, "resends WHERE log = ?").await?;
+    let (visible, behind) = match request.pins.is_empty() {
         true => (None, unindexed),
         false => {
-            let within_pins = format!("actions FINAL WHERE log = ? AND {}", pins::within(&question.pins));
-            (Some(places(collector, &within_pins).await?), unindexed.max(unsummarised))
+            let within_pins = format!("actions FINAL WHERE log = ? AND {}", pins::within(&request.pins));
+            (Some(row_ids(search, &within_pins).await?), unindexed.max(unsummarised))
         }
     };
-    let logs = &collector.search.logs;
-    let below = question.below.as_ref().map(|(time, log, leaf)| match logs.binary_search(log) {
-        Ok(own) => (*time, Place::new(own, *leaf)),
-        Err(next) => (*time, Place::new(next, 0)),
+    let logs = &search.logs;
+    let below = request.below.as_ref().map(|(time, log, leaf)| match logs.binary_search(log) {
+        Ok(own) => (*time, RowId::new(own, *leaf)),
+        Err(next) => (*time, RowId::new(next, 0)),
     });
-    let (times, limit) = (question.times.clone(), question.limit);
-    let matches = run(collector, &expression, move |searcher, query| {
+    let (times, limit) = (request.times.clone(), request.limit);
+    let matches = run(search, &expression, move |searcher, query| {
         collect::newest(
             searcher,
             query,
-            &Selection { times, resent: &resent, visible: visible.as_deref(), below, limit },
+            &HitFilter { times, resent: &resent, visible: visible.as_deref(), below, limit },
         )
     });
     let Matches { total, newest } = matches.await?;
-    Ok(Page {
-        log: collector.log.id().into(),
-        total,
-        behind,
-        hits: hits(collector, expression, newest).await?,
-    })
+    Ok(Page { log: search.log.id().into(), total, behind, hits: hits(search, expression, newest).await? })
 }
 
-pub(super) async fn leaves(
-    collector: &Arc<Collector>,
-    question: &LeavesQuestion,
-) -> Result<Leaves, ApiError> {
-    let limit = question.limit;
+pub(super) async fn leaves(search: &Search, request: &LeavesRequest) -> Result<Leaves, SearchError> {
+    let limit = request.limit;
     // An audit or an erasure must not miss what was acknowledged before it, however busy ingest is.
-    let late = |_| {
-        super::unavailable(
-            "the search index is behind; try again when /api/stats shows that it has caught up",
-        )
+    let late = |_| SearchError::IndexBehind;
+    tokio::time::timeout(INDEX_TIMEOUT, indexed(search, search.log.accepted())).await.map_err(late)?;
+    let expression = parse(&request.words)?;
+    let row_ids =
+        run(search, &expression, move |searcher, query| collect::every(searcher, query, limit)).await?;
+    let of_one_log = |row_ids: &[RowId]| {
+        let log = search.log_of(*row_ids.first()?);
+        Some((log.into(), row_ids.iter().map(|row_id| row_id.leaf()).collect()))
     };
-    tokio::time::timeout(INDEX_PATIENCE, indexed(collector, collector.log.accepted())).await.map_err(late)?;
-    let expression = parse(&question.words)?;
-    let places =
-        run(collector, &expression, move |searcher, query| collect::every(searcher, query, limit)).await?;
-    let of_one_log = |places: &[Place]| {
-        let log = collector.search.log_of(*places.first()?);
-        Some((log.into(), places.iter().map(|place| place.leaf()).collect()))
-    };
-    Ok(places.map(|places| places.chunk_by(|a, b| a.log() == b.log()).filter_map(of_one_log).collect()))
+    Ok(row_ids.map(|row_ids| row_ids.chunk_by(|a, b| a.log() == b.log()).filter_map(of_one_log).collect()))
+}
+
+/// Every leaf of every collector that matches, in order and by log, with resends and admin events.
+/// It fails rather than leave any out.
+pub(crate) async fn matching_leaves(
+    search: &Search,
+    words: &str,
+    limit: usize,
+) -> Result<Vec<(String, Vec<u64>)>, SearchError> {
+    let request = LeavesRequest { words: words.into(), limit };
+    let (own, others) = tokio::join!(leaves(search, &request), search.peers.ask(PEER_LEAVES, &request));
+    let too_many = || SearchError::TooManyMatches { limit };
+    let mut by_log: BTreeMap<_, _> = own?.ok_or_else(too_many)?.into_iter().collect();
+    for (peer, answer) in others {
+        let leaves: Leaves = answer.map_err(|cause| SearchError::Peer { peer, cause })?;
+        by_log.extend(leaves.ok_or_else(too_many)?);
+    }
+    if by_log.values().map(Vec::len).sum::<usize>() > limit {
+        return Err(too_many());
+    }
+    Ok(by_log.into_iter().collect())
 }
 
 /// Returns how many acknowledged events the index still lacks. Search shows no admin events, so it waits for none.
-async fn settle_index(collector: &Collector) -> u64 {
-    let accepted = collector.log.accepted();
-    let needed = collector.log.end_of_traces().min(accepted);
-    patiently(collector, accepted, indexed(collector, needed)).await;
-    needed.saturating_sub(*collector.log.indexed().borrow())
+async fn wait_for_index(search: &Search) -> u64 {
+    let accepted = search.log.accepted();
+    let needed = search.log.end_of_traces().min(accepted);
+    wait_while_idle(&search.traces, accepted, indexed(search, needed)).await;
+    needed.saturating_sub(*search.log.indexed().borrow())
 }
 
-async fn indexed(collector: &Collector, leaves: u64) {
-    drop(collector.log.indexed().wait_for(|&count| count >= leaves).await);
+async fn indexed(search: &Search, leaves: u64) {
+    drop(search.log.indexed().wait_for(|&count| count >= leaves).await);
 }
 
-fn parse(words: &str) -> Result<Expression, ApiError> {
+fn parse(words: &str) -> Result<Expression, SearchError> {
     if words.len() > MAX_QUERY_BYTES {
-        let length = words.len();
-        return Err(ApiError::bad_request(format!(
-            "the query has {length} bytes, and the limit is {MAX_QUERY_BYTES}; search for a part of it"
-        )));
+        return Err(SearchError::QueryTooLong { length: words.len(), limit: MAX_QUERY_BYTES });
     }
     Ok(Expression::parse(words))
 }
 
 async fn run<T: Send + 'static>(
-    collector: &Arc<Collector>,
+    search: &Search,
     expression: &Expression,
     collect: impl FnOnce(&Searcher, &dyn Query) -> tantivy::Result<T> + Send + 'static,
-) -> Result<T, ApiError> {
-    let searcher = collector.search.searcher().await?;
-    let query = compile(expression, &inherited(collector, expression).await?);
+) -> Result<T, SearchError> {
+    let searcher = search.searcher().await?;
+    let query = compile(expression, &inherited(search, expression).await?);
     // tantivy trusts its files, and can panic on damaged ones.
     let cause = match tokio::task::spawn_blocking(move || collect(&searcher, &*query)).await {
         Ok(Ok(found)) => return Ok(found),
-        Ok(Err(TantivyError::InvalidArgument(_))) => {
-            return Err(ApiError::bad_request(
-                "too many words start like the end of that phrase; type more of it",
-            ));
-        }
+        Ok(Err(TantivyError::InvalidArgument(_))) => return Err(SearchError::PrefixTooShort),
         Ok(Err(error)) => error.to_string(),
         Err(panic) => panic.to_string(),
     };
     tracing::error!("a search failed: {cause}");
-    collector.search.is_suspect.store(true, Ordering::Relaxed);
-    Err(super::unavailable(
-        "the search index cannot be read; it is being checked, and rebuilt if it is damaged",
-    ))
+    search.is_suspect.store(true, Ordering::Relaxed);
+    Err(SearchError::IndexUnreadable)
 }
 
-async fn inherited(collector: &Collector, expression: &Expression) -> Result<Vec<Inherited>, ApiError> {
+async fn inherited(search: &Search, expression: &Expression) -> Result<Vec<OwnerTraces>, SearchError> {
     let mut fields = Vec::new();
     expression.visit(true, &mut |part, _| match part {
         Expression::Field(Tag::User, value) => fields.push((Tag::User, "user_id", value)),
@@ -179,21 +181,12 @@ async fn inherited(collector: &Collector, expression: &Expression) -> Result<Vec
             None => (format!("{column} = ?"), value.as_str()),
         };
         let sql = format!("SELECT DISTINCT trace_id, 0 FROM events WHERE {test} LIMIT ?");
-        let traces: Vec<(String, u8)> = collector
-            .store
-            .client()
-            .query(&sql)
-            .bind(wanted)
-            .bind(room + 1)
-            .fetch_all()
-            .await
-            .map_err(query_failed)?;
-        room = room.checked_sub(traces.len()).ok_or_else(|| {
-            ApiError::bad_request(format!(
-                "over {MAX_INHERITED_TRACES} traces have that {column}; name fewer"
-            ))
-        })?;
-        inherited.push(Inherited {
+        let traces: Vec<(String, u8)> =
+            search.store.client().query(&sql).bind(wanted).bind(room + 1).fetch_all().await?;
+        room = room
+            .checked_sub(traces.len())
+            .ok_or(SearchError::TooManyTraces { limit: MAX_INHERITED_TRACES, column })?;
+        inherited.push(OwnerTraces {
             tag,
             value: value.clone(),
             traces: traces.into_iter().map(|(id, _)| id).collect(),
@@ -202,27 +195,26 @@ async fn inherited(collector: &Collector, expression: &Expression) -> Result<Vec
     Ok(inherited)
 }
 
-/// The places of some rows, in order. `rows` follows `FROM`, and takes the log as its parameter.
-async fn places(collector: &Collector, rows: &str) -> Result<Vec<Place>, StoreError> {
-    let (mut places, sql) = (Vec::new(), format!("SELECT leaf FROM {rows} ORDER BY leaf"));
-    for (position, log) in collector.search.logs.iter().enumerate() {
-        let query = collector.store.client_for_few_rows().query(&sql).bind(log);
-        places.extend(query.fetch_all::<u64>().await?.into_iter().map(|leaf| Place::new(position, leaf)));
+/// The row ids of some rows, in order. `rows` follows `FROM`, and takes the log as its parameter.
+async fn row_ids(search: &Search, rows: &str) -> Result<Vec<RowId>, SearchError> {
+    let (mut row_ids, sql) = (Vec::new(), format!("SELECT leaf FROM {rows} ORDER BY leaf"));
+    for (position, log) in search.logs.iter().enumerate() {
+        let query = search.store.client_for_few_rows().query(&sql).bind(log);
+        row_ids.extend(query.fetch_all::<u64>().await?.into_iter().map(|leaf| RowId::new(position, leaf)));
     }
-    Ok(places)
+    Ok(row_ids)
 }
 
 /// Reads the matches' rows, one at a time, for their snippets.
 async fn hits(
-    collector: &Arc<Collector>,
+    search: &Search,
     expression: Expression,
     matches: Vec<(collect::Rank, String)>,
-) -> Result<Vec<(Position, Hit)>, StoreError> {
-    let search = &collector.search;
+) -> Result<Vec<(Position, Hit)>, SearchError> {
     let mut hits = HashMap::new();
     let mut keys = Vec::new();
-    for ((time, place), trace_id) in &matches {
-        let (log, leaf) = (search.log_of(*place), place.leaf());
+    for ((time, row_id), trace_id) in &matches {
+        let (log, leaf) = (search.log_of(*row_id), row_id.leaf());
         let hit = Hit {
             trace_id: trace_id.clone(),
             time: Timestamp::from_microsecond(*time).ok(),
@@ -231,9 +223,9 @@ async fn hits(
         hits.insert((log.to_owned(), leaf), (*time, hit));
         keys.push((log, trace_id, leaf));
     }
-    let own_leaves = keys.iter().filter(|(log, ..)| *log == collector.log.id()).map(|&(.., leaf)| leaf);
+    let own_leaves = keys.iter().filter(|(log, ..)| *log == search.log.id()).map(|&(.., leaf)| leaf);
     if let Some(last) = own_leaves.max() {
-        let _ = tokio::time::timeout(STORE_PATIENCE, collector.log.wait_stored(last + 1)).await;
+        let _ = tokio::time::timeout(STORE_TIMEOUT, search.log.wait_stored(last + 1)).await;
     }
 
     let expression = Arc::new(expression);
@@ -241,7 +233,7 @@ async fn hits(
         let leaves: Vec<u64> = keys.iter().map(|&(.., leaf)| leaf).collect();
         let sql = "SELECT ?fields FROM events WHERE (log, trace_id, leaf) IN ? AND leaf IN ?";
         let mut rows =
-            collector.store.client_for_few_rows().query(sql).bind(keys).bind(leaves).fetch::<Row>()?;
+            search.store.client_for_few_rows().query(sql).bind(keys).bind(leaves).fetch::<Row>()?;
         while let Some(row) = rows.next().await? {
             let Some((_, hit)) = hits.get_mut(&(row.log.clone(), row.leaf)) else { continue };
             let (expression, bare) = (expression.clone(), hit.clone());

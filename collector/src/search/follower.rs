@@ -13,12 +13,14 @@ use reach_schemas::time::is_dated_ahead;
 use tantivy::TantivyError;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
 
-use super::layout::Place;
+use super::Search;
+use super::layout::RowId;
 use super::writer::Writer;
-use crate::Collector;
 use crate::log::LogError;
 use crate::store::{LEAVES_PER_BLOCK, Row};
+use crate::tasks::Tasks;
 
 const BATCH_BYTES: usize = 512 << 10;
 /// Each commit costs a dozen fsyncs and makes a segment, so events gather between these two ages.
@@ -32,7 +34,7 @@ const IDLE: Duration = Duration::from_millis(100);
 const RETRY: Duration = Duration::from_secs(1);
 
 #[derive(Debug, thiserror::Error)]
-enum Trouble {
+enum IndexError {
     #[error(transparent)]
     Index(#[from] TantivyError),
     #[error(transparent)]
@@ -42,11 +44,17 @@ enum Trouble {
 }
 
 /// Opens the index before it returns, so that `/api/stats` never counts what a lost index once held.
-pub(crate) async fn start(collector: &Arc<Collector>) {
-    let own_log = collector.search.position(collector.log.id()).unwrap_or_default();
-    let folder = collector.data_dir.join("index");
-    let follower = Follower { collector: collector.clone(), runtime: Handle::current(), folder, own_log };
-    let (running, (is_open, opening)) = (collector.tasks.token(), oneshot::channel());
+pub(crate) async fn start(search: &Arc<Search>, folder: PathBuf, tasks: &Tasks) {
+    let own_log = search.position(search.log.id()).unwrap_or_default();
+
+    let follower = Follower {
+        search: search.clone(),
+        stop: tasks.stop.clone(),
+        runtime: Handle::current(),
+        folder,
+        own_log,
+    };
+    let (running, (is_open, opening)) = (tasks.tracker.token(), oneshot::channel());
     let spawned = std::thread::Builder::new().name("index".into()).spawn(move || {
         let _running = running;
         // When cores are short, calls, acknowledgements and queries go first, and the journal holds the rest.
@@ -64,36 +72,37 @@ pub(crate) async fn start(collector: &Arc<Collector>) {
 }
 
 struct Follower {
-    collector: Arc<Collector>,
+    search: Arc<Search>,
+    stop: CancellationToken,
     runtime: Handle,
     folder: PathBuf,
     own_log: usize,
 }
 
 impl Follower {
-    fn run(self, mut opened: Result<Writer, Trouble>) {
-        let mut last_trouble = String::new();
-        while let Err(trouble) = opened.and_then(|writer| self.follow(writer)) {
-            if trouble.to_string() != last_trouble {
-                tracing::error!("the search index is stalled, and will try again: {trouble}");
-                last_trouble = trouble.to_string();
+    fn run(self, mut opened: Result<Writer, IndexError>) {
+        let mut last_failure = String::new();
+        while let Err(failure) = opened.and_then(|writer| self.follow(writer)) {
+            if failure.to_string() != last_failure {
+                tracing::error!("the search index is stalled, and will try again: {failure}");
+                last_failure = failure.to_string();
             }
-            self.collector.search.purges.lock().clear();
+            self.search.purges.lock().clear();
             if self
                 .runtime
-                .block_on(self.collector.stop.run_until_cancelled(async { tokio::time::sleep(RETRY).await }))
+                .block_on(self.stop.run_until_cancelled(async { tokio::time::sleep(RETRY).await }))
                 .is_none()
             {
                 break;
             }
             opened = self.open();
         }
-        self.collector.search.purges.lock().clear();
+        self.search.purges.lock().clear();
     }
 
-    fn open(&self) -> Result<Writer, Trouble> {
-        let accepted = self.collector.log.accepted();
-        match Writer::open(&self.folder, &self.collector.search.logs) {
+    fn open(&self) -> Result<Writer, IndexError> {
+        let accepted = self.search.log.accepted();
+        match Writer::open(&self.folder, &self.search.logs) {
             Ok(writer) if writer.leaves(self.own_log) > accepted => {
                 drop(writer);
                 self.replace("it is ahead of the log")
@@ -103,7 +112,7 @@ impl Follower {
                 self.replace("it lists events by times that are still in the future")
             }
             Ok(writer) => {
-                self.collector.log.set_indexed(writer.leaves(self.own_log));
+                self.search.log.set_indexed(writer.leaves(self.own_log));
                 Ok(writer)
             }
             Err(error @ TantivyError::LockFailure(..)) => Err(error.into()),
@@ -111,15 +120,15 @@ impl Follower {
         }
     }
 
-    /// The index of a format-1 folder may.
+    /// Whether the index orders some event by a time in the future, as one from a format-1 folder may.
     fn holds_future_times(&self, writer: &Writer) -> bool {
-        let now = crate::actions::nanos(self.collector.log.moment().0);
+        let now = crate::actions::nanos(self.search.log.snapshot().0);
         let latest = super::collect::latest_time(&writer.searcher()).ok().flatten();
         latest.is_some_and(|time| is_dated_ahead(time.saturating_mul(1000), now))
     }
 
-    fn replace(&self, cause: &str) -> Result<Writer, Trouble> {
-        let Collector { search, log, .. } = &*self.collector;
+    fn replace(&self, cause: &str) -> Result<Writer, IndexError> {
+        let (search, log) = (&self.search, &self.search.log);
         if log.accepted() > 0 {
             tracing::warn!("rebuilding the search index from ClickHouse: {cause}");
         }
@@ -129,13 +138,13 @@ impl Follower {
     }
 
     /// Returns when the collector stops.
-    fn follow(&self, mut writer: Writer) -> Result<(), Trouble> {
-        let Collector { search, log, stop, .. } = &*self.collector;
+    fn follow(&self, mut writer: Writer) -> Result<(), IndexError> {
+        let (search, log, stop) = (&self.search, &self.search.log, &self.stop);
         let mut journal = None;
         let mut last_commit = Instant::now();
         while !stop.is_cancelled() {
             if search.is_suspect.swap(false, Ordering::Relaxed) {
-                writer.doubt()?;
+                writer.recheck()?;
             }
             if let Some(file) = writer.check_some() {
                 drop(writer);
@@ -169,27 +178,27 @@ impl Follower {
         self.commit(&mut writer)
     }
 
-    fn commit(&self, writer: &mut Writer) -> Result<(), Trouble> {
+    fn commit(&self, writer: &mut Writer) -> Result<(), IndexError> {
         writer.commit()?;
-        self.collector.search.searcher.send_replace(Some(writer.searcher()));
-        self.collector.log.set_indexed(writer.leaves(self.own_log));
+        self.search.searcher.send_replace(Some(writer.searcher()));
+        self.search.log.set_indexed(writer.leaves(self.own_log));
         Ok(())
     }
 
     /// Carries out each purge whose leaves have all been added.
-    fn purge(&self, mut writer: Writer) -> Result<Writer, Trouble> {
-        let next = Place::new(self.own_log, writer.leaves(self.own_log));
-        let end = Place::new(self.own_log, self.collector.log.accepted());
+    fn purge(&self, mut writer: Writer) -> Result<Writer, IndexError> {
+        let next = RowId::new(self.own_log, writer.leaves(self.own_log));
+        let end = RowId::new(self.own_log, self.search.log.accepted());
         let is_due = |purge: &mut super::Purge| {
             next == end
                 || purge
-                    .places
+                    .row_ids
                     .last()
                     .is_none_or(|last| last.end().log() != self.own_log || *last.end() < next)
         };
-        let due: Vec<_> = self.collector.search.purges.lock().extract_if(.., is_due).collect();
+        let due: Vec<_> = self.search.purges.lock().extract_if(.., is_due).collect();
         for purge in due {
-            writer = writer.purge(purge.places)?;
+            writer = writer.purge(purge.row_ids)?;
             self.commit(&mut writer)?;
             let _ = purge.done.send(());
         }
@@ -197,8 +206,8 @@ impl Follower {
     }
 
     /// Reads from ClickHouse what the index lacks and the journal may no longer have.
-    async fn refill(&self, writer: &mut Writer) -> Result<(), Trouble> {
-        let Collector { search, log, .. } = &*self.collector;
+    async fn refill(&self, writer: &mut Writer) -> Result<(), IndexError> {
+        let (search, log) = (&self.search, &self.search.log);
         for inherited in log.inherited() {
             let position = search.position(&inherited.id).unwrap_or_default();
             self.refill_log(writer, position, &inherited.id, inherited.tree.size()).await?;
@@ -218,12 +227,12 @@ impl Follower {
         position: usize,
         log: &str,
         end: u64,
-    ) -> Result<(), Trouble> {
+    ) -> Result<(), IndexError> {
         while writer.leaves(position) < end {
             let first = writer.leaves(position);
             let block_end = end.min((first + 1).next_multiple_of(LEAVES_PER_BLOCK));
             let sql = "SELECT ?fields FROM events WHERE log = ? AND leaf >= ? AND leaf < ?";
-            let query = self.collector.store.client().query(sql).bind(log).bind(first).bind(block_end);
+            let query = self.search.store.client().query(sql).bind(log).bind(first).bind(block_end);
             let mut rows = query.fetch::<Row>()?;
             while let Some(row) = rows.next().await? {
                 match Record::try_from(row) {
@@ -233,7 +242,7 @@ impl Follower {
             }
             writer.set_leaves(position, block_end);
             writer.commit()?;
-            self.collector.log.set_indexed(writer.leaves(self.own_log));
+            self.search.log.set_indexed(writer.leaves(self.own_log));
         }
         Ok(())
     }
@@ -243,6 +252,6 @@ impl Follower {
 fn add(writer: &mut Writer, mut record: Record, log: usize) -> tantivy::Result<()> {
     // The index can only drop whole events, and an approver is erased while the rest of the event stays.
     record.approver.clear();
-    let (time, place) = (record.listed_at(), Place::new(log, record.leaf));
-    if record.payload.is_empty() { Ok(()) } else { writer.add(&record.into_event(), time, place) }
+    let (time, row_id) = (record.listed_at(), RowId::new(log, record.leaf));
+    if record.payload.is_empty() { Ok(()) } else { writer.add(&record.into_event(), time, row_id) }
 }

@@ -3,6 +3,7 @@
 mod answer;
 mod collect;
 mod compile;
+mod error;
 mod follower;
 mod language;
 mod layout;
@@ -19,6 +20,7 @@ mod words;
 mod writer;
 
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
@@ -26,18 +28,29 @@ use parking_lot::Mutex;
 use tantivy::Searcher;
 use tokio::sync::{oneshot, watch};
 
+pub(crate) use answer::matching_leaves;
+pub(crate) use error::SearchError;
 pub(crate) use follower::start;
-pub(crate) use routes::{describe, matching_leaves, routes};
+pub(crate) use routes::{describe, routes};
 
-use layout::Place;
-use reach_keys::ApiError;
+use layout::RowId;
+
+use crate::log::Log;
+use crate::peers::Peers;
+use crate::store::Store;
+use crate::traces::Traces;
 
 /// How long a query waits for an index that is being opened or rebuilt.
-const OPENING_PATIENCE: Duration = Duration::from_secs(10);
+const OPENING_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// What queries share with the thread that writes the index.
 pub(crate) struct Search {
-    /// The ids of this collector's logs, in order. A [`Place`] names one by its position here.
+    log: Arc<Log>,
+    store: Arc<Store>,
+    peers: Arc<Peers>,
+    traces: Arc<Traces>,
+
+    /// The ids of this collector's logs, in order. A [`RowId`] names one by its position here.
     logs: Vec<String>,
     /// `None` while the index is being opened or rebuilt: half an index would give wrong answers.
     searcher: watch::Sender<Option<Searcher>>,
@@ -48,16 +61,25 @@ pub(crate) struct Search {
 
 struct Purge {
     /// In order, and not overlapping.
-    places: Vec<RangeInclusive<Place>>,
+    row_ids: Vec<RangeInclusive<RowId>>,
     done: oneshot::Sender<()>,
 }
 
 impl Search {
-    pub(crate) fn new(log: &crate::log::Log) -> Self {
+    pub(crate) fn new(log: Arc<Log>, store: Arc<Store>, peers: Arc<Peers>, traces: Arc<Traces>) -> Self {
         let mut logs: Vec<String> = log.inherited().iter().map(|inherited| inherited.id.clone()).collect();
         logs.push(log.id().into());
         logs.sort();
-        Self { logs, searcher: watch::Sender::new(None), is_suspect: false.into(), purges: Mutex::default() }
+        Self {
+            log,
+            store,
+            peers,
+            traces,
+            logs,
+            searcher: watch::Sender::new(None),
+            is_suspect: false.into(),
+            purges: Mutex::default(),
+        }
     }
 
     /// Removes leaves of one of this collector's logs, and returns when none of their words is on disk.
@@ -67,39 +89,33 @@ impl Search {
         &self,
         log: &str,
         mut leaves: Vec<RangeInclusive<u64>>,
-    ) -> Result<(), ApiError> {
+    ) -> Result<(), SearchError> {
         let Some(log) = self.position(log).filter(|_| !leaves.is_empty()) else { return Ok(()) };
         leaves.sort_by_key(|range| *range.start());
-        let mut places: Vec<RangeInclusive<Place>> = Vec::new();
+        let mut row_ids: Vec<RangeInclusive<RowId>> = Vec::new();
         for range in leaves {
-            let (first, last) = (Place::new(log, *range.start()), Place::new(log, *range.end()));
-            match places.last_mut() {
+            let (first, last) = (RowId::new(log, *range.start()), RowId::new(log, *range.end()));
+            match row_ids.last_mut() {
                 Some(before) if first <= *before.end() => *before = *before.start()..=last.max(*before.end()),
-                _ => places.push(first..=last),
+                _ => row_ids.push(first..=last),
             }
         }
         let (done, finished) = oneshot::channel();
-        self.purges.lock().push(Purge { places, done });
-        finished.await.map_err(|_| unavailable("the search index could not be rewritten; the log says why"))
+        self.purges.lock().push(Purge { row_ids, done });
+        finished.await.map_err(|_| SearchError::PurgeFailed)
     }
 
     fn position(&self, log: &str) -> Option<usize> {
         self.logs.iter().position(|id| id == log)
     }
 
-    fn log_of(&self, place: Place) -> &str {
-        self.logs.get(place.log()).map_or("", String::as_str)
+    fn log_of(&self, row_id: RowId) -> &str {
+        self.logs.get(row_id.log()).map_or("", String::as_str)
     }
 
-    async fn searcher(&self) -> Result<Searcher, ApiError> {
+    async fn searcher(&self) -> Result<Searcher, SearchError> {
         let mut searcher = self.searcher.subscribe();
-        let opened = tokio::time::timeout(OPENING_PATIENCE, searcher.wait_for(Option::is_some)).await;
-        opened.ok().and_then(|opened| opened.ok()?.clone()).ok_or_else(|| {
-            unavailable("the search index is being rebuilt; `indexed` in /api/stats shows how far it is")
-        })
+        let opened = tokio::time::timeout(OPENING_TIMEOUT, searcher.wait_for(Option::is_some)).await;
+        opened.ok().and_then(|opened| opened.ok()?.clone()).ok_or(SearchError::IndexRebuilding)
     }
-}
-
-fn unavailable(message: &str) -> ApiError {
-    ApiError::new(axum::http::StatusCode::SERVICE_UNAVAILABLE, "index_unavailable", message)
 }

@@ -7,26 +7,27 @@ use std::time::Duration;
 use axum::extract::State;
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
-use reach_keys::{ApiJson, ApiQuery, Authorized, Keys};
+use reach_keys::Keys;
 use reach_schemas::keys::Permission;
 use reach_schemas::openapi::OpenApi;
 use reach_schemas::traces::{SearchQuery, SearchReply};
 
-use super::answer::{self, Leaves, LeavesQuestion, Page, PageQuestion, Position};
-use crate::Collector;
-use crate::traces::{bad_cursor, microseconds, page_size};
-use reach_keys::ApiError;
+use super::Search;
+use super::answer::{self, Leaves, LeavesRequest, PEER_LEAVES, Page, PageRequest, Position};
+use crate::params::{ParamError, microseconds, page_size};
+use reach_http::{ApiError, ApiJson, ApiQuery, Authorized, protect, protect_narrowed};
 
 const PEER_PAGE: &str = "/api/peer/search";
-const PEER_LEAVES: &str = "/api/peer/search/leaves";
-/// Someone is waiting, and would rather have the other collectors' hits than none.
-const PAGE_PATIENCE: Duration = Duration::from_secs(15);
 
-pub(crate) fn routes(keys: &Keys) -> Router<Arc<Collector>> {
+/// Someone is waiting, and would rather have the other collectors' hits than none.
+const PAGE_TIMEOUT: Duration = Duration::from_secs(15);
+
+pub(crate) fn routes(keys: &Keys, search: Arc<Search>) -> Router {
     let for_peers = Router::new().route(PEER_PAGE, post(own_page)).route(PEER_LEAVES, post(own_leaves));
-    let for_readers = Router::new().route("/api/search", get(search));
-    keys.protect_narrowed(&[Permission::Read], for_readers)
-        .merge(keys.protect(&[Permission::Admin], for_peers))
+    let for_readers = Router::new().route("/api/search", get(search_all));
+    protect_narrowed(keys, &[Permission::Read], for_readers)
+        .merge(protect(keys, &[Permission::Admin], for_peers))
+        .with_state(search)
 }
 
 pub(crate) fn describe(api: &mut OpenApi) {
@@ -37,26 +38,26 @@ pub(crate) fn describe(api: &mut OpenApi) {
         .add();
 }
 
-async fn search(
-    State(collector): State<Arc<Collector>>,
+async fn search_all(
+    State(search): State<Arc<Search>>,
     Extension(key): Authorized,
     ApiQuery(query): ApiQuery<SearchQuery>,
 ) -> Result<Json<SearchReply>, ApiError> {
     let limit = page_size(query.limit);
-    let question = PageQuestion {
+    let request = PageRequest {
         times: microseconds(query.since.as_deref(), query.until.as_deref())?,
         below: query
             .cursor
             .filter(|cursor| !cursor.is_empty())
-            .map(|cursor| position(&cursor).ok_or_else(bad_cursor))
+            .map(|cursor| position(&cursor).ok_or(ParamError::Cursor))
             .transpose()?,
         words: query.q,
         limit: limit + 1,
         pins: key.pins(),
     };
     let (own, others) = tokio::join!(
-        answer::page(&collector, &question),
-        collector.peers.ask_within(PAGE_PATIENCE, PEER_PAGE, &question)
+        answer::page(&search, &request),
+        search.peers.ask_within(PAGE_TIMEOUT, PEER_PAGE, &request)
     );
 
     let mut reply = SearchReply::default();
@@ -90,39 +91,16 @@ fn position(cursor: &str) -> Option<Position> {
     Some((time.parse().ok()?, log.into(), leaf.parse().ok()?))
 }
 
-/// Every leaf of every collector that matches, in order and by log, with resends and admin events.
-/// It fails rather than leave any out.
-pub(crate) async fn matching_leaves(
-    collector: &Arc<Collector>,
-    words: &str,
-    limit: usize,
-) -> Result<Vec<(String, Vec<u64>)>, ApiError> {
-    let question = LeavesQuestion { words: words.into(), limit };
-    let (own, others) =
-        tokio::join!(answer::leaves(collector, &question), collector.peers.ask(PEER_LEAVES, &question));
-    let too_many = || ApiError::bad_request(format!("over {limit} events match those words; add more"));
-    let mut by_log: BTreeMap<_, _> = own?.ok_or_else(too_many)?.into_iter().collect();
-    for (peer, answer) in others {
-        let unanswered = |cause| ApiError::unavailable(format!("{peer} did not answer: {cause}"));
-        let leaves: Leaves = answer.map_err(unanswered)?;
-        by_log.extend(leaves.ok_or_else(too_many)?);
-    }
-    if by_log.values().map(Vec::len).sum::<usize>() > limit {
-        return Err(too_many());
-    }
-    Ok(by_log.into_iter().collect())
-}
-
 async fn own_page(
-    State(collector): State<Arc<Collector>>,
-    ApiJson(question): ApiJson<PageQuestion>,
+    State(search): State<Arc<Search>>,
+    ApiJson(request): ApiJson<PageRequest>,
 ) -> Result<Json<Page>, ApiError> {
-    answer::page(&collector, &question).await.map(Json)
+    Ok(Json(answer::page(&search, &request).await?))
 }
 
 async fn own_leaves(
-    State(collector): State<Arc<Collector>>,
-    ApiJson(question): ApiJson<LeavesQuestion>,
+    State(search): State<Arc<Search>>,
+    ApiJson(request): ApiJson<LeavesRequest>,
 ) -> Result<Json<Leaves>, ApiError> {
-    answer::leaves(&collector, &question).await.map(Json)
+    Ok(Json(answer::leaves(&search, &request).await?))
 }

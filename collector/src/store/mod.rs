@@ -7,7 +7,6 @@ mod query;
 mod row;
 mod watchdog;
 
-use std::path::Path;
 use std::time::Duration;
 
 use clickhouse::Client;
@@ -21,12 +20,10 @@ pub(crate) use query::{insert, spilling, string_literal};
 pub(crate) use row::{BadRow, LEAVES_PER_BLOCK, Row};
 pub(crate) use watchdog::Health;
 
-use crate::engine::Engine;
-use crate::error::StartError;
 use crate::log::LogError;
-use crate::settings::{ClusterSettings, Settings};
+use crate::settings::ClusterSettings;
 
-const ANSWER_PATIENCE: Duration = Duration::from_secs(10);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Why ClickHouse cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -59,7 +56,7 @@ pub enum StoreError {
         cause: String,
     },
     /// A query failed.
-    #[error("ClickHouse failed: {}", one_line(&root_cause(.0), 500))]
+    #[error("{}", query_failure(.0))]
     Query(#[from] clickhouse::error::Error),
     /// A later release made the tables.
     #[error(
@@ -92,6 +89,11 @@ pub enum StoreError {
     Log(#[from] LogError),
 }
 
+/// What users are told of a query that failed.
+pub(crate) fn query_failure(error: &clickhouse::error::Error) -> String {
+    format!("ClickHouse failed: {}", one_line(&root_cause(error), 500))
+}
+
 pub(crate) struct Store {
     address: watch::Receiver<Address>,
     cluster: Option<ClusterSettings>,
@@ -99,24 +101,13 @@ pub(crate) struct Store {
 }
 
 impl Store {
-    /// The ClickHouse that the settings name, or else an embedded one, which this starts.
-    pub(crate) async fn connect(
-        settings: &Settings,
-        data_dir: &Path,
-    ) -> Result<(Self, Option<Engine>), StartError> {
-        let (cluster, health) = (settings.cluster.clone(), watch::Sender::new(Health::Up));
-        if let Some(url) = &settings.clickhouse {
-            let password = std::env::var("REACH_CLICKHOUSE_PASSWORD").ok();
-            let address = Address::parse(url, password).map_err(StartError::Settings)?;
-            return Ok((Self { address: watch::channel(address).1, cluster, health }, None));
-        }
-        if cluster.is_some() {
-            return Err(StartError::Settings(
-                "`cluster` needs `clickhouse`, the URL of one of its nodes".into(),
-            ));
-        }
-        let engine = Engine::start(&data_dir.join("clickhouse"), health.subscribe()).await?;
-        Ok((Self { address: engine.address.clone(), cluster, health }, Some(engine)))
+    /// The watchdog reports to `health`.
+    pub(crate) fn new(
+        address: watch::Receiver<Address>,
+        cluster: Option<ClusterSettings>,
+        health: watch::Sender<Health>,
+    ) -> Self {
+        Self { address, cluster, health }
     }
 
     /// Reads and writes tables by their plain names. Take a new one for each job: the engine's port can change.
@@ -163,7 +154,7 @@ impl Store {
         if !self.is_replicated() {
             return client;
         }
-        // A replica that lacks a confirmed write must refuse to answer. It can tell only if writes take turns.
+        // A replica that lacks a confirmed write must refuse to answer. It can tell only if inserts are not parallel.
         client
             .with_setting("insert_quorum", "auto")
             .with_setting("insert_quorum_parallel", "0")
@@ -191,20 +182,9 @@ impl Store {
     }
 }
 
-/// Asks the ClickHouse of these settings one query, and returns its address. An embedded one runs for that
-/// long, in `scratch`.
-pub async fn try_clickhouse(settings: &Settings, scratch: &Path) -> Result<String, StartError> {
-    let (store, engine) = Store::connect(settings, scratch).await?;
-    let answer = store.ping().await.map(|()| store.describe());
-    if let Some(engine) = engine {
-        engine.stop().await;
-    }
-    Ok(answer?)
-}
-
 async fn ping(client: &Client, address: String) -> Result<(), StoreError> {
     use clickhouse::error::Error::Network;
-    match tokio::time::timeout(ANSWER_PATIENCE, select_one(client)).await {
+    match tokio::time::timeout(ANSWER_TIMEOUT, select_one(client)).await {
         Ok(Ok(())) => Ok(()),
         Ok(Err(error @ Network(_))) => Err(StoreError::Unreachable { address, cause: root_cause(&error) }),
         Ok(Err(error)) => Err(StoreError::Refused { address, cause: one_line(&error.to_string(), 200) }),

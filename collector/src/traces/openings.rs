@@ -4,14 +4,13 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use reach_keys::ApiError;
 use reach_ledger::OWN_SENDER;
 use reach_schemas::keys::Grant;
 use reach_schemas::{Event, Json, Timestamp};
 use tokio::sync::OnceCell;
 
-use crate::Collector;
-use crate::error::query_failed;
+use super::TraceError;
+use super::Traces;
 
 /// It begins as every recorded read does, so that an erasure treats it as one.
 const TOOL: &str = "reach.audit.trace";
@@ -20,17 +19,17 @@ const QUIET_PERIOD: Duration = Duration::from_secs(3600);
 const MAX_REMEMBERED: usize = 200_000;
 
 /// When each key and trace was last recorded.
-type Recorded = Mutex<HashMap<(String, String), Timestamp>>;
+type LastRecorded = Mutex<HashMap<(String, String), Timestamp>>;
 
 /// Filled from the log at first use, so that a restart changes nothing.
 #[derive(Default)]
-pub(super) struct Openings(OnceCell<Recorded>);
+pub(super) struct Openings(OnceCell<LastRecorded>);
 
 /// Returns once this opening, or one of the last hour, is on disk.
-pub(super) async fn record(collector: &Collector, key: &Grant, trace_id: &str) -> Result<(), ApiError> {
+pub(super) async fn record(traces: &Traces, key: &Grant, trace_id: &str) -> Result<(), TraceError> {
     let now = Timestamp::now();
     let since = now.checked_sub(QUIET_PERIOD).unwrap_or(now);
-    let recorded = collector.traces.openings.0.get_or_try_init(|| recorded_since(collector, since)).await?;
+    let recorded = traces.openings.0.get_or_try_init(|| recorded_since(traces, since)).await?;
     let opening = (key.name.clone(), trace_id.to_owned());
     let is_new = {
         let mut recorded = recorded.lock();
@@ -52,22 +51,21 @@ pub(super) async fn record(collector: &Collector, key: &Grant, trace_id: &str) -
         input_snapshot: Some(Json::of(&serde_json::json!({"trace": trace_id}))),
         ..Event::admin(TOOL)
     };
-    let written = collector.record(vec![event]).await;
+    let written = traces.log.record(vec![event]).await;
     if written.is_err() {
         recorded.lock().remove(&opening);
     }
-    written.map(drop)
+    Ok(written.map(drop)?)
 }
 
-async fn recorded_since(collector: &Collector, since: Timestamp) -> Result<Recorded, ApiError> {
-    super::settle::wait_stored(collector, collector.log.accepted_at_start()).await?;
+async fn recorded_since(traces: &Traces, since: Timestamp) -> Result<LastRecorded, TraceError> {
+    super::freshness::wait_stored(traces, traces.log.accepted_at_start()).await?;
     let sql = "SELECT toString(agent_id), JSONExtractString(payload, 'input_snapshot', 'trace'), received_at
                FROM events WHERE received_at > fromUnixTimestamp64Nano(toInt64(?)) AND tool = ? AND sender = ?
                ORDER BY received_at DESC LIMIT ?";
     let query =
-        collector.store.client().query(sql).bind(crate::actions::nanos(since)).bind(TOOL).bind(OWN_SENDER);
-    let found =
-        query.bind(MAX_REMEMBERED / 2).fetch_all::<(String, String, i64)>().await.map_err(query_failed)?;
+        traces.store.client().query(sql).bind(crate::actions::nanos(since)).bind(TOOL).bind(OWN_SENDER);
+    let found = query.bind(MAX_REMEMBERED / 2).fetch_all::<(String, String, i64)>().await?;
     let timed =
         |(key, trace, at): (_, _, i64)| Some(((key, trace), Timestamp::from_nanosecond(at.into()).ok()?));
     Ok(Mutex::new(found.into_iter().rev().filter_map(timed).collect()))

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::{Error, Model, bert};
+use crate::{Error, bert};
 
 pub(crate) const WEIGHTS: &str = "model.safetensors";
 pub(crate) const TOKENIZER: &str = "tokenizer.json";
@@ -59,11 +59,6 @@ impl Folder {
             query_prompt: prompts.first_of(&["query"]),
             document_prompt: prompts.first_of(&["document", "passage", "corpus"]),
         })
-    }
-
-    /// Reads the weights into memory. It blocks.
-    pub fn load(&self) -> Result<Model, Error> {
-        Model::load(self.clone())
     }
 }
 

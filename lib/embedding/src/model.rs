@@ -27,14 +27,17 @@ pub struct Model {
     bert: Bert,
 }
 
-impl Model {
-    pub(crate) fn load(folder: Folder) -> Result<Self, Error> {
-        let file = folder.path.join(WEIGHTS);
+impl Folder {
+    /// Reads the weights into memory. It blocks.
+    pub fn load(&self) -> Result<Model, Error> {
+        let file = self.path.join(WEIGHTS);
         let bytes = std::fs::read(&file).map_err(|error| Error::of_file(&file, error))?;
-        let bert = Bert::new(&folder.shape, &Weights::parse(&file, &bytes)?)?;
-        Ok(Self { tokenizer: load_tokenizer(&folder)?, bert, folder })
+        let bert = Bert::new(&self.shape, &Weights::parse(&file, &bytes)?)?;
+        Ok(Model { tokenizer: load_tokenizer(self)?, bert, folder: self.clone() })
     }
+}
 
+impl Model {
     /// A vector for each text, to be compared by cosine: it is not scaled to length 1.
     ///
     /// A text is cut at the model's own length. This blocks for milliseconds a text.

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use crate::Error;
 use crate::frame::{self, HEADER_BYTES, Header};
-use crate::journal::Shared;
 use crate::segment::{self, PREAMBLE_BYTES};
+use crate::shared::Shared;
 
 /// Records that follow one another.
 #[derive(Debug, Default)]
@@ -36,7 +36,7 @@ impl Batch {
     }
 }
 
-/// A place in a journal. It holds no file open between reads, so a deleted segment really leaves the disk.
+/// A cursor in a journal. It holds no file open between reads, so a deleted segment really leaves the disk.
 pub struct Reader {
     shared: Arc<Shared>,
     next: u64,

@@ -9,24 +9,23 @@ mod sheet;
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Seek, Write};
 
-use reach_keys::ApiError;
 use reach_schemas::Event;
 use reach_schemas::audit::{AuditFilter, ExportFormat, Manifest};
 use sha2::{Digest, Sha256};
 use tokio::sync::mpsc;
 
-use super::proof::checkpoints;
 use super::query::{Records, Selection};
+use super::{Audit, AuditError};
 
 /// The file, at its start, and its manifest.
 pub(super) async fn export(
+    audit: &Audit,
     selection: &Selection,
     format: ExportFormat,
-) -> Result<(File, Manifest), ApiError> {
-    let collector = &selection.collector;
-    let _turn = collector.audit.turn_at_heavy_work().await?;
-    let file = tempfile::tempfile_in(&collector.audit.folder).map_err(cannot_write)?;
-    let (zone, folder) = (selection.zone.clone(), collector.audit.folder.clone());
+) -> Result<(File, Manifest), AuditError> {
+    let _permit = audit.heavy_job_permit().await?;
+    let file = tempfile::tempfile_in(&audit.folder).map_err(AuditError::Export)?;
+    let (zone, folder) = (selection.zone.clone(), audit.folder.clone());
     let (mut file, count) = match format {
         ExportFormat::Parquet => parquet::write(selection, file).await?,
         ExportFormat::Jsonl => write_records(selection, file, write_json_lines).await?,
@@ -41,9 +40,9 @@ pub(super) async fn export(
             .await?
         }
     };
-    let hashed = collector.compute(move || digest(&mut file).map(|digest| (file, digest))).await;
-    let (file, (bytes, sha256)) = hashed.map_err(cannot_write)?;
-    let checkpoint = checkpoints::heads(collector).await?.notes();
+    let hashed = audit.queries.cpu.run(move || digest(&mut file).map(|digest| (file, digest))).await;
+    let (file, (bytes, sha256)) = hashed.map_err(AuditError::Export)?;
+    let checkpoint = audit.checkpoints.heads().await?.notes();
     let query = AuditFilter { limit: None, cursor: None, ..selection.filter.clone() };
     let (exported_at, period) = (selection.frozen_at, query.period(selection.frozen_at));
     Ok((file, Manifest { query, format, count, bytes, sha256, exported_at, period, checkpoint }))
@@ -54,7 +53,7 @@ async fn write_records(
     selection: &Selection,
     mut file: File,
     write: impl FnOnce(&mut File, &mut dyn Iterator<Item = Event>) -> io::Result<()> + Send + 'static,
-) -> Result<(File, u64), ApiError> {
+) -> Result<(File, u64), AuditError> {
     let (batches, mut received) = mpsc::channel::<Vec<Event>>(1);
     let writer = tokio::task::spawn_blocking(move || {
         write(&mut file, &mut std::iter::from_fn(|| received.blocking_recv()).flatten()).map(|()| file)
@@ -69,7 +68,7 @@ async fn write_records(
         }
     }
     drop(batches);
-    Ok((writer.await.map_err(ApiError::unavailable)?.map_err(cannot_write)?, count))
+    Ok((writer.await?.map_err(AuditError::Export)?, count))
 }
 
 fn write_json_lines(file: &mut File, records: &mut dyn Iterator<Item = Event>) -> io::Result<()> {
@@ -90,8 +89,4 @@ fn digest(file: &mut File) -> io::Result<(u64, String)> {
     }
     file.rewind()?;
     Ok((file.metadata()?.len(), hex::encode(hash.finalize())))
-}
-
-fn cannot_write(cause: io::Error) -> ApiError {
-    ApiError::unavailable(format!("cannot write the export in the server's data folder: {cause}"))
 }

@@ -5,46 +5,47 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashSet;
-use reach_keys::ApiError;
 use reach_schemas::Timestamp;
 
+use super::Queries;
 use super::Selection;
+use crate::audit::AuditError;
 use crate::audit::reads::wait_stored;
 use crate::audit::sql::Params;
-use crate::error::query_failed;
-use crate::{Collector, traces};
+use crate::traces;
 
 /// How long `actions` may be behind ClickHouse's rows before a read is refused.
 const FOLD_TIMEOUT: Duration = Duration::from_secs(12);
 /// With more leaves than this to go, as after an upgrade, waiting is of no use.
-const HOPELESS_BACKLOG: u64 = 2_000_000;
+const MAX_AWAITED_BACKLOG: u64 = 2_000_000;
 /// Past this many traces, finding out which of them matter costs more than waiting for all.
 const MAX_TRACES_ASKED_ABOUT: usize = 500;
 const MAX_TRACES_OF_ONE_OWNER: usize = 100_000;
 
 /// Waits until `actions` reflects every event so far, and returns when that was.
-pub(crate) async fn wait_for_all(collector: &Arc<Collector>) -> Result<Timestamp, ApiError> {
-    let (now, leaves) = collector.log.moment();
-    tokio::try_join!(traces::settle_other_logs(collector), wait_folded(collector, leaves)).map(|_| now)
+pub(crate) async fn wait_for_all(queries: &Arc<Queries>) -> Result<Timestamp, AuditError> {
+    let (now, leaves) = queries.log.snapshot();
+    let other_logs = async { Ok(traces::wait_for_other_logs(&queries.traces).await?) };
+    tokio::try_join!(other_logs, wait_folded(queries, leaves)).map(|_| now)
 }
 
 /// Waits for those of the first `leaves` that the selection could be changed by.
-pub(super) async fn wait_for(selection: &Selection, leaves: u64) -> Result<(), ApiError> {
-    let Selection { collector, filter, .. } = selection;
-    traces::settle_other_logs(collector).await?;
+pub(super) async fn wait_for(selection: &Selection, leaves: u64) -> Result<(), AuditError> {
+    let Selection { queries, filter, .. } = selection;
+    traces::wait_for_other_logs(&queries.traces).await?;
     let needed = match (&filter.trace, &filter.user, &filter.session) {
         _ if matches!(filter.kind.as_deref(), Some("all" | "admin")) => leaves,
-        (Some(trace), ..) => collector.log.end_of_trace(trace),
-        (_, Some(user), _) => end_for_owner(selection, "for_user", user).await.map_err(query_failed)?,
-        (.., Some(session)) => end_for_owner(selection, "in_session", session).await.map_err(query_failed)?,
-        _ => collector.log.end_of_traces(),
+        (Some(trace), ..) => queries.log.end_of_trace(trace),
+        (_, Some(user), _) => end_for_owner(selection, "for_user", user).await?,
+        (.., Some(session)) => end_for_owner(selection, "in_session", session).await?,
+        _ => queries.log.end_of_traces(),
     };
-    wait_folded(collector, needed.min(leaves)).await
+    wait_folded(queries, needed.min(leaves)).await
 }
 
 /// A count of leaves that covers the pending events that matter to one user's or session's records.
 async fn end_for_owner(selection: &Selection, column: &str, name: &str) -> clickhouse::error::Result<u64> {
-    let Collector { log, store, .. } = &*selection.collector;
+    let Queries { log, store, .. } = &*selection.queries;
     let (pending, unknown) = log.pending_traces();
     let naming: Vec<_> = pending.iter().filter(|(_, trace)| trace.may_name(name)).collect();
     if pending.is_empty() || naming.len() > MAX_TRACES_ASKED_ABOUT {
@@ -74,17 +75,14 @@ async fn end_for_owner(selection: &Selection, column: &str, name: &str) -> click
     Ok(matters.map(|(_, trace)| trace.end).fold(unknown, u64::max))
 }
 
-async fn wait_folded(collector: &Collector, leaves: u64) -> Result<(), ApiError> {
-    let log = &collector.log;
-    wait_stored(collector, leaves).await?;
+async fn wait_folded(queries: &Queries, leaves: u64) -> Result<(), AuditError> {
+    let log = &queries.log;
+    wait_stored(&queries.log, leaves).await?;
     let backlog = || leaves.saturating_sub(*log.folded().borrow());
     // Until the follower has read how far it is, the backlog only looks large.
-    let is_hopeless = *log.folded().borrow() > 0 && backlog() > HOPELESS_BACKLOG;
-    if !is_hopeless && tokio::time::timeout(FOLD_TIMEOUT, log.wait_folded(leaves)).await.is_ok() {
+    let is_too_far_behind = *log.folded().borrow() > 0 && backlog() > MAX_AWAITED_BACKLOG;
+    if !is_too_far_behind && tokio::time::timeout(FOLD_TIMEOUT, log.wait_folded(leaves)).await.is_ok() {
         return Ok(());
     }
-    Err(ApiError::unavailable(format!(
-        "the audit records of {} events are still being worked out, so the answer would be incomplete; try again",
-        backlog()
-    )))
+    Err(AuditError::ActionsBehind { events: backlog() })
 }

@@ -3,16 +3,16 @@
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use reach_keys::ApiError;
 use reach_schemas::audit::{AuditFilter, AuditPage};
 use reach_schemas::{Event, Json, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use super::Queries;
 use super::Selection;
-use super::records::{Place, RecordMaker, WorkedOut, rows_at};
-use crate::Collector;
+use super::records::{ActionFields, Location, RecordMaker, rows_at};
 use crate::actions::{self, NEWEST_FIRST};
-use crate::error::query_failed;
+use crate::audit::{AuditError, FilterError};
+use crate::params::ParamError;
 
 const DEFAULT_PAGE: u32 = 100;
 const MAX_PAGE: u32 = 10_000;
@@ -26,10 +26,10 @@ const EVENTS_PER_QUERY: usize = 256;
 struct Cursor(Timestamp, u64, (Timestamp, String, u64));
 
 impl Cursor {
-    fn parse(text: &str) -> Result<Self, ApiError> {
+    fn parse(text: &str) -> Result<Self, FilterError> {
         let cursor =
             BASE64_URL_SAFE_NO_PAD.decode(text).ok().and_then(|json| serde_json::from_slice(&json).ok());
-        cursor.ok_or_else(crate::traces::bad_cursor)
+        cursor.ok_or(ParamError::Cursor.into())
     }
 
     fn after(last: Listed, frozen_at: Timestamp, total: u64) -> Option<String> {
@@ -54,18 +54,18 @@ struct Listed {
     total: u64,
 }
 
-pub(crate) async fn page(collector: &Arc<Collector>, filter: AuditFilter) -> Result<AuditPage, ApiError> {
+pub(crate) async fn page(queries: &Arc<Queries>, filter: AuditFilter) -> Result<AuditPage, AuditError> {
     let limit = filter.limit.unwrap_or(DEFAULT_PAGE).min(MAX_PAGE) as usize;
     let (selection, known_total) = match filter.cursor.as_deref().map(Cursor::parse).transpose()? {
         Some(Cursor(frozen_at, total, (time, log, leaf))) => {
-            let mut whole = Selection::frozen_at(collector, filter, frozen_at).await?;
+            let mut whole = Selection::frozen_at(queries, filter, frozen_at).await?;
             let last = format!("({}, {}, -{leaf})", -actions::nanos(time), whole.params.text(log));
             (
                 whole.and(&format!("{} AND ({NEWEST_FIRST}) > {last}", actions::listed_until(time))),
                 Some(total),
             )
         }
-        None => (Selection::new(collector, filter).await?, None),
+        None => (Selection::new(queries, filter).await?, None),
     };
     let Newest { records, last, total } = newest(&selection, limit, known_total).await?;
     let next = last.and_then(|last| Cursor::after(last, selection.frozen_at, total));
@@ -85,7 +85,7 @@ pub(crate) async fn newest(
     selection: &Selection,
     limit: usize,
     total: Option<u64>,
-) -> Result<Newest, ApiError> {
+) -> Result<Newest, AuditError> {
     // A query that must visit every selected row anyway counts them too. Any other stops at its limit.
     let visits_all = selection.is_of_few_traces() || selection.filter.conditions.is_some();
     let counted = if visits_all && total.is_none() { "count() OVER ()" } else { "toUInt64(0)" };
@@ -96,7 +96,7 @@ pub(crate) async fn newest(
         limit + 1
     );
     let page = async {
-        let listed: Vec<Listed> = selection.query(&sql).fetch_all().await.map_err(query_failed)?;
+        let listed: Vec<Listed> = selection.query(&sql).fetch_all().await?;
         read(selection, listed, limit).await
     };
     let count =
@@ -106,22 +106,22 @@ pub(crate) async fn newest(
 }
 
 /// The records of the first `limit` rows, or of as many as fit a page.
-async fn read(selection: &Selection, mut listed: Vec<Listed>, limit: usize) -> Result<Newest, ApiError> {
+async fn read(selection: &Selection, mut listed: Vec<Listed>, limit: usize) -> Result<Newest, AuditError> {
     let (total, found) = (listed.first().map_or(0, |row| row.total), listed.len());
     listed.truncate(limit);
     let (mut rows, mut bytes, mut taken) = (Vec::new(), 0, 0);
     'page: for listed in listed.chunks(EVENTS_PER_QUERY) {
-        let places =
-            listed.iter().map(|row| Place { log: &row.log, leaf: row.leaf, trace_id: &row.trace_id });
+        let locations =
+            listed.iter().map(|row| Location { log: &row.log, leaf: row.leaf, trace_id: &row.trace_id });
         // They were selected within the pins.
-        let mut stored = rows_at(&selection.collector, places, &Default::default()).await?;
+        let mut stored = rows_at(&selection.queries, locations, &Default::default()).await?;
         for Listed { log, leaf, for_user, action_status, action_code, beside, .. } in listed {
             taken += 1;
             // An event may have expired just now.
             let Some(row) = stored.remove(&(log.clone(), *leaf)) else { continue };
             bytes += row.payload.len();
             let (user, status, code) = (for_user.clone(), action_status.clone(), action_code.clone());
-            rows.push((row, WorkedOut { user, status, code, beside: beside.clone() }));
+            rows.push((row, ActionFields { user, status, code, beside: beside.clone() }));
             if bytes >= MAX_PAGE_BYTES {
                 break 'page;
             }

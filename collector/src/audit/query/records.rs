@@ -4,7 +4,6 @@
 use std::collections::{BTreeSet, HashMap};
 
 use clickhouse::query::RowCursor;
-use reach_keys::ApiError;
 use reach_ledger::{Format1Routers, Record};
 use reach_schemas::audit::{CLAIMED_APPROVAL_FIELD, CLAIMS_FIELD, POLICY_TEXT_FIELD};
 use reach_schemas::decision::{PolicySetRecord, PolicyTexts};
@@ -12,11 +11,11 @@ use reach_schemas::keys::Pins;
 use reach_schemas::{Event, Json, Status};
 use serde::Deserialize;
 
+use super::Queries;
 use super::Selection;
-use crate::Collector;
 use crate::actions::pins;
+use crate::audit::AuditError;
 use crate::audit::sql::Params;
-use crate::error::query_failed;
 use crate::store::{LEAVES_PER_BLOCK, Row};
 
 const BATCH_BYTES: usize = 8 << 20;
@@ -27,7 +26,7 @@ const MAX_CACHED_POLICY_SETS: usize = 64;
 const COLLECTORS_FIELDS: [&str; 4] = [POLICY_TEXT_FIELD, CLAIMS_FIELD, CLAIMED_APPROVAL_FIELD, "receipt"];
 
 /// What `actions` adds to an event.
-pub(super) struct WorkedOut {
+pub(super) struct ActionFields {
     pub(super) user: String,
     pub(super) status: String,
     pub(super) code: String,
@@ -36,20 +35,20 @@ pub(super) struct WorkedOut {
 }
 
 /// Where an event is.
-pub(super) struct Place<'a> {
+pub(super) struct Location<'a> {
     pub(super) log: &'a str,
     pub(super) leaf: u64,
     pub(super) trace_id: &'a str,
 }
 
-/// The rows of `events` at these places and within the pins, by log and leaf.
+/// The rows of `events` at these locations and within the pins, by log and leaf.
 pub(super) async fn rows_at(
-    collector: &Collector,
-    places: impl Iterator<Item = Place<'_>>,
+    queries: &Queries,
+    locations: impl Iterator<Item = Location<'_>>,
     pins: &Pins,
-) -> Result<HashMap<(String, u64), Row>, ApiError> {
+) -> Result<HashMap<(String, u64), Row>, AuditError> {
     let (mut runs, mut leaves) = (BTreeSet::new(), BTreeSet::new());
-    for Place { log, leaf, trace_id } in places {
+    for Location { log, leaf, trace_id } in locations {
         runs.insert((log, leaf / LEAVES_PER_BLOCK, trace_id));
         leaves.insert(leaf);
     }
@@ -62,45 +61,45 @@ pub(super) async fn rows_at(
         pins::events_within(pins, "leaf IN leaves")
     );
     // The sorting key finds the rows, and consulting the other indexes too would take longer than reading them.
-    let client = collector.store.client_for_few_rows().with_setting("use_skip_indexes", "0");
+    let client = queries.store.client_for_few_rows().with_setting("use_skip_indexes", "0");
     let query = client.query(&sql).with_setting("max_query_size", "67108864").bind(runs).bind(leaves);
-    let rows: Vec<Row> = query.fetch_all().await.map_err(query_failed)?;
+    let rows: Vec<Row> = query.fetch_all().await?;
     Ok(rows.into_iter().map(|row| ((row.log.clone(), row.leaf), row)).collect())
 }
 
 /// A stream of records.
 pub(crate) struct Records<'a> {
     maker: RecordMaker<'a>,
-    /// Each row comes with the fields of [`WorkedOut`], the last as JSON.
+    /// Each row comes with the fields of [`ActionFields`], the last as JSON.
     rows: RowCursor<(Row, String, String, String, String)>,
 }
 
 impl<'a> Records<'a> {
-    pub(crate) fn oldest_first(selection: &'a Selection) -> Result<Self, ApiError> {
+    pub(crate) fn oldest_first(selection: &'a Selection) -> Result<Self, AuditError> {
         let sql = format!(
             "SELECT ?fields, for_user, toString(action_status), toString(action_code), toJSONString(beside)
              FROM {} ORDER BY listed_at, log, leaf",
             selection.events()
         );
         // The client cannot check a row that has further columns after it.
-        let client = selection.collector.store.client_for_actions().with_validation(false);
+        let client = selection.queries.store.client_for_actions().with_validation(false);
         let query = selection
             .params
             .query(&client, &sql)
             .with_setting("output_format_json_quote_64bit_integers", "0");
-        Ok(Self { maker: RecordMaker::new(selection), rows: query.fetch().map_err(query_failed)? })
+        Ok(Self { maker: RecordMaker::new(selection), rows: query.fetch()? })
     }
 
     /// The next records; none at the end.
-    pub(crate) async fn next_batch(&mut self) -> Result<Vec<Event>, ApiError> {
+    pub(crate) async fn next_batch(&mut self) -> Result<Vec<Event>, AuditError> {
         let (mut rows, mut bytes) = (Vec::new(), 0);
         while rows.len() < BATCH_ROWS
             && bytes < BATCH_BYTES
-            && let Some((row, user, status, code, beside)) = self.rows.next().await.map_err(query_failed)?
+            && let Some((row, user, status, code, beside)) = self.rows.next().await?
         {
             bytes += row.payload.len();
-            let beside = serde_json::from_str(&beside).map_err(ApiError::unavailable)?;
-            rows.push((row, WorkedOut { user, status, code, beside }));
+            let beside = serde_json::from_str(&beside).map_err(AuditError::BadColumn)?;
+            rows.push((row, ActionFields { user, status, code, beside }));
         }
         self.maker.records(rows).await
     }
@@ -117,30 +116,34 @@ impl<'a> RecordMaker<'a> {
         Self { selection, policy_sets: HashMap::new() }
     }
 
-    pub(super) async fn records(&mut self, rows: Vec<(Row, WorkedOut)>) -> Result<Vec<Event>, ApiError> {
-        let Selection { collector, filter, frozen_at, .. } = self.selection;
+    pub(super) async fn records(&mut self, rows: Vec<(Row, ActionFields)>) -> Result<Vec<Event>, AuditError> {
+        let Selection { queries, filter, frozen_at, .. } = self.selection;
         let is_by_action = self.selection.is_by_action();
-        let places = rows.iter().filter(|_| is_by_action).flat_map(|(row, worked_out)| {
-            worked_out.beside.iter().map(|(log, leaf)| Place { log, leaf: *leaf, trace_id: &row.trace_id })
+        let locations = rows.iter().filter(|_| is_by_action).flat_map(|(row, action_fields)| {
+            action_fields.beside.iter().map(|(log, leaf)| Location {
+                log,
+                leaf: *leaf,
+                trace_id: &row.trace_id,
+            })
         });
-        let mut others = rows_at(collector, Vec::from_iter(places).into_iter(), &filter.pinned_to).await?;
+        let mut others = rows_at(queries, Vec::from_iter(locations).into_iter(), &filter.pinned_to).await?;
         others.retain(|_, row| row.received_at <= crate::actions::nanos(*frozen_at));
-        let routers = collector.actions.format_1_routers().await.map_err(query_failed)?;
+        let routers = queries.actions.format_1_routers().await?;
         let read = move || {
-            let record = |(row, worked_out): (Row, WorkedOut)| {
-                let beside = worked_out.beside.iter().filter_map(|place| others.get(place));
+            let record = |(row, action_fields): (Row, ActionFields)| {
+                let beside = action_fields.beside.iter().filter_map(|location| others.get(location));
                 let beside: Result<_, _> = beside.map(|row| event_of(row.clone(), &routers)).collect();
                 let mut record = event_of(row, &routers)?;
-                record.user_id = Some(worked_out.user.clone()).filter(|user| !user.is_empty());
+                record.user_id = Some(action_fields.user.clone()).filter(|user| !user.is_empty());
                 if is_by_action {
-                    show_state(&mut record, worked_out, beside?);
+                    show_state(&mut record, action_fields, beside?);
                 }
                 Ok((cited_policy_set(&record), record))
             };
-            rows.into_iter().map(record).collect::<Result<Vec<_>, ApiError>>()
+            rows.into_iter().map(record).collect::<Result<Vec<_>, AuditError>>()
         };
         let mut records = Vec::new();
-        for (policy_set, mut record) in collector.compute(read).await? {
+        for (policy_set, mut record) in queries.cpu.run(read).await? {
             if let (Some(hash), Some(policy)) = (policy_set, &record.reach_policy)
                 && let Some(text) = self.policy_set(hash).await?.get(policy)
             {
@@ -151,11 +154,11 @@ impl<'a> RecordMaker<'a> {
         Ok(records)
     }
 
-    async fn policy_set(&mut self, hash: String) -> Result<&PolicyTexts, ApiError> {
+    async fn policy_set(&mut self, hash: String) -> Result<&PolicyTexts, AuditError> {
         if !self.policy_sets.contains_key(&hash) {
             let mut params = Params::default();
             let is_its_trace = format!("trace_id = {}", params.text(PolicySetRecord::trace_id(&hash)));
-            let set = recorded_policy_set(&self.selection.collector, &params, &is_its_trace, "ASC").await?;
+            let set = recorded_policy_set(&self.selection.queries, &params, &is_its_trace, "ASC").await?;
             if self.policy_sets.len() == MAX_CACHED_POLICY_SETS {
                 self.policy_sets.clear();
             }
@@ -167,23 +170,22 @@ impl<'a> RecordMaker<'a> {
 
 /// The first policy set that meets `condition`, in this `order` of receipt.
 pub(crate) async fn recorded_policy_set(
-    collector: &Collector,
+    queries: &Queries,
     params: &Params,
     condition: &str,
     order: &str,
-) -> Result<Option<PolicySetRecord>, ApiError> {
+) -> Result<Option<PolicySetRecord>, AuditError> {
     let sql = format!(
         "SELECT ?fields FROM events WHERE kind = 'admin' AND tool = '{}' AND {condition}
          ORDER BY received_at {order}, leaf {order} LIMIT 1",
         PolicySetRecord::TOOL
     );
-    let row =
-        params.query(&collector.store.client(), &sql).fetch_all::<Row>().await.map_err(query_failed)?.pop();
+    let row = params.query(&queries.store.client(), &sql).fetch_all::<Row>().await?.pop();
     Ok(row.and_then(|row| PolicySetRecord::from_event(&row.into_event().ok()?)))
 }
 
 /// An event, with what its envelope says of it.
-fn event_of(row: Row, routers: &Format1Routers) -> Result<Event, ApiError> {
+fn event_of(row: Row, routers: &Format1Routers) -> Result<Event, AuditError> {
     let record = Record::try_from(row)?;
     let (effect, status, policy) = (record.effect, record.status, record.policy.clone());
     let mut event = record.into_event_among(routers);
@@ -196,7 +198,7 @@ fn event_of(row: Row, routers: &Format1Routers) -> Result<Event, ApiError> {
 }
 
 /// Makes an event its action's record.
-fn show_state(record: &mut Event, WorkedOut { status, code, .. }: WorkedOut, beside: Vec<Event>) {
+fn show_state(record: &mut Event, ActionFields { status, code, .. }: ActionFields, beside: Vec<Event>) {
     record.status = Status::named(&status);
     if !code.is_empty() {
         record.code = Some(code);

@@ -7,18 +7,18 @@ use std::sync::Arc;
 
 use clickhouse::query::Query;
 use jiff::tz::TimeZone;
-use reach_keys::ApiError;
 use reach_schemas::audit::AuditFilter;
 use reach_schemas::keys::Pins;
 use reach_schemas::time::{Edge, parse_bound};
 use reach_schemas::{EventKind, Timestamp};
 
+use super::Queries;
 use super::{condition, freshness};
 use crate::actions::{self, pins};
 use crate::audit::sql::{self, Params};
-use crate::error::query_failed;
+use crate::audit::{AuditError, FilterError};
+use crate::search;
 use crate::store::LEAVES_PER_BLOCK;
-use crate::{Collector, search};
 
 /// The most events that `q` may match.
 const MAX_SEARCH_MATCHES: usize = 500_000;
@@ -31,7 +31,7 @@ const WORKED_OUT: &str = "listed_at, recorded_by, action_status, action_code, ap
 
 #[derive(Clone)]
 pub(crate) struct Selection {
-    pub(crate) collector: Arc<Collector>,
+    pub(crate) queries: Arc<Queries>,
     pub(crate) filter: AuditFilter,
     pub(crate) params: Params,
     /// Conditions on `actions`.
@@ -46,37 +46,33 @@ pub(crate) struct Selection {
 
 impl Selection {
     /// Selects from all that was acknowledged before now.
-    pub(crate) async fn new(collector: &Arc<Collector>, filter: AuditFilter) -> Result<Self, ApiError> {
-        let (now, leaves) = collector.log.moment();
-        let selection = Self::frozen_at(collector, filter, now).await?;
+    pub(crate) async fn new(queries: &Arc<Queries>, filter: AuditFilter) -> Result<Self, AuditError> {
+        let (now, leaves) = queries.log.snapshot();
+        let selection = Self::frozen_at(queries, filter, now).await?;
         freshness::wait_for(&selection, leaves).await.map(|()| selection)
     }
 
     /// Selects as of a time that `actions` is known to have reached.
     pub(crate) async fn frozen_at(
-        collector: &Arc<Collector>,
+        queries: &Arc<Queries>,
         filter: AuditFilter,
         frozen_at: Timestamp,
-    ) -> Result<Self, ApiError> {
+    ) -> Result<Self, AuditError> {
         let asked = AuditFilter { pinned_to: Pins::default(), ..filter.clone() };
         if reach_schemas::Json::of(&asked).get().len() > MAX_FILTER_BYTES {
-            return Err(ApiError::bad_request(format!(
-                "the filters may have {MAX_FILTER_BYTES} bytes in all"
-            )));
+            return Err(FilterError::TooLong { limit: MAX_FILTER_BYTES }.into());
         }
         if [&filter.user, &filter.session].into_iter().flatten().any(String::is_empty) {
-            return Err(ApiError::bad_request(
-                "`user` or `session` is empty; name one, or leave the filter out",
-            ));
+            return Err(FilterError::EmptyOwner.into());
         }
-        let zone = filter.zone().map_err(ApiError::bad_request)?;
+        let zone = zone_of(&filter)?;
         let bound = |text: &Option<String>, edge| {
             let bound = text.as_deref().map(|text| parse_bound(text, edge, frozen_at, &zone));
-            bound.transpose().map_err(ApiError::bad_request)
+            bound.transpose().map_err(FilterError::Time)
         };
         let (since, until) = (bound(&filter.since, Edge::Since)?, bound(&filter.until, Edge::Until)?);
         let mut selection = Self {
-            collector: collector.clone(),
+            queries: queries.clone(),
             params: Params::default(),
             conditions: Vec::new(),
             narrowing: Vec::new(),
@@ -142,12 +138,12 @@ impl Selection {
     }
 
     pub(crate) fn query(&self, sql: &str) -> Query {
-        self.params.query(&self.collector.store.client_for_actions(), sql)
+        self.params.query(&self.queries.store.client_for_actions(), sql)
     }
 
-    pub(crate) async fn count(&self) -> Result<u64, ApiError> {
+    pub(crate) async fn count(&self) -> Result<u64, AuditError> {
         let counted = self.query(&format!("SELECT count() FROM {}", self.actions()));
-        Ok(counted.fetch_all::<u64>().await.map_err(query_failed)?.into_iter().sum())
+        Ok(counted.fetch_all::<u64>().await?.into_iter().sum())
     }
 
     /// Adds a condition on columns that both tables have.
@@ -156,7 +152,7 @@ impl Selection {
         self.conditions.push(condition);
     }
 
-    fn select_kind(&mut self) -> Result<(), ApiError> {
+    fn select_kind(&mut self) -> Result<(), FilterError> {
         let (now, had_arrived) =
             (actions::nanos(self.frozen_at), format!("received_at <= {}", sql::instant(self.frozen_at)));
         let Some(kind) = self.filter.kind.clone() else {
@@ -175,8 +171,7 @@ impl Selection {
         self.conditions.push("NOT is_resend".into());
         self.on_both(had_arrived);
         if kind != "all" {
-            let kind = kind.parse::<EventKind>();
-            let kind = kind.map_err(|unknown| ApiError::bad_request(format!("`kind`: {unknown}, or all")))?;
+            let kind = kind.parse::<EventKind>().map_err(FilterError::Kind)?;
             self.on_both(format!("kind = '{kind}'"));
         }
         Ok(())
@@ -200,12 +195,12 @@ impl Selection {
         if let Some(scene) = filter.scene.map(|scene| self.params.text(scene)) {
             self.on_both(format!("{} = {}", pins::folded_scene("scene"), pins::folded_scene(&scene)));
         }
-        let worked_out = [
+        let action_fields = [
             (self.status(), filter.status.map(|status| status.as_str())),
             ("recorded_by", filter.recorded_by.map(|who| who.as_str())),
             ("answered_by", filter.approver.as_deref()),
         ];
-        for (column, value) in worked_out {
+        for (column, value) in action_fields {
             self.conditions.extend(value.map(|value| format!("{column} = {}", self.params.text(value))));
         }
         // An event is listed at its own time, or else earlier, at its receipt.
@@ -237,9 +232,9 @@ impl Selection {
         }
     }
 
-    async fn select_by_payload(&mut self) -> Result<(), ApiError> {
+    async fn select_by_payload(&mut self) -> Result<(), AuditError> {
         if let Some(words) = self.filter.q.as_deref().filter(|words| !words.trim().is_empty()) {
-            let matches = search::matching_leaves(&self.collector, words, MAX_SEARCH_MATCHES).await?;
+            let matches = search::matching_leaves(&self.queries.search, words, MAX_SEARCH_MATCHES).await?;
             let is_match = self.params.leaves(matches);
             self.on_both(is_match);
         }
@@ -250,4 +245,8 @@ impl Selection {
         }
         Ok(())
     }
+}
+
+pub(crate) fn zone_of(filter: &AuditFilter) -> Result<TimeZone, FilterError> {
+    filter.zone().map_err(|cause| FilterError::Zone(cause.into()))
 }

@@ -4,14 +4,11 @@
 
 use std::sync::Arc;
 
-use reach_keys::ApiError;
 use reach_ledger::{Extent, Ranges, Removal};
 use reach_schemas::audit::RemovalStage;
 
-use super::{derived, is_left, mutate, named_by};
-use crate::Collector;
+use super::{RemovalError, Remover, derived, is_left, mutate, named_by};
 use crate::audit::sql::{LONG_RANGE, Params};
-use crate::error::query_failed;
 use crate::store::Store;
 
 /// How many leaves one mutation lists. A mutation rewrites each part that it touches, so batches are large, and
@@ -42,8 +39,8 @@ fn drop_identity() -> String {
     )
 }
 
-pub(super) async fn apply(collector: &Arc<Collector>, removals: &[Removal]) -> Result<(), ApiError> {
-    let Collector { store, audit, log: own, .. } = &**collector;
+pub(super) async fn apply(remover: &Arc<Remover>, removals: &[Removal]) -> Result<(), RemovalError> {
+    let Remover { store, backlog, log: own, .. } = &**remover;
     let batch_size = if store.is_replicated() { LEAVES_PER_REPLICATED_BATCH } else { LEAVES_PER_BATCH };
     for alike in removals.chunk_by(|a, b| (&a.log, a.extent) == (&b.log, b.extent)) {
         let Some(&Removal { ref log, extent, .. }) = alike.first() else { continue };
@@ -51,7 +48,7 @@ pub(super) async fn apply(collector: &Arc<Collector>, removals: &[Removal]) -> R
         let leaves = Ranges::from(ranges.collect::<Vec<_>>());
         let batches = batches(&leaves, batch_size);
 
-        let mut running = audit.backlog.begin(RemovalStage::Rows, leaves.count());
+        let mut running = backlog.begin(RemovalStage::Rows, leaves.count());
         for batch in &batches {
             change_rows(store, log, batch, extent).await?;
             running.advance(batch.count());
@@ -61,11 +58,11 @@ pub(super) async fn apply(collector: &Arc<Collector>, removals: &[Removal]) -> R
         let is_own_log = log == own.id() || own.inherited().iter().any(|old| old.id == *log);
         // The index holds no approver's name.
         if is_own_log && extent != Extent::Approver {
-            let _running = audit.backlog.begin(RemovalStage::Index, 0);
-            collector.search.purge(log, leaves.iter().collect()).await?;
+            let _running = backlog.begin(RemovalStage::Index, 0);
+            remover.search.purge(log, leaves.iter().collect()).await?;
         }
         for batch in &batches {
-            derived::refresh(collector, log, batch, extent).await?;
+            derived::refresh(remover, log, batch, extent).await?;
         }
     }
     Ok(())
@@ -87,7 +84,7 @@ fn batches(leaves: &Ranges, size: u64) -> Vec<Ranges> {
 }
 
 /// The mutation names leaves and never a person, since ClickHouse keeps its text in a file.
-async fn change_rows(store: &Store, log: &str, leaves: &Ranges, extent: Extent) -> Result<(), ApiError> {
+async fn change_rows(store: &Store, log: &str, leaves: &Ranges, extent: Extent) -> Result<(), RemovalError> {
     let (mut params, table) = (Params::default(), store.local("events"));
     let is_due = format!("{} AND {}", named_by(log, leaves, &mut params), is_left(extent));
     let change = match extent {
@@ -99,13 +96,13 @@ async fn change_rows(store: &Store, log: &str, leaves: &Ranges, extent: Extent) 
     for node in store.nodes() {
         // A mutation is costly, and another collector, another replica or an earlier try may have made it.
         let due = params.query(&node, &format!("SELECT 1 FROM {table} WHERE {is_due} LIMIT 1"));
-        if due.fetch_all::<u8>().await.map_err(query_failed)?.is_empty() {
+        if due.fetch_all::<u8>().await?.is_empty() {
             continue;
         }
         if extent == Extent::Row {
             let keep =
                 format!("INSERT INTO expired_leaves SELECT log, leaf, hash FROM {table} WHERE {is_due}");
-            params.query(&node, &keep).execute().await.map_err(query_failed)?;
+            params.query(&node, &keep).execute().await?;
         }
         mutate(&node, &table, &format!("{change} WHERE {is_due}"), &params, log).await?;
     }

@@ -5,10 +5,13 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use parking_lot::Mutex;
-use reach_keys::ApiError;
 use reach_ledger::{Ranges, Removal};
 use reach_schemas::audit::{RemovalProgress, RemovalStage, RemovalStatus, Subject};
+use reach_schemas::private_files::write_private;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+
+use super::RemovalError;
 
 /// It names whom to erase, so it exists only until the log has the erasure's removals, and is in no backup.
 const ACCEPTED_FILE: &str = "erasures.json";
@@ -17,7 +20,7 @@ const RECORDED_FILE: &str = "removals.json";
 
 /// An erasure that has begun, and whose removals may not all be in the log.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Accepted {
+pub(super) struct AcceptedErasure {
     pub(super) id: String,
     /// The name of the key that asked.
     pub(super) by: String,
@@ -38,18 +41,18 @@ pub(super) enum Plan {
 
 /// How far this collector is with the removals in the log.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Recorded {
+pub(super) struct JobProgress {
     /// By log, the leaf after the last removal that was seen.
     #[serde(flatten)]
     pub(super) next: BTreeMap<String, u64>,
     /// Those that were seen and are not done.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(super) unfinished: Vec<Unfinished>,
+    pub(super) unfinished: Vec<UnfinishedJob>,
 }
 
 /// Where the records of one erasure or expiry are.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Unfinished {
+pub(super) struct UnfinishedJob {
     pub(super) log: String,
     pub(super) records: Ranges,
     pub(super) failure: Option<String>,
@@ -58,10 +61,10 @@ pub(super) struct Unfinished {
 #[derive(Debug)]
 pub(crate) struct Backlog {
     folder: PathBuf,
-    /// Changed only under `Audit::removing`.
-    accepted: Mutex<Vec<Accepted>>,
-    /// Changed only under `Audit::applying`.
-    recorded: Mutex<Recorded>,
+    /// Changed only under `Remover::removing`.
+    accepted: Mutex<Vec<AcceptedErasure>>,
+    /// Changed only under `Remover::applying`.
+    recorded: Mutex<JobProgress>,
     progress: Mutex<Option<RemovalProgress>>,
 }
 
@@ -92,15 +95,15 @@ impl Backlog {
         }
     }
 
-    pub(super) fn accepted(&self) -> Vec<Accepted> {
+    pub(super) fn accepted(&self) -> Vec<AcceptedErasure> {
         self.accepted.lock().clone()
     }
 
     /// Returns once the change is on disk.
     pub(super) async fn change_accepted(
         &self,
-        change: impl FnOnce(&mut Vec<Accepted>),
-    ) -> Result<(), ApiError> {
+        change: impl FnOnce(&mut Vec<AcceptedErasure>),
+    ) -> Result<(), RemovalError> {
         let mut accepted = self.accepted();
         change(&mut accepted);
         self.save(ACCEPTED_FILE, Some(&accepted).filter(|accepted| !accepted.is_empty())).await?;
@@ -108,24 +111,33 @@ impl Backlog {
         Ok(())
     }
 
-    pub(super) fn recorded(&self) -> Recorded {
+    pub(super) fn recorded(&self) -> JobProgress {
         self.recorded.lock().clone()
     }
 
-    pub(super) async fn set_recorded(&self, recorded: &Recorded) -> Result<(), ApiError> {
+    pub(super) async fn set_recorded(&self, recorded: &JobProgress) -> Result<(), RemovalError> {
         self.recorded.lock().clone_from(recorded);
         self.save(RECORDED_FILE, Some(recorded)).await
     }
 
+    /// Reads a file that [`Self::save`] wrote. `None` if it is missing or damaged.
+    pub(super) async fn load<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
+        serde_json::from_slice(&tokio::fs::read(self.folder.join(name)).await.ok()?).ok()
+    }
+
     /// Writes a file, or with no content deletes it.
-    async fn save(&self, name: &str, content: Option<&(impl Serialize + Sync)>) -> Result<(), ApiError> {
+    pub(super) async fn save(
+        &self,
+        name: &'static str,
+        content: Option<&(impl Serialize + Sync)>,
+    ) -> Result<(), RemovalError> {
         let (path, json) = (self.folder.join(name), content.map(reach_schemas::Json::of));
         let saved = crate::blocking(move || match json {
-            Some(json) => reach_keys::write_private(&path, json.get().as_bytes()),
+            Some(json) => write_private(&path, json.get().as_bytes()),
             None if path.exists() => fs::remove_file(&path),
             None => Ok(()),
         });
-        saved.await.map_err(|cause| ApiError::unavailable(format!("cannot save audit/{name}: {cause}")))
+        saved.await.map_err(|cause| RemovalError::Save { name, cause })
     }
 
     /// Shows a stage as running until the result is dropped. `total` is 0 if it cannot be counted.
@@ -167,7 +179,11 @@ mod tests {
         assert_eq!(recorded.next["5f2c"], 12);
 
         let failure = Some("no space".into());
-        recorded.unfinished.push(Unfinished { log: "5f2c".into(), records: Ranges::from_iter([3]), failure });
+        recorded.unfinished.push(UnfinishedJob {
+            log: "5f2c".into(),
+            records: Ranges::from_iter([3]),
+            failure,
+        });
         backlog.set_recorded(&recorded).await.unwrap();
         assert_eq!(Backlog::open(folder.path()).unwrap().recorded(), recorded);
     }

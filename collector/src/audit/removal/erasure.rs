@@ -6,62 +6,56 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use axum::http::StatusCode;
-use reach_keys::ApiError;
 use reach_ledger::{Extent, Ranges, Removal};
 use reach_schemas::audit::{ErasureReceipt, ErasureRequest, Hold, RemovalStage, Subject};
 use reach_schemas::ids::new_id;
 use reach_schemas::keys::Grant;
 use reach_schemas::{Event, Timestamp};
 
-use super::backlog::{Accepted, Plan};
+use super::backlog::{AcceptedErasure, Plan};
 use super::scope::Scope;
-use super::tombstones::{self, Erased};
-use super::{jobs, removals_of, subject};
-use crate::Collector;
-use crate::audit::proof::checkpoints;
+use super::{RemovalError, Remover, jobs, removals_of, subject};
 use crate::audit::reads::done_by;
-
-const HELD: &str = "held";
+use crate::peers::PeerError;
+use crate::tombstones::{self, Erased};
 
 /// By the URL of each collector that could not be reached, why.
-type Unreached = BTreeMap<String, String>;
+type Unreached = BTreeMap<String, PeerError>;
 
 pub(crate) async fn erase(
-    collector: &Arc<Collector>,
+    remover: &Arc<Remover>,
     key: &Grant,
     request: &ErasureRequest,
-) -> Result<ErasureReceipt, ApiError> {
+) -> Result<ErasureReceipt, RemovalError> {
     let ErasureRequest { subject, reason, dry_run } = request;
     subject::check(Some(subject), (!dry_run).then_some(reason))?;
-    let scope = current_scope(collector, subject).await?;
+    let scope = current_scope(remover, subject).await?;
     let mut receipt = scope.preview().await?;
     if *dry_run {
         return Ok(ErasureReceipt { blocked_by: scope.blocking_holds().await?, ..receipt });
     }
 
-    let alone = collector.audit.removing.lock().await;
+    let lock = remover.removing.lock().await;
     scope.check_holds("nothing was erased").await?;
     let plan = Plan::Find { subject: subject.clone(), reason: reason.clone() };
-    let has_gateway = collector.audit.gateway.initialized();
-    let erasure = Accepted { id: new_id(), by: key.name.clone(), has_gateway, plan, failure: None };
-    let accept = |accepted: &mut Vec<Accepted>| {
+    let has_gateway = remover.gateway.initialized();
+    let erasure = AcceptedErasure { id: new_id(), by: key.name.clone(), has_gateway, plan, failure: None };
+    let accept = |accepted: &mut Vec<AcceptedErasure>| {
         // An earlier try would keep the name on disk after this one has finished.
         accepted.retain(|old| !matches!(&old.plan, Plan::Find { subject: same, .. } if same == subject));
         accepted.push(erasure.clone());
     };
-    collector.audit.backlog.change_accepted(accept).await?;
+    remover.backlog.change_accepted(accept).await?;
     let recorded = scope.find_and_record(&erasure, reason, &mut receipt).await;
-    let mut unreached = settle(collector, &erasure.id, recorded).await?;
-    drop(alone);
+    let mut unreached = update_backlog(remover, &erasure.id, recorded).await?;
+    drop(lock);
 
-    unreached.extend(jobs::finish_everywhere(collector, &erasure.id).await?);
+    unreached.extend(jobs::finish_everywhere(remover, &erasure.id).await?);
     receipt.out_of_reach.extend(unreached.into_iter().map(|(peer, cause)| {
         format!("the collector {peer} ({cause}): it clears its index and journal when it is back; then run this again")
     }));
     receipt.out_of_reach.extend(
-        collector
-            .audit
+        remover
             .backlog
             .status()
             .failures
@@ -72,29 +66,29 @@ pub(crate) async fn erase(
 }
 
 /// Records the removals of the erasures that a crash or a failure left in the backlog.
-pub(super) async fn resume(collector: &Arc<Collector>) {
-    let needs_gateway = collector.audit.backlog.accepted().iter().any(|erasure| erasure.has_gateway);
+pub(super) async fn resume(remover: &Arc<Remover>) {
+    let needs_gateway = remover.backlog.accepted().iter().any(|erasure| erasure.has_gateway);
     // The gateway starts after the collector.
-    if needs_gateway && collector.settings.only.is_none() {
-        collector.audit.gateway.wait().await;
+    if needs_gateway && remover.expects_gateway {
+        remover.gateway.wait().await;
     }
-    let _alone = collector.audit.removing.lock().await;
-    for erasure in collector.audit.backlog.accepted() {
+    let _lock = remover.removing.lock().await;
+    for erasure in remover.backlog.accepted() {
         let recorded = async {
             match &erasure.plan {
-                Plan::Record(removals) => record(collector, &erasure, removals).await,
+                Plan::Record(removals) => record(remover, &erasure, removals).await,
                 Plan::Find { subject, reason } => {
-                    let scope = current_scope(collector, subject).await?;
+                    let scope = current_scope(remover, subject).await?;
                     scope.check_holds("the erasure was stopped").await?;
                     scope.find_and_record(&erasure, reason, &mut ErasureReceipt::default()).await.map(drop)
                 }
             }
         };
         // Only the code is logged: the message may quote a query, and so the subject.
-        if let Err(ApiError { code, .. }) = settle(collector, &erasure.id, recorded.await).await {
+        if let Err(error) = update_backlog(remover, &erasure.id, recorded.await).await {
             tracing::error!(
                 id = erasure.id,
-                code,
+                code = error.code().as_str(),
                 "an erasure that was cut short cannot go on; see `reach doctor`"
             );
         }
@@ -102,18 +96,21 @@ pub(super) async fn resume(collector: &Arc<Collector>) {
 }
 
 /// Takes an erasure out of the backlog if it is recorded or a hold has stopped it, and otherwise notes its failure.
-async fn settle<T>(collector: &Collector, id: &str, recorded: Result<T, ApiError>) -> Result<T, ApiError> {
-    let backlog = &collector.audit.backlog;
+async fn update_backlog<T>(
+    remover: &Remover,
+    id: &str,
+    recorded: Result<T, RemovalError>,
+) -> Result<T, RemovalError> {
+    let backlog = &remover.backlog;
     match recorded {
-        Err(error) if error.code != HELD => {
-            let note = |accepted: &mut Vec<Accepted>| {
+        Err(error) if !matches!(error, RemovalError::Held { .. }) => {
+            let note = |accepted: &mut Vec<AcceptedErasure>| {
                 for erasure in accepted.iter_mut().filter(|erasure| erasure.id == id) {
-                    erasure.failure = Some(error.message.clone());
+                    erasure.failure = Some(error.to_string());
                 }
             };
             backlog.change_accepted(note).await?;
-            let message = format!("the erasure is not finished, and the collector keeps trying: {error}");
-            Err(ApiError { message, ..error })
+            Err(RemovalError::NotRecorded(Box::new(error)))
         }
         ended => {
             backlog.change_accepted(|accepted| accepted.retain(|erasure| erasure.id != id)).await.and(ended)
@@ -121,72 +118,73 @@ async fn settle<T>(collector: &Collector, id: &str, recorded: Result<T, ApiError
     }
 }
 
-async fn record(collector: &Collector, erasure: &Accepted, removals: &[Removal]) -> Result<(), ApiError> {
+async fn record(
+    remover: &Remover,
+    erasure: &AcceptedErasure,
+    removals: &[Removal],
+) -> Result<(), RemovalError> {
     let key = Grant { name: erasure.by.clone(), ..Grant::default() };
     let event = |removal: &Removal| Event {
         action_id: Some(erasure.id.clone()),
         ..done_by(&key, removal.to_event())
     };
-    collector.record(removals.iter().map(event).collect()).await.map(drop)
+    remover.log.record(removals.iter().map(event).collect()).await?;
+    Ok(())
 }
 
 /// The scope, once ClickHouse has the gateway's latest calls and all that any collector has accepted.
 async fn current_scope<'a>(
-    collector: &'a Arc<Collector>,
+    remover: &'a Arc<Remover>,
     subject: &'a Subject,
-) -> Result<Scope<'a>, ApiError> {
-    if let Some(gateway) = collector.audit.gateway.get() {
-        let unsent = |cause| ApiError::unavailable(format!("the gateway cannot deliver its events: {cause}"));
-        gateway.flush().await.map_err(unsent)?;
+) -> Result<Scope<'a>, RemovalError> {
+    if let Some(gateway) = remover.gateway.get() {
+        gateway.flush().await.map_err(RemovalError::GatewayFlush)?;
     }
-    checkpoints::heads(collector).await?;
-    Scope::new(collector, subject).await
+    remover.checkpoints.heads().await?;
+    Scope::new(remover, subject).await
 }
 
 impl Scope<'_> {
-    async fn check_holds(&self, outcome: &str) -> Result<(), ApiError> {
+    async fn check_holds(&self, outcome: &'static str) -> Result<(), RemovalError> {
         let Some(Hold { id, reason, .. }) = self.blocking_holds().await?.into_iter().next() else {
             return Ok(());
         };
-        let message = format!("{outcome}: the legal hold {id} ({reason}) blocks it; release the hold first");
-        Err(ApiError::new(StatusCode::CONFLICT, HELD, message))
+        Err(RemovalError::Held { outcome, id, reason })
     }
 
-    /// The caller holds `audit.removing`. This brings the receipt's counts up to date.
+    /// The caller holds `Remover::removing`. This brings the receipt's counts up to date.
     async fn find_and_record(
         &self,
-        erasure: &Accepted,
+        erasure: &AcceptedErasure,
         reason: &str,
         receipt: &mut ErasureReceipt,
-    ) -> Result<Unreached, ApiError> {
-        let (collector, backlog) = (self.collector, &self.collector.audit.backlog);
+    ) -> Result<Unreached, RemovalError> {
+        let (remover, backlog) = (self.remover, &self.remover.backlog);
         let _running = backlog.begin(RemovalStage::Finding, 0);
-        // From here on copies arrive erased, so what is stored once the collectors have settled is all there is.
+        // From here on copies arrive erased, so what is stored once the collectors have caught up is all there is.
         let unreached = self.leave_tombstones().await?;
-        if let Some(gateway) = collector.audit.gateway.get() {
+        if let Some(gateway) = remover.gateway.get() {
             let erased =
                 gateway.erase(Vec::from_iter(self.user()), self.traces_of_no_one_else().await?).await;
-            erased.map_err(|cause| {
-                ApiError::unavailable(format!("the gateway cannot erase its copy: {cause}"))
-            })?;
+            erased.map_err(RemovalError::GatewayErase)?;
         }
-        checkpoints::heads(collector).await?;
+        remover.checkpoints.heads().await?;
         self.count_losses(receipt).await?;
         let removals = self.removals(reason).await?;
         // For a large subject the steps above take minutes, in which another collector may have taken a hold.
         self.check_holds("the erasure was stopped before any record changed").await?;
 
-        let keep_removals = |accepted: &mut Vec<Accepted>| {
+        let keep_removals = |accepted: &mut Vec<AcceptedErasure>| {
             for same in accepted.iter_mut().filter(|other| other.id == erasure.id) {
                 same.plan = Plan::Record(removals.clone());
             }
         };
         backlog.change_accepted(keep_removals).await?;
-        record(collector, erasure, &removals).await?;
+        record(remover, erasure, &removals).await?;
         Ok(unreached)
     }
 
-    async fn leave_tombstones(&self) -> Result<Unreached, ApiError> {
+    async fn leave_tombstones(&self) -> Result<Unreached, RemovalError> {
         let distinct =
             |columns, condition| format!("SELECT DISTINCT {columns} FROM events WHERE {condition}");
         let mut erased = Erased { at: Timestamp::now(), user: self.user(), ..Erased::default() };
@@ -202,15 +200,15 @@ impl Scope<'_> {
         erased.approvers = self.fetch(&self.params, &distinct("trace_id, approver", &self.approvers)).await?;
         let mut unreached = Unreached::new();
         for piece in erased.pieces() {
-            let answers = self.collector.peers.ask::<_, ()>(tombstones::PEER_PATH, &piece).await;
+            let answers = self.remover.peers.ask::<_, ()>(tombstones::PEER_PATH, &piece).await;
             unreached.extend(answers.into_iter().filter_map(|(peer, answer)| Some((peer, answer.err()?))));
         }
-        remember(self.collector, erased).await?;
+        remember(self.remover, erased).await?;
         Ok(unreached)
     }
 
-    /// The gateway erases whole traces, so a user's erasure leaves it those that they share.
-    async fn traces_of_no_one_else(&self) -> Result<Vec<String>, ApiError> {
+    /// The traces for the gateway to erase. It erases whole traces, so one that names another user too is left out.
+    async fn traces_of_no_one_else(&self) -> Result<Vec<String>, RemovalError> {
         let mut params = self.params.clone();
         let is_alone = match self.subject {
             Subject::User(user) => format!("countIf(user_id NOT IN ('', {})) = 0", params.text(user)),
@@ -225,23 +223,22 @@ impl Scope<'_> {
     }
 
     /// At least one, so that an erasure that finds nothing is recorded too.
-    async fn removals(&self, reason: &str) -> Result<Vec<Removal>, ApiError> {
-        let (collector, extent) = (self.collector, Extent::PayloadAndIdentity);
+    async fn removals(&self, reason: &str) -> Result<Vec<Removal>, RemovalError> {
+        let (remover, extent) = (self.remover, Extent::PayloadAndIdentity);
         let reason = match self.subject {
             Subject::Trace(_) => reason.into(),
             named => regex::RegexBuilder::new(&regex::escape(named.text()))
                 .case_insensitive(true)
-                .build()
-                .map_err(ApiError::bad_request)?
+                .build()?
                 .replace_all(reason, "[erased]"),
         };
-        let reason = collector.redactor.text(&reason).into_owned();
+        let reason = remover.redactor.text(&reason).into_owned();
         let covered = format!("{} OR {}", self.events, self.reads);
-        let mut removals = removals_of(collector, &self.params, &covered, extent, &reason).await?;
+        let mut removals = removals_of(remover, &self.params, &covered, extent, &reason).await?;
         removals
-            .extend(removals_of(collector, &self.params, &self.approvers, Extent::Approver, &reason).await?);
+            .extend(removals_of(remover, &self.params, &self.approvers, Extent::Approver, &reason).await?);
         if removals.is_empty() {
-            let log = collector.log.id().into();
+            let log = remover.log.id().into();
             removals.push(Removal {
                 extent,
                 log,
@@ -255,8 +252,8 @@ impl Scope<'_> {
 }
 
 /// Puts tombstones on this collector's disk.
-pub(crate) async fn remember(collector: &Arc<Collector>, erased: Erased) -> Result<(), ApiError> {
-    let shared = collector.clone();
-    let added = crate::blocking(move || shared.audit.tombstones.add(&erased)).await;
-    added.map_err(|cause| ApiError::unavailable(format!("cannot save the tombstones: {cause}")))
+pub(crate) async fn remember(remover: &Arc<Remover>, erased: Erased) -> Result<(), RemovalError> {
+    let shared = remover.clone();
+    let added = crate::blocking(move || shared.tombstones.add(&erased)).await;
+    added.map_err(RemovalError::SaveTombstones)
 }

@@ -2,17 +2,13 @@
 
 use std::sync::Arc;
 
-use reach_keys::ApiError;
 use reach_schemas::audit::{Hold, HoldRequest};
 use reach_schemas::keys::Grant;
 use reach_schemas::{Event, Json};
 
-use super::{is_own, subject};
-use crate::Collector;
-use crate::audit::proof::checkpoints;
+use super::{RemovalError, Remover, is_own, subject};
 use crate::audit::reads::{done_by, wait_stored};
 use crate::audit::sql::Params;
-use crate::error::query_failed;
 use crate::store::Row;
 
 pub(crate) const PEER_PATH: &str = "/api/peer/audit/holds";
@@ -22,9 +18,9 @@ const PLACED: &str = "reach.hold";
 const RELEASED: &str = "reach.hold_released";
 const MAX_HOLDS: usize = 500;
 
-pub(crate) async fn in_force(collector: &Collector) -> Result<Vec<Hold>, ApiError> {
+pub(crate) async fn in_force(remover: &Remover) -> Result<Vec<Hold>, RemovalError> {
     // Whichever collector took a hold, this makes it readable.
-    checkpoints::heads(collector).await?;
+    remover.checkpoints.heads().await?;
     let sql = format!(
         "SELECT ?fields FROM events WHERE {} AND tool = '{PLACED}' AND NOT {} ORDER BY received_at, leaf",
         is_hold(),
@@ -41,16 +37,16 @@ pub(crate) async fn in_force(collector: &Collector) -> Result<Vec<Hold>, ApiErro
             placed_at: event.time?,
         })
     };
-    let rows: Vec<Row> = collector.store.client().query(&sql).fetch_all().await.map_err(query_failed)?;
+    let rows: Vec<Row> = remover.store.client().query(&sql).fetch_all().await?;
     let holds: Option<_> = rows.into_iter().map(read).collect();
-    holds.ok_or_else(|| ApiError::conflict("a legal hold cannot be read; run `reach audit verify`"))
+    holds.ok_or(RemovalError::UnreadableHold)
 }
 
 fn is_hold() -> String {
     format!("trace_id = '{TRACE_ID}' AND {}", is_own())
 }
 
-/// Holds for the records of the holds that have ended.
+/// A SQL predicate for the records of the holds that have ended.
 pub(super) fn is_released() -> String {
     let is_hold = is_hold();
     format!(
@@ -58,49 +54,46 @@ pub(super) fn is_released() -> String {
     )
 }
 
-/// Holds for the rows that a hold keeps whole.
+/// A SQL predicate for the rows that a hold keeps whole.
 pub(super) fn keeps(hold: &Hold, params: &mut Params) -> String {
     hold.subject.as_ref().map_or("1".into(), |subject| subject::is_about(subject, params))
 }
 
-/// Holds for the rows whose approver's name a hold keeps, whoever their user is.
+/// A SQL predicate for the rows whose approver's name a hold keeps, whoever their user is.
 pub(super) fn keeps_approver(hold: &Hold, params: &mut Params) -> String {
     hold.subject.as_ref().map_or("1".into(), |subject| subject::is_approver(subject, params))
 }
 
 /// Returns when no erasure or expiry here is between reading the holds and recording its removals.
-pub(crate) async fn wait_for_removals(collector: &Collector) {
-    drop(collector.audit.removing.lock().await);
+pub(crate) async fn wait_for_removals(remover: &Remover) {
+    drop(remover.removing.lock().await);
 }
 
 pub(crate) async fn place(
-    collector: &Arc<Collector>,
+    remover: &Arc<Remover>,
     key: &Grant,
     request: HoldRequest,
-) -> Result<Hold, ApiError> {
+) -> Result<Hold, RemovalError> {
     subject::check(request.subject.as_ref(), Some(&request.reason))?;
-    let alone = collector.audit.removing.lock().await;
-    if in_force(collector).await?.len() >= MAX_HOLDS {
-        return Err(ApiError::conflict(format!(
-            "{MAX_HOLDS} holds are in force; release some, or hold everything"
-        )));
+    let lock = remover.removing.lock().await;
+    if in_force(remover).await?.len() >= MAX_HOLDS {
+        return Err(RemovalError::TooManyHolds { limit: MAX_HOLDS });
     }
-    let request = HoldRequest { reason: collector.redactor.text(&request.reason).into(), ..request };
+    let request = HoldRequest { reason: remover.redactor.text(&request.reason).into(), ..request };
     let id = format!("hold-{}", hex::encode(rand::random::<[u8; 6]>()));
     let event = Event { input_snapshot: Some(Json::of(&request)), ..event_of(&id, PLACED, key) };
     let placed_at = event.time.unwrap_or_default();
-    wait_stored(collector, collector.record(vec![event]).await?).await?;
-    drop(alone);
+    wait_stored(&remover.log, remover.log.record(vec![event]).await?).await?;
+    drop(lock);
     // Another collector may have read the holds just before. Whatever it records after this has seen the new one.
-    collector.peers.ask::<_, ()>(PEER_PATH, &()).await;
+    remover.peers.ask::<_, ()>(PEER_PATH, &()).await;
     Ok(Hold { id, subject: request.subject, reason: request.reason, placed_by: key.name.clone(), placed_at })
 }
 
-pub(crate) async fn release(collector: &Arc<Collector>, key: &Grant, id: &str) -> Result<Hold, ApiError> {
-    let hold = in_force(collector).await?.into_iter().find(|hold| hold.id == id);
-    let hold = hold
-        .ok_or_else(|| ApiError::not_found("no such hold is in force; `reach audit hold list` shows them"))?;
-    collector.record(vec![event_of(id, RELEASED, key)]).await?;
+pub(crate) async fn release(remover: &Arc<Remover>, key: &Grant, id: &str) -> Result<Hold, RemovalError> {
+    let hold = in_force(remover).await?.into_iter().find(|hold| hold.id == id);
+    let hold = hold.ok_or(RemovalError::UnknownHold)?;
+    remover.log.record(vec![event_of(id, RELEASED, key)]).await?;
     Ok(hold)
 }
 

@@ -8,40 +8,81 @@ mod apply;
 pub(super) mod backlog;
 mod derived;
 pub(super) mod erasure;
+mod error;
 pub(super) mod expiry;
+mod gateway;
 pub(super) mod holds;
 pub(super) mod jobs;
 mod preview;
 mod scope;
 mod subject;
-pub(super) mod tombstones;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use clickhouse::Client;
-use reach_keys::ApiError;
 use reach_ledger::{Extent, Ranges, Removal};
+use reach_schemas::Redactor;
+use tokio::sync::{Mutex, SetOnce};
 
+pub(crate) use error::RemovalError;
+pub use gateway::{GatewayError, LocalGateway};
+
+use self::backlog::Backlog;
+use super::checkpoints::Checkpoints;
 use super::sql::Params;
-use crate::Collector;
-use crate::error::query_failed;
+use crate::backup_folder::BackupFolder;
+use crate::log::Log;
+use crate::peers::Peers;
+use crate::search::Search;
+use crate::store::{Store, query_failure};
+use crate::tombstones::Tombstones;
+use crate::traces::Traces;
 
 /// It bounds the size of one record.
 const MAX_RANGES_PER_REMOVAL: usize = 5_000;
 
+/// What erasure, expiry and legal holds work on: every copy of an event that a collector can reach.
+pub(crate) struct Remover {
+    pub(super) log: Arc<Log>,
+    pub(super) store: Arc<Store>,
+    pub(super) peers: Arc<Peers>,
+    pub(super) traces: Arc<Traces>,
+    pub(super) search: Arc<Search>,
+    pub(super) checkpoints: Arc<Checkpoints>,
+    pub(super) redactor: Arc<Redactor>,
+    pub(crate) tombstones: Arc<Tombstones>,
+    pub(crate) backlog: Arc<Backlog>,
+    pub(super) backups: BackupFolder,
+    pub(super) has_external_clickhouse: bool,
+    /// Whether this server runs a gateway, which starts after the collector and then sets `gateway`.
+    pub(super) expects_gateway: bool,
+    pub(crate) gateway: SetOnce<Box<dyn LocalGateway>>,
+    /// Held from reading the legal holds until the removals are recorded, so that no hold comes between.
+    pub(super) removing: Mutex<()>,
+    /// Held while recorded removals are carried out.
+    pub(super) applying: Mutex<()>,
+}
+
+impl Remover {
+    /// Keeps erasure and expiry from changing any row until the result is dropped.
+    pub(crate) async fn pause(&self) -> impl Send {
+        (self.removing.lock().await, self.applying.lock().await)
+    }
+}
+
 /// The removals that name the rows for which `condition` holds.
 async fn removals_of(
-    collector: &Collector,
+    remover: &Remover,
     params: &Params,
     condition: &str,
     extent: Extent,
     reason: &str,
-) -> Result<Vec<Removal>, ApiError> {
+) -> Result<Vec<Removal>, RemovalError> {
     let sql = format!("SELECT toString(log) AS id, leaf FROM events WHERE {condition} ORDER BY id, leaf");
-    let mut rows =
-        params.query(&collector.store.client(), &sql).fetch::<(String, u64)>().map_err(query_failed)?;
+    let mut rows = params.query(&remover.store.client(), &sql).fetch::<(String, u64)>()?;
     let mut removals: Vec<Removal> = Vec::new();
-    while let Some((log, leaf)) = rows.next().await.map_err(query_failed)? {
+    while let Some((log, leaf)) = rows.next().await? {
         match removals.last_mut() {
             Some(last) if last.log == log && last.leaves.iter().len() < MAX_RANGES_PER_REMOVAL => {
                 last.leaves.push(leaf..=leaf);
@@ -68,7 +109,7 @@ async fn mutate(
     change: &str,
     params: &Params,
     log: &str,
-) -> Result<(), ApiError> {
+) -> Result<(), RemovalError> {
     // A replicated table takes any subquery for nondeterministic, also one that only lists leaves.
     let mutation = params.query(node, &format!("ALTER TABLE {table} {change}"));
     let Err(error) = mutation.with_setting("allow_nondeterministic_mutations", "1").execute().await else {
@@ -78,17 +119,17 @@ async fn mutate(
     let cancel = "KILL MUTATION WHERE database = currentDatabase() AND table = ?
         AND latest_fail_reason != '' AND position(command, ?) > 0";
     if let Err(error) = node.query(cancel).bind(table).bind(log).execute().await {
-        tracing::warn!("cannot cancel a failed mutation: {}", query_failed(error));
+        tracing::warn!("cannot cancel a failed mutation: {}", query_failure(&error));
     }
-    Err(query_failed(error))
+    Err(error.into())
 }
 
-/// Holds for the rows with these leaves.
+/// A SQL predicate for the rows with these leaves.
 fn named_by(log: &str, leaves: &Ranges, params: &mut Params) -> String {
     format!("(log = {} AND {})", params.text(log), super::sql::leaf_is_in(leaves))
 }
 
-/// Holds for the rows that still have what a removal of this extent takes. A seal is a salt of 16 bytes until then.
+/// A SQL predicate for the rows that still have what a removal of this extent takes. A seal is a salt of 16 bytes until then.
 fn is_left(extent: Extent) -> &'static str {
     match extent {
         Extent::Payload => "length(payload_seal) = 16",
@@ -98,7 +139,7 @@ fn is_left(extent: Extent) -> &'static str {
     }
 }
 
-/// Holds for the recorded policy sets, which old decisions cite.
+/// A SQL predicate for the recorded policy sets, which old decisions cite.
 fn is_policy_set() -> String {
     format!("(kind = 'admin' AND tool = '{}')", reach_schemas::decision::PolicySetRecord::TOOL)
 }

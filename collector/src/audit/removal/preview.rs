@@ -1,9 +1,9 @@
 //! What an erasure would take, what blocks it, and what it cannot reach.
 
-use reach_keys::ApiError;
 use reach_ledger::Extent;
 use reach_schemas::audit::{ErasureReceipt, Hold, Subject};
 
+use super::RemovalError;
 use super::scope::{Scope, is_read};
 use super::{holds, is_left, is_own, subject};
 use crate::audit::sql::Params;
@@ -11,7 +11,7 @@ use crate::audit::sql::Params;
 const MENTIONING_TRACES_SHOWN: usize = 20;
 
 impl Scope<'_> {
-    pub(super) async fn preview(&self) -> Result<ErasureReceipt, ApiError> {
+    pub(super) async fn preview(&self) -> Result<ErasureReceipt, RemovalError> {
         let mut receipt = ErasureReceipt::default();
         self.count_losses(&mut receipt).await?;
 
@@ -37,7 +37,7 @@ impl Scope<'_> {
         Ok(receipt)
     }
 
-    pub(super) async fn count_losses(&self, receipt: &mut ErasureReceipt) -> Result<(), ApiError> {
+    pub(super) async fn count_losses(&self, receipt: &mut ErasureReceipt) -> Result<(), RemovalError> {
         let Self { events, approvers, .. } = self;
         let mut params = self.params.clone();
         let has_approver = is_left(Extent::Approver);
@@ -58,9 +58,9 @@ impl Scope<'_> {
     }
 
     /// The holds in force now, at any collector, that keep some of what this would erase.
-    pub(super) async fn blocking_holds(&self) -> Result<Vec<Hold>, ApiError> {
+    pub(super) async fn blocking_holds(&self) -> Result<Vec<Hold>, RemovalError> {
         let mut blocking = Vec::new();
-        for hold in holds::in_force(self.collector).await? {
+        for hold in holds::in_force(self.remover).await? {
             let mut params = self.params.clone();
             let (row, approver) =
                 (holds::keeps(&hold, &mut params), holds::keeps_approver(&hold, &mut params));
@@ -74,19 +74,19 @@ impl Scope<'_> {
         Ok(blocking)
     }
 
-    async fn out_of_reach(&self) -> Result<Vec<String>, ApiError> {
+    async fn out_of_reach(&self) -> Result<Vec<String>, RemovalError> {
         let mut places = vec![
             "backups, exports, bundles and reports made earlier".to_owned(),
             "the agents, tools, models and alert receivers that handled the data".into(),
-            match self.collector.audit.gateway.get() {
+            match self.remover.gateway.get() {
                 Some(_) => "the state and spool of routers other than this server's gateway".into(),
                 None => "the state and spool of every router; none runs in this server".into(),
             },
         ];
-        if let Some(folder) = self.collector.folder_with_backups().await {
+        if let Some(folder) = self.remover.backups.path_if_used().await {
             places.push(format!("the backups in {}; take a new one, and delete those", folder.display()));
         }
-        if self.collector.settings.clickhouse.is_some() {
+        if self.remover.has_external_clickhouse {
             places.push("the text logs, caches and backups of your own ClickHouse".into());
         }
         if !matches!(self.subject, Subject::Trace(_)) {

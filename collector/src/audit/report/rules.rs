@@ -3,7 +3,6 @@
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
-use reach_keys::ApiError;
 use reach_schemas::Timestamp;
 use reach_schemas::audit::AuditFilter;
 use reach_schemas::decision::{PolicySetRecord, PolicyTexts};
@@ -11,6 +10,7 @@ use serde::Serialize;
 use similar::{ChangeTag, TextDiff};
 
 use super::{MAX_ROWS, listing};
+use crate::audit::AuditError;
 use crate::audit::query::Selection;
 
 /// After this long, a comparison of two texts settles for a coarser result.
@@ -59,11 +59,11 @@ impl RuleChange {
 }
 
 /// Compares each set with the one before it from the same router. `admin` selects the period's admin events.
-pub(super) async fn changes(admin: &Selection) -> Result<RuleChanges, ApiError> {
+pub(super) async fn changes(admin: &Selection) -> Result<RuleChanges, AuditError> {
     // The set that was in force when the period began is older than the period.
     let filter =
         AuditFilter { tool: Some(PolicySetRecord::TOOL.into()), since: None, ..admin.filter.clone() };
-    let sets = listing(&Selection::frozen_at(&admin.collector, filter, admin.frozen_at).await?).await?;
+    let sets = listing(&Selection::frozen_at(&admin.queries, filter, admin.frozen_at).await?).await?;
     let has_every_set = sets.total == sets.rows.len() as u64;
     let is_in_period = |time: &Timestamp| admin.since.is_none_or(|since| *time >= since);
 

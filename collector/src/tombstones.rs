@@ -11,6 +11,7 @@ use hmac::{Hmac, KeyInit, Mac};
 use parking_lot::{Mutex, RwLock};
 use reach_ledger::{Draft, Record};
 use reach_schemas::Timestamp;
+use reach_schemas::private_files::write_private;
 use serde::{Deserialize, Serialize};
 use sha2::Sha256;
 
@@ -34,7 +35,7 @@ pub(crate) struct Erased {
 
 impl Erased {
     /// The same, in at least one piece.
-    pub(super) fn pieces(&self) -> impl Iterator<Item = Self> {
+    pub(crate) fn pieces(&self) -> impl Iterator<Item = Self> {
         fn piece<T: Clone>(all: &[T], number: usize) -> Vec<T> {
             all.chunks(PER_PIECE).nth(number).unwrap_or_default().into()
         }
@@ -106,7 +107,7 @@ impl Tombstones {
         let _writing = self.writing.lock();
         let mut marks = self.marks.read().clone();
         marks.erased_at.extend(new.map(|mark| (mark, erased.at)));
-        reach_keys::write_private(&self.path, &serde_json::to_vec(&marks)?)?;
+        write_private(&self.path, &serde_json::to_vec(&marks)?)?;
         *self.marks.write() = marks;
         Ok(())
     }

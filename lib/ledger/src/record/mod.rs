@@ -8,6 +8,8 @@
 //! The envelope names no person. Identity, payload and approver can each be destroyed with their salt, which
 //! leaves the hash, and so the leaf, as it was.
 
+mod codec;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use reach_schemas::approval::ApprovalState;
 use reach_schemas::event::Receipt;
@@ -16,7 +18,8 @@ use reach_schemas::{Decision, Effect, Encoded, Event, EventKind, Status, Timesta
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::codec::nanos;
+pub use self::codec::DecodeError;
+use self::codec::nanos;
 use crate::{Format1Routers, Hash, approval};
 
 /// The format of new leaves.
@@ -236,7 +239,7 @@ impl Record {
 
     /// The event, with its receipt. Without a payload it has what the other parts say.
     ///
-    /// Where it matters whose word a format-1 record is, use [`Self::into_event_among`].
+    /// Where it matters whether a router sent a format-1 record, use [`Self::into_event_among`].
     pub fn into_event(self) -> Event {
         self.into_event_among(&Format1Routers::default())
     }
@@ -283,6 +286,8 @@ impl Record {
         }
     }
 
+    /// Puts back the two fields that an event needs, as text: this runs for every event that is indexed or read,
+    /// and going through a map would add about 3 µs for each KB.
     fn read_payload(&self) -> Option<Event> {
         let fields = self.payload.strip_prefix('{')?;
         let comma = if fields == "}" { "" } else { "," };
