@@ -140,7 +140,22 @@ fn describe(receipt: &ErasureReceipt) -> String {
         Some(id) => format!("Erased {what}. The log records this as {id}."),
         None => format!("Would erase {what}."),
     }];
-    let approvals = [
+    if *events == 0 && receipt.approvers == 0 {
+        lines.push(
+            "No event matches, or all were erased before. A user or a trace must be spelt exactly.".into(),
+        );
+    }
+    if receipt.waiting > 0 {
+        lines.push(format!(
+            "That ends {} for approval.",
+            counted(receipt.waiting, "open request", "open requests")
+        ));
+    }
+    let details = [
+        (
+            receipt.listed_under_others,
+            "That includes {} with no user, listed under another user of the same trace.",
+        ),
         (receipt.approvers, "The approver is erased too, so their name goes from {}."),
         (
             receipt.approvers_in_payloads,
@@ -148,7 +163,7 @@ fn describe(receipt: &ErasureReceipt) -> String {
         ),
         (receipt.approvers_kept, "Who approved stays in {}; the reason that they gave goes."),
     ];
-    for (count, line) in approvals.into_iter().filter(|&(count, _)| count > 0) {
+    for (count, line) in details.into_iter().filter(|&(count, _)| count > 0) {
         lines.push(line.replace("{}", &counted(count, "event", "events")));
     }
     lines.extend(receipt.blocked_by.iter().map(|hold| {

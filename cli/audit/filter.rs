@@ -40,7 +40,7 @@ pub(crate) struct Filter {
     /// router, for what a router decided and recorded; sender, for what other keys only claim
     #[arg(long, value_name = "WHO")]
     recorded_by: Option<RecordedBy>,
-    /// Who approved or rejected the call, as a router recorded it
+    /// Who approved or rejected the call, or the call whose approval covers it, as a router recorded it
     #[arg(long)]
     approver: Option<String>,
     /// A recorded value, such as 'args.amount>500' or 'result.id=R-9', with = != < <= > >= or ~ (contains)

@@ -99,6 +99,7 @@ fn print_record(record: &Event, zone: &TimeZone) -> std::io::Result<()> {
         ("why", paragraph(why.collect())),
         ("rule", text(record.extra.get(POLICY_TEXT_FIELD))),
         ("approval", in_words.approval),
+        ("outcome", in_words.settlement),
         ("claims", paragraph(in_words.claims)),
         ("result", text(record.output_snapshot.as_ref())),
         ("error", record.error.clone()),
@@ -115,7 +116,7 @@ fn print_record(record: &Event, zone: &TimeZone) -> std::io::Result<()> {
         // A rule is YAML, whose comments would swallow what follows them on one line.
         let shown: Vec<_> = match label {
             "rule" | "why" | "claims" => value.lines().map(|line| visible(line).into_owned()).collect(),
-            "approval" => vec![one_line(&value, usize::MAX)],
+            "approval" | "outcome" => vec![one_line(&value, usize::MAX)],
             _ => vec![one_line(&value, MAX_SHOWN_CHARS)],
         };
         outln!("  {label:<11}{}", shown.join(&format!("\n{:13}", "")))?;

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::{fs, io};
 
 use hmac::{Hmac, KeyInit, Mac};
+use jiff::SignedDuration;
 use parking_lot::{Mutex, RwLock};
 use reach_ledger::{Draft, Record};
 use reach_schemas::Timestamp;
@@ -16,6 +17,9 @@ use serde::{Deserialize, Serialize};
 use sha2::Sha256;
 
 pub(crate) const PEER_PATH: &str = "/api/peer/audit/tombstones";
+
+/// A run may go on after its erasure, and its spans repeat what was said before. After this long it is a new run.
+const LONGEST_RUN: SignedDuration = SignedDuration::from_hours(24);
 
 /// So many of each kind fit in one request to another collector.
 const PER_PIECE: usize = 50_000;
@@ -134,30 +138,44 @@ impl Tombstones {
         let Record { trace_id, approver, .. } = record;
         let marks = self.marks.read();
         let erased_at = |kind, value: &[u8]| marks.erased_at.get(&self.mark(kind, value));
-        let is_late = |&at| !record.timed || record.time <= at;
-        let is_own_trace = || erased_at(Kind::TraceOfUser, trace_id.as_bytes()).is_some();
-        erased_at(Kind::User, approver.as_bytes()).is_some_and(|at| is_late(at) || is_own_trace())
-            || erased_at(Kind::ApproverInTrace, &pair(trace_id, approver)).is_some()
+        let is_own_trace = || {
+            erased_at(Kind::TraceOfUser, trace_id.as_bytes()).is_some_and(|&at| is_of_erased_run(record, at))
+        };
+        erased_at(Kind::User, approver.as_bytes()).is_some_and(|&at| is_late(record, at) || is_own_trace())
+            || erased_at(Kind::ApproverInTrace, &pair(trace_id, approver))
+                .is_some_and(|&at| is_of_erased_run(record, at))
     }
 
-    /// Whether an arriving event is a copy of erased data. What an erased user does later, in a new trace, is
-    /// recorded as usual; an event with no time cannot be told from a late one.
+    /// Whether an arriving event is a copy of erased data. What an erased user does later is recorded as usual.
     fn covers(&self, record: &Record) -> bool {
         let marks = self.marks.read();
         if marks.erased_at.is_empty() || record.kind == reach_schemas::EventKind::Admin {
             return false;
         }
         let erased_at = |kind, value: &[u8]| marks.erased_at.get(&self.mark(kind, value));
-        let has_trace = |kind| erased_at(kind, record.trace_id.as_bytes()).is_some();
+        let has_trace = |kind| {
+            erased_at(kind, record.trace_id.as_bytes()).is_some_and(|&at| is_of_erased_run(record, at))
+        };
         let is_of_erased_user = match record.user_id.as_bytes() {
             [] => has_trace(Kind::TraceOfUser),
             user => erased_at(Kind::User, user)
-                .is_some_and(|&at| !record.timed || record.time <= at || has_trace(Kind::TraceOfUser)),
+                .is_some_and(|&at| is_late(record, at) || has_trace(Kind::TraceOfUser)),
         };
         is_of_erased_user
             || has_trace(Kind::WholeTrace)
             || erased_at(Kind::Event, &record.fingerprint().to_be_bytes()).is_some()
     }
+}
+
+/// Whether an event began before an erasure. One with no time cannot be told from such an event.
+fn is_late(record: &Record, erased_at: Timestamp) -> bool {
+    !record.timed || record.time <= erased_at
+}
+
+/// Whether an event of an erased trace belongs to what was erased. A call that a router decides afterwards does not:
+/// it holds only its own data, and must be on record.
+fn is_of_erased_run(record: &Record, erased_at: Timestamp) -> bool {
+    is_late(record, erased_at) || (!record.routed && record.time.duration_since(erased_at) < LONGEST_RUN)
 }
 
 /// Two texts as bytes that no other two share: 0xFF is never part of UTF-8.
@@ -183,17 +201,23 @@ mod tests {
         assert!(!fs::read_to_string(&path).unwrap().contains("alice"));
 
         let tombstones = Tombstones::open(path).unwrap();
-        let (before, after) = (Some("2027-01-01T00:00:00Z"), Some("2027-03-01T00:00:00Z"));
+        let (before, after) = (Some("2027-01-01T00:00:00Z"), Some("2027-02-01T01:00:00Z"));
         for (trace, user, time, expected) in [
             ("new", Some("alice"), before, true),
             ("new", Some("alice"), None, true),
             ("hers", Some("alice"), after, true),
             ("hers", None, after, true),
             ("new", Some("alice"), after, false),
+            ("hers", Some("alice"), Some("2027-03-01T00:00:00Z"), false),
             ("hers", Some("bob"), before, false),
         ] {
             let time = time.map(|time| time.parse().unwrap());
             let event = Event { user_id: user.map(Into::into), time, ..Event::new(trace, "tool") };
+            let routed = Draft::new(event.clone(), Sender::routing("gateway"));
+            assert_eq!(
+                tombstones.covers(routed.record()),
+                expected && time != after.map(|time| time.parse().unwrap())
+            );
             assert_eq!(
                 tombstones.covers(Draft::new(event, Sender::ingesting("app")).record()),
                 expected,

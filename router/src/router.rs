@@ -67,12 +67,15 @@ impl Router {
     }
 
     /// Removes what these users and traces did from the state store and the spool, on disk, and returns the number
-    /// of calls. Their idempotency keys stay used, and their requests for approval are void.
+    /// of calls. Their idempotency keys stay used, and their requests for approval expire.
     pub async fn erase(&self, users: &[String], traces: &[String]) -> Result<u64, ControlError> {
         self.core.on_erasure.lock().iter().for_each(|forget| forget());
         let keep_keys_until = state::after(self.core.settings.guards.keep_keys.0);
         let erased = match &self.core.state {
-            Some(state) => state.erase(users, traces, keep_keys_until).await?,
+            Some(state) => {
+                pipeline::end_requests_of(&self.core, users, traces).await?;
+                state.erase(users, traces, keep_keys_until).await?
+            }
             None => 0,
         };
         self.flush()

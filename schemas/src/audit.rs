@@ -50,7 +50,7 @@ pub struct AuditFilter {
     /// Whose word the record is: a router's, or only its sender's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub recorded_by: Option<RecordedBy>,
-    /// Who approved or rejected the call, as a router recorded it.
+    /// Who approved or rejected the call, or the call whose approval covers it, as a router recorded it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approver: Option<String>,
     /// Conditions on recorded values, joined by `and`, such as `args.amount>500`.
@@ -131,6 +131,8 @@ pub struct Hint {
 
 /// The field of a record of `GET /api/audit`, or of a step's `extra`, that holds its [`Words`](crate::words::Words).
 pub const WORDS_FIELD: &str = "in_words";
+/// The field in which a router records who settled a call by hand: `by`, `finding` and `reason`.
+pub const SETTLEMENT_FIELD: &str = "settlement";
 
 /// The field of an audit record that holds the deciding policy, as it was written at the time.
 pub const POLICY_TEXT_FIELD: &str = "policy_text";
@@ -409,6 +411,12 @@ pub struct ErasureReceipt {
     /// Those of `events`, in stored format 1, whose approver's name is part of the payload and goes with it.
     #[serde(default)]
     pub approvers_in_payloads: u64,
+    /// Those of `events` that name no user, and that the audit lists under another user of their trace.
+    #[serde(default)]
+    pub listed_under_others: u64,
+    /// The calls among them that still wait for an approver. Their requests end.
+    #[serde(default)]
+    pub waiting: u64,
     /// How many other events mention the subject. They stay.
     pub mentions: u64,
     /// Some of the traces of those.

@@ -121,6 +121,7 @@ pub fn parse_zone(text: &str) -> Result<TimeZone, ZoneError> {
     let named = || TimeZone::get(&text.trim().replace(' ', "+")).ok();
     parse_offset(text)
         .map(TimeZone::fixed)
+        .or_else(|| text.trim().eq_ignore_ascii_case("z").then_some(TimeZone::UTC))
         .or_else(named)
         .ok_or_else(|| ZoneError { found: one_line(text, 60) })
 }

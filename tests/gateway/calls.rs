@@ -98,6 +98,32 @@ fn a_refund_that_was_running_at_kill_9_never_runs_again() {
     assert_eq!(shop.call(refund("hangs", 1)).expect(200)["data"], 7);
     assert_eq!((shop.requests("/refunds/done").len(), shop.requests("/refunds/hangs").len()), (1, 1));
     assert_eq!(shop.chain("hangs", "ok")["steps"][0]["status"], "success");
+    for command in ["replay hangs", "audit query --trace hangs", "audit export --format csv", "audit report"]
+    {
+        let shown = shop.server.reach(&Vec::from_iter(command.split(' '))).stdout;
+        assert!(shown.contains("settled by hand, by admin: in the ledger"), "{command}: {shown}");
+    }
+}
+
+#[test]
+fn an_erasure_ends_a_waiting_call_and_spares_what_is_decided_after_it() {
+    let shop = Shop::open();
+    let for_ann = |id: &str, amount| {
+        let mut action = refund(id, amount);
+        (action["trace_id"], action["actor"]) = ("hers".into(), json!({"delegated_by": "ann"}));
+        action
+    };
+    shop.call(for_ann("waits", 900)).expect(202);
+    let erased = shop.server.reach(&["audit", "erase", "--user", "ann", "--reason", "t-1", "--yes"]).exits(0);
+    assert!(erased.stdout.contains("That ends 1 open request for approval."), "{}", erased.stdout);
+    shop.call(for_ann("later", 5)).expect(200);
+
+    let records = eventually("both records", || {
+        Some(shop.server.get("/api/audit?trace=hers")["records"].clone())
+            .filter(|records| records[0]["code"] == "ok")
+    });
+    assert_eq!((&records[0]["user_id"], &records[0]["input_snapshot"]["amount"]), (&json!("ann"), &json!(5)));
+    assert_eq!((&records[1]["code"], &records[1]["user_id"]), (&json!("approval_rejected"), &json!(null)));
 }
 
 #[test]

@@ -49,7 +49,11 @@ impl Balance {
         for events in events.chunk_by_mut(|a, b| a.trace_id == b.trace_id) {
             Row::sort_by_trace(events);
             if events[0].received_at <= as_of {
-                Fold { routers, naming: Naming::among(events), version: 0 }.rows(events, |_| true, &mut rows);
+                Fold { routers, naming: Naming::among(events, routers), version: 0 }.rows(
+                    events,
+                    |_| true,
+                    &mut rows,
+                );
             }
         }
         self.enter(rows, 1);

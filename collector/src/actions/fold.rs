@@ -64,22 +64,60 @@ pub(super) struct ActionRow {
     beside: Vec<(String, u64)>,
 }
 
-/// The first events of a trace to name a user and a session. Its events that name none inherit these.
+/// The first of some events to name a user, and the first to name a session.
+#[derive(Clone, Copy, Default)]
+struct Firsts<'a> {
+    user: Option<&'a Row>,
+    session: Option<&'a Row>,
+}
+
+/// The events whose user and session the other events of their trace inherit, if they name none.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Naming<'a> {
-    pub(super) user: Option<&'a Row>,
-    pub(super) session: Option<&'a Row>,
+    of_routers: Firsts<'a>,
+    of_anyone: Firsts<'a>,
 }
 
 impl<'a> Naming<'a> {
     /// `rows` are in order of arrival.
-    pub(super) fn among(rows: &'a [Row]) -> Self {
-        let first = |names: fn(&Row) -> bool| rows.iter().find(|row| !row.is_admin() && names(row));
-        Self { user: first(|row| !row.user_id.is_empty()), session: first(|row| !row.session_id.is_empty()) }
+    pub(super) fn among(rows: &'a [Row], routers: &Format1Routers) -> Self {
+        let firsts = |counts: &dyn Fn(&Row) -> bool| {
+            let first = |name: fn(&Row) -> &String| {
+                rows.iter().find(|row| !name(row).is_empty() && !row.is_admin() && counts(row))
+            };
+            Firsts { user: first(|row| &row.user_id), session: first(|row| &row.session_id) }
+        };
+        let is_routers =
+            |row: &Row| routers.recorded_by(row.format, &row.sender, row.routed) != RecordedBy::Sender;
+        Self { of_routers: firsts(&is_routers), of_anyone: firsts(&|_| true) }
     }
 
     pub(super) fn has(&self, is_wanted: impl Fn(&Row) -> bool) -> bool {
-        self.user.into_iter().chain(self.session).any(is_wanted)
+        [self.of_routers, self.of_anyone]
+            .iter()
+            .flat_map(|firsts| [firsts.user, firsts.session])
+            .flatten()
+            .any(is_wanted)
+    }
+
+    /// An event's user and session, each with the time of receipt since which it has been known.
+    fn of(&self, event: &Row, is_claim: bool) -> [(String, i64); 2] {
+        // No other key's word goes into a router's record.
+        let Firsts { user, session } = if is_claim { self.of_anyone } else { self.of_routers };
+        // A row whose identity was erased, or withheld when it arrived, had one and gets no other.
+        let inherits = event.has_identity() && !event.was_withheld() && !event.is_admin();
+        let user_of = |row: &Row| match user {
+            Some(first) if row.user_id.is_empty() => (first.user_id.clone(), first.received_at),
+            _ => (row.user_id.clone(), 0),
+        };
+        let own_user = if inherits { user_of(event) } else { (event.user_id.clone(), 0) };
+        let own_session = match session {
+            Some(first) if inherits && event.session_id.is_empty() && user_of(first).0 == own_user.0 => {
+                (first.session_id.clone(), first.received_at)
+            }
+            _ => (event.session_id.clone(), 0),
+        };
+        [own_user, own_session]
     }
 }
 
@@ -154,6 +192,7 @@ impl Fold<'_> {
         let approval = (!is_claim).then(|| approval_of(event)).flatten();
         let facts = Facts {
             sender: &event.sender,
+            tool: &event.tool,
             is_claim,
             kind: EventKind::named(&event.kind).unwrap_or_default(),
             effect: Effect::named(&event.effect).unwrap_or_default(),
@@ -166,14 +205,7 @@ impl Fold<'_> {
             seq: event.seq,
         };
         let (status, code) = facts.outcome();
-        // A row whose identity was erased had one, and gets no other.
-        let inherits = event.has_identity() && !event.is_admin();
-        let named = |first: Option<&Row>, name: fn(&Row) -> &String| match first {
-            Some(first) if inherits && name(event).is_empty() => (name(first).clone(), first.received_at),
-            _ => (name(event).clone(), 0),
-        };
-        let (for_user, user_known_at) = named(self.naming.user, |row| &row.user_id);
-        let (in_session, session_known_at) = named(self.naming.session, |row| &row.session_id);
+        let [(for_user, user_known_at), (in_session, session_known_at)] = self.naming.of(event, is_claim);
         let Approval { approver, extended_from, .. } = approval.unwrap_or_default();
         let covered_by = extended_from.unwrap_or_default();
         let approval_state =

@@ -71,7 +71,7 @@ impl Actions {
         };
         let sql = format!(
             "SELECT ?fields FROM (
-                 SELECT * REPLACE ({payload} AS payload, '' AS payload_seal, toFixedString('', 32) AS hash,
+                 SELECT * REPLACE ({payload} AS payload, toFixedString('', 32) AS hash,
                      '' AS parent_id, '' AS approver_seal)
                  FROM events WHERE {condition}) {order}"
         );
@@ -104,7 +104,7 @@ impl Actions {
             Row::sort_by_trace(&mut events);
             for events in events.chunk_by(|a, b| a.trace_id == b.trace_id) {
                 let version = versions.get(events[0].trace_id.as_str()).copied().unwrap_or_default();
-                let fold = Fold { routers: &routers, naming: Naming::among(events), version };
+                let fold = Fold { routers: &routers, naming: Naming::among(events, &routers), version };
                 fold.rows(events, |event| wanted.has(event), &mut rows);
             }
             rows
@@ -122,12 +122,17 @@ impl Actions {
         let mut naming: Vec<Row> = Vec::new();
         for column in ["user_id", "session_id"] {
             let condition = format!("trace_id = ? AND kind != 'admin' AND {column} != ''");
-            let first = self.envelopes(&condition, "ORDER BY received_at, log, leaf LIMIT 1").await?;
+            let first = self
+                .envelopes(&condition, "ORDER BY received_at, log, leaf LIMIT 1 BY sender, routed")
+                .await?;
             naming.extend(first.bind(&trace.id).fetch_all().await?);
         }
         Row::sort_by_trace(&mut naming);
+        let routers = self.format_1_routers().await?;
         let queries = match wanted {
-            Wanted::Leaves(log, leaves) if !Naming::among(&naming).has(|event| wanted.has(event)) => {
+            Wanted::Leaves(log, leaves)
+                if !Naming::among(&naming, &routers).has(|event| wanted.has(event)) =>
+            {
                 let new = "trace_id = ? AND log = ? AND leaf >= ? AND leaf < ?";
                 let condition =
                     format!("trace_id = ? AND {UNIT} GLOBAL IN (SELECT {UNIT} FROM events WHERE {new})");
@@ -142,12 +147,14 @@ impl Actions {
         };
         for query in queries {
             let mut events: Vec<Row> = query.fetch_all().await?;
-            let (routers, naming) = (self.format_1_routers().await?, naming.clone());
+            let (routers, naming) = (routers.clone(), naming.clone());
             let (wanted, version) = (wanted.clone(), trace.weight);
             let fold = move || {
                 Row::sort_by_trace(&mut events);
-                let (fold, mut rows) =
-                    (Fold { routers: &routers, naming: Naming::among(&naming), version }, Vec::new());
+                let (fold, mut rows) = (
+                    Fold { routers: &routers, naming: Naming::among(&naming, &routers), version },
+                    Vec::new(),
+                );
                 fold.rows(&events, |event| wanted.has(event), &mut rows);
                 rows
             };

@@ -63,8 +63,8 @@ fn stored(events: Vec<(Event, Sender<'_>)>) -> Vec<Record> {
 
 fn rows_of(records: &[Record], is_new: impl Fn(&Row) -> bool) -> Vec<ActionRow> {
     let (events, mut rows) = (Vec::from_iter(records.iter().cloned().map(Row::from)), Vec::new());
-    Fold { routers: &Format1Routers::default(), naming: Naming::among(&events), version: 0 }
-        .rows(&events, is_new, &mut rows);
+    let routers = &Format1Routers::default();
+    Fold { routers, naming: Naming::among(&events, routers), version: 0 }.rows(&events, is_new, &mut rows);
     rows.sort_by_key(|row| row.leaf);
     rows
 }
@@ -101,7 +101,7 @@ proptest! {
             let shown: Vec<_> = rows.iter().filter(|row| row.shown_until == FOR_EVER).filter(is_its).collect();
             let record = shown.iter().find(|row| agrees(step, row));
             prop_assert!(record.is_some(), "{step:#?} is none of {shown:#?}");
-            // Any further record is another time that a router ran the tool.
+            // Any further record is another time that a router ran the tool, or denied the call.
             let has_run = |row: &ActionRow| row.recorded_by == "router" && row.code != "rate_limited";
             prop_assert!(shown.len() == 1 || shown.iter().filter(|row| has_run(row)).count() >= shown.len() - 1);
             let has_claims = shown.iter().flat_map(|row| &row.beside).any(|(_, leaf)| !records[*leaf as usize].routed);
@@ -117,7 +117,7 @@ proptest! {
         let of_routers: Vec<_> = records.iter().filter(|record| record.routed).cloned().collect();
         let state = |rows: Vec<ActionRow>| -> Vec<_> {
             let shown = rows.into_iter().filter(|row| row.shown_until == FOR_EVER && row.recorded_by == "router");
-            shown.map(|row| (row.leaf, row.action_status, row.action_code, row.answered_by)).collect()
+            shown.map(|row| (row.leaf, row.action_status, row.action_code, row.answered_by, row.for_user)).collect()
         };
         let rows = rows_of(&records, |_| true);
         prop_assert!(rows.iter().all(|row| row.recorded_by == "router" || row.answered_by.is_empty()));
@@ -167,6 +167,8 @@ fn a_write_that_may_have_run_is_never_hidden_by_another_try() {
         ),
         (vec![(0, "started", ""), (0, "call", "ok"), (5, "started", "")], vec![("success", "ok"), unknown]),
         (vec![(0, "started", ""), (5, "started", ""), (5, "call", "ok")], vec![unknown, ("success", "ok")]),
+        // After a crash, a router sends again the ending that it may not have spooled.
+        (vec![(0, "started", ""), (0, "call", "ok"), (0, "call", "ok")], vec![("success", "ok")]),
     ];
     for (said, expected) in cases {
         let event = |(seq, &(second, kind, code)): (usize, &(i64, &str, &str))| {
@@ -190,4 +192,50 @@ fn a_write_that_may_have_run_is_never_hidden_by_another_try() {
             assert_eq!(shown, expected, "{said:?}");
         }
     }
+}
+
+fn from(sender: usize, mut fields: Value) -> (Event, Sender<'static>) {
+    fields["trace_id"] = "t".into();
+    fields.as_object_mut().unwrap().entry("tool").or_insert("pay".into());
+    (Event::parse(&fields.to_string()).unwrap(), SENDERS[sender])
+}
+
+#[test]
+fn a_denial_or_another_tools_call_is_not_hidden_by_a_later_call_under_its_id() {
+    let call = |second, mut fields: Value| {
+        fields["time"] = json!(Timestamp::from_second(second).unwrap());
+        (fields["action_id"], fields["source_id"]) = ("step-1".into(), format!("r{second}").into());
+        from(0, fields)
+    };
+    let later = || call(9, json!({"status": "success", "code": "ok"}));
+    for earlier in [
+        json!({"allowed": false, "code": "no_policy"}),
+        json!({"tool": "get", "error": "x", "code": "timeout"}),
+    ] {
+        assert_eq!(
+            shown_at(&rows_of(&stored(vec![call(0, earlier), later()]), |_| true), FOR_EVER - 1),
+            [0, 1]
+        );
+    }
+}
+
+#[test]
+fn a_user_is_inherited_only_from_a_word_that_counts_and_a_session_only_by_its_own_user() {
+    let owners = |records: &[Record]| -> Vec<String> {
+        rows_of(records, |_| true).iter().map(|row| format!("{}/{}", row.for_user, row.in_session)).collect()
+    };
+    let mut records = stored(vec![
+        from(2, json!({"user_id": "planted", "session_id": "planted"})),
+        from(2, json!({})),
+        from(0, json!({})),
+        from(0, json!({"user_id": "ann"})),
+        from(0, json!({"user_id": "bob", "session_id": "his"})),
+    ]);
+    assert_eq!(owners(&records), ["planted/planted", "planted/planted", "ann/", "ann/", "bob/his"]);
+
+    let (event, sender) = from(0, json!({"user_id": "erased"}));
+    let mut late = Draft::new(event, sender);
+    late.withhold();
+    records.push(late.place("log", 5, Timestamp::from_second(2000).unwrap()));
+    assert_eq!(owners(&records)[5], "/");
 }

@@ -55,7 +55,8 @@ impl Actions {
         let (arrived, rows) = crate::blocking(move || {
             let mut rows = Vec::new();
             for (weight, events) in &arrived.whole {
-                let fold = Fold { routers: &routers, naming: Naming::among(events), version: *weight };
+                let fold =
+                    Fold { routers: &routers, naming: Naming::among(events, &routers), version: *weight };
                 fold.rows(events, |_| true, &mut rows);
             }
             (arrived, rows)

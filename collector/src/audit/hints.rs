@@ -96,6 +96,16 @@ impl Diagnosis<'_> {
             if self.count(&only(name, &value)).await? > 0 {
                 continue;
             }
+            let mut among_calls = only(name, &value);
+            among_calls.insert("kind".into(), Some("call".into()));
+            if self.filter.kind.is_none() && self.count(&among_calls).await? > 0 {
+                let opening = format!(
+                    "The {name} {} is only in other keys' claims, or in tries that a later one replaced. Among all events",
+                    quoted(&value)
+                );
+                self.offer(&opening, Change::from([("kind".into(), Some("all".into()))])).await?;
+                continue;
+            }
             let unknown = format!("No record has the {name} {}.", quoted(&value));
             match self.near_match(name, &value).await? {
                 Some(near) => {

@@ -88,6 +88,11 @@ impl Row {
         Seal::from_bytes(&self.identity_seal).is_some_and(|seal| !seal.is_gone())
     }
 
+    /// Whether it arrived after an erasure that covers it, and so never had a payload.
+    pub(crate) fn was_withheld(&self) -> bool {
+        self.fingerprint == 0 && Seal::from_bytes(&self.payload_seal).is_some_and(|seal| !seal.is_gone())
+    }
+
     pub(crate) fn into_event(self) -> Result<Event, BadRow> {
         Record::try_from(self).map(Record::into_event)
     }

@@ -19,6 +19,8 @@ pub struct Facts<'a> {
     pub sender: &'a str,
     /// Whether that key could not `route`. The collector sets this and `sender`; the rest is the sender's word.
     pub is_claim: bool,
+    /// The tool.
+    pub tool: &'a str,
     /// What it records.
     pub kind: EventKind,
     /// What policy said.
@@ -52,7 +54,8 @@ pub struct State {
     pub leading_up: Vec<usize>,
     /// The events of other tries, and endings that the record replaced.
     pub other_tries: Vec<usize>,
-    /// Those of `other_tries` in which a router ran the tool too, or may have. Audit shows each as a record.
+    /// Those of `other_tries` that the audit shows as records of their own: a router ran the tool or may have, denied
+    /// the call, or called another tool under the same id.
     pub other_runs: Vec<usize>,
     /// The events of the senders that do not count.
     pub claims: Vec<usize>,
@@ -99,13 +102,19 @@ impl State {
             if leads_up { &mut state.leading_up } else { &mut state.other_tries }.push(place);
 
             let event = &events[place];
-            let ends_its_run = ranked.get(number + 1).map_or(top, |&(next, _)| next).run != rank.run;
-            let may_have_run = match rank.stage {
-                Stage::Finished => event.status == Status::Success,
-                Stage::Started | Stage::Accepted | Stage::Unknown => ends_its_run,
+            let next = ranked.get(number + 1).map_or(top, |&(next, _)| next);
+            // A router that has crashed may record an ending twice.
+            let ends_its_try = (next.run, next.time) != (rank.run, rank.time);
+            let is_another_call = event.effect == Effect::Deny || event.tool != events[record].tool;
+            let stands_alone = match rank.stage {
+                stage if stage.is_ending() && is_another_call => ends_its_try,
+                Stage::Finished => {
+                    event.status == Status::Success && (ends_its_try || events[record].status != event.status)
+                }
+                Stage::Started | Stage::Accepted | Stage::Unknown => next.run != rank.run,
                 _ => false,
             };
-            state.other_runs.extend((may_have_run && event.has_source && !event.is_claim).then_some(place));
+            state.other_runs.extend((stands_alone && event.has_source && !event.is_claim).then_some(place));
         }
         state
     }

@@ -2,6 +2,7 @@
 
 use reach_connectors::ConnectorError;
 use reach_schemas::Outcome;
+use reach_schemas::audit::SETTLEMENT_FIELD;
 use reach_schemas::gateway::{Finding, Settlement, UnsettledCall};
 use serde_json::json;
 
@@ -39,7 +40,11 @@ impl Operator<'_> {
         by.check(&[], call.agent(), None).map_err(not_theirs)?;
         let by = by.name();
         let settlement = json!({"by": by, "finding": finding, "reason": reason});
-        call.annotate("settlement", settlement.into(), format!("{by} settled this call by hand: {reason}"));
+        call.annotate(
+            SETTLEMENT_FIELD,
+            settlement.into(),
+            format!("{by} settled this call by hand: {reason}"),
+        );
         let ending = match finding {
             Finding::Succeeded => Ending::Done(data.unwrap_or_default()),
             Finding::Failed => Failure::of(ConnectorError::reported("The call ran, and failed."), false),

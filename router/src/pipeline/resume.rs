@@ -126,6 +126,24 @@ impl Resumed {
     }
 }
 
+/// Ends the requests for approval of these users and traces, so that the log does not show them waiting for ever.
+pub(crate) async fn end_requests_of(
+    core: &Arc<Core>,
+    users: &[String],
+    traces: &[String],
+) -> Result<(), StateError> {
+    for row in core.state()?.calls_in([Phase::Awaiting; 2]).await? {
+        let Some(waiting) = Resumed::of(core, &row)? else { continue };
+        let CallIdentity { user, trace_id, .. } = &waiting.call.identity;
+        if user.as_ref().is_some_and(|user| users.contains(user)) || traces.contains(trace_id) {
+            let ending =
+                Failure::not_approved("This call's data was erased while it waited. It did not run.".into());
+            waiting.end_request(Some(ApprovalState::Expired), ending).await?;
+        }
+    }
+    Ok(())
+}
+
 /// An approver's answer. Of two answers at the same moment one wins, so the tool runs at most once.
 pub(crate) async fn answer(
     core: Arc<Core>,

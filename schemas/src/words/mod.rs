@@ -12,6 +12,9 @@ use crate::{Decision, Event, Step};
 pub use reasons::reasons;
 pub use standing::Standing;
 
+/// The warning of a step that is [dated ahead](dated_ahead).
+pub const DATED_AHEAD: &str = "Its time was still in the future when it arrived; check the sender's clock.";
+
 named_enum! {
     /// How a phrase should look. Each screen has its own colours for these.
     pub enum Tone {
@@ -64,6 +67,9 @@ pub struct Words {
     /// See [`Standing::approval_in_words`].
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval: Option<String>,
+    /// See [`Standing::settlement`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub settlement: Option<String>,
     /// See [`Standing::claims`].
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub claims: Vec<String>,
@@ -92,6 +98,7 @@ impl Words {
             decision: standing.decision(),
             why: reasons(decision),
             approval: standing.approval_in_words(),
+            settlement: standing.settlement(),
             claims: standing.claims(),
         }
     }

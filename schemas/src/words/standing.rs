@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use super::Phrase;
 use super::Tone::{Bad, Good, Quiet, Wait};
 use crate::approval::{Approval, ApprovalState};
-use crate::audit::{CLAIMED_APPROVAL_FIELD, CLAIMED_BY_FIELD, CLAIMS_FIELD};
+use crate::audit::{CLAIMED_APPROVAL_FIELD, CLAIMED_BY_FIELD, CLAIMS_FIELD, SETTLEMENT_FIELD};
 use crate::text::one_line;
 use crate::{Code, Effect, Event, Json, Status, Step};
 
@@ -82,6 +82,13 @@ impl<'a> Standing<'a> {
         let replay = || self.replay_of.filter(|_| self.effect == Effect::Approve).map(replay_of);
         let answered = self.approval.as_ref().filter(|approval| approval.state != ApprovalState::Pending);
         answered.map(Approval::with_reason).or_else(replay)
+    }
+
+    /// Who said how the call ended, and why, if the tool itself never did.
+    pub fn settlement(&self) -> Option<String> {
+        let settlement = self.extra.get(SETTLEMENT_FIELD).filter(|_| self.claimant.is_none())?.to_value();
+        let (by, reason) = (settlement.get("by")?.as_str()?, settlement.get("reason")?.as_str()?);
+        Some(format!("settled by hand, by {}: {}", one_line(by, NAME_CHARS), one_line(reason, usize::MAX)))
     }
 
     /// What is said of the call that no router recorded, a sentence each.

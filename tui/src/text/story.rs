@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::tz::TimeZone;
 use ratatui::text::{Line, Span};
 use reach_schemas::approval::Approval;
-use reach_schemas::words::Standing;
+use reach_schemas::words::{DATED_AHEAD, Standing};
 use reach_schemas::{Chain, Effect, Step};
 
 use super::{indented, left_out, plain};
@@ -131,8 +131,11 @@ fn steps(chain: &Chain) -> Vec<Line<'static>> {
             }
         });
         if let Row::Step(index) = *row {
-            let claims = Standing::of_step(&chain.steps[index]).side_claims();
-            lines.extend(claims.iter().map(|claim| Line::raw(format!("{:digits$}   ! {claim}", ""))));
+            let step = &chain.steps[index];
+            let standing = Standing::of_step(step);
+            let dated_ahead = step.warnings.iter().find(|warning| *warning == DATED_AHEAD).cloned();
+            let notes = standing.side_claims().into_iter().chain(standing.settlement()).chain(dated_ahead);
+            lines.extend(notes.map(|note| Line::raw(format!("{:digits$}   ! {note}", ""))));
         }
     }
     lines

@@ -19,12 +19,13 @@ const MAX_SHEET_ROWS: usize = 1_048_575;
 
 /// Each column's name, and its width in a workbook.
 #[rustfmt::skip]
-const COLUMNS: [(&str, u8); 31] = [
+const COLUMNS: [(&str, u8); 32] = [
     ("time", 29), ("agent_id", 16), ("role", 12), ("user_id", 22), ("session_id", 14), ("scene", 16), ("tool", 20),
     ("args", 45), ("effect", 10), ("policy", 18), (POLICY_TEXT_FIELD, 30), ("approval", 10), ("approver", 14),
     ("approval_reason", 20), ("status", 9), ("code", 17), ("result", 45), ("error", 30), ("model_output", 40),
     ("replay_of", 12), ("duration_ms", 12), ("kind", 8), ("trace_id", 20), ("action_id", 20), ("event_id", 20),
     ("sender", 16), ("receipt", 24), ("payload", 10), ("recorded_by", 12), ("claims", 45), ("dated_ahead", 30),
+    ("settlement", 45),
 ];
 
 enum Cell<'a> {
@@ -76,6 +77,7 @@ fn cells<'a>(record: &'a Event, zone: &TimeZone) -> [Cell<'a>; COLUMNS.len()] {
         owned(receipt.map(|receipt| receipt.recorded_by.to_string())),
         owned(Some(standing.claims().join("\n"))),
         owned(dated_ahead(record, zone)),
+        owned(standing.settlement()),
     ]
 }
 

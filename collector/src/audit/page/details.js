@@ -26,6 +26,7 @@ function fieldsOf(call, { words, args, result, policy, rules }) {
     Approval: words.approval,
     Claims: claimsOf(words),
     Result: resultOf(call),
+    Settled: words.settlement,
     Error: call.error,
     Returned: block(result),
     "Replay of": call.replay_of && `${call.replay_of}; the tool did not run again`,

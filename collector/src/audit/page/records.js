@@ -25,7 +25,8 @@ function rowOf(record) {
   const time = element("div", "", button(words.time), ahead, element("div", "damage bad"));
   const values = receipt.erased ? element("i", "quiet", "erased or expired") : element("code", "", preview(record.input_snapshot, 110));
   const decision = element("div", "", decisionOf(words, record.reach_policy), claimsOf(words));
-  const cells = [time, record.agent_id, record.user_id, record.tool, values, decision, resultOf(record)];
+  const result = element("div", "", resultOf(record), words.settlement && element("div", "wait", words.settlement));
+  const cells = [time, record.agent_id, record.user_id, record.tool, values, decision, result];
   const row = element("tr", "", ...cells.map((cell) => element("td", "", cell)));
   // A narrow screen has no headings, so each cell names itself.
   headings.forEach((heading, column) => (row.cells[column].dataset.heading = heading));

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use reach_ledger::{Extent, Ranges, Removal};
 use reach_schemas::audit::{ErasureReceipt, ErasureRequest, Hold, RemovalStage, Subject};
@@ -18,6 +19,8 @@ use super::{RemovalError, Remover, jobs, removals_of, subject};
 use crate::audit::reads::done_by;
 use crate::peers::PeerError;
 use crate::tombstones::{self, Erased};
+
+const PREVIEW_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// By the URL of each collector that could not be reached, why.
 type Unreached = BTreeMap<String, PeerError>;
@@ -141,6 +144,8 @@ async fn current_scope<'a>(
         gateway.flush().await.map_err(RemovalError::GatewayFlush)?;
     }
     remover.checkpoints.heads().await?;
+    // The preview reads `actions` too, but an erasure must not depend on that table.
+    tokio::time::timeout(PREVIEW_TIMEOUT, remover.log.wait_folded(remover.log.accepted())).await.ok();
     Scope::new(remover, subject).await
 }
 

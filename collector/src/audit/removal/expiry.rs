@@ -97,6 +97,10 @@ async fn record_due(
     if extent.covers(Extent::Approver) {
         is_held.extend(holds.iter().map(|hold| holds::keeps_approver(hold, &mut params)));
     }
+    if extent == Extent::Payload {
+        // A row that arrived erased has no payload to lose, and its seal is all that tells it from an expired one.
+        is_held.push("fingerprint = 0".into());
+    }
     let is_due = format!(
         "received_at < {} AND {} AND NOT {} AND NOT {} AND NOT {}",
         sql::instant(age.before(now)),

@@ -1,11 +1,13 @@
 //! What an erasure would take, what blocks it, and what it cannot reach.
 
 use reach_ledger::Extent;
+use reach_schemas::Code;
 use reach_schemas::audit::{ErasureReceipt, Hold, Subject};
 
 use super::RemovalError;
 use super::scope::{Scope, is_read};
 use super::{holds, is_left, is_own, subject};
+use crate::actions::IS_CURRENT;
 use crate::audit::sql::Params;
 
 const MENTIONING_TRACES_SHOWN: usize = 20;
@@ -14,6 +16,7 @@ impl Scope<'_> {
     pub(super) async fn preview(&self) -> Result<ErasureReceipt, RemovalError> {
         let mut receipt = ErasureReceipt::default();
         self.count_losses(&mut receipt).await?;
+        self.count_side_effects(&mut receipt).await?;
 
         let mut params = self.params.clone();
         let mentions = subject::mentions(self.subject.text(), &mut params);
@@ -54,6 +57,23 @@ impl Scope<'_> {
             self.fetch(&params, &sql).await?.pop().unwrap_or_default();
         receipt.approvers = self.count(approvers).await?.0;
         receipt.audit_reads = self.count(&self.reads).await?.0;
+        Ok(())
+    }
+
+    async fn count_side_effects(&self, receipt: &mut ErasureReceipt) -> Result<(), RemovalError> {
+        let mut params = self.params.clone();
+        let is_anothers =
+            self.user().map_or("0".into(), |user| format!("for_user NOT IN ('', {})", params.text(user)));
+        let covered =
+            |columns| format!("({columns}) GLOBAL IN (SELECT {columns} FROM events WHERE {})", self.events);
+        let sql = format!(
+            "SELECT countIf({is_anothers}), countIf({IS_CURRENT} AND action_code = '{}') FROM actions FINAL WHERE {} AND {}",
+            Code::ApprovalRequired,
+            covered("trace_id"),
+            covered("log, leaf")
+        );
+        (receipt.listed_under_others, receipt.waiting) =
+            self.fetch(&params, &sql).await?.pop().unwrap_or_default();
         Ok(())
     }
 

@@ -95,7 +95,10 @@ fn why_denied(record: &Event) -> Markup {
 fn result(record: &Event) -> Markup {
     let code = record.code.as_deref().filter(|code| *code != Code::Ok.as_str());
     let replay = record.replay_of.as_ref().map(|_| "replay");
-    text(&replay.or(code).unwrap_or(record.effective_status().as_str()).replace('_', " "))
+    html! {
+        (text(&replay.or(code).unwrap_or(record.effective_status().as_str()).replace('_', " ")))
+        @if let Some(settlement) = Standing::of_record(record).settlement() { div { (settlement) } }
+    }
 }
 
 fn changed_by(record: &Event) -> Markup {

@@ -42,7 +42,7 @@ pub(super) fn page(report: &Report) -> Markup {
                     (chart("Activity by tool", "Tool", &report.by_tool))
                     (chart("Activity by policy", "Policy", &report.by_policy))
                     (listing(report, "Denials", &report.denials, cells::DENIAL))
-                    (listing(report, "Dangerous calls and approvals", &report.dangerous, cells::DANGEROUS_CALL))
+                    (listing(report, "Dangerous calls, approvals and settlements", &report.dangerous, cells::DANGEROUS_CALL))
                     (listing(report, "Changes to policies, keys and records", &report.changes, cells::CHANGE))
                     (rule_changes(report))
                     (unused_grants(report))

@@ -7,7 +7,7 @@ mod rules;
 use std::sync::Arc;
 
 use jiff::tz::TimeZone;
-use reach_schemas::audit::{AuditFilter, Hint, Verification};
+use reach_schemas::audit::{AuditFilter, Hint, SETTLEMENT_FIELD, Verification};
 use reach_schemas::event::RecordedBy;
 use reach_schemas::keys::Grant;
 use reach_schemas::{Event, Timestamp};
@@ -125,7 +125,8 @@ async fn report(audit: &Arc<Audit>, selection: &Selection, key: &Grant) -> Resul
     let admin = AuditFilter { kind: Some("admin".into()), ..period.clone() };
     let admin = Selection::frozen_at(&audit.queries, admin, selection.frozen_at).await?;
     let mut risky = Fields::of(selection);
-    let is_risky = format!("{} IN ('dangerous', 'system')", risky.get("risk")?);
+    let is_settled = format!(r#"position(payload, '"{SETTLEMENT_FIELD}":{{"by":') > 0 AND source_id != ''"#);
+    let is_risky = format!("{} IN ('dangerous', 'system') OR ({is_settled})", risky.get("risk")?);
     let risky = risky.selection;
     traces::wait_for_summaries(&audit.queries.traces).await;
     let is_looping = "trace_id GLOBAL IN (SELECT trace_id FROM traces FINAL WHERE looping AND NOT hidden)";

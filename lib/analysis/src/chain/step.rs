@@ -1,6 +1,7 @@
 //! The events of one action, merged into a step. [`State`] decides which of them count.
 
 use reach_schemas::audit::{CLAIMED_APPROVAL_FIELD, CLAIMED_BY_FIELD, CLAIMS_FIELD};
+use reach_schemas::words::DATED_AHEAD;
 use reach_schemas::{Decision, Effect, Event, EventKind, Json, Status, Step, StepKind, Timestamp};
 
 use super::fold::Group;
@@ -9,7 +10,6 @@ use crate::read::{AGENT_OPERATION, SPAN_NAME};
 
 /// How many conflicting events, and how many claims, a step shows.
 const SHOWN_CONFLICTS: usize = 8;
-const DATED_AHEAD: &str = "Its time was still in the future when it arrived; check the sender's clock.";
 
 /// A step that has no place in the tree yet.
 #[derive(Default)]
@@ -51,6 +51,7 @@ impl Decided {
         Facts {
             sender: event.receipt.as_ref().map_or("", |receipt| &receipt.sender),
             is_claim: event.is_claim(),
+            tool: &event.tool,
             kind: event.kind,
             effect: self.decision.effect,
             status: self.status,
