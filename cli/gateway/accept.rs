@@ -64,7 +64,7 @@ async fn review(
     if json {
         output::json(&change)?;
     } else {
-        difference(&change).lines().try_for_each(|line| outln!("{}", visible(line)))?;
+        difference(&change).lines().try_for_each(|line| outln!("{}", with_hidden_characters(line)))?;
     }
     if !json && io::stdin().is_terminal() {
         note!("Accept this change? [y/N]");
@@ -81,4 +81,21 @@ async fn review(
 fn difference(change: &ToolChange) -> String {
     let (accepted, listed) = (format!("{:#}\n", change.accepted), format!("{:#}\n", change.listed));
     TextDiff::from_lines(&accepted, &listed).unified_diff().header("accepted", "listed now").to_string()
+}
+
+/// A model reads what a terminal does not show, such as Unicode's tag characters, so those are written as codes.
+fn with_hidden_characters(line: &str) -> String {
+    let shown = |character: char| match character.escape_debug().to_string() {
+        code if code.starts_with("\\u") => code,
+        _ => character.into(),
+    };
+    visible(line).chars().map(shown).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn hidden_characters_are_shown() {
+        assert_eq!(super::with_hidden_characters("\"退款\"\u{200b}\u{e0045}"), r#""退款"\u{200b}\u{e0045}"#);
+    }
 }

@@ -39,11 +39,9 @@ pub(crate) async fn init_from(source: &Path, dir: &Path, as_json: bool) -> anyho
         fs::create_dir_all(dir.join("secrets"))?;
         fs::File::create_new(dir.join("secrets/.gitignore")).and_then(|mut file| file.write_all(b"*\n")).ok();
     }
-    for (name, secret) in &adoption.secrets {
-        write_private(&dir.join(name), secret.as_bytes()).with_context(|| format!("cannot write {name}"))?;
-    }
-    for (name, text) in &adoption.files {
-        fs::write(dir.join(name), text).with_context(|| format!("cannot write {name}"))?;
+    // A command line or a URL in tools.yaml may hold a secret too.
+    for (name, text) in adoption.secrets.iter().chain(&adoption.files) {
+        write_private(&dir.join(name), text.as_bytes()).with_context(|| format!("cannot write {name}"))?;
     }
 
     let folder = dir.to_string_lossy();

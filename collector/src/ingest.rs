@@ -13,7 +13,7 @@ use reach_analysis::read::RecordError;
 use reach_http::{ApiError, Authorized, protect};
 use reach_keys::Keys;
 use reach_ledger::{Draft, Sender};
-use reach_schemas::api::IngestReply;
+use reach_schemas::api::{IngestReply, ROUTER_HEADER};
 use reach_schemas::keys::{Grant, Permission};
 use reach_schemas::openapi::OpenApi;
 use reach_schemas::{Event, EventError, EventKind, Redactor};
@@ -79,6 +79,12 @@ async fn post_events(
     Extension(grant): Authorized,
     request: Request,
 ) -> Result<Json<IngestReply>, ApiError> {
+    // Or its decisions would be kept as mere claims, and its approvals lost. Its spool waits for a better key.
+    if request.headers().contains_key(ROUTER_HEADER) && !grant.allows(Permission::Route) {
+        let message =
+            format!("a router needs a key made with `--can route`, and the key `{}` was not", grant.name);
+        return Err(ApiError::forbidden(message));
+    }
     let body = ingest.bodies.read(request).await?;
     Ok(Json(ingest.submit_json(&grant, body).await?))
 }

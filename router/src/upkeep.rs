@@ -117,11 +117,11 @@ async fn sweep(core: &Arc<Core>, room: &Arc<Semaphore>, next_prune: &mut Instant
             drop(place);
         });
     }
-    if *next_prune <= Instant::now()
-        && !pipeline::seal_old_rows(core.state()?).await?
-        && !core.state()?.prune().await?
-    {
-        *next_prune = Instant::now() + PRUNE_PERIOD;
+    if *next_prune <= Instant::now() && !pipeline::seal_old_rows(core.state()?).await? {
+        pipeline::expire_payloads(core.state()?).await?;
+        if !core.state()?.prune().await? {
+            *next_prune = Instant::now() + PRUNE_PERIOD;
+        }
     }
     Ok(())
 }

@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::Timestamp;
 
+/// The header by which a router says that the events of a request are its own.
+pub const ROUTER_HEADER: &str = "reach-router";
+
 /// The body of every HTTP error.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ErrorReply {

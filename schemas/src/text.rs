@@ -50,6 +50,21 @@ pub fn shell_word(word: &str) -> String {
     format!("'{}'", word.replace('\'', "'\"'\"'").replace('\\', "'\\\\'"))
 }
 
+/// A text as it stands between the quotes of a JSON string.
+pub fn json_escaped(text: &str) -> String {
+    let quoted = serde_json::to_string(text).unwrap_or_default();
+    quoted.get(1..quoted.len().saturating_sub(1)).unwrap_or_default().to_owned()
+}
+
+/// A text with all but ASCII written as `\uXXXX`, as Python writes JSON.
+pub fn ascii_escaped(text: &str) -> String {
+    let unit = |unit: u16| match u8::try_from(unit) {
+        Ok(byte) if byte.is_ascii() => char::from(byte).into(),
+        _ => format!("\\u{unit:04x}"),
+    };
+    text.encode_utf16().map(unit).collect()
+}
+
 /// serde's message without its position, which counts from the start of a record and not of the file.
 pub fn without_position(error: &serde_json::Error) -> String {
     let message = error.to_string();

@@ -89,3 +89,22 @@ fn a_gateway_alone_sends_its_events_to_a_collector_alone() {
         "SELECT count() FROM reach.events WHERE sender = 'edge' AND tool IN ('order.get', 'reach.key_added')";
     eventually("the gateway's events", || (collector.sql(sent) == "2\n").then_some(()));
 }
+
+#[test]
+fn a_router_with_an_ingest_key_keeps_its_events_until_it_has_a_better_one() {
+    let collector = Server::start_in(Sandbox::new(), &["--only", "collector"], &[]);
+    let args = ["--only", "gateway", "--collector", &collector.url];
+    let ingest_key = collector.add_key(&["app", "--can", "ingest"]);
+    let mut gateway = Server::start_in(Sandbox::new(), &args, &[("REACH_KEY", &ingest_key)]);
+    gateway.add_key(&["bot", "--can", "call"]);
+    eventually("the refusal", || {
+        gateway.log().contains("a router needs a key made with `--can route`").then_some(())
+    });
+
+    gateway.kill();
+    let sandbox = std::mem::replace(&mut gateway.sandbox, Sandbox::new());
+    let route_key = collector.add_key(&["edge", "--can", "route"]);
+    let _gateway = Server::start_in(sandbox, &args, &[("REACH_KEY", &route_key)]);
+    let sent = "SELECT DISTINCT sender, tool FROM reach.events WHERE sender IN ('app', 'edge')";
+    eventually("the gateway's event", || (collector.sql(sent) == "edge\treach.key_added\n").then_some(()));
+}

@@ -1,18 +1,27 @@
 //! Sending events.
 
 use bytes::Bytes;
-use reach_schemas::api::{Backup, IngestReply, Stats};
-use reqwest::Method;
+use reach_schemas::api::{Backup, IngestReply, ROUTER_HEADER, Stats};
 use reqwest::header::CONTENT_TYPE;
+use reqwest::{Method, RequestBuilder};
 
 use crate::{Client, ClientError};
 
 impl Client {
     /// Sends events as JSON lines. Those that the reply counts as accepted are on the collector's disk.
     pub async fn send_events(&self, json_lines: Bytes) -> Result<IngestReply, ClientError> {
-        let request =
-            self.request(Method::POST, &["v1", "events"]).header(CONTENT_TYPE, "application/x-ndjson");
-        self.json(request.body(json_lines)).await
+        self.json(self.events_request(json_lines)).await
+    }
+
+    /// The same for a router's own events. With a key that cannot `route` the reply is 403, and none is kept.
+    pub async fn send_router_events(&self, json_lines: Bytes) -> Result<IngestReply, ClientError> {
+        self.json(self.events_request(json_lines).header(ROUTER_HEADER, "true")).await
+    }
+
+    fn events_request(&self, json_lines: Bytes) -> RequestBuilder {
+        self.request(Method::POST, &["v1", "events"])
+            .header(CONTENT_TYPE, "application/x-ndjson")
+            .body(json_lines)
     }
 
     /// Has the server write a backup on its own disk, and returns when it is whole.

@@ -25,7 +25,7 @@ pub(super) fn read(reply: &Value) -> Option<Turn> {
         message: json!({"role": "assistant", "content": content}),
         ..Turn::default()
     };
-    Some(turn.stopped_for(&reply["stop_reason"], &STOP_REASONS))
+    Some(turn.stopped_for(reply.get("stop_reason"), &STOP_REASONS))
 }
 
 pub(super) fn results<'a>(results: impl Iterator<Item = (&'a ToolCall, &'a Outcome)>) -> Value {

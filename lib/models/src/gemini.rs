@@ -25,7 +25,7 @@ pub(super) fn read(reply: &Value) -> Option<Turn> {
         message: content.clone(),
         ..Turn::default()
     };
-    let reason = either(candidate, ["finishReason", "finish_reason"]).unwrap_or(&Value::Null);
+    let reason = candidate.get("finishReason").or(candidate.get("finish_reason"));
     Some(turn.stopped_for(reason, &STOP_REASONS))
 }
 

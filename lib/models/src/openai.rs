@@ -32,7 +32,8 @@ pub(super) fn read(reply: &Value) -> Option<Turn> {
         ..Turn::default()
     };
     let has_refused = message["refusal"].as_str().is_some_and(|words| !words.is_empty());
-    let reason = if has_refused { &json!("refusal") } else { &choice["finish_reason"] };
+    let refusal = json!("refusal");
+    let reason = if has_refused { Some(&refusal) } else { choice.get("finish_reason") };
     Some(turn.stopped_for(reason, &STOP_REASONS))
 }
 

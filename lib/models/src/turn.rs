@@ -63,8 +63,10 @@ impl ToolCall {
 }
 
 impl Turn {
-    /// Voids the calls that the reason for stopping does not allow. A bare message has no reason, and allows all.
-    pub(super) fn stopped_for(mut self, reason: &Value, known: &StopReasons) -> Self {
+    /// Voids the calls that the reason for stopping does not allow. A bare message has no such field, and allows all;
+    /// a response whose reason is null broke off.
+    pub(super) fn stopped_for(mut self, reason: Option<&Value>, known: &StopReasons) -> Self {
+        let Some(reason) = reason else { return self };
         let is_among = |reasons: &[&str]| reason.as_str().is_some_and(|reason| reasons.contains(&reason));
         self.is_cut_off = is_among(known.cut_off);
         if self.is_cut_off {
@@ -72,7 +74,7 @@ impl Turn {
             if let Some(last) = self.calls.last_mut() {
                 last.arguments = Err(UnusableArguments::CutOff);
             }
-        } else if !reason.is_null() && !is_among(known.complete) {
+        } else if !is_among(known.complete) {
             let reason = one_line(&reason.to_string(), 60);
             let stopped = UnusableArguments::TurnStopped { reason };
             self.calls.iter_mut().for_each(|call| call.arguments = Err(stopped.clone()));

@@ -78,24 +78,15 @@ mod tests {
     #[test]
     fn only_a_reason_that_allows_calls_runs_them() {
         for (format, allowing, forbidding) in [
-            (
-                Format::OpenAi,
-                json!([null, "tool_calls", "stop"]),
-                json!(["content_filter", "length", "new", 7]),
-            ),
-            (
-                Format::Anthropic,
-                json!([null, "tool_use", "end_turn"]),
-                json!(["refusal", "max_tokens", "new"]),
-            ),
-            (
-                Format::Gemini,
-                json!([null, "STOP"]),
-                json!(["SAFETY", "MALFORMED_FUNCTION_CALL", "MAX_TOKENS"]),
-            ),
+            (Format::OpenAi, json!(["tool_calls", "stop"]), json!(["content_filter", "length", "new", 7])),
+            (Format::Anthropic, json!(["tool_use", "end_turn"]), json!(["refusal", "max_tokens", "new"])),
+            (Format::Gemini, json!(["STOP"]), json!(["SAFETY", "MALFORMED_FUNCTION_CALL", "MAX_TOKENS"])),
         ] {
             assert!(items(&allowing).all(|reason| runs(format, reason)), "{format:?}");
-            assert!(!items(&forbidding).any(|reason| runs(format, reason)), "{format:?}");
+            assert!(
+                !items(&forbidding).chain([&Value::Null]).any(|reason| runs(format, reason)),
+                "{format:?}"
+            );
         }
     }
 }

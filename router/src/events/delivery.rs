@@ -148,7 +148,7 @@ impl Delivery {
 /// Stands in for a rejected event, so that its number is no gap and its trace shows what is missing.
 fn stub(line: &[u8], reason: &str) -> Option<String> {
     let lost = Event::parse(std::str::from_utf8(line).ok()?).ok()?;
-    let error = format!("The collector rejected a {} event of {}: {reason}", lost.kind, lost.tool);
+    let error = format!("The collector rejected the {} event of {}: {reason}", lost.kind, lost.tool);
     tracing::error!("{error}");
     let stub = Event {
         kind: EventKind::Span,

@@ -42,7 +42,7 @@ impl From<reach_journal::Error> for SinkError {
 #[async_trait]
 impl Sink for reach_client::Client {
     async fn send(&self, json_lines: Bytes) -> Result<IngestReply, SinkError> {
-        self.send_events(json_lines).await.map_err(|error| match error.status() {
+        self.send_router_events(json_lines).await.map_err(|error| match error.status() {
             Some(413) => SinkError::TooLarge,
             _ => SinkError::unavailable(error),
         })

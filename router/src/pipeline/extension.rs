@@ -40,7 +40,7 @@ enum Bound {
     UpTo(f64),
     /// The digest of any other value.
     Same(String),
-    /// No more items, and each within the bound of its place. Not none either, for the same reason as zero.
+    /// As many items, each within the bound of its place. A shorter list may lack a filter or a `--dry-run`.
     List(Vec<Bound>),
     /// Just these fields: one that is left out may have a wider default.
     Fields(BTreeMap<String, Bound>),
@@ -118,7 +118,7 @@ impl Bound {
             }),
             Self::Same(approved) => *approved == digest_of(value),
             Self::List(bounds) => value.as_array().is_some_and(|items| {
-                (bounds.len().min(1)..=bounds.len()).contains(&items.len())
+                bounds.len() == items.len()
                     && bounds.iter().zip(items).all(|(bound, item)| bound.admits(item))
             }),
             Self::Fields(_) => value.as_object().is_some_and(|fields| self.admits_fields(fields)),
@@ -241,8 +241,7 @@ mod tests {
 
     #[test]
     fn named_text_and_smaller_quantities_are_alike() {
-        let changes =
-            json!({"order": "SO-2", "amount": 0.5, "total": -1, "lines": [{"sku": "C", "count": 3}]});
+        let changes = json!({"order": "SO-2", "amount": 0.5, "total": -1, "lines": [{"sku": "C", "count": 2}, {"sku": "D", "count": 1}]});
         for (name, value) in changes.as_object().unwrap() {
             assert!(admits(name, value), "{name}");
         }
@@ -258,7 +257,7 @@ mod tests {
         let changes = json!({
             "amount": [9000, 900.01, -1, 0, "9", "all", null, [1]], "fee": ["3"], "total": [-6, 1, 0], "account": [300],
             "to": [["eve@other.test"]], "force": [true], "order": [["SO-1", "SO-2"], null, 7], "new": [1],
-            "lines": [[], [line(3), line(3)], [line(1), line(1), line(1)], [{"sku": "A"}]],
+            "lines": [[], [line(3)], [line(3), line(3)], [line(1), line(1), line(1)], [{"sku": "A"}]],
         });
         for (name, values) in changes.as_object().unwrap() {
             for value in values.as_array().unwrap() {

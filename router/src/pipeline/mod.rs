@@ -42,7 +42,7 @@ pub(crate) use outcomes::{ROUTER_DIED, free, wait};
 pub(crate) use pending::PROGRESS;
 pub(crate) use reachable::reachable;
 pub(crate) use resume::{Resumed, answer, end_requests_of};
-pub(crate) use stored::{Awaiting, Stored, seal_old_rows};
+pub(crate) use stored::{Awaiting, Stored, expire_payloads, seal_old_rows};
 
 use crate::caller::{CallOptions, Caller};
 use crate::core::Core;

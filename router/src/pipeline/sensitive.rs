@@ -22,7 +22,10 @@ pub(super) fn redact(registry: &Registry, tool: Option<&BoundTool>, event: &mut 
         fields.to_mut().extend(misspelt_fields(tool, args, fits_schema, sensitive));
         // Arguments that came as broken JSON have no fields to go by, and the model's words repeat them.
         let text = args.as_str().map(|text| fold_name(&text));
-        if text.is_some_and(|text| sensitive.iter().any(|name| text.contains(fold_name(name).as_str()))) {
+        let is_unnamed = tool.is_some() && args.get().starts_with('[');
+        if is_unnamed
+            || text.is_some_and(|text| sensitive.iter().any(|name| text.contains(fold_name(name).as_str())))
+        {
             event.input_snapshot = Some(Json::of(MARKER));
             event.model_output = event.model_output.as_ref().map(|_| MARKER.into());
         }

@@ -1,7 +1,8 @@
 //! The `call` column: what any router needs to finish a call that another began.
 
 use reach_schemas::approval::ApprovalRequest;
-use reach_schemas::{Action, Event, EventKind, Json, Object};
+use reach_schemas::event::Handling;
+use reach_schemas::{Action, Decision, Encoded, Event, EventKind, Json, Object};
 use serde::{Deserialize, Serialize};
 
 use super::call::Call;
@@ -66,6 +67,34 @@ pub(crate) async fn seal_old_rows(state: &State) -> Result<bool, StateError> {
         Ok(Json::of(&stored).get().into())
     };
     state.seal_old_rows(reseal).await
+}
+
+/// Leaves old calls that nobody has settled with who called what, and without their arguments.
+pub(crate) async fn expire_payloads(state: &State) -> Result<(), StateError> {
+    let without_payload = |mut event: Event| Event {
+        decision: Some(Encoded::new(&Decision {
+            effect: event.effect(),
+            policy: event.policy(),
+            ..Decision::default()
+        })),
+        input_snapshot: None,
+        model_output: None,
+        attempts: None,
+        handling: event
+            .handling
+            .take()
+            .and_then(|handling| handling.decode())
+            .map(|handling| Encoded::new(&Handling { version: handling.version, ..Handling::default() })),
+        warnings: Vec::new(),
+        extra: Default::default(),
+        ..event
+    };
+    let strip = |row: &CallRow| {
+        let mut stored = Stored::of(row)?.unwrap_or_default();
+        stored.event = stored.take_event().map(|event| Json::of(&without_payload(event)));
+        Ok(Json::of(&stored).get().into())
+    };
+    state.expire_payloads(strip).await
 }
 
 impl Stored {

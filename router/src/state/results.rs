@@ -1,13 +1,15 @@
 //! A row's outcome. Its status, code and ids are in clear, and stay as long as its key. The whole of it is
 //! encrypted, and goes when `retention` says.
 
-use reach_schemas::{Json, Outcome};
+use reach_schemas::{Code, Json, Outcome};
 
 use super::upgrade::UNSEALED;
 use super::{CallRow, PRUNE_ROWS, Param, State, StateError};
 
 const NOT_KEPT: &str = "An earlier call with this key has this status, and its details are no longer kept. \
     Do not repeat it under a new key.";
+const NOT_APPROVED: &str =
+    "An earlier call with this key was rejected, or its request for approval expired. It did not run.";
 /// How many of the first release's rows are sealed at a time.
 const MAX_RESEALED: usize = 480;
 
@@ -16,6 +18,10 @@ const MAX_RESEALED: usize = 480;
 pub(crate) struct StoredOutcome {
     pub(super) summary: String,
     pub(super) sealed: String,
+}
+
+fn summary_message(code: Code) -> String {
+    if code == Code::ApprovalRejected { NOT_APPROVED } else { NOT_KEPT }.into()
 }
 
 impl State {
@@ -28,7 +34,7 @@ impl State {
             retryable: outcome.retryable,
             action_id: outcome.action_id.clone(),
             trace_id: outcome.trace_id.clone(),
-            message: NOT_KEPT.into(),
+            message: summary_message(outcome.code),
             status: outcome.status,
             code: outcome.code,
             ..Outcome::default()
@@ -43,7 +49,12 @@ impl State {
         let whole = (!has_expired).then(|| self.cipher.open(&row.result, &row.action_id)).flatten();
         let outcome: Outcome = serde_json::from_str(whole.as_ref().unwrap_or(&row.outcome))?;
         Ok(match has_expired {
-            true => Outcome { message: NOT_KEPT.into(), data: None, warnings: Vec::new(), ..outcome },
+            true => Outcome {
+                message: summary_message(outcome.code),
+                data: None,
+                warnings: Vec::new(),
+                ..outcome
+            },
             false => outcome,
         })
     }
@@ -64,6 +75,22 @@ impl State {
              WHERE result <> '' AND result <> '{UNSEALED}' AND began_at <= $1 LIMIT {PRUNE_ROWS}) RETURNING due_at"
         );
         Ok(self.remove(&sql, cutoff()).await? == PRUNE_ROWS as usize)
+    }
+
+    /// Has `strip` take the payload from the `call` column of unfinished calls that are older than their retention.
+    pub(crate) async fn expire_payloads(
+        &self,
+        strip: impl Fn(&CallRow) -> Result<String, StateError>,
+    ) -> Result<(), StateError> {
+        let Some(cutoff) = self.retention.cutoff() else { return Ok(()) };
+        let is_due = format!(
+            "phase IN ('pending', 'unknown') AND began_at <= $1 AND call LIKE '%\"input_snapshot\"%' LIMIT {PRUNE_ROWS}"
+        );
+        for row in self.calls_where(&is_due, vec![Param::Number(cutoff.as_millisecond())]).await? {
+            let sql = "UPDATE reach_calls SET call = $1 WHERE action_id = $2 AND call = $3 RETURNING due_at";
+            self.remove(sql, [strip(&row)?, row.action_id, row.call].map(Param::Text).into()).await?;
+        }
+        Ok(())
     }
 
     /// Encrypts some rows that the first release wrote, and says whether more are waiting. `reseal` does so for

@@ -65,6 +65,23 @@ async fn neither_outlives_the_retention_of_payloads_and_the_key_stays_used() {
 }
 
 #[tokio::test]
+async fn the_arguments_of_an_unsettled_call_expire_too() {
+    let rig = Rig::new(
+        "- {name: refund, namespace: order, risk: write}",
+        "[{name: all, effect: allow, namespace: order, conditions: {role: support}}]",
+        "retention: {payloads: 1s}",
+    )
+    .await;
+    rig.expect(Code::OutcomeUnknown, write(json!({"act": "drop", "note": NUMBER}))).await;
+    let unsettled = async || rig.router.operator().unsettled().await.unwrap().remove(0);
+    // The first round of expiry, two seconds after a start, finds a call that is over a second old.
+    tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+    let _restarted = rig.twin().await;
+    eventually(async || unsettled().await.args.is_none().then_some(())).await;
+    assert_eq!(unsettled().await.tool, "order.refund");
+}
+
+#[tokio::test]
 async fn rows_of_the_first_release_still_work_and_are_encrypted() {
     let rig = Rig::new(TOOLS, POLICIES, "").await;
     rig.router.shutdown().await;

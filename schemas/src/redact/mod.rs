@@ -17,14 +17,17 @@ mod shapes;
 mod tests;
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::ops::Range;
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use regex::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::event::Content;
 use crate::json::{Token, TokenKind, Tokens, tokens};
+use crate::text::{ascii_escaped, json_escaped};
 use crate::{Event, Json};
 
 /// What stands in place of a secret.
@@ -123,7 +126,11 @@ impl Redactor {
         self.mask_content(&mut content, fields, &mut masked_values);
         // An error, an explanation or the model's words may repeat what a secret field held.
         if !masked_values.is_empty() {
-            Self::default().with_secrets(masked_values).mask_content(&mut content, &[], &mut Vec::new());
+            Self::default().with_secrets(masked_values.into_iter().flat_map(spellings)).mask_content(
+                &mut content,
+                &[],
+                &mut Vec::new(),
+            );
         }
     }
 
@@ -230,7 +237,9 @@ impl Redactor {
             match token.kind {
                 TokenKind::Open => depth += 1,
                 TokenKind::Close => depth = depth.saturating_sub(1),
-                TokenKind::String | TokenKind::Scalar if depth == 0 && masked_values.len() < MAX_ECHOES => {
+                TokenKind::String | TokenKind::Scalar
+                    if (depth == 0 || is_listed) && masked_values.len() < MAX_ECHOES =>
+                {
                     let value = token.unquoted();
                     if value.len() >= MIN_ECHO_BYTES && value != MARKER {
                         masked_values.push(value.into_owned());
@@ -244,6 +253,13 @@ impl Redactor {
         }
         None
     }
+}
+
+/// The ways in which a tool may quote a value: as it is, inside JSON text, or inside a URL.
+fn spellings(value: String) -> BTreeSet<String> {
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+    let (in_json, in_url) = (json_escaped(&value), utf8_percent_encode(&value, RESERVED).to_string());
+    BTreeSet::from([ascii_escaped(&in_json), in_url.replace("%20", "+"), in_json, in_url, value])
 }
 
 fn apply(json: &mut Json, edits: Vec<(Range<usize>, Json)>) {

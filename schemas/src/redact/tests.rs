@@ -123,3 +123,16 @@ proptest! {
         prop_assert_eq!(&redacted_json(&Redactor::default(), &once), &once);
     }
 }
+
+#[test]
+fn an_echo_is_masked_however_it_is_quoted() {
+    let mut event = crate::Event {
+        input_snapshot: crate::Json::parse(r#"{"ssn": {"all": ["ZQ \"李/1"]}}"#).ok(),
+        error: Some(
+            r#"ZQ "李/1, ZQ \"李/1, ZQ \"\u674e/1, ZQ%20%22%E6%9D%8E%2F1, ZQ+%22%E6%9D%8E%2F1"#.into(),
+        ),
+        ..crate::Event::new("t", "look")
+    };
+    super::Redactor::default().event_with_fields(&mut event, &["ssn".into()]);
+    assert_eq!(event.error.unwrap(), [super::MARKER; 5].join(", "));
+}

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use reach_schemas::Json;
 use reach_schemas::audit::Subject;
 use reach_schemas::limits::MAX_NAME_BYTES;
+use reach_schemas::text::{ascii_escaped, json_escaped};
 
 use super::RemovalError;
 use crate::audit::sql::{Params, belongs_to};
@@ -45,22 +45,11 @@ pub(super) fn mentions(text: &str, params: &mut Params) -> String {
 
 /// A payload is JSON as its sender wrote it, so a text may be in it escaped, or within JSON in a string.
 fn spellings(text: &str) -> Vec<String> {
-    let escaped = |text: &str| {
-        let quoted = Json::of(text);
-        quoted.get().strip_prefix('"').and_then(|text| text.strip_suffix('"')).unwrap_or(text).to_owned()
-    };
-    let in_ascii = |text: &str| -> String {
-        let unit = |unit: u16| match u8::try_from(unit) {
-            Ok(byte) if byte.is_ascii() => char::from(byte).into(),
-            _ => format!("\\u{unit:04x}"),
-        };
-        text.encode_utf16().map(unit).collect()
-    };
-    let plain = escaped(text);
+    let plain = json_escaped(text);
     // Escapes hide the case of a letter from ClickHouse.
-    let by_case = [&plain, &plain.to_lowercase(), &plain.to_uppercase()].map(|text| in_ascii(text));
+    let by_case = [&plain, &plain.to_lowercase(), &plain.to_uppercase()].map(|text| ascii_escaped(text));
     let once: Vec<_> = by_case.into_iter().chain([plain.replace('/', "\\/"), plain]).collect();
-    let twice: Vec<_> = once.iter().map(|text| escaped(text)).collect();
+    let twice: Vec<_> = once.iter().map(|text| json_escaped(text)).collect();
     BTreeSet::from_iter([text.into()].into_iter().chain(once).chain(twice)).into_iter().collect()
 }
 

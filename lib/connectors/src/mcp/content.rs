@@ -3,6 +3,9 @@
 //! Plain text becomes a string and a structured result its own value, so that facts, limits and replay see
 //! what any other tool would give. All else keeps MCP's form: `{"content": [...], "structuredContent": ...}`.
 
+use std::borrow::Cow;
+
+use reach_schemas::json::exact;
 use reach_schemas::{Code, Json, Outcome, Status};
 use rmcp::model::{CallToolResult, ContentBlock, MetaObject};
 use serde::{Deserialize, Serialize};
@@ -69,7 +72,11 @@ fn of_data(data: Option<&Json>) -> CallToolResult {
     let blocks = is_object.then(|| data.decode::<Blocks>().ok()).flatten();
     let (content, structured_content) = match blocks.filter(|blocks| !blocks.content.is_empty()) {
         Some(blocks) => (blocks.content, blocks.structured_content),
-        None => (vec![ContentBlock::text(data.to_text())], is_object.then(|| data.to_value())),
+        None => {
+            // A `Value` would round a long number. The text has every digit, and is then all that is sent.
+            let fits_a_value = is_object && matches!(exact::wrap(data.get()), Cow::Borrowed(_));
+            (vec![ContentBlock::text(data.to_text())], fits_a_value.then(|| data.to_value()))
+        }
     };
     let mut result = CallToolResult::success(content);
     result.structured_content = structured_content;
@@ -112,6 +119,13 @@ mod tests {
             sent["structuredContent"] = value;
         }
         (data.to_value(), sent)
+    }
+
+    #[test]
+    fn no_rounded_copy_of_a_long_number_is_sent() {
+        let result = of_data(Json::parse(r#"{"id":123456789012345678901}"#).ok().as_ref());
+        assert_eq!(result.content, [ContentBlock::text(r#"{"id":123456789012345678901}"#)]);
+        assert_eq!(result.structured_content, None);
     }
 
     #[test]

@@ -11,8 +11,8 @@ use serde_json::Value;
 use crate::CredentialConfig;
 use crate::template::plain;
 
-const SECRET_WORDS: [&str; 9] =
-    ["key", "token", "secret", "pass", "pw", "auth", "credential", "cookie", "dsn"];
+const SECRET_WORDS: [&str; 11] =
+    ["key", "token", "secret", "pass", "pw", "auth", "credential", "cookie", "dsn", "pin", "otp"];
 /// Text this short, or a word this long with no digit, turns up in results by chance.
 const MAX_SHORT_BYTES: usize = 7;
 const MAX_WORD_BYTES: usize = 16;
@@ -91,7 +91,7 @@ pub(super) fn convert(namespace: &str, entry: Value, workspace: &Path) -> Result
     let line = written().map(String::as_str).collect::<Vec<_>>().join(" ");
     if Redactor::default().text(&line) != line {
         server.notes.push(format!(
-            "the command or URL of {namespace} seems to hold a secret, so keep tools.yaml private"
+            "the command or URL of {namespace} seems to hold a secret, so do not share tools.yaml"
         ));
     }
     let cwd = entry

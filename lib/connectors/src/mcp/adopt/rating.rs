@@ -12,8 +12,8 @@ const READS: &str = "browse calculate check count describe fetch find geocode ge
 const READING_SUBCOMMANDS: &str = "blame diff history log logs ps";
 const PROGRAMS: &str = "docker git hg jj kubectl svn";
 /// What a tool must not hand to a model unasked, even though it changes nothing.
-const PRIVATE: &str = "config cookie cookies credential credentials env environ environment key keys password passwords secret \
-    secrets token tokens";
+const PRIVATE: &str = "auth config connection cookie cookies credential credentials dotenv env environ environment jwt key keys \
+    kubeconfig mnemonic otp passwd password passwords process processes secret secrets seed token tokens variable variables";
 const CHANGES: &str = "add append apply approve assign book cancel change checkout click close commit copy create deploy disable \
     download edit enable import insert install mark merge modify move out patch pay post publish push put refresh rename replace \
     restart restore revert save send set start stop submit switch sync toggle update upload upsert write";
