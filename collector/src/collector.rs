@@ -116,6 +116,7 @@ impl Collector {
             traces: traces.clone(),
             search: search.clone(),
             cpu: cpu.clone(),
+            day_counts: Default::default(),
         };
         let audit = Arc::new(Audit::new(
             audit_files,

@@ -199,3 +199,31 @@ fn kept_counts_give_the_same_overview_as_counting_and_follow_every_change() {
     server.ingest(&vec![again; 8]);
     assert_eq!(counts().map(|(total, ..)| total[1..].to_vec()), [[1, 1]; 3]);
 }
+
+#[test]
+fn the_unfiltered_total_follows_every_change_to_a_day_that_was_counted() {
+    let server = Server::start();
+    let call = |id: &str, day: u8, more: Value| {
+        let time = format!("2026-03-{day:02}T12:00:00Z");
+        let mut call = json!({"trace_id": id, "action_id": id, "tool": "pay", "time": time});
+        call.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        call
+    };
+    let page = |query: &str| {
+        let page = server.get(&format!("/api/audit?limit=2{query}"));
+        let ids =
+            page["records"].as_array().unwrap().iter().map(|record| record["action_id"].as_str().unwrap());
+        format!("{}: {}", page["total"], ids.collect::<Vec<_>>().join(" "))
+    };
+    server.ingest(&[
+        call("a", 1, json!({"status": "pending"})),
+        call("b", 2, json!({})),
+        call("c", 9, json!({})),
+    ]);
+    assert_eq!([page(""), page("")], ["3: c b", "3: c b"]);
+    assert_eq!(page("&since=2026-03-01T13:00:00Z&until=2026-03-08"), "1: b");
+
+    // One more on a day that is counted, and an ending that moves an action to another day.
+    server.ingest(&[call("d", 2, json!({})), call("a", 9, json!({"status": "success"}))]);
+    assert_eq!([page(""), page("&until=2026-03-08")], ["4: a c", "2: d b"]);
+}

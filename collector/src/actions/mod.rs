@@ -15,6 +15,7 @@ mod read;
 pub(crate) mod totals;
 mod write;
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use clickhouse::error::Result;
@@ -42,6 +43,11 @@ pub(crate) fn listed_since(time: Timestamp) -> String {
 /// A SQL predicate for the rows listed at or before this time.
 pub(crate) fn listed_until(time: Timestamp) -> String {
     format!("-toUnixTimestamp64Nano(listed_at) >= {}", -nanos(time))
+}
+
+/// Holds for the rows listed within these nanoseconds since 1970.
+pub(crate) fn listed_within(range: &RangeInclusive<i64>) -> String {
+    format!("-toUnixTimestamp64Nano(listed_at) BETWEEN {} AND {}", -range.end(), -range.start())
 }
 
 /// Nanoseconds since 1970, held within what the columns can store. No row is listed at -1.

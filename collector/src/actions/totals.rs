@@ -11,7 +11,7 @@ use clickhouse::error::Result;
 use reach_schemas::keys::Pins;
 use serde::{Deserialize, Serialize};
 
-use super::{IS_CURRENT, pins};
+use super::{IS_CURRENT, listed_within, pins};
 use crate::store::{Store, insert};
 
 const MILLISECOND: i64 = 1_000_000;
@@ -27,7 +27,7 @@ const MAX_NAMES: u32 = 1000;
 const SKETCH: (&str, &str) = ("quantilesDD", "0.01, 0.5, 0.95");
 const EXACT_WHEN_FEW: (&str, &str) = ("quantiles", "0.5, 0.95");
 
-#[derive(clickhouse::Row, Serialize, Deserialize)]
+#[derive(clickhouse::Row, Serialize)]
 struct Hour {
     hour: i64,
     /// Only grows, by one for each call whose row is written and each trace that is analysed.
@@ -86,11 +86,11 @@ pub(crate) async fn count(
     pins: &Pins,
 ) -> Result<Option<Totals>> {
     let range = since.unwrap_or(0)..=until.unwrap_or(i64::MAX);
-    let visible = format!("{} AND {}", between(&range), pins::within(pins));
+    let visible = format!("{} AND {}", listed_within(&range), pins::within(pins));
     let (first, last, hours) = tokio::try_join!(
         edge(store, &visible, "DESC"),
         edge(store, &visible, "ASC"),
-        hours_in(store, &range)
+        stamps(store, HOUR, &range)
     )?;
     let Some((first, last)) = first.zip(last) else { return Ok(None) };
     // Calls that arrive meanwhile may lie outside this.
@@ -102,7 +102,8 @@ pub(crate) async fn count(
     // The cached counts cover all users, so a pinned key cannot use them.
     let Some(slot) = slot.filter(|_| pins.is_empty() && hours.values().sum::<u64>() >= FEW_ROWS) else {
         let start = *range.start();
-        let calls = counted(&format!("{} AND {visible}", between(&range)), start, period, EXACT_WHEN_FEW);
+        let calls =
+            counted(&format!("{} AND {visible}", listed_within(&range)), start, period, EXACT_WHEN_FEW);
         let groups = summed(store, &calls, "slot", EXACT_WHEN_FEW).await?;
         return Ok(Some(Totals { start, period, periods, groups }));
     };
@@ -122,7 +123,7 @@ pub(crate) async fn count(
         (first < whole_from).then(|| *range.start()..=whole_from - 1),
         (last / slot > whole_to).then(|| ((whole_to + 1) * slot).max(whole_from)..=*range.end()),
     ];
-    sources.extend(cut.iter().flatten().map(|range| counted(&between(range), 0, slot, SKETCH)));
+    sources.extend(cut.iter().flatten().map(|range| counted(&listed_within(range), 0, slot, SKETCH)));
     let period_of = format!("intDiv(slot - {}, {})", start / slot, period / slot);
     let groups = summed(store, &sources.join(" UNION ALL "), &period_of, SKETCH).await?;
     Ok(Some(Totals { start, period, periods, groups }))
@@ -130,10 +131,6 @@ pub(crate) async fn count(
 
 fn round_up(number: i128, step: i128) -> i64 {
     ((number + step - 1) / step * step).try_into().unwrap_or(i64::MAX)
-}
-
-fn between(range: &RangeInclusive<i64>) -> String {
-    format!("-toUnixTimestamp64Nano(listed_at) BETWEEN {} AND {}", -range.end(), -range.start())
 }
 
 /// The time of the first or the last call. A row that has since been replaced may widen the range a little.
@@ -145,12 +142,20 @@ async fn edge(store: &Store, condition: &str, order: &str) -> Result<Option<i64>
     Ok(store.client_for_few_rows().query(&sql).fetch_all().await?.pop())
 }
 
-/// The number of each hour that a slot of this range can touch.
-async fn hours_in(store: &Store, range: &RangeInclusive<i64>) -> Result<BTreeMap<i64, u64>> {
-    let sql =
-        "SELECT hour, sum(changes) AS changes FROM action_hours WHERE hour BETWEEN ? AND ? GROUP BY hour";
-    let query = store.client_for_few_rows().query(sql).bind(range.start() / HOUR).bind(range.end() / HOUR);
-    Ok(query.fetch_all().await?.into_iter().map(|Hour { hour, changes }| (hour, changes)).collect())
+/// The stamp of each stretch of this length, a whole number of hours, that the range touches.
+pub(crate) async fn stamps(
+    store: &Store,
+    length: i64,
+    range: &RangeInclusive<i64>,
+) -> Result<BTreeMap<i64, u64>> {
+    let sql = format!(
+        "SELECT toInt64(intDiv(hour, {})) AS stretch, sum(changes) FROM action_hours
+         WHERE stretch BETWEEN ? AND ? GROUP BY stretch",
+        length / HOUR
+    );
+    let query =
+        store.client_for_few_rows().query(&sql).bind(range.start() / length).bind(range.end() / length);
+    Ok(query.fetch_all::<(i64, u64)>().await?.into_iter().collect())
 }
 
 /// Counts the slots whose cached counts are missing or stale, and returns a query for the counts of all.
@@ -176,7 +181,7 @@ async fn kept(
     let void = Vec::from_iter(stamps.iter().filter(|&(&number, &stamp)| !found.contains(&(number, stamp))));
     if !void.is_empty() {
         let in_void: Vec<_> =
-            void.iter().map(|&(&number, _)| format!("({})", between(&times_of(number)))).collect();
+            void.iter().map(|&(&number, _)| format!("({})", listed_within(&times_of(number)))).collect();
         let (numbers, stamps): (Vec<i64>, Vec<u64>) = void.into_iter().unzip();
         let sql = format!(
             "INSERT INTO action_totals (slot_length, stamp, {COLUMNS})

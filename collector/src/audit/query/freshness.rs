@@ -1,6 +1,7 @@
 //! An audit query answers from all that was acknowledged before it, or not at all. It waits for the events that
 //! could change its answer, and for no others.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,6 +10,7 @@ use reach_schemas::Timestamp;
 
 use super::Queries;
 use super::Selection;
+use crate::actions::{listed_within, nanos};
 use crate::audit::AuditError;
 use crate::audit::reads::wait_stored;
 use crate::audit::sql::Params;
@@ -52,11 +54,20 @@ async fn end_for_owner(selection: &Selection, column: &str, name: &str) -> click
         return Ok(log.end_of_traces());
     }
     // Any event can change a trace that is theirs already, and one that names them can make an old trace theirs.
+    let (since, until) =
+        (selection.since.unwrap_or(Timestamp::MIN), selection.until.unwrap_or(Timestamp::MAX));
+    let is_in_period = |times: &RangeInclusive<Timestamp>| *times.end() >= since && *times.start() <= until;
+    // Events outside the period can change only the traces that have rows within it.
+    let of_interest = match pending.iter().any(|(_, trace)| is_in_period(&trace.times)) {
+        true => 0..=i64::MAX,
+        false => nanos(since)..=nanos(until),
+    };
     let mut params = Params::default();
     let ids: Vec<_> = naming.iter().map(|(id, _)| id.clone()).collect();
     let sql = format!(
-        "SELECT DISTINCT trace_id, 0 FROM actions WHERE {column} = {} LIMIT {MAX_TRACES_OF_ONE_OWNER}
+        "SELECT DISTINCT trace_id, 0 FROM actions WHERE {} AND {column} = {} LIMIT {MAX_TRACES_OF_ONE_OWNER}
          UNION ALL SELECT DISTINCT trace_id, 0 FROM trace_parts WHERE trace_id IN {}",
+        listed_within(&of_interest),
         params.text(name),
         params.list(&ids)
     );
@@ -66,12 +77,9 @@ async fn end_for_owner(selection: &Selection, column: &str, name: &str) -> click
     }
     let old: HashSet<_> = old.into_iter().map(|(id, _)| id).collect();
     // A new trace that names them matters only if it has an event in the period.
-    let (since, until) =
-        (selection.since.unwrap_or(Timestamp::MIN), selection.until.unwrap_or(Timestamp::MAX));
-    let matters = pending.iter().filter(|(id, trace)| {
-        let is_in_period = *trace.times.end() >= since && *trace.times.start() <= until;
-        old.contains(id) || (is_in_period && trace.may_name(name))
-    });
+    let matters = pending
+        .iter()
+        .filter(|(id, trace)| old.contains(id) || (is_in_period(&trace.times) && trace.may_name(name)));
     Ok(matters.map(|(_, trace)| trace.end).fold(unknown, u64::max))
 }
 

@@ -2,6 +2,7 @@
 
 mod condition;
 mod counts;
+mod days;
 mod freshness;
 mod page;
 mod records;
@@ -30,4 +31,5 @@ pub(crate) struct Queries {
     pub(crate) traces: Arc<Traces>,
     pub(crate) search: Arc<Search>,
     pub(crate) cpu: CpuPool,
+    pub(crate) day_counts: days::DayCounts,
 }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Queries;
 use super::Selection;
+use super::days::Days;
 use super::records::{ActionFields, Location, RecordMaker, rows_at};
 use crate::actions::{self, NEWEST_FIRST};
 use crate::audit::{AuditError, FilterError};
@@ -20,6 +21,8 @@ const MAX_PAGE: u32 = 10_000;
 const MAX_PAGE_BYTES: usize = 64 << 20;
 /// Events are read so many at a time, so that a page of large ones ends before much more is read.
 const EVENTS_PER_QUERY: usize = 256;
+const DEFAULT_BLOCK_ROWS: &str = "65409";
+const SMALL_BLOCK_ROWS: &str = "1024";
 
 /// What the first page was frozen at and counted, and the last record of the page before.
 #[derive(Serialize, Deserialize)]
@@ -65,7 +68,16 @@ pub(crate) async fn page(queries: &Arc<Queries>, filter: AuditFilter) -> Result<
                 Some(total),
             )
         }
-        None => (Selection::new(queries, filter).await?, None),
+        None => {
+            let rest = AuditFilter { since: None, until: None, tz: None, limit: None, ..filter.clone() };
+            let selection = Selection::new(queries, filter).await?;
+            if rest == AuditFilter::default() {
+                let days = Days::of(&selection).await?;
+                (selection.and(&days.newest(limit as u64 + 1)), Some(days.total()))
+            } else {
+                (selection, None)
+            }
+        }
     };
     let Newest { records, last, total } = newest(&selection, limit, known_total).await?;
     let next = last.and_then(|last| Cursor::after(last, selection.frozen_at, total));
@@ -96,7 +108,10 @@ pub(crate) async fn newest(
         limit + 1
     );
     let page = async {
-        let listed: Vec<Listed> = selection.query(&sql).fetch_all().await?;
+        // Each part is read a block at a time, so small blocks let the query stop soon.
+        let block_rows = if visits_all || total.is_none() { DEFAULT_BLOCK_ROWS } else { SMALL_BLOCK_ROWS };
+        let listed: Vec<Listed> =
+            selection.query(&sql).with_setting("max_block_size", block_rows).fetch_all().await?;
         read(selection, listed, limit).await
     };
     let count =

@@ -91,7 +91,12 @@ impl Selection {
 
     /// What follows `FROM`, for a query that needs only the columns of `actions`.
     pub(crate) fn actions(&self) -> String {
-        format!("actions FINAL WHERE {}", self.conditions.join(" AND "))
+        format!("actions FINAL WHERE {}", self.condition())
+    }
+
+    /// Holds for the selected rows of `actions`.
+    pub(super) fn condition(&self) -> String {
+        self.conditions.join(" AND ")
     }
 
     /// What follows `FROM`, for a query that needs the columns of `events` too.
