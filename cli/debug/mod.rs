@@ -81,8 +81,10 @@ impl Origin {
     fn open(&self) -> anyhow::Result<Source> {
         let file = match &self.file {
             None => return Ok(Source::Server(client()?)),
-            Some(path) if path == Path::new("-") => TraceFile::open(Path::new("/dev/stdin"))?,
-            Some(path) => TraceFile::open(path)?,
+            Some(path) if path == Path::new("-") => {
+                TraceFile::open(Path::new("/dev/stdin"), &Default::default())?
+            }
+            Some(path) => TraceFile::open(path, &Default::default())?,
         };
         if let Some(damage) = &file.damage {
             note!("reach: {}", visible(damage));

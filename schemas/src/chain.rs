@@ -31,8 +31,12 @@ pub struct Chain {
     pub started_at: Option<Timestamp>,
     /// From the first step's start to the last one's end.
     pub duration_ms: Option<f64>,
-    /// The tokens of all its steps.
+    /// The tokens of all its steps, each counted once, cached input included.
     pub tokens: u64,
+    /// The same in their parts.
+    pub usage: Tokens,
+    /// What its model turns cost, in dollars; null unless the cost of every one is known.
+    pub cost_usd: Option<f64>,
     /// The steps, each parent before its children.
     pub steps: Vec<Step>,
     /// Where it repeated itself.
@@ -125,6 +129,9 @@ pub struct Step {
     /// The tokens spent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tokens: Option<Tokens>,
+    /// What they cost, in dollars: the sender's own figure, or else from a table of prices.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost_usd: Option<f64>,
     /// Each try at the tool.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub attempts: Vec<Attempt>,

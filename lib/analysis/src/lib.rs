@@ -17,9 +17,11 @@ mod diff;
 mod fields;
 mod fingerprint;
 pub mod loops;
+mod prices;
 pub mod read;
 mod steps;
 
-pub use chain::{chain, chains, session, summary};
+pub use chain::{Analyser, ErrorRule, chain, chains, session, summary};
 pub use diff::diff;
 pub use fields::changed_fields;
+pub use prices::Price;

@@ -11,6 +11,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::approval::Approval;
+use crate::failure::reports_failure;
 pub use crate::token_usage::Tokens;
 use crate::{Decision, Effect, Encoded, Json, Status, Timestamp};
 pub(crate) use bounds::Content;
@@ -154,6 +155,9 @@ pub struct Event {
     pub extra: BTreeMap<String, Json>,
 }
 
+/// The field in which a sender gives what a step cost, in dollars.
+pub const COST_FIELD: &str = "cost_usd";
+
 /// The start of a decision, which is cheap to read.
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -237,25 +241,18 @@ impl Event {
             Some(status) => status,
             None if self.error.is_some() => Status::Error,
             None if self.kind == EventKind::Started => Status::Pending,
-            None if self.output_snapshot.as_ref().is_some_and(reports_failure) => Status::Error,
+            None if self.result_reports_failure() => Status::Error,
             None => Status::Success,
         }
+    }
+
+    /// Only a tool's result can say that it failed. A model's answer may be about anything.
+    fn result_reports_failure(&self) -> bool {
+        let result = self.output_snapshot.as_ref().filter(|_| self.kind == EventKind::Call);
+        result.is_some_and(|result| reports_failure(&self.tool, self.input_snapshot.as_ref(), result))
     }
 
     fn decision_head(&self) -> DecisionHead {
         self.decision.as_ref().and_then(|decision| decision.json.decode().ok()).unwrap_or_default()
     }
-}
-
-/// Whether a result with no status says that it failed: the text `Error: ...`, or MCP's `isError`.
-fn reports_failure(result: &Json) -> bool {
-    #[derive(Deserialize)]
-    struct McpResult {
-        #[serde(rename = "isError")]
-        is_error: bool,
-    }
-    let text = result.get();
-    let starts_with_error = text.get(..7).is_some_and(|start| start.eq_ignore_ascii_case("\"error:"));
-    let may_be_mcp = text.starts_with('{') && text.contains("\"isError\"");
-    starts_with_error || (may_be_mcp && result.decode::<McpResult>().is_ok_and(|mcp| mcp.is_error))
 }

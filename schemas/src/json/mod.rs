@@ -2,6 +2,8 @@
 
 pub mod exact;
 mod scan;
+mod surrogates;
+mod view;
 
 use std::borrow::Cow;
 use std::fmt;
@@ -15,6 +17,8 @@ use serde_json::value::RawValue;
 
 use crate::limits::MAX_JSON_DEPTH;
 pub use scan::{Token, TokenKind, Tokens, tokens};
+pub use surrogates::replace_lone_surrogates;
+pub use view::{Fields, View};
 
 /// Any JSON value, as valid text on one line, nested no deeper than [`MAX_JSON_DEPTH`].
 ///
@@ -57,17 +61,17 @@ impl Json {
 
     /// The characters of a JSON string; `None` for any other value.
     pub fn as_str(&self) -> Option<Cow<'_, str>> {
-        self.get().starts_with('"').then(|| scan::unquote(self.get()))
+        View::from(self).as_str()
     }
 
     /// The characters of a string, or the JSON text of any other value.
     pub fn to_text(&self) -> Cow<'_, str> {
-        self.as_str().unwrap_or(Cow::Borrowed(self.get()))
+        View::from(self).to_text()
     }
 
     /// As [`to_text`](Self::to_text), for a name or an id: a data frame writes the id 204 as `204.0`.
     pub fn to_name(&self) -> Cow<'_, str> {
-        self.get().strip_suffix(".0").map_or_else(|| self.to_text(), Cow::Borrowed)
+        View::from(self).to_name()
     }
 
     /// Parses into a type.
@@ -75,9 +79,10 @@ impl Json {
         serde_json::from_str(self.get())
     }
 
-    /// Parses into a tree. What a tree cannot hold (`1e999`, half a surrogate pair) comes back as a string.
+    /// Parses into a tree. Half a surrogate pair becomes U+FFFD, and a value that no tree can hold (`1e999`) a string.
     pub fn to_value(&self) -> Value {
-        self.decode().unwrap_or_else(|_| Value::String(self.to_text().into_owned()))
+        let mended = |_| serde_json::from_slice(&replace_lone_surrogates(self.get().as_bytes()));
+        self.decode().or_else(mended).unwrap_or_else(|_| Value::String(self.to_text().into_owned()))
     }
 
     /// Whether this is `null`.

@@ -128,21 +128,6 @@ pub(super) fn unquote(quoted: &str) -> Cow<'_, str> {
     if memchr::memchr(b'\\', inner.as_bytes()).is_none() {
         return Cow::Borrowed(inner);
     }
-    // Read as bytes, since serde_json refuses the half surrogate pairs that JavaScript's `slice` leaves.
-    let decoded = serde_json::Deserializer::from_str(quoted).deserialize_bytes(LossyText);
-    decoded.map_or(Cow::Borrowed(inner), Cow::Owned)
-}
-
-struct LossyText;
-
-impl Visitor<'_> for LossyText {
-    type Value = String;
-
-    fn expecting(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str("a string")
-    }
-
-    fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
-        Ok(String::from_utf8_lossy(bytes).into_owned())
-    }
+    let mended = |_| serde_json::from_slice(&super::replace_lone_surrogates(quoted.as_bytes()));
+    serde_json::from_str(quoted).or_else(mended).map_or(Cow::Borrowed(inner), Cow::Owned)
 }

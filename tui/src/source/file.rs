@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use flate2::read::MultiGzDecoder;
+use reach_analysis::Analyser;
 use reach_analysis::read::{self, ReadError};
 use reach_client::ClientError;
 use reach_schemas::Chain;
@@ -58,21 +59,21 @@ fn is_export<'a>(json: impl serde_json::de::Read<'a>) -> bool {
 
 impl TraceFile {
     /// Reads a file, whose format is told by its content. Records that cannot be read are left out.
-    pub fn open(path: &Path) -> Result<Self, FileError> {
+    pub fn open(path: &Path, analyser: &Analyser) -> Result<Self, FileError> {
         let name = path.display().to_string();
         match std::fs::read(path) {
-            Ok(bytes) => Self::read(name, &bytes),
+            Ok(bytes) => Self::read(name, &bytes, analyser),
             Err(error) => Err(FileError { name, cause: error.to_string() }),
         }
     }
 
     /// The same, for a file's content.
-    pub fn read(name: String, bytes: &[u8]) -> Result<Self, FileError> {
+    pub fn read(name: String, bytes: &[u8], analyser: &Analyser) -> Result<Self, FileError> {
         let unpacked = || MultiGzDecoder::new(bytes);
         let start = || IoRead::new(BufReader::new(unpacked().take(MAX_UNPACKED_BYTES as u64)));
         if bytes.starts_with(GZIP_MAGIC) && is_export(start()) {
             return match read_text(unpacked(), MAX_UNPACKED_BYTES) {
-                Ok(text) => Self::read(name, text.as_bytes()),
+                Ok(text) => Self::read(name, text.as_bytes(), analyser),
                 Err(error) => Err(FileError { name, cause: error.to_string() }),
             };
         }
@@ -86,7 +87,7 @@ impl TraceFile {
                 .map(renumbered)
                 .collect()
         } else {
-            reach_analysis::chains(read::events(bytes).filter_map(|event| faults.keep(event)))
+            analyser.chains(read::events(bytes).filter_map(|event| faults.keep(event)))
         };
         if chains.is_empty() {
             let cause = faults.first.into_iter().next().unwrap_or_else(|| "it holds no traces".into());

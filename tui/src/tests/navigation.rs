@@ -176,11 +176,11 @@ async fn an_export_opens_as_the_same_trace_and_replaces_no_file() {
     let path = folder.path().join("bug.json");
     let mut driver = Driver::shop(Some("tr_denied")).await;
     driver.press("x").await.sees("tr_denied.reach.json").enter(path.to_str().unwrap()).await.sees("Saved");
-    assert_eq!(*TraceFile::open(&path).unwrap().chains[0], shop::chains()[1]);
+    assert_eq!(*TraceFile::open(&path, &Default::default()).unwrap().chains[0], shop::chains()[1]);
     let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     std::io::copy(&mut std::fs::File::open(&path).unwrap(), &mut packed).unwrap();
     assert_eq!(
-        *TraceFile::read("gz".into(), &packed.finish().unwrap()).unwrap().chains[0],
+        *TraceFile::read("gz".into(), &packed.finish().unwrap(), &Default::default()).unwrap().chains[0],
         shop::chains()[1]
     );
     driver.press("x").await.enter(path.to_str().unwrap()).await.sees("cannot write");

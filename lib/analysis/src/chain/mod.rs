@@ -3,9 +3,11 @@
 //! Events that have ids and times give the same chain in any order of arrival and however often they are
 //! resent. Arrival decides only the order of events with no time, and which of two contents with one id is first.
 
+mod analyser;
 mod fold;
 mod step;
 mod tree;
+mod usage;
 
 use std::collections::BTreeMap;
 
@@ -18,32 +20,47 @@ use reach_schemas::{Chain, Effect, Event, EventKind, Status, Step, StepKind};
 use crate::steps::ended;
 use crate::{cause, loops};
 
-/// Folds the events of one trace, given in order of arrival.
-///
-/// Admin events are not steps, but those that record a policy set supply the text of the policies.
-pub fn chain(mut events: Vec<Event>) -> Chain {
-    let admin: Vec<_> = events.extract_if(.., |event| event.kind == EventKind::Admin).collect();
-    let trace_id = events.first().or(admin.first()).map(|event| event.trace_id.clone()).unwrap_or_default();
-    build(trace_id, events, &policy_sets(&admin))
+pub use analyser::{Analyser, ErrorRule};
+
+/// [`Analyser::chain`], with no settings.
+pub fn chain(events: Vec<Event>) -> Chain {
+    Analyser::default().chain(events)
 }
 
-/// Folds a mixed list of events into one chain a trace, in the order that the traces first appear.
+/// [`Analyser::chains`], with no settings.
 pub fn chains(events: impl IntoIterator<Item = Event>) -> Vec<Chain> {
-    let mut admin = Vec::new();
-    let mut traces: Vec<(String, Vec<Event>)> = Vec::new();
-    let mut index_by_id: HashMap<String, usize> = HashMap::default();
-    for event in events {
-        if event.kind == EventKind::Admin {
-            admin.push(event);
-        } else if let Some(index) = index_by_id.get(&event.trace_id) {
-            traces[*index].1.push(event);
-        } else {
-            index_by_id.insert(event.trace_id.clone(), traces.len());
-            traces.push((event.trace_id.clone(), vec![event]));
-        }
+    Analyser::default().chains(events)
+}
+
+impl Analyser {
+    /// Folds the events of one trace, given in order of arrival.
+    ///
+    /// Admin events are not steps, but those that record a policy set supply the text of the policies.
+    pub fn chain(&self, mut events: Vec<Event>) -> Chain {
+        let admin: Vec<_> = events.extract_if(.., |event| event.kind == EventKind::Admin).collect();
+        let trace_id =
+            events.first().or(admin.first()).map(|event| event.trace_id.clone()).unwrap_or_default();
+        build(self, trace_id, events, &policy_sets(&admin))
     }
-    let sets = policy_sets(&admin);
-    traces.into_iter().map(|(trace_id, events)| build(trace_id, events, &sets)).collect()
+
+    /// Folds a mixed list of events into one chain a trace, in the order that the traces first appear.
+    pub fn chains(&self, events: impl IntoIterator<Item = Event>) -> Vec<Chain> {
+        let mut admin = Vec::new();
+        let mut traces: Vec<(String, Vec<Event>)> = Vec::new();
+        let mut index_by_id: HashMap<String, usize> = HashMap::default();
+        for event in events {
+            if event.kind == EventKind::Admin {
+                admin.push(event);
+            } else if let Some(index) = index_by_id.get(&event.trace_id) {
+                traces[*index].1.push(event);
+            } else {
+                index_by_id.insert(event.trace_id.clone(), traces.len());
+                traces.push((event.trace_id.clone(), vec![event]));
+            }
+        }
+        let sets = policy_sets(&admin);
+        traces.into_iter().map(|(trace_id, events)| build(self, trace_id, events, &sets)).collect()
+    }
 }
 
 /// The chains of one conversation, oldest first. If any has no time, they stay in the order given.
@@ -81,9 +98,18 @@ fn policy_sets(admin: &[Event]) -> BTreeMap<String, PolicyTexts> {
     admin.iter().rev().filter_map(PolicySetRecord::from_event).map(|set| (set.hash, set.policies)).collect()
 }
 
-fn build(trace_id: String, events: Vec<Event>, sets: &BTreeMap<String, PolicyTexts>) -> Chain {
-    let (steps, session_id) = tree::arrange(fold::drafts(events));
+fn build(
+    analyser: &Analyser,
+    trace_id: String,
+    events: Vec<Event>,
+    sets: &BTreeMap<String, PolicyTexts>,
+) -> Chain {
+    let (mut steps, session_id) = tree::arrange(fold::drafts(events));
+    // Before the results are judged, since the live guard saw only what the router recorded.
     let loops = loops::find(&steps);
+    analyser.judge_results(&mut steps);
+    usage::add_costs(&mut steps, &analyser.prices);
+    let usage = usage::total(&steps);
     let cause = cause::find(&steps, &loops);
     let status = match cause {
         Some(_) => Status::Error,
@@ -108,28 +134,14 @@ fn build(trace_id: String, events: Vec<Event>, sets: &BTreeMap<String, PolicyTex
         scene: steps.iter().find_map(|step| step.scene.clone()),
         started_at,
         duration_ms,
-        tokens: tokens(&steps),
+        tokens: usage.tokens.total,
+        usage: usage.tokens,
+        cost_usd: usage.cost_usd(),
         policy_sets: cited_policies(&steps, sets),
         steps,
         loops,
         cause,
     }
-}
-
-/// Spans often report the tokens of the spans beneath them as their own; each token is counted once.
-fn tokens(steps: &[Step]) -> u64 {
-    let mut beneath = vec![0_u64; steps.len()];
-    let mut total = 0_u64;
-    for step in steps.iter().rev() {
-        let own = step.tokens.map_or(0, |tokens| tokens.total);
-        let spent = match step.kind {
-            StepKind::Tool => own.saturating_add(beneath[step.index]),
-            _ => own.max(beneath[step.index]),
-        };
-        let sum = step.parent.map_or(&mut total, |parent| &mut beneath[parent]);
-        *sum = sum.saturating_add(spent);
-    }
-    total
 }
 
 fn cited_policies(steps: &[Step], sets: &BTreeMap<String, PolicyTexts>) -> BTreeMap<String, PolicyTexts> {

@@ -1,6 +1,8 @@
 //! The events of one action, merged into a step. [`State`] decides which of them count.
 
 use reach_schemas::audit::{CLAIMED_APPROVAL_FIELD, CLAIMED_BY_FIELD, CLAIMS_FIELD};
+use reach_schemas::event::COST_FIELD;
+use reach_schemas::json::View;
 use reach_schemas::{Decision, Effect, Event, EventKind, Json, Status, Step, StepKind, Timestamp};
 
 use super::fold::Group;
@@ -201,6 +203,15 @@ impl Draft {
             };
         }
         overlay(&mut step.tokens, decoded!(tokens));
+        let cost = event
+            .extra
+            .get(COST_FIELD)
+            .and_then(|cost| View::from(cost).as_f64())
+            .filter(|cost| *cost >= 0.0);
+        if cost.is_some() {
+            event.extra.remove(COST_FIELD);
+            step.cost_usd = cost;
+        }
         overlay(&mut step.approval, decoded!(approval));
         overlay(&mut step.handling, decoded!(handling));
         if let Some(attempts) = decoded!(attempts) {

@@ -1,6 +1,7 @@
 //! Readers: reach events, OTLP, Jaeger downloads and chat transcripts, each told apart by its content.
 
 mod file;
+mod message;
 mod record;
 mod spans;
 mod split;

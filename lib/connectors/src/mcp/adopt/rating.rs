@@ -3,40 +3,27 @@
 use heck::ToSnakeCase;
 use reach_policy::connector::McpToolConfig;
 use reach_schemas::Risk;
+use reach_schemas::tool_name::ToolName;
 use rmcp::model::Tool;
 use serde_json::Value;
 
-const READS: &str = "browse calculate check count describe fetch find geocode get getter info inspect list lookup read search \
-    searcher show stat status tree view whois";
-/// Elsewhere `log` may be a verb, so these read only as a subcommand of one of the programs below.
-const READING_SUBCOMMANDS: &str = "blame diff history log logs ps";
-const PROGRAMS: &str = "docker git hg jj kubectl svn";
 /// What a tool must not hand to a model unasked, even though it changes nothing.
 const PRIVATE: &str = "config cookie cookies credential credentials env environ environment key keys password passwords secret \
     secrets token tokens";
-const CHANGES: &str = "add append apply approve assign book cancel change checkout click close commit copy create deploy disable \
-    download edit enable import insert install mark merge modify move out patch pay post publish push put refresh rename replace \
-    restart restore revert save send set start stop submit switch sync toggle update upload upsert write";
-const DANGERS: &str = "bash clear command delete destroy drop erase eval evaluate exec execute kill purge remove reset rm run \
-    shell terminate truncate wipe";
-const PATH_NAMES: &str = "dir directory file_path filepath folder path paths";
+const PATH_NAMES: [&str; 7] = ["dir", "directory", "file_path", "filepath", "folder", "path", "paths"];
 
 pub(super) fn rate(namespace: &str, tool: &Tool) -> McpToolConfig {
-    let name = tool.name.to_snake_case();
-    let says = |words: &str| name.split('_').any(|word| has(words, word));
-    let claim = tool.annotations.as_ref().and_then(|hints| hints.read_only_hint);
-    let mut pairs = name.split('_').zip(name.split('_').skip(1));
-    let says_it_reads = says(READS)
-        || pairs.any(|(program, subcommand)| has(PROGRAMS, program) && has(READING_SUBCOMMANDS, subcommand));
-    let risk = match claim {
-        _ if says(DANGERS) => Risk::Dangerous,
-        Some(true) | None if says_it_reads && !says(CHANGES) && !says(PRIVATE) => Risk::Read,
+    let name = ToolName::new(&tool.name);
+    let risk = match tool.annotations.as_ref().and_then(|hints| hints.read_only_hint) {
+        _ if name.is_dangerous() => Risk::Dangerous,
+        Some(true) | None if name.only_reads() && !name.says(PRIVATE) => Risk::Read,
         _ => Risk::Write,
     };
     let is_path = |argument: &&String| {
         let argument = argument.to_snake_case();
-        has(PATH_NAMES, &argument)
-            || (says("file files directory folder") && has("source destination target", &argument))
+        PATH_NAMES.contains(&argument.as_str())
+            || (name.says("file files directory folder")
+                && matches!(&*argument, "source" | "destination" | "target"))
     };
     let arguments = tool
         .input_schema
@@ -54,10 +41,6 @@ pub(super) fn rate(namespace: &str, tool: &Tool) -> McpToolConfig {
 
 pub(super) fn tag(namespace: &str, risk: Risk) -> String {
     format!("{namespace}:{}", if risk == Risk::Read { "read" } else { "write" })
-}
-
-fn has(words: &str, wanted: &str) -> bool {
-    words.split_whitespace().any(|word| word == wanted)
 }
 
 #[cfg(test)]

@@ -1,0 +1,112 @@
+//! A run's tokens and cost. Spans often report those of the spans beneath them as their own; each is counted once.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use reach_schemas::event::Tokens;
+use reach_schemas::{Status, Step, StepKind, Timestamp};
+
+use crate::prices::{Price, cost_usd};
+use crate::steps::ended;
+
+/// What some steps spent.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Usage {
+    pub(super) tokens: Tokens,
+    cost: Cost,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+enum Cost {
+    /// No model was asked.
+    #[default]
+    None,
+    Usd(f64),
+    Unknown,
+}
+
+impl Usage {
+    pub(super) fn cost_usd(self) -> Option<f64> {
+        match self.cost {
+            Cost::Usd(cost) => Some(cost),
+            Cost::None | Cost::Unknown => None,
+        }
+    }
+
+    fn of_step(step: &Step) -> Self {
+        let tokens = step.tokens.unwrap_or_default();
+        // A request that failed is not billed, and one that counted no tokens was never sent.
+        let was_billed =
+            step.kind == StepKind::Model && step.status != Status::Error && step.tokens.is_none();
+        let unpriced = if was_billed || tokens.total > 0 { Cost::Unknown } else { Cost::None };
+        Self { tokens, cost: step.cost_usd.map_or(unpriced, Cost::Usd) }
+    }
+
+    fn plus(self, other: Self) -> Self {
+        let cost = match (self.cost, other.cost) {
+            (Cost::None, cost) | (cost, Cost::None) => cost,
+            (Cost::Usd(one), Cost::Usd(other)) => Cost::Usd((one + other).min(f64::MAX)),
+            _ => Cost::Unknown,
+        };
+        Self { tokens: self.tokens.plus(other.tokens), cost }
+    }
+
+    /// A span's own account, which holds that of the spans `beneath` it.
+    fn including(self, beneath: Self) -> Self {
+        let has_more = self.tokens.total > beneath.tokens.total;
+        let cost = match (self.cost, beneath.cost) {
+            (Cost::Usd(own), Cost::Usd(inner)) => Cost::Usd(own.max(inner)),
+            (Cost::Usd(_), _) | (_, Cost::None) => self.cost,
+            (Cost::Unknown, _) if has_more => Cost::Unknown,
+            _ => beneath.cost,
+        };
+        Self { tokens: if has_more { self.tokens } else { beneath.tokens }, cost }
+    }
+}
+
+/// Gives a cost to each model's turn whose sender gave none.
+pub(super) fn add_costs(steps: &mut [Step], prices: &BTreeMap<String, Price>) {
+    for step in steps.iter_mut().filter(|step| step.kind == StepKind::Model && step.cost_usd.is_none()) {
+        step.cost_usd = step.tokens.and_then(|tokens| cost_usd(prices, &step.tool, tokens));
+    }
+}
+
+pub(super) fn total(steps: &[Step]) -> Usage {
+    if steps.iter().all(|step| step.tokens.is_none() && step.cost_usd.is_none()) {
+        return Usage::default();
+    }
+    let turns = Turns::of(steps);
+    let (mut beneath, mut total) = (vec![Usage::default(); steps.len()], Usage::default());
+    for step in steps.iter().rev() {
+        let (own, inner) = (Usage::of_step(step), beneath[step.index]);
+        let spent = match step.kind {
+            StepKind::Tool => own.plus(inner),
+            StepKind::Agent if inner.tokens.total == 0 && turns.lie_within(step) => inner,
+            _ => own.including(inner),
+        };
+        let sum = step.parent.map_or(&mut total, |parent| &mut beneath[parent]);
+        *sum = sum.plus(spent);
+    }
+    total
+}
+
+/// When the model's turns that have tokens began, in order, by their parent.
+struct Turns(HashMap<Option<usize>, Vec<Timestamp>>);
+
+impl Turns {
+    fn of(steps: &[Step]) -> Self {
+        let mut starts: HashMap<_, Vec<_>> = HashMap::default();
+        for step in steps.iter().filter(|step| step.kind == StepKind::Model && step.tokens.is_some()) {
+            starts.entry(step.parent).or_default().extend(step.time);
+        }
+        starts.values_mut().for_each(|starts| starts.sort_unstable());
+        Self(starts)
+    }
+
+    /// Some frameworks put an agent's span beside its turns, and not above them.
+    fn lie_within(&self, agent: &Step) -> bool {
+        let Some((starts, began)) = self.0.get(&agent.parent).zip(agent.time) else { return false };
+        let first_since = starts.get(starts.partition_point(|start| *start < began));
+        first_since.is_some_and(|start| Some(*start) < ended(agent))
+    }
+}

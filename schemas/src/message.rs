@@ -1,0 +1,56 @@
+//! What was said to a model and by it, in one shape for every vendor and framework.
+//!
+//! A model's step has a list of messages as its arguments, and its own message as its result.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::Json;
+
+named_enum! {
+    /// Who speaks.
+    #[derive(Default)]
+    pub enum Speaker {
+        /// The program that runs the agent.
+        System = "system",
+        /// The person that it works for.
+        #[default]
+        User = "user",
+        /// The model.
+        Assistant = "assistant",
+        /// A tool, with its result.
+        Tool = "tool",
+    }
+}
+
+/// One message of a conversation.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Message {
+    /// Who speaks.
+    pub role: Speaker,
+    /// The words. An image or a file is named in brackets.
+    pub content: String,
+    /// What the model thought first, as far as that was recorded.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub reasoning: String,
+    /// The calls that the model asked for.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<RequestedCall>,
+    /// The call that a tool's message answers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub call_id: Option<String>,
+}
+
+/// A call that a model asked for.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct RequestedCall {
+    /// The id that the model gave it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    /// The tool.
+    pub tool: String,
+    /// The arguments.
+    pub args: Option<Json>,
+}
