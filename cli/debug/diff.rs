@@ -31,7 +31,7 @@ struct Compared<'a> {
 }
 
 pub(super) async fn run(args: Args) -> anyhow::Result<Exit> {
-    let source = args.from.open()?;
+    let source = args.from.open(None)?;
     let left = source.trace(&args.a).await?;
     let right = match &args.b {
         Some(id) => source.trace(id).await?,

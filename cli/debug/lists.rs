@@ -93,7 +93,7 @@ pub(super) async fn traces(args: TracesArgs) -> anyhow::Result<Exit> {
         cursor,
         limit: None,
     };
-    let found = from.open()?.list(filter, limit.get() as usize).await?;
+    let found = from.open(None)?.list(filter, limit.get() as usize).await?;
     if json {
         output::json(&found)?;
     } else if found.traces.is_empty() {
@@ -119,7 +119,7 @@ pub(super) async fn search(args: SearchArgs) -> anyhow::Result<Exit> {
     args.page.note_period();
     let Page { since, until, limit, cursor, from, json } = args.page;
     let query = SearchQuery { q: args.words.join(" "), since, until, limit: Some(limit.get()), cursor };
-    let found = from.open()?.search(query).await?;
+    let found = from.open(None)?.search(query).await?;
     if json {
         output::json(&found)?;
     } else if found.hits.is_empty() {

@@ -12,6 +12,7 @@ use anyhow::ensure;
 use reach_schemas::text::visible;
 use reach_tui::{Debugger, LocalPolicies, Options, Source, TraceFile};
 
+use crate::serve::settings;
 use crate::shared::{Exit, client};
 
 #[derive(clap::Subcommand)]
@@ -67,8 +68,11 @@ pub(crate) async fn run(command: Command) -> anyhow::Result<Exit> {
                 is_interactive(),
                 "`reach tui` needs a terminal; in a pipe use `reach traces`, `search` or `replay`"
             );
-            debug(from.open()?, Options { search, what_if: what_if.local_policies()?, ..Options::default() })
-                .await
+            debug(
+                from.open(what_if.config_dir.as_deref())?,
+                Options { search, what_if: what_if.local_policies()?, ..Options::default() },
+            )
+            .await
         }
         Command::Replay(args) => replay::run(args).await,
         Command::Traces(args) => lists::traces(args).await,
@@ -78,14 +82,12 @@ pub(crate) async fn run(command: Command) -> anyhow::Result<Exit> {
 }
 
 impl Origin {
-    fn open(&self) -> anyhow::Result<Source> {
-        let file = match &self.file {
-            None => return Ok(Source::Server(client()?)),
-            Some(path) if path == Path::new("-") => {
-                TraceFile::open(Path::new("/dev/stdin"), &Default::default())?
-            }
-            Some(path) => TraceFile::open(path, &Default::default())?,
-        };
+    /// A file is read with the `prices` and `errors_when` of the `reach.yaml` in `config_dir`, or in this folder.
+    fn open(&self, config_dir: Option<&Path>) -> anyhow::Result<Source> {
+        let Some(path) = &self.file else { return Ok(Source::Server(client()?)) };
+        let analyser = settings::analyser(config_dir.unwrap_or(Path::new(".")))?;
+        let file =
+            TraceFile::open(if path == Path::new("-") { Path::new("/dev/stdin") } else { path }, &analyser)?;
         if let Some(damage) = &file.damage {
             note!("reach: {}", visible(damage));
         }
@@ -96,12 +98,13 @@ impl Origin {
 impl WhatIf {
     fn local_policies(self) -> anyhow::Result<Option<LocalPolicies>> {
         let Some(dir) = self.config_dir else { return Ok(None) };
+        let has = |name| dir.join(name).is_file();
         ensure!(
-            dir.join("policies.yaml").is_file(),
+            has("policies.yaml") || has("reach.yaml"),
             "{} has no policies.yaml; `reach init` writes one",
             dir.display()
         );
-        Ok(Some(local_policies(dir)))
+        Ok(has("policies.yaml").then(|| local_policies(dir.clone())))
     }
 }
 

@@ -44,7 +44,7 @@ struct Replayed<'a> {
 }
 
 pub(super) async fn run(args: Args) -> anyhow::Result<Exit> {
-    let source = args.from.open()?;
+    let source = args.from.open(args.what_if.config_dir.as_deref())?;
     let local = args.what_if.local_policies()?;
     let ids = match (args.trace_id, &args.session, &source) {
         (Some(id), ..) => vec![id],

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::bail;
+use reach_analysis::Analyser;
 use reach_collector::Settings;
 use reach_policy::{ConfigError, Source, suggest};
 use schemars::schema_for;
@@ -32,6 +33,16 @@ pub(crate) fn load(config_dir: &Path) -> anyhow::Result<Settings> {
         *path = resolve(config_dir, path);
     }
     Ok(settings)
+}
+
+/// What a folder's `reach.yaml` says of reading recorded runs.
+pub(crate) fn analyser(config_dir: &Path) -> anyhow::Result<Analyser> {
+    let path = config_dir.join("reach.yaml");
+    Ok(if path.exists() {
+        input::read_source(&path)?.parse::<Settings>()?.analyser()
+    } else {
+        Analyser::default()
+    })
 }
 
 fn resolve(config_dir: &Path, path: &Path) -> std::path::PathBuf {

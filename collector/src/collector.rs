@@ -107,6 +107,7 @@ impl Collector {
             actions.clone(),
             tasks.clone(),
             data_dir.clone(),
+            settings.analyser(),
         ));
         let search = Arc::new(Search::new(log.clone(), store.clone(), peers.clone(), traces.clone()));
         let queries = Queries {

@@ -64,6 +64,8 @@ pub struct TraceSummary {
     pub denials: u64,
     /// The tokens spent.
     pub tokens: u64,
+    /// What they cost, in dollars; null if that is not known.
+    pub cost_usd: Option<f64>,
     /// Whether an event's `time` was still in the future when it arrived, and so counts as the time of its receipt.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub dated_ahead: bool,

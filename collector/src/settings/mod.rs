@@ -2,9 +2,14 @@
 
 mod audit;
 
+use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use reach_analysis::{Analyser, ErrorRule, Price};
+use reach_policy::ErrorRules;
+use reach_schemas::Json;
 use reach_schemas::redact::RedactionSettings;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -45,9 +50,21 @@ pub struct Settings {
     pub retention: RetentionSettings,
     /// Send signed checkpoints to a folder or a webhook, on a timer.
     pub checkpoints: Option<CheckpointSettings>,
+    /// Dollars for a million tokens, by model. They come before the built-in prices.
+    pub prices: BTreeMap<String, Price>,
+    /// CEL on `tool` and `result`: more results that count as errors in a recorded run.
+    pub errors_when: Option<ErrorRules>,
 }
 
 impl Settings {
+    /// What builds chains with these prices and rules.
+    pub fn analyser(&self) -> Analyser {
+        let as_rule = |rules: ErrorRules| -> ErrorRule {
+            Arc::new(move |tool: &str, result: &Json| rules.hold(tool, &result.to_value()))
+        };
+        Analyser { prices: self.prices.clone(), errors_when: self.errors_when.clone().map(as_rule) }
+    }
+
     /// The file of hashed keys.
     pub fn keys_path(&self, data_dir: &Path) -> PathBuf {
         self.keys_file.clone().unwrap_or_else(|| data_dir.join("keys.json"))

@@ -44,7 +44,8 @@ const VERSIONS: &[&[Step]] = &[
         Alter(
             "traces",
             "DROP COLUMN IF EXISTS call_outcomes, DROP COLUMN IF EXISTS call_times,
-             DROP COLUMN IF EXISTS call_durations, ADD COLUMN IF NOT EXISTS dated_ahead Bool",
+             DROP COLUMN IF EXISTS call_durations, ADD COLUMN IF NOT EXISTS dated_ahead Bool,
+             ADD COLUMN IF NOT EXISTS cost_usd Nullable(Float64)",
         ),
         Run(AUDIT_ACTIONS),
     ],

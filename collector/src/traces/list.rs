@@ -29,6 +29,7 @@ struct Line {
     steps: u64,
     denials: u64,
     tokens: u64,
+    cost_usd: Option<f64>,
     started_at: i64,
     listed_at: i64,
     first_received: i64,
@@ -70,6 +71,7 @@ pub(super) async fn list(
             steps: line.steps,
             denials: line.denials,
             tokens: line.tokens,
+            cost_usd: line.cost_usd,
         }
     };
     Ok(TracePage { traces: lines.into_iter().map(summary).collect(), next, behind, unanswered })

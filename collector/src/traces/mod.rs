@@ -24,6 +24,7 @@ mod tail;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use reach_analysis::Analyser;
 use tokio::sync::watch;
 
 pub(crate) use error::TraceError;
@@ -52,6 +53,7 @@ pub(crate) struct Traces {
     actions: Arc<Actions>,
     tasks: Tasks,
     data_dir: PathBuf,
+    analyser: Arc<Analyser>,
 
     /// How many leaves of this collector's log the list reflects.
     summarised: watch::Sender<u64>,
@@ -72,7 +74,9 @@ impl Traces {
         actions: Arc<Actions>,
         tasks: Tasks,
         data_dir: PathBuf,
+        analyser: Analyser,
     ) -> Self {
+        let analyser = Arc::new(analyser);
         Self {
             log,
             store,
@@ -84,8 +88,9 @@ impl Traces {
             wanted: Default::default(),
             adopted_backlog: Default::default(),
             adopting: Default::default(),
-            opened: Default::default(),
+            opened: open::Opened::new(analyser.clone()),
             openings: Default::default(),
+            analyser,
         }
     }
 

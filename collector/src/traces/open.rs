@@ -7,6 +7,7 @@ use std::sync::Arc;
 use clickhouse::Client;
 use futures_util::stream::{Stream, try_unfold};
 use parking_lot::Mutex;
+use reach_analysis::Analyser;
 use reach_ledger::Format1Routers;
 use reach_schemas::keys::{Grant, Pins};
 use reach_schemas::{Chain, Event, Step};
@@ -30,12 +31,7 @@ const MAX_OPENING_AT_ONCE: usize = 4;
 pub(super) struct Opened {
     kept: Mutex<VecDeque<Arc<Loaded>>>,
     opening: Semaphore,
-}
-
-impl Default for Opened {
-    fn default() -> Self {
-        Self { kept: Mutex::default(), opening: Semaphore::new(MAX_OPENING_AT_ONCE) }
-    }
+    analyser: Arc<Analyser>,
 }
 
 #[derive(Clone)]
@@ -128,6 +124,10 @@ pub(super) async fn load(traces: &Arc<Traces>, id: &str, pins: &Pins) -> Result<
 }
 
 impl Opened {
+    pub(super) fn new(analyser: Arc<Analyser>) -> Self {
+        Self { kept: Mutex::default(), opening: Semaphore::new(MAX_OPENING_AT_ONCE), analyser }
+    }
+
     async fn load(
         &self,
         client: &Client,
@@ -137,7 +137,9 @@ impl Opened {
     ) -> Result<Option<Arc<Loaded>>, TraceError> {
         // Only whole traces are kept, and they are not for a pinned key.
         if !pins.is_empty() {
-            return Ok(read_chain(client, routers, trace_id, pins).await?.map(Arc::new));
+            return Ok(read_chain(client, routers, self.analyser.clone(), trace_id, pins)
+                .await?
+                .map(Arc::new));
         }
         let kept = self.kept.lock().iter().find(|loaded| loaded.chain.trace_id == trace_id).cloned();
         if let Some(kept) = kept {
@@ -151,7 +153,9 @@ impl Opened {
             self.kept.lock().retain(|loaded| loaded.chain.trace_id != trace_id);
         }
 
-        let Some(loaded) = read_chain(client, routers, trace_id, pins).await?.map(Arc::new) else {
+        let Some(loaded) =
+            read_chain(client, routers, self.analyser.clone(), trace_id, pins).await?.map(Arc::new)
+        else {
             return Ok(None);
         };
         if is_large(&loaded.chain, loaded.bytes) {
@@ -169,6 +173,7 @@ impl Opened {
 async fn read_chain(
     client: &Client,
     routers: &Arc<Format1Routers>,
+    analyser: Arc<Analyser>,
     trace_id: &str,
     pins: &Pins,
 ) -> Result<Option<Loaded>, TraceError> {
@@ -195,7 +200,7 @@ async fn read_chain(
     })
     .await;
     events.extend(cited.events(client, routers).await?);
-    Ok(Some(Loaded { chain: crate::blocking(move || reach_analysis::chain(events)).await, bytes, state }))
+    Ok(Some(Loaded { chain: crate::blocking(move || analyser.chain(events)).await, bytes, state }))
 }
 
 /// The trace with this id, or else the only one whose id starts so.

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use clickhouse::Client;
 use clickhouse::error::Result;
 use foldhash::HashMap;
+use reach_analysis::Analyser;
 use reach_ledger::Format1Routers;
 use reach_schemas::Timestamp;
 use reach_schemas::time::is_dated_ahead;
@@ -100,7 +101,11 @@ pub(super) async fn summarise(
     traces.retain(|trace| !trace.firsts.is_empty());
     let weights = traces.iter().map(|trace| (trace.trace_id.clone(), trace.weight)).collect();
 
-    let mut summaries = Summaries { routers: state.actions.format_1_routers().await?, ..Default::default() };
+    let mut summaries = Summaries {
+        routers: state.actions.format_1_routers().await?,
+        analyser: state.analyser.clone(),
+        ..Default::default()
+    };
     let (mut summaries, mut traces) = crate::blocking(move || {
         let of_trace =
             |rows: Vec<Row>| Some((rows.first().filter(|row| !row.is_admin())?.trace_id.clone(), rows));
@@ -145,6 +150,7 @@ pub(super) async fn summarise(
 #[derive(Default)]
 struct Summaries {
     routers: Arc<Format1Routers>,
+    analyser: Arc<Analyser>,
     /// When the calls are listed whose trace may have begun or ceased to have a loop.
     times: Vec<i64>,
     traces: Vec<Summary>,
@@ -174,7 +180,7 @@ impl Summaries {
         times.dedup_by_key(|time| *time / totals::HOUR);
         self.times.append(&mut times);
         self.resends.extend(Resend::among(&rows));
-        let summary = Summary::of(trace, rows, &self.routers);
+        let summary = Summary::of(trace, rows, &self.routers, &self.analyser);
         // A collector that saw only its own log's rows may have listed the trace at that log's time, and format 1
         // listed it at a time that was ahead.
         let times = trace.firsts.iter().flat_map(|&first| [first.1, listed(first).1]);

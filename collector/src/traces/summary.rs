@@ -2,6 +2,7 @@
 
 use std::collections::hash_map::{Entry, HashMap};
 
+use reach_analysis::Analyser;
 use reach_ledger::Format1Routers;
 use reach_policy::fold_name;
 use reach_schemas::{Step, StepKind, Timestamp};
@@ -32,6 +33,7 @@ pub(super) struct Summary {
     steps: u64,
     denials: u64,
     tokens: u64,
+    cost_usd: Option<f64>,
     agent_id: String,
     scene: String,
     agents: Vec<String>,
@@ -51,7 +53,12 @@ impl Summary {
     }
 
     /// `rows` are all those of one trace, in order of arrival.
-    pub(super) fn of(trace: &KnownTrace, mut rows: Vec<Row>, routers: &Format1Routers) -> Self {
+    pub(super) fn of(
+        trace: &KnownTrace,
+        mut rows: Vec<Row>,
+        routers: &Format1Routers,
+        analyser: &Analyser,
+    ) -> Self {
         let (first_received, listed_at) = trace.first();
         let (trace_id, version) = (trace.trace_id.clone(), trace.weight);
         let Some(last_received) = rows.last().map(|row| row.received_at) else {
@@ -63,7 +70,7 @@ impl Summary {
             row.time = row.listed_at();
         }
         let last_time = rows.iter().map(|row| row.time / 1000).max().unwrap_or(listed_at);
-        let chain = reach_analysis::chain(rows.into_iter().map(|row| event_of(row, routers)).collect());
+        let chain = analyser.chain(rows.into_iter().map(|row| event_of(row, routers)).collect());
         let line = reach_analysis::summary(&chain);
         let started_at = line.started_at.map_or(first_received / 1000, Timestamp::as_microsecond);
         let length = (line.duration_ms.unwrap_or_default().max(0.0) * 1000.0) as i64;
@@ -92,6 +99,7 @@ impl Summary {
             steps: line.steps,
             denials: line.denials,
             tokens: line.tokens,
+            cost_usd: line.cost_usd,
             agent_id: line.agent_id.unwrap_or_default(),
             scene: line.scene.unwrap_or_default(),
             agents: distinct(|step| step.agent_id.clone()),

@@ -2,9 +2,6 @@
 
 use std::borrow::Cow;
 
-use serde::Deserializer;
-use serde::de::Visitor;
-
 /// What a token is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum TokenKind {

@@ -38,7 +38,7 @@ impl Source {
         match self {
             Self::Server(client) if chain.steps.iter().any(|step| step.deferred) => {
                 let events = client.trace_events(&chain.trace_id).await?;
-                Ok(Arc::new(off_thread(|| reach_analysis::chain(events)).await))
+                Ok(Arc::new(off_thread(move || with_payloads(&chain, reach_analysis::chain(events))).await))
             }
             _ => Ok(chain),
         }
@@ -156,6 +156,20 @@ impl Source {
             Self::File(file) => off_thread(move || file.overview(&query)).await,
         }
     }
+}
+
+/// The server's outline of a chain, filled in from the same chain as it was built here. Only the server knows its
+/// own prices and `errors_when`, so its word on all else stands, unless the trace has grown since.
+fn with_payloads(outline: &Chain, mut whole: Chain) -> Chain {
+    let is_same = |(one, other): (&Step, &Step)| one.id == other.id && one.tool == other.tool;
+    if outline.steps.len() != whole.steps.len() || !outline.steps.iter().zip(&whole.steps).all(is_same) {
+        return whole;
+    }
+    for (step, outlined) in whole.steps.iter_mut().zip(&outline.steps) {
+        (step.status, step.cost_usd) = (outlined.status, outlined.cost_usd);
+        step.warnings.clone_from(&outlined.warnings);
+    }
+    Chain { status: outline.status, cause: outline.cause.clone(), cost_usd: outline.cost_usd, ..whole }
 }
 
 /// Saves traces, each with the text of its policies, as one file that [`TraceFile::open`] reads.

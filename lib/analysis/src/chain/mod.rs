@@ -88,6 +88,7 @@ pub fn summary(chain: &Chain) -> TraceSummary {
         steps: real_steps().count() as u64,
         denials: real_steps().filter(|step| step.decision.effect == Effect::Deny).count() as u64,
         tokens: chain.tokens,
+        cost_usd: chain.cost_usd,
         // Only a collector knows when an event arrived.
         dated_ahead: false,
     }

@@ -6,7 +6,7 @@
 mod part;
 
 use reach_schemas::json::{Fields, View};
-use reach_schemas::message::{Message, RequestedCall, Speaker};
+use reach_schemas::message::{Message, Speaker};
 use reach_schemas::{Json, event::Tokens};
 
 pub(crate) use part::{Part, ToolResult};
@@ -153,6 +153,8 @@ fn speaker_named(name: &str) -> Option<Speaker> {
 
 #[cfg(test)]
 mod tests {
+    use reach_schemas::message::RequestedCall;
+
     use super::*;
 
     fn conversation(messages: &str) -> Vec<Message> {
