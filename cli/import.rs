@@ -5,11 +5,11 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use backon::Retryable;
 use bytes::Bytes;
 use indicatif::ProgressBar;
-use reach_analysis::read::{self, ReadError};
+use reach_analysis::read::{Input, ReadError, Reader};
 use reach_client::{Client, ClientError};
 use reach_router::connectors::endless_backoff;
 use reach_schemas::api::IngestReply;
@@ -29,12 +29,12 @@ const BUSY_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
-    /// Load reach events, OTLP, Jaeger downloads or chat transcripts into the server, plain or gzip
+    /// Load events, spans, coding agents' histories, evaluation logs or chat transcripts into the server
     ///
     /// Good lines are kept when others are bad. Exits 1 if any line was rejected.
     #[command(after_help = "Example:\n  reach import traces.jsonl.gz tempo-download.json")]
     Import {
-        /// The files, whose formats are told by their content; `-` is standard input
+        /// The files or folders, whose formats are told by their content; `-` is standard input
         #[arg(required = true, value_name = "FILE")]
         files: Vec<PathBuf>,
         /// Print JSON
@@ -49,6 +49,9 @@ struct Report {
     duplicates: u64,
     rejected: Vec<Rejected>,
     rejected_count: u64,
+    /// What was passed over, which is no error.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    notes: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -60,6 +63,8 @@ struct Rejected {
 
 #[derive(Default)]
 struct Batch {
+    /// The place of its file among the inputs.
+    input: usize,
     json_lines: Vec<u8>,
     /// For each of those, its line in the file.
     lines: Vec<u64>,
@@ -68,18 +73,37 @@ struct Batch {
 
 pub(crate) async fn run(Command::Import { files, json }: Command) -> anyhow::Result<Exit> {
     // A mistyped name stops the command before anything is stored.
-    let sizes = files.iter().map(|path| size(path)).collect::<anyhow::Result<Vec<u64>>>()?;
+    let (mut reader, mut inputs) = (Reader::default(), Vec::new());
+    for path in files {
+        match is_standard_input(&path) {
+            true => inputs.push(Input { path, ..Input::default() }),
+            false => inputs
+                .extend(reader.inputs(&path).with_context(|| format!("cannot read {}", path.display()))?),
+        }
+    }
     let client = shared::client()?;
-    let bar = progress::bytes(sizes.iter().sum());
+    let bar = progress::bytes(inputs.iter().map(|input| input.bytes).sum());
+    let (sender, mut batches) = mpsc::channel(2);
+    // Not the runtime's own pool, which would hold up the exit while standard input stays open.
+    let packer = std::thread::spawn({
+        let (inputs, bar) = (inputs.clone(), bar.clone());
+        move || {
+            let pack_one = |(place, input)| pack(&mut reader, input, place, &bar, &sender);
+            inputs.iter().enumerate().try_for_each(pack_one).map(|()| reader.notes())
+        }
+    });
     let mut report = Report::default();
-    for path in &files {
-        let imported = import(path, &client, &bar, &mut report).await;
+    while let Some(batch) = batches.recv().await {
+        let input = &inputs[batch.input];
+        let imported = import(input, batch, &client, &bar, &mut report).await;
         imported.with_context(|| match report.accepted {
-            0 => format!("cannot import {}", path.display()),
-            kept => format!("stopped in {}, after {kept} events were stored", path.display()),
+            0 => format!("cannot import {}", input.path.display()),
+            kept => format!("stopped in {}, after {kept} events were stored", input.path.display()),
         })?;
     }
+    report.notes = packer.join().ok().flatten().context("reading stopped early")?;
     bar.finish_and_clear();
+    report.notes.iter().for_each(|note| note!("reach: {}", visible(note)));
     let Report { accepted, duplicates, rejected_count, .. } = report;
     if json {
         output::json(&report)?;
@@ -95,58 +119,60 @@ fn is_standard_input(path: &Path) -> bool {
     path == Path::new("-")
 }
 
-fn size(path: &Path) -> anyhow::Result<u64> {
-    if is_standard_input(path) {
-        return Ok(0);
+async fn import(
+    input: &Input,
+    batch: Batch,
+    client: &Client,
+    bar: &ProgressBar,
+    report: &mut Report,
+) -> anyhow::Result<()> {
+    let (Batch { json_lines, lines, unreadable, .. }, file) = (batch, input.path.display().to_string());
+    if lines.is_empty() && unreadable.is_empty() {
+        bar.suspend(|| note!("{} holds no events", visible(&file)));
     }
-    let metadata = path.metadata().with_context(|| format!("cannot read {}", path.display()))?;
-    if metadata.is_dir() {
-        bail!("{0} is a folder; name the files in it, such as {0}/*", path.display());
-    }
-    Ok(metadata.len())
-}
-
-async fn import(path: &Path, client: &Client, bar: &ProgressBar, report: &mut Report) -> anyhow::Result<()> {
-    let source: Box<dyn Read + Send> =
-        if is_standard_input(path) { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
-    let source = bar.wrap_read(source);
-    let (sender, mut batches) = mpsc::channel(2);
-    // Not the runtime's own pool, which would hold up the exit while standard input stays open.
-    let reader = std::thread::spawn(move || pack(source, &sender));
-    let mut is_empty = true;
-    while let Some(Batch { json_lines, lines, unreadable }) = batches.recv().await {
-        is_empty = false;
-        let reply =
-            if lines.is_empty() { IngestReply::default() } else { send(client, json_lines.into()).await? };
-        report.accepted += reply.accepted;
-        report.duplicates += reply.duplicates;
-        let refused = reply.rejected.into_iter().map(|rejection| {
-            let line = lines.get((rejection.line as usize).saturating_sub(1)).copied().unwrap_or(0);
-            ReadError::Record { line, error: rejection.error }
-        });
-        for error in refused.chain(unreadable) {
-            let ReadError::Record { line, error } = error else { return Err(error.into()) };
-            report.rejected_count += 1;
-            if report.rejected.len() < MAX_NAMED {
-                let file = path.display().to_string();
-                let message = format!("{file}: line {line}: {error}");
-                bar.suspend(|| note!("{}", visible(&message)));
-                report.rejected.push(Rejected { file, line, error });
-            }
+    let reply =
+        if lines.is_empty() { IngestReply::default() } else { send(client, json_lines.into()).await? };
+    report.accepted += reply.accepted;
+    report.duplicates += reply.duplicates;
+    let refused = reply.rejected.into_iter().map(|rejection| {
+        let line = lines.get((rejection.line as usize).saturating_sub(1)).copied().unwrap_or(0);
+        ReadError::Record { line, error: rejection.error }
+    });
+    for error in refused.chain(unreadable) {
+        let message = format!("{file}: {error}");
+        let (line, error) = match error {
+            ReadError::Record { line, error } => (line, error),
+            // One damaged file does not stop the rest of its folder.
+            ReadError::File(error) if input.is_in_folder => (0, error),
+            error => return Err(error.into()),
+        };
+        report.rejected_count += 1;
+        if report.rejected.len() < MAX_NAMED {
+            bar.suspend(|| note!("{}", visible(&message)));
+            report.rejected.push(Rejected { file: file.clone(), line, error });
         }
-    }
-    reader.join().ok().flatten().context("reading stopped early")?;
-    if is_empty {
-        bar.suspend(|| note!("{} holds no events", visible(&path.display().to_string())));
     }
     Ok(())
 }
 
-/// Returns `None` if nobody wants the batches any more.
-fn pack(source: impl Read, batches: &mpsc::Sender<Batch>) -> Option<()> {
-    let mut events = read::events(source);
-    let mut batch = Batch::default();
+/// Returns `None` if nobody wants the batches any more. A file that was named gives at least one, which may be empty.
+fn pack(
+    reader: &mut Reader,
+    input: &Input,
+    place: usize,
+    bar: &ProgressBar,
+    batches: &mpsc::Sender<Batch>,
+) -> Option<()> {
+    let send = |batch| batches.blocking_send(Batch { input: place, ..batch }).ok();
+    let source: Box<dyn Read> = match (!is_standard_input(&input.path)).then(|| File::open(&input.path)) {
+        None => Box::new(io::stdin()),
+        Some(Ok(file)) => Box::new(file),
+        Some(Err(error)) => return send(Batch { unreadable: vec![error.into()], ..Batch::default() }),
+    };
+    let mut events = reader.events(input, bar.wrap_read(source));
+    let (mut batch, mut is_empty) = (Batch::default(), true);
     while let Some(event) = events.next() {
+        is_empty = false;
         match event {
             Ok(mut event) => {
                 // A file may hold only some of a router's events, and `verify` would take the rest for lost.
@@ -164,7 +190,7 @@ fn pack(source: impl Read, batches: &mpsc::Sender<Batch>) -> Option<()> {
                     continue;
                 }
                 if batch.json_lines.len() + text.len() > BATCH_BYTES && !batch.lines.is_empty() {
-                    batches.blocking_send(std::mem::take(&mut batch)).ok()?;
+                    send(std::mem::take(&mut batch))?;
                 }
                 batch.json_lines.append(&mut text);
                 batch.json_lines.push(b'\n');
@@ -173,13 +199,11 @@ fn pack(source: impl Read, batches: &mpsc::Sender<Batch>) -> Option<()> {
             Err(error) => batch.unreadable.push(error),
         }
         if batch.lines.len() + batch.unreadable.len() >= BATCH_RECORDS {
-            batches.blocking_send(std::mem::take(&mut batch)).ok()?;
+            send(std::mem::take(&mut batch))?;
         }
     }
-    if batch.lines.is_empty() && batch.unreadable.is_empty() {
-        return Some(());
-    }
-    batches.blocking_send(batch).ok()
+    let has_rest = !batch.lines.is_empty() || !batch.unreadable.is_empty();
+    if has_rest || (is_empty && !input.is_in_folder) { send(batch) } else { Some(()) }
 }
 
 /// Waits out a busy server. A lost reply is never retried: events with no id would be stored twice.

@@ -13,7 +13,10 @@ use reach_schemas::text::visible;
 use reach_tui::{Debugger, LocalPolicies, Options, Source, TraceFile};
 
 use crate::serve::settings;
-use crate::shared::{Exit, client};
+use crate::shared::{Exit, client, progress};
+
+/// A smaller folder opens before a progress bar could be read.
+const LARGE_FOLDER_BYTES: u64 = 8 << 20;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -49,7 +52,7 @@ pub(crate) enum Command {
 
 #[derive(clap::Args)]
 pub(crate) struct Origin {
-    /// Read this file, with no server: events, OTLP, a transcript or an export; `-` is standard input
+    /// Read this file or folder, with no server: events, spans, an agent's history, a transcript or an export; `-` is standard input
     #[arg(long)]
     file: Option<PathBuf>,
 }
@@ -86,10 +89,16 @@ impl Origin {
     fn open(&self, config_dir: Option<&Path>) -> anyhow::Result<Source> {
         let Some(path) = &self.file else { return Ok(Source::Server(client()?)) };
         let analyser = settings::analyser(config_dir.unwrap_or(Path::new(".")))?;
-        let file =
-            TraceFile::open(if path == Path::new("-") { Path::new("/dev/stdin") } else { path }, &analyser)?;
-        if let Some(damage) = &file.damage {
-            note!("reach: {}", visible(damage));
+        let path = if path == Path::new("-") { Path::new("/dev/stdin") } else { path };
+        let mut bar = None;
+        let file = TraceFile::open_with_progress(path, &analyser, |done, total| {
+            if done > 0 && total > LARGE_FOLDER_BYTES {
+                bar.get_or_insert_with(|| progress::bytes(total)).set_position(done);
+            }
+        })?;
+        drop(bar);
+        for note in file.damage.iter().chain(&file.notes) {
+            note!("reach: {}", visible(note));
         }
         Ok(Source::File(Arc::new(file)))
     }

@@ -15,7 +15,7 @@ const MASKED_BYTES: usize = 2048;
 const NOISE: &str = concat!(
     r"\d{4}-\d\d-\d\d[t ]\d\d:\d\d(:\d\d([.,]\d+)?)?|\b\d\d?:\d\d:\d\d([.,]\d+)?",
     r"|\b\d+(\.\d+)? ?(ms|s|secs?|seconds?)\b| at 0x[0-9a-f]+|\breq[_-]\w+",
-    r#"|((request|trace|correlation|span)[ _-]?id|timestamp)["':= ]+[\w.-]+"#,
+    r#"|((request|trace|correlation|span|chunk)[ _-]?id|pgid|timestamp)["':= ]+[\w.-]+"#,
 );
 /// In an error, any random id is only a reference for the tool's own logs.
 const RANDOM_ID: &str = r"\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b[0-9a-f]{16,}\b";
@@ -130,9 +130,8 @@ impl Part {
             _ if self == Self::Arguments => false,
             b"ts" | b"now" | b"time" | b"servertime" | b"responsetime" | b"took" | b"tookms" | b"timems"
             | b"reqid" | b"traceid" | b"spanid" | b"actionid" | b"correlationid" | b"traceparent"
-            | b"durationms" | b"retryafter" | b"checkedat" | b"fetchedat" | b"generatedat" | b"updatedat" => {
-                true
-            }
+            | b"durationms" | b"durationseconds" | b"retryafter" | b"checkedat" | b"fetchedat"
+            | b"generatedat" | b"updatedat" => true,
             name => {
                 [&b"timestamp"[..], b"requestid"].iter().any(|end| name.ends_with(end))
                     || [&b"elapsed"[..], b"latency", b"uptime"].iter().any(|start| name.starts_with(start))

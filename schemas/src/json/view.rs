@@ -79,6 +79,12 @@ impl<'a> View<'a> {
         self.is_array().then(|| serde_json::from_str(self.get()).ok()).flatten().unwrap_or_default()
     }
 
+    /// The fields of each item of an array. An item that is no object has none.
+    pub fn objects(self) -> Vec<Fields<'a>> {
+        let in_one_pass = self.is_array().then(|| serde_json::from_str(self.get()).ok()).flatten();
+        in_one_pass.unwrap_or_else(|| self.items().into_iter().map(Self::fields).collect())
+    }
+
     /// The fields of an object; of any other value, none. Each call reads the whole object, so keep the result.
     pub fn fields(self) -> Fields<'a> {
         self.is_object().then(|| Fields::parse(self.get()).ok()).flatten().unwrap_or_default()
@@ -121,6 +127,11 @@ impl<'a> Fields<'a> {
     /// The items of a field; none if it is missing or no array.
     pub fn list(&self, name: &str) -> Vec<View<'a>> {
         self.get(name).map(View::items).unwrap_or_default()
+    }
+
+    /// The fields of each item of a field; none if it is missing or no array.
+    pub fn objects(&self, name: &str) -> Vec<Self> {
+        self.get(name).map(View::objects).unwrap_or_default()
     }
 
     /// Whether it has this field, null or not.

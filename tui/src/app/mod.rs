@@ -17,6 +17,7 @@ use tui_input::backend::crossterm::EventHandler;
 use crate::keymap::{self, Action, Motion, Place, Way};
 use crate::request::{Answer, Reply, Request, RequestError, Ticket};
 use crate::screens::{Approvals, Context, Overview, PromptError, Purpose, Screen, Traces};
+use crate::source::TraceFile;
 use crate::widgets::reader::Reader;
 
 /// How many screens Esc can go back through.
@@ -29,6 +30,8 @@ pub(crate) enum Message {
     Answer(Ticket, Answer),
     /// The server accepted an event of this trace.
     Changed(String),
+    /// The file has changed, and this is what it holds now.
+    File(Arc<TraceFile>),
     /// The server is there, or why it is not.
     Link(Result<(), RequestError>),
     /// The local policies, whenever their files change.
@@ -96,6 +99,7 @@ impl App {
                 self.screens.iter_mut().for_each(|screen| screen.changed(Some(&trace_id), context));
                 return false;
             }
+            Message::File(_) => self.screens.iter_mut().for_each(|screen| screen.changed(None, context)),
             Message::Link(link) => {
                 if link.is_ok() {
                     self.screens.iter_mut().for_each(|screen| screen.changed(None, context));

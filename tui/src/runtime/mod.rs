@@ -60,6 +60,7 @@ impl Debugger {
         let mut context =
             Context::new(Timestamp::now(), TimeZone::system(), file.map(|file| file.name.clone()));
         options.notice.iter().for_each(|notice| context.say(notice));
+        file.filter(|file| !file.notes.is_empty()).iter().for_each(|file| context.say(file.notes.join("; ")));
         file.and_then(|file| file.damage.as_ref()).into_iter().for_each(|damage| context.refuse(damage));
         match (&options.trace, options.compare_with) {
             (Some(trace), None) => Replay::open(trace, Landing::Cause, &mut context),
@@ -99,6 +100,9 @@ impl Debugger {
     }
 
     pub(crate) fn update(&mut self, message: Message) -> bool {
+        if let Message::File(file) = &message {
+            self.worker.source = Source::File(file.clone());
+        }
         let has_changed = self.app.update(message);
         self.start_jobs();
         has_changed

@@ -51,8 +51,13 @@ impl Debugger {
     pub async fn run(mut self) -> io::Result<()> {
         let (sender, mut watched) = mpsc::channel(QUEUED_MESSAGES);
         let mut watchers = JoinSet::new();
-        if let Source::Server(client) = &self.worker.source {
-            watchers.spawn(watch::server(client.clone(), sender.clone()));
+        match &self.worker.source {
+            Source::Server(client) => drop(watchers.spawn(watch::server(client.clone(), sender.clone()))),
+            Source::File(file) => {
+                file.origin
+                    .iter()
+                    .for_each(|origin| drop(watchers.spawn(watch::file(origin.clone(), sender.clone()))));
+            }
         }
         if let Some(local) = self.local_policies.clone() {
             watchers.spawn(watch::policies(local, sender));

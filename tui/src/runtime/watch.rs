@@ -1,11 +1,12 @@
-//! Follows what changes by itself: the server's events, and the local policies.
+//! Follows what changes by itself: the server's events, a file that is being written, and the local policies.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use futures_util::StreamExt;
+use reach_analysis::read::Reader;
 use reach_client::Client;
 use tokio::sync::mpsc::Sender;
 use tokio::time::{sleep, timeout};
@@ -13,7 +14,7 @@ use tokio::time::{sleep, timeout};
 use super::LocalPolicies;
 use crate::app::Message;
 use crate::request::RequestError;
-use crate::source::off_thread;
+use crate::source::{Origin, TraceFile, off_thread};
 
 const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
 /// A server that has been quiet for this long is asked whether it is there, and has as long to answer.
@@ -43,6 +44,28 @@ pub(super) async fn server(client: Client, messages: Sender<Message>) -> Option<
             Err(_) => link(Err(RequestError::Timeout { url: client.url().to_string() })).await?,
         }
         sleep(RECONNECT_PAUSE).await;
+    }
+}
+
+/// Reads the file again whenever it changes. While it cannot be read, as when it is being replaced, the screen stays.
+pub(super) async fn file(origin: Origin, messages: Sender<Message>) -> Option<()> {
+    let Origin { path, analyser, mut inputs } = origin;
+    let mut rest = FILE_POLL;
+    loop {
+        sleep(rest).await;
+        let (began, path, analyser) = (Instant::now(), path.clone(), analyser.clone());
+        let read_if_changed = move || {
+            let now = Reader::default().inputs(&path).unwrap_or_default();
+            let file = (now != inputs).then(|| TraceFile::open(&path, &analyser).ok()).flatten();
+            (now, file)
+        };
+        let file;
+        (inputs, file) = off_thread(read_if_changed).await;
+        // A large one rests for longer, so that following never takes much of a core.
+        rest = FILE_POLL.max(began.elapsed() * 3);
+        if let Some(file) = file {
+            messages.send(Message::File(Arc::new(file))).await.ok()?;
+        }
     }
 }
 

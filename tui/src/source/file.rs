@@ -1,28 +1,30 @@
-//! A file of traces: an export, or anything that the readers of `reach-analysis` take.
+//! A file or a folder of traces: exports, or anything that the readers of `reach-analysis` take.
 
-use std::io::{BufReader, Read};
-use std::path::Path;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use flate2::read::MultiGzDecoder;
 use reach_analysis::Analyser;
-use reach_analysis::read::{self, ReadError};
+use reach_analysis::read::{Input, ReadError, Reader};
 use reach_client::ClientError;
-use reach_schemas::Chain;
 use reach_schemas::files::read_text;
+use reach_schemas::{Chain, Event};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde_json::de::{IoRead, SliceRead};
 
 use super::{not_found, refusal};
 use crate::format::count;
 
 const MAX_NAMED: usize = 5;
 const MAX_UNPACKED_BYTES: usize = 512 << 20;
+/// How much of a file is looked at to tell whether it may be an export.
+const HEAD_BYTES: u64 = 64 << 10;
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 
-/// The traces of one file.
-#[derive(Debug)]
+/// The traces of one file or folder.
+#[derive(Debug, Default)]
 pub struct TraceFile {
     /// Its path, as the user gave it.
     pub name: String,
@@ -30,14 +32,24 @@ pub struct TraceFile {
     pub chains: Vec<Arc<Chain>>,
     /// What was left out because it could not be read, if anything was.
     pub damage: Option<String>,
+    /// What else the user should know, such as which records were passed over.
+    pub notes: Vec<String>,
+    /// `None` if it cannot be read again, as a pipe cannot.
+    pub(crate) origin: Option<Origin>,
+}
+
+/// What it takes to follow a file as it is written.
+#[derive(Debug, Clone)]
+pub(crate) struct Origin {
+    pub(crate) path: PathBuf,
+    pub(crate) analyser: Analyser,
+    /// The files, as they were just before they were read.
+    pub(crate) inputs: Vec<Input>,
 }
 
 /// Why a file holds no trace that can be shown.
 #[derive(Debug, thiserror::Error)]
-#[error(
-    "cannot read {name}: {cause}\n--file takes reach events, OTLP, a Jaeger or Tempo download, a chat transcript, \
-     or a trace saved with --export"
-)]
+#[error("cannot read {name}: {cause}")]
 pub struct FileError {
     name: String,
     cause: String,
@@ -53,54 +65,125 @@ struct SavedChain {
     tool: Option<IgnoredAny>,
 }
 
-fn is_export<'a>(json: impl serde_json::de::Read<'a>) -> bool {
-    SavedChain::deserialize(&mut serde_json::Deserializer::new(json)).is_ok_and(|first| first.tool.is_none())
+/// Whether a file that begins with `head` is worth reading whole, to see if it is an export.
+fn may_be_export(head: &[u8]) -> bool {
+    let mut unpacked = Vec::new();
+    // This fails where `head` ends, and keeps what came before.
+    let _ = MultiGzDecoder::new(head).take(HEAD_BYTES).read_to_end(&mut unpacked);
+    let text = String::from_utf8_lossy(if head.starts_with(GZIP_MAGIC) { &unpacked } else { head });
+    let first_value = text.lines().next().filter(|line| line.ends_with('}')).unwrap_or(&text);
+    first_value.contains("\"steps\"") || first_value.contains("\"loops\"")
+}
+
+/// The text of an export; `None` for any other file.
+fn export_in(bytes: &[u8]) -> Option<String> {
+    let is_packed = bytes.starts_with(GZIP_MAGIC);
+    let source: Box<dyn Read> =
+        if is_packed { Box::new(MultiGzDecoder::new(bytes)) } else { Box::new(bytes) };
+    let text = read_text(source, if is_packed { MAX_UNPACKED_BYTES } else { bytes.len() }).ok()?;
+    let first = SavedChain::deserialize(&mut serde_json::Deserializer::from_str(&text)).ok()?;
+    first.tool.is_none().then_some(text)
+}
+
+/// What has been read so far, from one file or several.
+#[derive(Default)]
+struct Gathered {
+    reader: Reader,
+    events: Vec<Event>,
+    saved: Vec<Chain>,
+    fault_count: usize,
+    first_faults: Vec<String>,
+}
+
+impl Gathered {
+    fn add(&mut self, input: &Input, mut source: impl Read) -> io::Result<()> {
+        let mut head = Vec::new();
+        source.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
+        if may_be_export(&head) {
+            source.by_ref().take(MAX_UNPACKED_BYTES as u64).read_to_end(&mut head)?;
+            if let Some(text) = export_in(&head) {
+                for chain in serde_json::Deserializer::from_str(&text).into_iter() {
+                    self.saved.push(renumbered(chain?));
+                }
+                return Ok(());
+            }
+        }
+        let mut reader = std::mem::take(&mut self.reader);
+        reader.allows_unfinished_line = true;
+        for event in reader.events(input, io::Cursor::new(head).chain(source)) {
+            match event {
+                Ok(event) => self.events.push(event),
+                Err(error) => self.add_fault(input, error),
+            }
+        }
+        self.reader = reader;
+        Ok(())
+    }
+
+    fn add_fault(&mut self, input: &Input, error: ReadError) {
+        self.fault_count += 1;
+        let file = if input.is_in_folder { format!("{}: ", input.path.display()) } else { String::new() };
+        self.first_faults.extend((self.fault_count <= MAX_NAMED).then(|| format!("{file}{error}")));
+    }
+
+    fn finish(self, name: String, analyser: &Analyser) -> Result<TraceFile, FileError> {
+        let Self { reader, events, saved, fault_count, first_faults } = self;
+        let notes = reader.notes();
+        let chains: Vec<_> = saved.into_iter().chain(analyser.chains(events)).map(Arc::new).collect();
+        if chains.is_empty() {
+            let nothing =
+                || ["it holds no traces".into()].into_iter().chain(notes).collect::<Vec<_>>().join("; ");
+            return Err(FileError { name, cause: first_faults.into_iter().next().unwrap_or_else(nothing) });
+        }
+        let damage = (fault_count > 0).then(|| {
+            format!(
+                "{name}: left out {}: {}",
+                count(fault_count, "unreadable record"),
+                first_faults.join("; ")
+            )
+        });
+        Ok(TraceFile { name, chains, damage, notes, origin: None })
+    }
 }
 
 impl TraceFile {
-    /// Reads a file, whose format is told by its content. Records that cannot be read are left out.
+    /// Reads a file, or all those in a folder. Formats are told by content, and bad records are left out.
     pub fn open(path: &Path, analyser: &Analyser) -> Result<Self, FileError> {
-        let name = path.display().to_string();
-        match std::fs::read(path) {
-            Ok(bytes) => Self::read(name, &bytes, analyser),
-            Err(error) => Err(FileError { name, cause: error.to_string() }),
+        Self::open_with_progress(path, analyser, |_, _| {})
+    }
+
+    /// The same, and before each file it reports the bytes that are done and the bytes in all.
+    pub fn open_with_progress(
+        path: &Path,
+        analyser: &Analyser,
+        mut progress: impl FnMut(u64, u64),
+    ) -> Result<Self, FileError> {
+        let (name, mut gathered) = (path.display().to_string(), Gathered::default());
+        let inputs = gathered
+            .reader
+            .inputs(path)
+            .map_err(|error| FileError { name: name.clone(), cause: error.to_string() })?;
+        let (mut done, total) = (0, inputs.iter().map(|input| input.bytes).sum());
+        for input in &inputs {
+            progress(done, total);
+            if let Err(error) = File::open(&input.path).and_then(|file| gathered.add(input, file)) {
+                gathered.add_fault(input, ReadError::File(error.to_string()));
+            }
+            done += input.bytes;
         }
+        let can_be_followed = !path.starts_with("/dev") && (path.is_file() || path.is_dir());
+        let origin =
+            can_be_followed.then(|| Origin { path: path.into(), analyser: analyser.clone(), inputs });
+        Ok(Self { origin, ..gathered.finish(name, analyser)? })
     }
 
     /// The same, for a file's content.
     pub fn read(name: String, bytes: &[u8], analyser: &Analyser) -> Result<Self, FileError> {
-        let unpacked = || MultiGzDecoder::new(bytes);
-        let start = || IoRead::new(BufReader::new(unpacked().take(MAX_UNPACKED_BYTES as u64)));
-        if bytes.starts_with(GZIP_MAGIC) && is_export(start()) {
-            return match read_text(unpacked(), MAX_UNPACKED_BYTES) {
-                Ok(text) => Self::read(name, text.as_bytes(), analyser),
-                Err(error) => Err(FileError { name, cause: error.to_string() }),
-            };
+        let (input, mut gathered) = (Input::default(), Gathered::default());
+        if let Err(error) = gathered.add(&input, bytes) {
+            gathered.add_fault(&input, ReadError::File(error.to_string()));
         }
-        let mut faults = Faults::default();
-        let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-
-        let chains = if is_export(SliceRead::new(json)) {
-            let saved = serde_json::Deserializer::from_slice(json).into_iter::<Chain>();
-            saved
-                .map_while(|chain| faults.keep(chain.map_err(|error| ReadError::File(error.to_string()))))
-                .map(renumbered)
-                .collect()
-        } else {
-            analyser.chains(read::events(bytes).filter_map(|event| faults.keep(event)))
-        };
-        if chains.is_empty() {
-            let cause = faults.first.into_iter().next().unwrap_or_else(|| "it holds no traces".into());
-            return Err(FileError { name, cause });
-        }
-        let damage = (faults.count > 0).then(|| {
-            format!(
-                "{name}: left out {}: {}",
-                count(faults.count, "unreadable record"),
-                faults.first.join("; ")
-            )
-        });
-        Ok(Self { name, chains: chains.into_iter().map(Arc::new).collect(), damage })
+        gathered.finish(name, analyser)
     }
 
     pub(super) fn find(&self, id: &str) -> Result<Arc<Chain>, ClientError> {
@@ -130,20 +213,4 @@ impl TraceFile {
 fn renumbered(mut chain: Chain) -> Chain {
     chain.steps.iter_mut().enumerate().for_each(|(index, step)| step.index = index);
     chain
-}
-
-#[derive(Default)]
-struct Faults {
-    count: usize,
-    first: Vec<String>,
-}
-
-impl Faults {
-    fn keep<T>(&mut self, record: Result<T, ReadError>) -> Option<T> {
-        if let Err(error) = &record {
-            self.count += 1;
-            self.first.extend((self.count <= MAX_NAMED).then(|| error.to_string()));
-        }
-        record.ok()
-    }
 }

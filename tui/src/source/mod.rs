@@ -14,6 +14,7 @@ use reach_schemas::traces::{
 };
 use reach_schemas::{Chain, Status, Step};
 
+pub(crate) use file::Origin;
 pub use file::{FileError, TraceFile};
 
 /// How many of the runs nearest in time are compared to find the most alike.
@@ -27,7 +28,7 @@ const MAX_SESSION_TRACES: usize = 10_000;
 pub enum Source {
     /// A running collector.
     Server(Client),
-    /// A file, read whole.
+    /// A file or a folder, read whole.
     File(Arc<TraceFile>),
 }
 

@@ -31,7 +31,7 @@ impl Driver {
         let file = TraceFile {
             name: "shop.jsonl".into(),
             chains: chains.into_iter().map(Arc::new).collect(),
-            damage: None,
+            ..TraceFile::default()
         };
         let mut debugger = Debugger::new(Source::File(Arc::new(file)), options);
         (debugger.app.context.zone, debugger.app.context.now) = (TimeZone::UTC, shop::at(3_600_000));

@@ -1,35 +1,22 @@
-//! Any supported file as a stream of events. Memory holds one record at a time.
+//! Any supported file as a stream of events. Memory holds one record at a time, or one run of a history.
 
-use std::collections::VecDeque;
+use std::borrow::BorrowMut;
 use std::io::{self, Cursor, Read};
 
 use flate2::read::MultiGzDecoder;
 use reach_schemas::Event;
+use reach_schemas::json::View;
 
-use super::record::{Messages, Ready, Sink};
+#[cfg(feature = "archives")]
+use super::archive::EvalArchive;
+use super::folder::Input;
+use super::formats::{EXPECTED, add_spans};
+use super::output::{MAX_RECORD_BYTES, Output, ReadError, Reader, Ready};
+use super::record::Dispatcher;
 use super::spans;
-use super::split::Splitter;
+use super::split::{RecordError, Splitter};
 
-/// The largest single record: a line, an array's item, a whole JSON document or a protobuf message.
-pub(super) const MAX_RECORD_BYTES: usize = 512 << 20;
 const CHUNK_BYTES: usize = 256 << 10;
-pub(super) const FORMATS: &str = "reach events, OTLP, Jaeger JSON or a chat transcript";
-
-/// Why part of a file gave no events.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-pub enum ReadError {
-    /// One record is bad, and reading goes on.
-    #[error("line {line}: {error}")]
-    Record {
-        /// The line of the file, from 1; in protobuf, the message.
-        line: u64,
-        /// What is wrong.
-        error: String,
-    },
-    /// The rest of the file cannot be read.
-    #[error("{0}")]
-    File(String),
-}
 
 impl From<io::Error> for ReadError {
     fn from(error: io::Error) -> Self {
@@ -40,18 +27,17 @@ impl From<io::Error> for ReadError {
     }
 }
 
-/// Reads reach events, OTLP as JSON or protobuf, a Jaeger download or chat transcripts, plain or gzip.
+/// Reads one file of any supported format, plain or compressed. A [`Reader`] also says what it passed over.
 pub fn events<'a>(source: impl Read + 'a) -> Events<'a> {
-    Events {
-        source: Box::new(source),
-        buffer: Vec::new(),
-        end: None,
-        has_more: true,
-        format: None,
-        splitter: Splitter::default(),
-        messages: Messages::default(),
-        line: 0,
-        ready: VecDeque::new(),
+    Events::new(Reader::default(), Box::new(source), None)
+}
+
+impl Reader {
+    /// Reads `source`, which is the content of `input`.
+    pub fn events<'a>(&mut self, input: &Input, source: impl Read + 'a) -> Events<'a, &mut Self> {
+        let name_of = |path: &std::path::Path| Some(path.file_name()?.to_string_lossy().into_owned());
+        self.folder_name = input.path.parent().and_then(name_of);
+        Events::new(self, Box::new(source), name_of(&input.path).filter(|_| input.is_in_folder))
     }
 }
 
@@ -62,10 +48,15 @@ enum Format {
     Protobuf,
     /// Requests that each follow their length, as the OpenTelemetry Collector's file exporter writes them.
     FramedProtobuf,
+    #[cfg(feature = "archives")]
+    Zip,
 }
 
 /// The iterator that [`events`] returns.
-pub struct Events<'a> {
+pub struct Events<'a, R = Reader> {
+    reader: R,
+    /// The file's name, if it was found in a folder. It is then only counted if it holds no run.
+    name_in_folder: Option<String>,
     source: Box<dyn Read + 'a>,
     buffer: Vec<u8>,
     /// How the source ended, once it has.
@@ -73,12 +64,15 @@ pub struct Events<'a> {
     has_more: bool,
     format: Option<Format>,
     splitter: Splitter,
-    messages: Messages,
+    dispatcher: Dispatcher,
+    #[cfg(feature = "archives")]
+    archive: Option<EvalArchive>,
+    is_in_array: bool,
     line: u64,
     ready: Ready,
 }
 
-impl Iterator for Events<'_> {
+impl<R: BorrowMut<Reader>> Iterator for Events<'_, R> {
     type Item = Result<Event, ReadError>;
 
     fn next(&mut self) -> Option<Self::Item> {
@@ -87,12 +81,37 @@ impl Iterator for Events<'_> {
                 self.ready.push_back(Err(error));
                 false
             });
+            if let Some(name) =
+                self.name_in_folder.as_ref().filter(|_| !self.has_more && !self.dispatcher.has_runs)
+            {
+                self.reader.borrow_mut().skip_file(name);
+                self.ready.clear();
+            }
         }
         self.ready.pop_front()
     }
 }
 
-impl Events<'_> {
+impl<'a, R: BorrowMut<Reader>> Events<'a, R> {
+    fn new(reader: R, source: Box<dyn Read + 'a>, name_in_folder: Option<String>) -> Self {
+        Self {
+            reader,
+            name_in_folder,
+            source,
+            buffer: Vec::new(),
+            end: None,
+            has_more: true,
+            format: None,
+            splitter: Splitter::default(),
+            dispatcher: Dispatcher::default(),
+            #[cfg(feature = "archives")]
+            archive: None,
+            is_in_array: false,
+            line: 0,
+            ready: Ready::new(),
+        }
+    }
+
     /// The line of the record that the last event came from, counted as in [`ReadError::Record`].
     pub fn line(&self) -> u64 {
         self.line
@@ -105,18 +124,26 @@ impl Events<'_> {
         let has_read = match format {
             Format::Json => self.read_json(),
             Format::Protobuf | Format::FramedProtobuf => self.read_protobuf(format)?,
+            #[cfg(feature = "archives")]
+            Format::Zip => self.read_archive()?,
         };
-        if has_read {
+        if has_read && !self.dispatcher.has_given_up() {
             return Ok(true);
         }
-        if let Some(end) = self.end.take() {
-            self.messages.finish(&mut self.ready);
-            return end.map(|()| false);
-        }
         self.buffer.drain(..self.splitter.release());
-        if self.buffer.len() > MAX_RECORD_BYTES {
-            let limit = MAX_RECORD_BYTES >> 20;
-            return Err(ReadError::File(format!("a record is over {limit} MiB; split it into JSON lines")));
+        let end = match self.end.take() {
+            None if self.dispatcher.has_given_up() => Some(Ok(())),
+            None if self.buffer.len() > MAX_RECORD_BYTES => {
+                let limit = MAX_RECORD_BYTES >> 20;
+                Some(Err(ReadError::File(format!("a record is over {limit} MiB; split it into JSON lines"))))
+            }
+            end => end,
+        };
+        if let Some(end) = end {
+            self.buffer = Vec::new();
+            let (line, reader) = (self.line, self.reader.borrow_mut());
+            self.dispatcher.finish(&mut Output { line, item: None, ready: &mut self.ready, reader });
+            return end.map(|()| false);
         }
         self.fill();
         Ok(true)
@@ -136,23 +163,30 @@ impl Events<'_> {
     fn detect(&mut self) -> Result<Format, ReadError> {
         self.fill();
         if self.buffer.starts_with(b"\x1f\x8b") {
-            let head = Cursor::new(std::mem::take(&mut self.buffer));
-            let rest = std::mem::replace(&mut self.source, Box::new(io::empty()));
-            (self.source, self.end) = (Box::new(MultiGzDecoder::new(head.chain(rest))), None);
-            self.fill();
+            self.unpack(|packed| Ok(Box::new(MultiGzDecoder::new(packed))))?;
+        }
+        #[cfg(feature = "archives")]
+        match self.buffer.as_slice() {
+            [0x28, 0xb5, 0x2f, 0xfd, ..] => {
+                self.unpack(|packed| Ok(Box::new(zstd::Decoder::new(packed)?)))?
+            }
+            [b'P', b'K', 3, 4, ..] => return Ok(Format::Zip),
+            _ => {}
         }
         // Every OTLP message with a span holds this field tag, which text never does.
         let is_binary = self.buffer.contains(&0x12);
-        let refuse = |what: &str| Err(ReadError::File(format!("{what}; expected {FORMATS}, plain or gzip")));
+        let refuse = |what: &str| Err(ReadError::File(format!("{what}; {EXPECTED}")));
         match self.buffer.as_slice() {
             [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [b'{' | b'[', 0, ..] => {
                 Err(ReadError::File("the file is UTF-16; save it as UTF-8".into()))
             }
             [b'\n', ..] if is_binary => Ok(Format::Protobuf),
             [0..=8, _, _, _, b'\n', ..] if is_binary => Ok(Format::FramedProtobuf),
-            [b'P', b'K', 3, 4, ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] => {
-                refuse("this is an archive, so unpack it first")
+            [b'P', b'K', 3, 4, ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] => Err(packed_in_archive()),
+            [b'P', b'A', b'R', b'1', ..] => {
+                Err(ReadError::File("this is a Parquet file; save its rows as JSON lines".into()))
             }
+            head if head.starts_with(b"SQLite format 3\0") => refuse("this is a SQLite database"),
             head if head.split(|byte| *byte == b'\n').next().is_some_and(|line| line.contains(&0)) => {
                 refuse("this is not a text file")
             }
@@ -160,21 +194,54 @@ impl Events<'_> {
         }
     }
 
+    fn unpack(
+        &mut self,
+        decoder: fn(Box<dyn Read + 'a>) -> io::Result<Box<dyn Read + 'a>>,
+    ) -> io::Result<()> {
+        let head = Cursor::new(std::mem::take(&mut self.buffer));
+        let rest = std::mem::replace(&mut self.source, Box::new(io::empty()));
+        (self.source, self.end) = (decoder(Box::new(head.chain(rest)))?, None);
+        self.fill();
+        Ok(())
+    }
+
     fn read_json(&mut self) -> bool {
         let Some(record) = self.splitter.next(&self.buffer, self.end.is_some()) else { return false };
-        let (line, item) = (record.line, record.item);
-        self.line = line;
-        if self.messages.in_array && item.is_none() {
-            self.messages.finish(&mut self.ready);
+        let (line, item, reader) = (record.line, record.item, self.reader.borrow_mut());
+        let may_be_unfinished =
+            (reader.allows_unfinished_line && self.dispatcher.has_runs) || self.dispatcher.is_in_history();
+        let is_last_line =
+            item.is_none() && self.end == Some(Ok(())) && self.splitter.unread(&self.buffer).is_empty();
+        let mut output = Output { line, item, ready: &mut self.ready, reader };
+        if self.is_in_array && item.is_none() {
+            self.dispatcher.end_list(&mut output);
         }
-        self.messages.in_array = item.is_some();
-        let mut sink = Sink { line, item, ready: &mut self.ready, messages: &mut self.messages };
-        match record.text(&self.buffer) {
-            Ok(text) if text.starts_with('[') => sink.list(text),
-            Ok(text) => sink.object(text),
-            Err(error) => sink.reject(error),
+        (self.line, self.is_in_array) = (line, item.is_some());
+        let text = record.text(&self.buffer);
+        let is_cut = |text: &&str| View::parse(text).is_err_and(|error| error.is_eof());
+        if may_be_unfinished
+            && is_last_line
+            && text.as_ref().map_or_else(|error| *error == RecordError::NotUtf8, is_cut)
+        {
+            output.skip("a last line that is cut short or still being written");
+        } else {
+            self.dispatcher.add(text, &mut output);
         }
         true
+    }
+
+    /// A zip's index is at its end, so it is read whole.
+    #[cfg(feature = "archives")]
+    fn read_archive(&mut self) -> Result<bool, ReadError> {
+        if self.archive.is_none() && self.end == Some(Ok(())) {
+            self.archive =
+                Some(EvalArchive::open(std::mem::take(&mut self.buffer))?.ok_or_else(packed_in_archive)?);
+            self.dispatcher.has_runs = true;
+        }
+        let Some(archive) = &mut self.archive else { return Ok(false) };
+        self.line += 1;
+        let (line, reader) = (self.line, self.reader.borrow_mut());
+        Ok(archive.read_entry(&mut Output { line, item: None, ready: &mut self.ready, reader }))
     }
 
     /// Reads one `ResourceSpans` of a request, or one framed request. Either is a valid request by itself.
@@ -199,10 +266,14 @@ impl Events<'_> {
             };
         };
         self.line += 1;
-        let mut sink =
-            Sink { line: self.line, item: None, ready: &mut self.ready, messages: &mut self.messages };
-        sink.spans(spans::otlp_protobuf(message));
+        let (spans, reader) = (spans::otlp_protobuf(message), self.reader.borrow_mut());
+        self.dispatcher.has_runs |= spans.is_ok();
+        add_spans(spans, &mut Output { line: self.line, item: None, ready: &mut self.ready, reader });
         self.splitter.skip(length);
         Ok(true)
     }
+}
+
+fn packed_in_archive() -> ReadError {
+    ReadError::File("this is an archive, so unpack it first".into())
 }

@@ -1,14 +1,22 @@
-//! Readers: reach events, OTLP, Jaeger downloads and chat transcripts, each told apart by its content.
+//! Readers of other programs' files, each told apart by its content. `formats.rs` has the table of them.
 
+#[cfg(feature = "archives")]
+mod archive;
 mod file;
+mod folder;
+mod formats;
 mod message;
+mod output;
 mod record;
+mod runs;
 mod spans;
 mod split;
-mod transcript;
+mod sub_agents;
 
-pub use file::{Events, ReadError, events};
+pub use file::{Events, events};
+pub use folder::Input;
+pub use output::{ReadError, Reader};
+pub(crate) use runs::PARALLEL;
 pub(crate) use spans::{AGENT_OPERATION, SERVICE_NAME, SPAN_NAME};
 pub use spans::{OtlpError, Spans, otlp_json, otlp_protobuf, otlp_request};
 pub use split::{RecordError, records, records_by_line};
-pub(crate) use transcript::PARALLEL;

@@ -1,134 +1,153 @@
-//! Tells what one JSON record is, and hands it to its reader.
+//! Hands each JSON record of a file to the reader of its format, and decides what becomes of those that have none.
 
-use std::collections::VecDeque;
-use std::fmt::Display;
-
+use reach_schemas::Event;
+use reach_schemas::json::{Fields, View};
 use reach_schemas::text::without_position;
-use reach_schemas::{Event, Json};
-use serde::Deserialize;
-use serde::de::IgnoredAny;
-use serde_json::value::RawValue;
 
-use super::file::{FORMATS, MAX_RECORD_BYTES, ReadError};
-use super::spans::{self, OtlpError, Spans};
+use super::formats::{EXPECTED, Format, Reading, format_of};
+use super::output::{Output, Stream};
 use super::split::RecordError;
-use super::transcript;
 
-/// What has been read and not yet handed on.
-pub(super) type Ready = VecDeque<Result<Event, ReadError>>;
+/// A file that begins with this many records of no known format is given up on.
+const MAX_STRAYS: usize = 100_000;
 
-/// Chat messages that came one a record, which together are one transcript.
-#[derive(Default)]
-pub(super) struct Messages {
-    texts: Vec<Json>,
-    bytes: usize,
+/// A record that no format has claimed.
+struct Stray {
     line: u64,
-    pub(super) in_array: bool,
+    /// Why it is no event.
+    error: String,
+    /// What to call it, if it is a JSON object.
+    kind: Option<String>,
 }
 
-impl Messages {
-    pub(super) fn finish(&mut self, ready: &mut Ready) {
-        if !self.texts.is_empty() {
-            let Self { texts, line, .. } = std::mem::take(self);
-            match transcript::from_messages(texts) {
-                Ok(events) => ready.extend(events.into_iter().map(Ok)),
-                Err(error) => ready.push_back(Err(ReadError::Record { line, error: error.to_string() })),
-            }
-        }
-    }
+#[derive(Default)]
+pub(super) struct Dispatcher {
+    stream: Option<(&'static str, Box<dyn Stream>)>,
+    /// Whether any record so far was of a format that is read.
+    pub(super) has_runs: bool,
+    /// Until one is, the others wait here: the whole file may be of another kind, which takes one message to say.
+    strays: Vec<Stray>,
+    refused: Option<&'static Format>,
+    was_event: bool,
 }
 
-/// The fields that tell what an object is.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct FormatMarkers {
-    tool: Option<IgnoredAny>,
-    #[serde(rename = "resourceSpans", alias = "resource_spans", alias = "batches")]
-    resource_spans: Option<IgnoredAny>,
-    #[serde(alias = "trace")]
-    result: Option<IgnoredAny>,
-    data: Option<IgnoredAny>,
-    spans: Option<IgnoredAny>,
-    messages: Option<IgnoredAny>,
-    role: Option<IgnoredAny>,
-    call_id: Option<IgnoredAny>,
-    trace_id: Option<IgnoredAny>,
-}
-
-/// Takes what one record gives.
-pub(super) struct Sink<'a> {
-    pub(super) line: u64,
-    pub(super) item: Option<u64>,
-    pub(super) ready: &'a mut Ready,
-    pub(super) messages: &'a mut Messages,
-}
-
-impl Sink<'_> {
-    pub(super) fn list(&mut self, text: &str) {
-        match serde_json::from_str::<Vec<&RawValue>>(text) {
-            Ok(items) => {
-                items.iter().for_each(|item| self.object(item.get()));
-                self.messages.finish(self.ready);
-            }
-            Err(error) => self.reject(RecordError::NotJson(without_position(&error))),
-        }
-    }
-
-    pub(super) fn object(&mut self, text: &str) {
-        let not_an_event = match Event::parse(text) {
-            Ok(event) => return self.ready.push_back(Ok(event)),
-            Err(error) => error,
-        };
-        let markers =
-            serde_json::from_str::<FormatMarkers>(text).ok().filter(|markers| markers.tool.is_none());
-        match markers.filter(|_| text.starts_with('{')) {
-            Some(FormatMarkers { messages: Some(_), .. }) => match transcript::from_document(text) {
-                Ok(events) => self.ready.extend(events.into_iter().map(Ok)),
-                Err(error) => self.reject(error),
-            },
-            None | Some(FormatMarkers { trace_id: Some(_), .. }) => self.reject(not_an_event),
-            Some(FormatMarkers { resource_spans: Some(_), .. }) => {
-                self.spans(spans::otlp_json(text.as_bytes()))
-            }
-            Some(FormatMarkers { role: Some(_), .. } | FormatMarkers { call_id: Some(_), .. }) => {
-                self.message(text)
-            }
-            Some(FormatMarkers { result: Some(_), .. }) => self.spans(spans::wrapped_otlp_json(text)),
-            Some(FormatMarkers { data: Some(_), .. } | FormatMarkers { spans: Some(_), .. }) => {
-                self.spans(spans::jaeger(text))
-            }
-            Some(_) => self.reject(format!("{not_an_event}; expected {FORMATS}")),
-        }
-    }
-
-    fn message(&mut self, text: &str) {
-        if self.messages.texts.is_empty() {
-            self.messages.line = self.line;
-        }
-        self.messages.bytes += text.len();
-        self.messages.texts.extend(Json::parse(text));
-        if self.messages.bytes > MAX_RECORD_BYTES {
-            self.messages.finish(self.ready);
-        }
-    }
-
-    pub(super) fn spans(&mut self, spans: Result<Spans, OtlpError>) {
-        match spans {
-            Ok(Spans { events, rejected, reason }) => {
-                self.ready.extend(events.into_iter().map(Ok));
-                if let Some(reason) = reason {
-                    self.reject(format!("{rejected} of its spans could not be read: {reason}"));
+impl Dispatcher {
+    pub(super) fn add(&mut self, text: Result<&str, RecordError>, output: &mut Output<'_>) {
+        match text {
+            Ok(text) if text.starts_with('[') => match View::parse(text) {
+                Ok(list) => {
+                    list.items().iter().for_each(|item| self.add_object(item.get(), output));
+                    self.end_list(output);
                 }
-            }
-            Err(error) => self.reject(error),
+                Err(error) => self.add(Err(RecordError::NotJson(without_position(&error))), output),
+            },
+            Ok(text) => self.add_object(text, output),
+            Err(error) => self.add_stray(error.to_string(), None, output),
         }
     }
 
-    pub(super) fn reject(&mut self, error: impl Display) {
-        let error = match self.item {
-            Some(item) => format!("item {item}: {error}"),
-            None => error.to_string(),
-        };
-        self.ready.push_back(Err(ReadError::Record { line: self.line, error }));
+    /// A list of messages is a whole transcript.
+    pub(super) fn end_list(&mut self, output: &mut Output<'_>) {
+        if let Some((_, mut stream)) = self.stream.take() {
+            stream.finish(output);
+        }
     }
+
+    pub(super) fn finish(&mut self, output: &mut Output<'_>) {
+        self.end_list(output);
+        let strays = std::mem::take(&mut self.strays);
+        let Some(first) = strays.first() else { return };
+        let error = match (self.refused, &first.kind) {
+            (Some(Format { name, reading: Reading::Refused(advice), .. }), _) => {
+                format!("this is {name}, which is not read here; {advice}")
+            }
+            (_, None) if strays.len() == 1 => first.error.clone(),
+            (_, None) => format!("{}; {EXPECTED}", first.error),
+            (_, Some(_)) => format!("this JSON is in no known format; {EXPECTED}"),
+        };
+        output.reject_at(first.line, error);
+    }
+
+    pub(super) fn has_given_up(&self) -> bool {
+        self.strays.len() >= MAX_STRAYS
+    }
+
+    /// Whether the file is one that its program appends to, and fills with records of many kinds.
+    pub(super) fn is_in_history(&self) -> bool {
+        self.stream.as_ref().is_some_and(|(_, stream)| stream.has_other_records())
+    }
+
+    fn add_object(&mut self, text: &str, output: &mut Output<'_>) {
+        // Most records are like the one before, and so are parsed only once.
+        if let Some(event) = self.was_event.then(|| Event::parse(text).ok()).flatten() {
+            return output.ready.push_back(Ok(event));
+        }
+        self.was_event = false;
+        if self.stream.as_mut().is_some_and(|(_, stream)| stream.try_add(text, output)) {
+            return;
+        }
+        let Ok(fields) = Fields::parse(text) else {
+            return self.add_stray(why_no_event(text), None, output);
+        };
+        if fields.get("tool").is_some() && fields.has("trace_id") {
+            return self.add_event(text, output);
+        }
+        let format = format_of(&fields);
+        match format.map(|format| (format.name, &format.reading)) {
+            Some((_, Reading::Record(read))) => {
+                self.release_strays(output);
+                return read(text, &fields, output);
+            }
+            Some((name, Reading::Stream(begin)))
+                if self.stream.as_ref().is_none_or(|(own, _)| *own != name) =>
+            {
+                self.end_list(output);
+                self.stream = Some((name, begin()));
+                self.release_strays(output);
+            }
+            Some((_, Reading::Refused(_))) => self.refused = self.refused.or(format),
+            _ => {}
+        }
+        if self.stream.as_mut().is_some_and(|(_, stream)| stream.add(text, &fields, output)) {
+            return;
+        }
+        let is_meant_as_event = format.is_none() && (fields.has("trace_id") || fields.has("tool"));
+        if is_meant_as_event && !self.is_in_history() {
+            return self.add_event(text, output);
+        }
+        let kinds = [fields.str("type"), fields.object("payload").str("type")];
+        let kind = kinds.into_iter().flatten().collect::<Vec<_>>().join(" ");
+        let kind = if kind.is_empty() { "unknown kind".into() } else { format!("unknown type `{kind}`") };
+        self.add_stray(why_no_event(text), Some(kind), output);
+    }
+
+    fn add_event(&mut self, text: &str, output: &mut Output<'_>) {
+        self.release_strays(output);
+        self.was_event = true;
+        match Event::parse(text) {
+            Ok(event) => output.ready.push_back(Ok(event)),
+            Err(error) => output.reject(error),
+        }
+    }
+
+    fn add_stray(&mut self, error: String, kind: Option<String>, output: &mut Output<'_>) {
+        self.strays.push(Stray { line: output.line, error: output.with_item(error), kind });
+        if self.has_runs {
+            self.release_strays(output);
+        }
+    }
+
+    fn release_strays(&mut self, output: &mut Output<'_>) {
+        self.has_runs = true;
+        for Stray { line, error, kind } in std::mem::take(&mut self.strays) {
+            match kind.filter(|_| self.is_in_history()) {
+                Some(kind) => output.skip(&kind),
+                None => output.reject_at(line, error),
+            }
+        }
+    }
+}
+
+fn why_no_event(text: &str) -> String {
+    Event::parse(text).err().map(|error| error.to_string()).unwrap_or_default()
 }

@@ -4,13 +4,14 @@
 //! Shapes are told apart field by field, since real files mix them.
 
 mod part;
+mod reply;
 
 use reach_schemas::json::{Fields, View};
 use reach_schemas::message::{Message, Speaker};
 use reach_schemas::{Json, event::Tokens};
 
-pub(crate) use part::{Part, ToolResult};
-use part::{name_in, read_call, read_content, read_part, read_result};
+pub(crate) use part::{Part, ToolResult, name_in, read_call, read_result};
+use part::{read_content, read_part};
 
 /// A message as it was sent, in its parts.
 #[derive(Debug, Default)]
@@ -26,11 +27,16 @@ impl SentMessage {
     pub(crate) fn read(value: View<'_>) -> Option<Self> {
         // LangChain takes `["user", "Hello"]` for a message.
         if let [role, content] = value.items()[..] {
-            let (speaker, mut parts) = (speaker_named(&role.as_str()?)?, Vec::new());
-            read_content(content, &mut parts);
-            return Some(Self { speaker, parts, ..Self::default() });
+            return Some(Self::saying(speaker_named(&role.as_str()?)?, Some(content)));
         }
         Self::from_fields(&value.fields())
+    }
+
+    /// A message with this content: a text, one part, or a list of parts.
+    pub(crate) fn saying(speaker: Speaker, content: Option<View<'_>>) -> Self {
+        let mut parts = Vec::new();
+        content.into_iter().for_each(|content| read_content(content, &mut parts));
+        Self { speaker, parts, ..Self::default() }
     }
 
     pub(crate) fn from_fields(fields: &Fields<'_>) -> Option<Self> {
@@ -58,8 +64,7 @@ impl SentMessage {
         }
         let model = name_in(fields, &["model"])
             .or_else(|| name_in(&fields.object("response_metadata"), &["model_name", "model"]));
-        let usage = fields.any(&["usage", "usage_metadata", "usageMetadata"]);
-        let tokens = usage.and_then(|usage| serde_json::from_str(usage.get()).ok());
+        let tokens = tokens_in(fields.any(&["usage", "usage_metadata", "usageMetadata"]));
         Some(Self { speaker, parts, model, tokens })
     }
 
@@ -121,6 +126,10 @@ impl ToolResult {
             ..Message::default()
         }
     }
+}
+
+pub(crate) fn tokens_in(usage: Option<View<'_>>) -> Option<Tokens> {
+    serde_json::from_str(usage?.get()).ok()
 }
 
 pub(crate) fn add_line(text: &mut String, line: &str) {

@@ -1,7 +1,8 @@
 //! One block of a message's content, or one item of the Responses API.
 
+use memchr::memmem;
 use reach_schemas::Json;
-use reach_schemas::json::{Fields, View};
+use reach_schemas::json::{Fields, View, replace_lone_surrogates};
 use reach_schemas::message::RequestedCall;
 
 use super::add_line;
@@ -52,6 +53,12 @@ pub(crate) struct ToolResult {
 
 /// A message's content: a text, one part, or a list of parts.
 pub(super) fn read_content(content: View<'_>, parts: &mut Vec<Part>) {
+    // The usual case, in one pass over what may be a large result.
+    let (blocks, known) = (content.objects(), parts.len());
+    if !blocks.is_empty() && blocks.iter().all(|block| read_part(block, parts)) {
+        return;
+    }
+    parts.truncate(known);
     for item in if content.is_array() { content.items() } else { vec![content] } {
         if !item.is_object() {
             parts.extend((!item.is_null()).then(|| Part::Text(item.to_text().into())));
@@ -106,12 +113,11 @@ fn read_untyped_part(fields: &Fields<'_>, parts: &mut Vec<Part>) -> bool {
     } else if let Some(result) = fields.any(&["functionResponse", "function_response", "toolResult"]) {
         let result = result.fields();
         // Gemini wants an object, so a plain result is put in one.
-        let only_field = |response: View<'_>| {
+        let plain = result.get("response").and_then(|response| {
             let inner = response.fields();
-            inner.any(&["output", "result"]).filter(|_| inner.iter().count() == 1).map(View::to_json)
-        };
-        let plain = result.get("response").and_then(only_field);
-        parts.push(read_result(&result, plain.as_ref().map(View::from).or(result.any(RESULT))));
+            inner.any(&["output", "result"]).filter(|_| inner.iter().count() == 1)
+        });
+        parts.push(read_result(&result, plain.or(result.any(RESULT))));
     } else if let Some(code) = fields.any(&["executableCode", "executable_code"]) {
         parts.push(Part::Call(RequestedCall {
             id: None,
@@ -157,7 +163,7 @@ fn reasoning_in(fields: &Fields<'_>) -> String {
     reasoning
 }
 
-pub(super) fn read_call(fields: &Fields<'_>) -> RequestedCall {
+pub(crate) fn read_call(fields: &Fields<'_>) -> RequestedCall {
     let function = fields.any(&["function", "custom"]);
     let inner = function.filter(|function| function.is_object()).map(View::fields);
     let named = inner.as_ref().unwrap_or(fields);
@@ -185,7 +191,7 @@ fn read_call_with_result(fields: &Fields<'_>, unnamed: Option<&str>, parts: &mut
     parts.extend(has_ended.then(|| read_result(fields, fields.any(RESULT))));
 }
 
-pub(super) fn read_result(fields: &Fields<'_>, content: Option<View<'_>>) -> Part {
+pub(crate) fn read_result(fields: &Fields<'_>, content: Option<View<'_>>) -> Part {
     let marks = |names: &[&str], words: &[&str]| {
         names.iter().filter_map(|name| fields.get(name)).any(|value| words.contains(&&*value.to_text()))
     };
@@ -214,11 +220,11 @@ pub(super) fn read_result(fields: &Fields<'_>, content: Option<View<'_>>) -> Par
 
 /// A result that is a list of content blocks, as the text that they hold. Images are named, and not kept.
 fn text_of_blocks(content: View<'_>) -> Option<Json> {
-    let (blocks, mut text) = (content.items(), String::new());
+    let (blocks, mut text) = (content.objects(), String::new());
     for block in &blocks {
-        let block = block.fields();
         let is_text = block.str("type").map_or(block.iter().count() == 1, |kind| kind.ends_with("text"));
         match block.any(&["text", "json"]).filter(|_| is_text) {
+            Some(words) if blocks.len() == 1 => return Some(payload(words)),
             Some(words) => add_line(&mut text, &words.to_text()),
             None if block.str("type")?.ends_with("image")
                 && block.any(&["source", "data", "image_url"]).is_some() =>
@@ -233,9 +239,17 @@ fn text_of_blocks(content: View<'_>) -> Option<Json> {
 
 /// The object or array that a string holds, or else the value as it is.
 pub(crate) fn payload(value: View<'_>) -> Json {
-    let may_hold_json =
-        value.get().strip_prefix('"').is_some_and(|text| text.starts_with(['{', '[', ' ', '\\']));
-    value.as_str().filter(|_| may_hold_json).map_or_else(|| value.to_json(), |text| json_or_text(&text))
+    let mut start = value.get().strip_prefix('"').unwrap_or_default();
+    while let Some(rest) = [" ", "\\n", "\\r", "\\t"].iter().find_map(|space| start.strip_prefix(space)) {
+        start = rest;
+    }
+    let held = start.starts_with(['{', '[']).then(|| json_or_text(&value.to_text()));
+    let json = held.unwrap_or_else(|| value.to_json());
+    let text = json.get().as_bytes();
+    if [br"\ud", br"\uD"].iter().all(|half| memmem::find(text, *half).is_none()) {
+        return json;
+    }
+    serde_json::from_slice(&replace_lone_surrogates(text)).unwrap_or_else(|_| json.clone())
 }
 
 pub(crate) fn name_in(fields: &Fields<'_>, names: &[&str]) -> Option<String> {
