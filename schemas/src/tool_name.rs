@@ -46,14 +46,28 @@ impl ToolName {
 
     /// Whether it more likely looks something up than not: its first verb reads, as in `get_commit`.
     pub fn looks_up(&self) -> bool {
-        let reads = |word: &str| has(READS, word) || has(MAY_READ, word);
-        let first_verb = self.words().find(|word| reads(word) || has(CHANGES, word) || has(DANGERS, word));
-        first_verb.is_some_and(reads) || self.only_reads()
+        self.verb().is_some_and(|verb| has(READS, verb) || has(MAY_READ, verb)) || self.only_reads()
+    }
+
+    /// The first of its words that is a verb that we know.
+    pub fn verb(&self) -> Option<&str> {
+        self.words().find(|word| is_verb(word))
+    }
+
+    /// What it acts on, in the singular: the word after its verb, or else the one before.
+    pub fn object(&self) -> Option<&str> {
+        let after = self.words().skip_while(|word| !is_verb(word)).nth(1).filter(|word| *word != "by");
+        let noun = after.or_else(|| self.words().take_while(|word| !is_verb(word)).last())?;
+        Some(noun.strip_suffix('s').unwrap_or(noun))
     }
 
     fn words(&self) -> impl Iterator<Item = &str> {
         self.0.split('_')
     }
+}
+
+fn is_verb(word: &str) -> bool {
+    [READS, MAY_READ, CHANGES, DANGERS].iter().any(|verbs| has(verbs, word))
 }
 
 fn has(words: &str, wanted: &str) -> bool {

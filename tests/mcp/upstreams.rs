@@ -56,7 +56,7 @@ fn one_missing_server_is_reported_and_the_others_tools_work() {
     );
 
     let failure = client.call("lab__fail", json!({}));
-    assert!(failure["isError"] == true && text(&failure).contains("no such file"), "{failure}");
+    assert!(failure["isError"] == true && text(&failure).contains("no such file \u{fffd}"), "{failure}");
     assert_eq!(
         event(&sandbox, |event| event["tool"] == "lab.fail" && event["kind"] == "call")["status"],
         "error"

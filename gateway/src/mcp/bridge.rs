@@ -90,7 +90,7 @@ async fn pass_messages(gateway: &mut Gateway) -> Result<(), McpError> {
     let (input, output) = rmcp::transport::io::stdio_pipes();
     // Long numbers stay wrapped on the way to the gateway, which takes them so too.
     let mut client = AsyncRwTransport::<RoleServer, _, _>::new_server(
-        reach_connectors::mcp::numbers::wrapping(input),
+        reach_connectors::mcp::wire::wrapping(input),
         output,
     );
     let mut posts = FuturesUnordered::new();

@@ -104,7 +104,7 @@ async fn handle(
         let message = format!("a message must arrive whole, and have at most {} MiB", MAX_VALUE_BYTES >> 20);
         ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", message)
     })?;
-    let body = Body::from(reach_connectors::mcp::numbers::wrap_call(body));
+    let body = Body::from(reach_connectors::mcp::wire::wrap_call(body));
     // Within a session rmcp goes on with a request whose connection has dropped, and does not say so.
     let connected = client.gone.clone().drop_guard();
     request.extensions.insert(Arc::new(client));

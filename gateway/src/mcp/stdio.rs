@@ -3,7 +3,7 @@
 use std::io;
 use std::os::fd::AsFd;
 
-use reach_connectors::mcp::{McpError, numbers};
+use reach_connectors::mcp::{McpError, wire};
 use reach_router::{Caller, Router};
 use reach_schemas::gateway::Situation;
 use rmcp::ServiceExt;
@@ -27,7 +27,7 @@ pub async fn serve_stdio(router: &Router, caller: Caller, situation: Situation) 
     });
     let server = Server::new(router.clone(), Default::default(), Some(client));
     let serving = async {
-        match server.serve((numbers::wrapping(input), output)).await {
+        match server.serve((wire::wrapping(input), output)).await {
             Ok(running) => running.waiting().await.map(drop).map_err(|error| McpError(error.to_string())),
             Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
             Err(error) => Err(McpError(format!("the client did not open an MCP connection: {error}"))),

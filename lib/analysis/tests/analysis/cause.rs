@@ -89,3 +89,43 @@ fn the_sentence_is_one_safe_line_from_wherever_the_error_is() {
     let result = json!({"isError": true, "content": [{"type": "text", "text": "disk\n\u{1b}[2Jfull"}]});
     assert_eq!(sentence([ok("write", json!({}), result)]), "write failed: disk ␛[2Jfull.");
 }
+
+#[test]
+fn another_tool_can_fix_a_failure_by_doing_the_same_job() {
+    let not_found = || failed("find_user_by_email", json!({"email": "a@x.test"}), "user not found");
+    assert_eq!(cause([not_found(), ok("find_users_by_zip", json!({"zip": "1"}), "u_1")]), None);
+    assert_eq!(cause([not_found(), ok("get_weather", json!({}), "rain")]), Some(0));
+    let broken = failed("find_user_by_email", json!({"email": "a@x.test"}), "connection refused");
+    assert_eq!(cause([broken, ok("get_user", json!({"id": 1}), "u_1")]), Some(0));
+
+    let edit = || failed("Edit", json!({"file_path": "a.md"}), "read the file first");
+    let on = |tool, path| ok(tool, json!({"path": path}), "ok");
+    assert_eq!(cause([edit(), on("Read", "a.md"), on("Write", "a.md")]), None);
+    assert_eq!(cause([edit(), on("Read", "a.md"), on("Write", "b.md"), on("delete_file", "a.md")]), Some(0));
+
+    let order = || json!({"order_id": "SO-7"});
+    assert_eq!(cause([failed("refund", order(), "declined"), ok("add_note", order(), "ok")]), Some(0));
+    let denied = with(edit(), json!({"allowed": false}));
+    assert_eq!(cause([denied, on("Write", "a.md")]), Some(0), "a way round a denial does not undo it");
+}
+
+#[test]
+fn a_404_beneath_a_span_that_succeeded_is_no_fault_and_a_500_is() {
+    let root = || json!({"tool": "POST /", "kind": "span", "event_id": "p"});
+    let request = |status| json!({"tool": "GET", "kind": "span", "parent_id": "p", "status": "error", "http.status_code": status});
+    assert_eq!((cause([root(), request(404)]), cause([root(), request(500)])), (None, Some(1)));
+}
+
+#[test]
+fn a_result_can_fail_a_call_that_its_router_or_its_sender_called_a_success() {
+    let refund = |more| with(ok("refund", json!({}), json!({"success": false, "reason": "expired"})), more);
+    assert_eq!(sentence([refund(json!({}))]), "refund failed: expired.");
+    assert_eq!(cause([refund(json!({"status": "success", "code": "ok"}))]), Some(0));
+    assert_eq!(cause([refund(json!({"status": "success"}))]), None);
+
+    let rule = |tool: &str, result: &reach_schemas::Json| tool == "pay" && result.to_value()["rc"] == 9;
+    let analyser =
+        reach_analysis::Analyser { errors_when: Some(std::sync::Arc::new(rule)), ..Default::default() };
+    let paid = crate::event(with(ok("pay", json!({}), r#"{"rc": 9}"#), json!({"status": "success"})));
+    assert!(analyser.chain(vec![paid]).cause.is_some());
+}

@@ -8,6 +8,7 @@ mod files;
 mod loops;
 mod spans;
 mod transcripts;
+mod usage;
 
 use reach_analysis::read::{self, ReadError};
 use reach_schemas::{Chain, Event, Timestamp};

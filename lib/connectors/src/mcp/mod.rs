@@ -2,8 +2,8 @@
 
 mod adopt;
 mod content;
-pub mod numbers;
 pub(crate) mod upstream;
+pub mod wire;
 
 pub use adopt::{Adoption, ClientConfig};
 pub use content::to_result;

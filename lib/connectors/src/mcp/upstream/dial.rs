@@ -20,6 +20,7 @@ use super::poster::Poster;
 use super::session::{Handshake, Session, SessionError};
 use crate::environment::Environment;
 use crate::http_client::{HttpClient, parse_header_name, parse_headers, parse_url};
+use crate::mcp::wire;
 use crate::process::{Launcher, Process};
 use crate::{ConnectorError, Credential, Request, Secret, SetupError, header_value};
 
@@ -109,7 +110,7 @@ impl Dialler {
                     launcher.start(arguments, Vec::new(), Request::new(&Object::new())).await?;
                 let last_words = Arc::<Mutex<String>>::default();
                 let listening = tokio::spawn(follow_log(stderr, secrets.clone(), last_words.clone()));
-                let transport = AsyncRwTransport::new_client(stdout, crate::mcp::numbers::unwrapping(stdin));
+                let transport = AsyncRwTransport::new_client(wire::readable(stdout), wire::unwrapping(stdin));
                 let opened = Session::open(transport, handshake, secrets, Some((child, group))).await;
                 let Err(mut failure) = opened else { return opened };
                 tokio::time::timeout(Duration::from_secs(1), listening).await.ok();

@@ -1,5 +1,6 @@
-//! rmcp's HTTP client, except that a `tools/call` is posted here. rmcp would turn a 5xx with a JSON-RPC body into a
-//! plain error, which hides that the write may have run, and it cannot write a long number.
+//! rmcp's HTTP client, except that `tools/call` and `tools/list` are posted here. rmcp would turn a 5xx with a
+//! JSON-RPC body into a plain error, which hides that the write may have run. It also cannot write a long number, or
+//! read half a surrogate pair.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -8,7 +9,7 @@ use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderName, HeaderValue, StatusCode};
-use reach_schemas::json::exact;
+use reach_schemas::json::{exact, replace_lone_surrogates};
 use reach_schemas::limits::MAX_VALUE_BYTES;
 use reach_schemas::text::one_line;
 use rmcp::model::{ClientJsonRpcMessage, ClientRequest, JsonRpcMessage, ServerJsonRpcMessage};
@@ -39,9 +40,9 @@ impl StreamableHttpClient for Poster {
         token: Option<String>,
         headers: Headers,
     ) -> Result<StreamableHttpPostResponse, HttpError> {
-        let is_call = matches!(&message, JsonRpcMessage::Request(sent)
-            if matches!(sent.request, ClientRequest::CallToolRequest(_)));
-        if !is_call {
+        let is_about_tools = matches!(&message, JsonRpcMessage::Request(sent)
+            if matches!(sent.request, ClientRequest::CallToolRequest(_) | ClientRequest::ListToolsRequest(_)));
+        if !is_about_tools {
             return self.0.post_message(uri, message, session, token, headers).await;
         }
         let mut request = self.0.post(&*uri).header(ACCEPT, "text/event-stream, application/json");
@@ -106,7 +107,7 @@ async fn read_reply(
     }
     let is_refusal =
         status.is_client_error() && !matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN);
-    match serde_json::from_slice::<ServerJsonRpcMessage>(&body) {
+    match serde_json::from_slice::<ServerJsonRpcMessage>(&replace_lone_surrogates(&body)) {
         Ok(message) if status.is_success() => Ok(StreamableHttpPostResponse::Json(message, session)),
         Ok(error @ JsonRpcMessage::Error(_)) if is_refusal => {
             Ok(StreamableHttpPostResponse::Json(error, session))
@@ -129,5 +130,11 @@ fn events(response: reqwest::Response) -> BoxStream<'static, Result<Sse, SseErro
             Ok(chunk)
         }
     });
-    SseStream::from_bytes_stream(chunks).boxed()
+    let readable = |event: Sse| {
+        let data = event
+            .data
+            .map(|data| String::from_utf8_lossy(&replace_lone_surrogates(data.as_bytes())).into_owned());
+        Sse { data, ..event }
+    };
+    SseStream::from_bytes_stream(chunks).map(move |event| event.map(readable)).boxed()
 }

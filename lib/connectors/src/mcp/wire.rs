@@ -1,11 +1,12 @@
-//! Long numbers on their way through rmcp, which would round them: [wrapped](exact) before it reads a message, and
-//! unwrapped after it has written one.
+//! What rmcp would get wrong in a message. It would round long numbers, so they are [wrapped](exact) before it
+//! reads one and unwrapped after it has written one. It would drop one that holds half a surrogate pair, so that
+//! becomes U+FFFD.
 
 use std::borrow::Cow;
 use std::io;
 
 use bytes::{Bytes, BytesMut};
-use reach_schemas::json::exact;
+use reach_schemas::json::{exact, replace_lone_surrogates};
 use reach_schemas::limits::MAX_VALUE_BYTES;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::codec::{Decoder, FramedRead};
@@ -13,8 +14,9 @@ use tokio_util::io::StreamReader;
 
 const PIPE_BYTES: usize = 64 << 10;
 
-/// Wraps the long numbers of a `tools/call`. Any other message stays as it is.
+/// Replaces a client's lone surrogates, and wraps the long numbers of a `tools/call`.
 pub fn wrap_call(message: Bytes) -> Bytes {
+    let message = without_lone_surrogates(message);
     #[derive(serde::Deserialize)]
     struct Head {
         method: String,
@@ -30,6 +32,18 @@ pub fn wrap_call(message: Bytes) -> Bytes {
 /// A client's lines, with the long numbers of its calls wrapped.
 pub fn wrapping(input: impl AsyncRead + Unpin + Send) -> impl AsyncRead + Unpin + Send {
     edit_lines(input, wrap_call)
+}
+
+/// A server's lines, with their lone surrogates replaced.
+pub(crate) fn readable(output: impl AsyncRead + Unpin + Send) -> impl AsyncRead + Unpin + Send {
+    edit_lines(output, without_lone_surrogates)
+}
+
+fn without_lone_surrogates(message: Bytes) -> Bytes {
+    match replace_lone_surrogates(&message) {
+        Cow::Owned(replaced) => replaced.into(),
+        Cow::Borrowed(_) => message,
+    }
 }
 
 /// A writer that passes lines on to `output` with their numbers unwrapped. Dropping it closes `output`.
