@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use reach_schemas::json::{TokenKind, tokens};
 use reach_schemas::text::prefix;
 use reach_schemas::tool_name::ToolName;
@@ -46,6 +46,10 @@ pub(super) fn fixed_by_later_calls(steps: &[Step]) -> Vec<bool> {
         }
     }
 
+    let succeeded: HashSet<&str> = relevant()
+        .filter(|step| step.status == Status::Success)
+        .filter_map(|step| step.id.as_deref())
+        .collect();
     let substitutes = Substitutes::among(steps);
     let mut fixed = vec![false; steps.len()];
     let mut previous: HashMap<&str, Status> = HashMap::default();
@@ -58,6 +62,8 @@ pub(super) fn fixed_by_later_calls(steps: &[Step]) -> Vec<bool> {
         let may_be_corrected = !is_amid_batch && !step.parallel && blames_request(step);
         fixed[step.index] = match subject(step) {
             _ if later(exact_call(step)) => true,
+            // It repeated an outcome that has been settled since.
+            _ if step.replay_of.as_deref().is_some_and(|first| succeeded.contains(first)) => true,
             // Nothing else can settle whether a write happened.
             _ if has_code(step, Code::OutcomeUnknown) => false,
             _ if has_code(step, Code::ToolNotFound) => {

@@ -45,6 +45,8 @@ fn only_the_same_call_settles_an_unknown_outcome() {
         "pay may or may not have happened: no reply."
     );
     assert_eq!(cause([unknown(), ok("pay", json!({"amount": 5}), "ok")]), None);
+    let settled = with(ok("pay", json!({"amount": 5}), "ok"), json!({"action_id": "a"}));
+    assert_eq!(cause([settled, with(unknown(), json!({"replay_of": "a"}))]), None);
 }
 
 #[test]
