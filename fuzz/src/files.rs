@@ -1,4 +1,4 @@
-//! Files of events, OTLP, Jaeger and transcripts, and the chains that they give.
+//! Files of every format that is read, and the chains that they give.
 
 use reach_analysis::read::{self, ReadError};
 use reach_schemas::{Event, Json};

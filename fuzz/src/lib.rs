@@ -18,7 +18,9 @@ pub type Target = fn(&[u8]);
 /// The target whose seeds are in the folder of this name.
 pub fn target(name: &str) -> Option<Target> {
     Some(match name {
-        "files" => files::check,
+        // One entry reads every format. Each has seeds of its own, so that the fuzzer's time goes to its reader.
+        "files" | "atif" | "claude-code" | "codex" | "flat-spans" | "gemini-cli" | "inspect" | "langfuse"
+        | "langsmith" => files::check,
         "imports" => |input| as_text(input, imports::check),
         "json" => |input| as_text(input, json::check),
         "policies" => |input| as_text(input, policies::check),

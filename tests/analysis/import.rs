@@ -52,3 +52,52 @@ fn a_missing_file_stops_the_import_before_it_begins() {
     let run = Sandbox::new().reach(&["import", "nowhere.jsonl"]).exits(2);
     assert!(run.stderr.contains("cannot read nowhere.jsonl"), "{}", run.stderr);
 }
+
+#[test]
+fn a_folder_whose_history_has_grown_is_imported_again_with_nothing_doubled() {
+    let line = |second: u32, role: &str, block| {
+        let message =
+            json!({"id": role, "role": role, "content": [block], "usage": {"output_tokens": second}});
+        let time = format!("2026-01-01T00:00:0{second}Z");
+        format!(
+            "{}\n",
+            json!({"type": role, "uuid": time, "sessionId": "s", "timestamp": time, "message": message})
+        )
+    };
+    let lines = [
+        line(1, "user", json!({"type": "text", "text": "Build it"})),
+        line(2, "assistant", json!({"type": "text", "text": "On it"})),
+        line(
+            3,
+            "assistant",
+            json!({"type": "tool_use", "id": "c", "name": "Bash", "input": {"command": "make"}}),
+        ),
+        line(4, "user", json!({"type": "tool_result", "tool_use_id": "c", "content": "built"})),
+    ];
+    let server = Server::start();
+    std::fs::create_dir(server.sandbox.path().join("project")).unwrap();
+    server.sandbox.write("project/notes.md", "# Notes");
+    for count in 1..=lines.len() {
+        server.sandbox.write("project/s.jsonl", lines[..count].concat() + r#"{"type": "us"#);
+        let run = server.reach(&["import", "project"]).exits(0);
+        assert!(run.stderr.contains("1 file that holds no run: notes.md"), "{}", run.stderr);
+    }
+    assert_eq!(
+        server.reach(&["import", "project"]).exits(0).stdout,
+        "Imported 0 events; 2 duplicates, 0 rejected.\n"
+    );
+    server.settle();
+    let (stored, local) =
+        (server.get("/api/traces/s"), server.reach(&["replay", "--file", "project", "--json"]).json());
+    assert_eq!(stored["steps"], local["steps"]);
+    assert_eq!(
+        (&stored["steps"][1]["result"], &stored["status"], &stored["tokens"]),
+        (&json!("built"), &json!("success"), &json!(3))
+    );
+    let records = server.get("/api/audit")["records"].take();
+    assert_eq!(
+        (records.as_array().unwrap().len(), &records[0]["status"]),
+        (1, &json!("success")),
+        "{records}"
+    );
+}

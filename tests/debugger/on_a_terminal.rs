@@ -32,6 +32,19 @@ fn a_file_opens_on_its_cause_and_what_if_follows_edits() {
 }
 
 #[test]
+fn a_file_is_followed_as_it_is_written_and_the_place_is_kept() {
+    let call = |tool: &str| {
+        format!("{}\n", json!({"trace_id": "t", "tool": tool, "output_snapshot": format!("of {tool}")}))
+    };
+    let folder = Sandbox::new();
+    folder.write("run.jsonl", call("first") + &call("second") + r#"{"trace_id": "t", "to"#);
+    let mut terminal = Terminal::run(folder.command().args(["replay", "--file", "run.jsonl"]));
+    terminal.shows("still being written").types("g").shows("of first");
+    folder.write("run.jsonl", ["first", "second", "third"].map(call).concat());
+    terminal.shows("third").types("j").shows("of second").types("q").is_given_back();
+}
+
+#[test]
 fn no_color_is_honoured_and_a_signal_gives_the_terminal_back() {
     let folder = folder();
     let mut terminal =

@@ -10,13 +10,15 @@ use reach_schemas::json::View;
 #[cfg(feature = "archives")]
 use super::archive::EvalArchive;
 use super::folder::Input;
-use super::formats::{EXPECTED, add_spans};
+use super::formats::EXPECTED;
 use super::output::{MAX_RECORD_BYTES, Output, ReadError, Reader, Ready};
 use super::record::Dispatcher;
 use super::spans;
 use super::split::{RecordError, Splitter};
 
 const CHUNK_BYTES: usize = 256 << 10;
+
+type Source<'a> = Box<dyn Read + 'a>;
 
 impl From<io::Error> for ReadError {
     fn from(error: io::Error) -> Self {
@@ -57,7 +59,7 @@ pub struct Events<'a, R = Reader> {
     reader: R,
     /// The file's name, if it was found in a folder. It is then only counted if it holds no run.
     name_in_folder: Option<String>,
-    source: Box<dyn Read + 'a>,
+    source: Source<'a>,
     buffer: Vec<u8>,
     /// How the source ended, once it has.
     end: Option<Result<(), ReadError>>,
@@ -93,7 +95,7 @@ impl<R: BorrowMut<Reader>> Iterator for Events<'_, R> {
 }
 
 impl<'a, R: BorrowMut<Reader>> Events<'a, R> {
-    fn new(reader: R, source: Box<dyn Read + 'a>, name_in_folder: Option<String>) -> Self {
+    fn new(reader: R, source: Source<'a>, name_in_folder: Option<String>) -> Self {
         Self {
             reader,
             name_in_folder,
@@ -194,10 +196,7 @@ impl<'a, R: BorrowMut<Reader>> Events<'a, R> {
         }
     }
 
-    fn unpack(
-        &mut self,
-        decoder: fn(Box<dyn Read + 'a>) -> io::Result<Box<dyn Read + 'a>>,
-    ) -> io::Result<()> {
+    fn unpack(&mut self, decoder: fn(Source<'a>) -> io::Result<Source<'a>>) -> io::Result<()> {
         let head = Cursor::new(std::mem::take(&mut self.buffer));
         let rest = std::mem::replace(&mut self.source, Box::new(io::empty()));
         (self.source, self.end) = (decoder(Box::new(head.chain(rest)))?, None);
@@ -268,7 +267,7 @@ impl<'a, R: BorrowMut<Reader>> Events<'a, R> {
         self.line += 1;
         let (spans, reader) = (spans::otlp_protobuf(message), self.reader.borrow_mut());
         self.dispatcher.has_runs |= spans.is_ok();
-        add_spans(spans, &mut Output { line: self.line, item: None, ready: &mut self.ready, reader });
+        Output { line: self.line, item: None, ready: &mut self.ready, reader }.spans(spans);
         self.splitter.skip(length);
         Ok(true)
     }

@@ -4,10 +4,12 @@ use reach_schemas::json::Fields;
 
 use super::output::{Output, Stream};
 use super::runs::{atif, claude_code, codex, codex_exec, gemini_cli, inspect, transcript};
-use super::spans::{self, OtlpError, Spans};
+use super::spans::{self, flat, langfuse, langsmith};
 
 pub(super) const EXPECTED: &str = "expected reach events, OTLP or other spans, a Langfuse, LangSmith, ATIF or Inspect \
     export, a Claude Code, Codex or Gemini CLI history, or a chat transcript";
+
+pub(super) const PAGE_FIELDS: &[&str] = &["data", "spans", "runs", "traces"];
 
 pub(super) struct Format {
     pub(super) name: &'static str,
@@ -19,6 +21,8 @@ pub(super) enum Reading {
     /// Each record stands alone. It is given as text, and in its fields.
     Record(fn(&str, &Fields<'_>, &mut Output<'_>)),
     Stream(fn() -> Box<dyn Stream>),
+    /// It holds a list of records under one of [`PAGE_FIELDS`].
+    Page,
     /// It is not read, and this is what to do instead.
     Refused(&'static str),
 }
@@ -47,18 +51,22 @@ const AS_TRANSCRIPT: &str = "save its messages as a chat transcript";
 
 #[rustfmt::skip]
 static FORMATS: &[Format] = &[
-    record("OTLP", |fields| has_any(fields, "resourceSpans resource_spans batches"), |text, _, output| add_spans(spans::otlp_json(text.as_bytes()), output)),
+    record("OTLP", |fields| has_any(fields, "resourceSpans resource_spans batches"), |text, _, output| output.spans(spans::otlp_json(text.as_bytes()))),
     stream::<claude_code::ClaudeCode>("Claude Code", claude_code::is_line),
     stream::<codex::Codex>("Codex", codex::is_line),
     stream::<codex_exec::CodexExec>("codex exec", codex_exec::is_line),
     stream::<gemini_cli::GeminiCli>("Gemini CLI", gemini_cli::is_header),
+    stream::<langsmith::Runs>("LangSmith", langsmith::is_run),
+    record("Langfuse", langfuse::is_record, |_, fields, output| output.spans(Ok(langfuse::read(fields)))),
+    stream::<flat::FlatSpans>("flat spans", flat::is_record),
+    Format { name: "a page of an API's records", recognises: is_page, reading: Reading::Page },
     record("ATIF", atif::is_trajectory, |_, fields, output| atif::read(fields, output)),
     record("Inspect", inspect::is_log, |_, fields, output| inspect::read_log(fields, output)),
     record("Inspect sample", inspect::is_sample, |_, fields, output| inspect::read_sample(&Fields::default(), fields, output)),
     record("transcript", transcript::is_document, |_, fields, output| transcript::read_document(fields, output)),
     stream::<transcript::Messages>("messages", transcript::is_message),
-    record("wrapped OTLP", is_wrapped_otlp, |text, _, output| add_spans(spans::wrapped_otlp_json(text), output)),
-    record("Jaeger", is_jaeger, |text, _, output| add_spans(spans::jaeger(text), output)),
+    record("wrapped OTLP", is_wrapped_otlp, |text, _, output| output.spans(spans::wrapped_otlp_json(text))),
+    record("Jaeger", is_jaeger, |text, _, output| output.spans(spans::jaeger(text))),
     refused("a trace saved with --export", |fields| has_all(fields, "trace_id steps loops"), "open it with `reach replay --file`"),
     refused("a Zipkin trace", |fields| has_all(fields, "traceId id localEndpoint"), AS_OTLP),
     refused("an MLflow trace", |fields| has_any(&fields.object("info"), "trace_id request_id") && fields.has("data"), AS_OTLP),
@@ -88,6 +96,13 @@ fn has_all(fields: &Fields<'_>, names: &str) -> bool {
     names.split(' ').all(|name| fields.has(name))
 }
 
+fn is_page(fields: &Fields<'_>) -> bool {
+    let first = fields.any(PAGE_FIELDS).and_then(|list| Some(list.items().first()?.fields()));
+    first.is_some_and(|first| {
+        langsmith::is_run(&first) || langfuse::is_record(&first) || flat::is_record(&first)
+    })
+}
+
 /// The reply of Jaeger's or Tempo's API.
 fn is_wrapped_otlp(fields: &Fields<'_>) -> bool {
     let inner = fields.any(&["result", "trace"]).map(|inner| inner.fields());
@@ -101,16 +116,4 @@ fn is_jaeger(fields: &Fields<'_>) -> bool {
         })
     };
     !fields.has("trace_id") && (fields.has("spans") || is_download())
-}
-
-pub(super) fn add_spans(spans: Result<Spans, OtlpError>, output: &mut Output<'_>) {
-    match spans {
-        Ok(Spans { events, rejected, reason }) => {
-            output.events(events);
-            if let Some(reason) = reason {
-                output.reject(format!("{rejected} of its spans could not be read: {reason}"));
-            }
-        }
-        Err(error) => output.reject(error),
-    }
 }

@@ -7,6 +7,7 @@ use reach_schemas::Event;
 use reach_schemas::json::Fields;
 use reach_schemas::text::one_line;
 
+use super::spans::{OtlpError, Spans};
 use super::sub_agents::SubAgents;
 
 /// The largest single record: a line, an array's item, a whole JSON document or a protobuf message.
@@ -107,6 +108,18 @@ impl Output<'_> {
             *self.ready = events.into_iter().map(Ok).collect::<Vec<_>>().into();
         } else {
             self.ready.extend(events.into_iter().map(Ok));
+        }
+    }
+
+    pub(super) fn spans(&mut self, spans: Result<Spans, OtlpError>) {
+        match spans {
+            Ok(Spans { events, rejected, reason }) => {
+                self.events(events);
+                if let Some(reason) = reason {
+                    self.reject(format!("{rejected} of its spans could not be read: {reason}"));
+                }
+            }
+            Err(error) => self.reject(error),
         }
     }
 

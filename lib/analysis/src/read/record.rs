@@ -4,7 +4,7 @@ use reach_schemas::Event;
 use reach_schemas::json::{Fields, View};
 use reach_schemas::text::without_position;
 
-use super::formats::{EXPECTED, Format, Reading, format_of};
+use super::formats::{EXPECTED, Format, PAGE_FIELDS, Reading, format_of};
 use super::output::{Output, Stream};
 use super::split::RecordError;
 
@@ -29,6 +29,7 @@ pub(super) struct Dispatcher {
     strays: Vec<Stray>,
     refused: Option<&'static Format>,
     was_event: bool,
+    is_in_page: bool,
 }
 
 impl Dispatcher {
@@ -104,6 +105,13 @@ impl Dispatcher {
                 self.end_list(output);
                 self.stream = Some((name, begin()));
                 self.release_strays(output);
+            }
+            Some((_, Reading::Page)) if !self.is_in_page => {
+                self.is_in_page = true;
+                let records = fields.any(PAGE_FIELDS).map(View::items).unwrap_or_default();
+                records.iter().for_each(|record| self.add_object(record.get(), output));
+                self.is_in_page = false;
+                return;
             }
             Some((_, Reading::Refused(_))) => self.refused = self.refused.or(format),
             _ => {}

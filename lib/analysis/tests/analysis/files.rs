@@ -89,6 +89,18 @@ fn a_file_that_cannot_be_read_says_why() {
 }
 
 #[test]
+fn a_file_of_another_kind_gets_one_message() {
+    for (line, why) in [
+        (r#"{"level": "info"}"#, "this JSON is in no known format; expected reach events"),
+        ("a,b,c", "not JSON"),
+        (r#"{"traceId": "1", "id": "2", "localEndpoint": {}}"#, "this is a Zipkin trace"),
+    ] {
+        let (_, errors) = read_all(format!("{line}\n").repeat(50));
+        assert!(errors.len() == 1 && errors[0].to_string().contains(why), "{errors:?}");
+    }
+}
+
+#[test]
 fn lines_and_arrays_stream() {
     /// An input with no end, which fails the test if too much of it is asked for.
     struct Endless(usize);

@@ -4,7 +4,10 @@
 mod cause;
 mod chain;
 mod diff;
+mod evaluations;
+mod exports;
 mod files;
+mod histories;
 mod loops;
 mod spans;
 mod transcripts;

@@ -2,6 +2,7 @@ use reach_analysis::{chain, chains};
 use reach_schemas::{Status, StepKind};
 use serde_json::{Value, json};
 
+use crate::histories::outline;
 use crate::{read_all, read_clean};
 
 fn openai() -> Value {
@@ -84,4 +85,52 @@ fn the_same_words_of_two_users_are_two_traces_however_their_ids_are_written() {
     };
     assert_ne!(trace_of(json!("204")), trace_of(json!("205")));
     assert_eq!(trace_of(json!("204")), trace_of(json!(204.0)));
+}
+
+#[test]
+fn a_result_belongs_to_the_latest_open_call_with_its_id() {
+    let call =
+        |tool: &str| json!({"role": "assistant", "tool_calls": [{"id": "0", "function": {"name": tool}}]});
+    let messages = json!([call("delete"), {"role": "user", "content": "No."}, call("list"),
+        {"role": "tool", "tool_call_id": "0", "content": "a.txt"}]);
+    assert_eq!(outline(&chain(read_clean(messages.to_string()))), "assistant delete? assistant list");
+}
+
+#[test]
+fn whole_replies_and_requests_open() {
+    let function = json!({"type": "function_call", "call_id": "1", "name": "get", "arguments": "{}"});
+    let (usage, called) =
+        (json!({"input_tokens": 9}), json!({"role": "model", "parts": [{"functionCall": {"name": "get"}}]}));
+    let answered = json!({"role": "user", "parts": [{"functionResponse": {"name": "get", "response": {"error": "no"}}}]});
+    for (document, steps) in [
+        (
+            json!({"object": "response", "model": "m", "output": [{"type": "hologram"}, function], "usage": usage}),
+            "m hologram get?",
+        ),
+        (json!({"model": "m", "input": "Go.", "output": [function], "usage": usage}), "m get?"),
+        (json!({"model": "m", "choices": [{"message": openai()[1]}], "usage": usage}), "m get? get?"),
+        (json!({"modelVersion": "m", "candidates": [{"content": called}], "usageMetadata": usage}), "m get?"),
+        (
+            json!({"model": "m", "contents": [called, answered], "response": {"candidates": [{"content": called}], "usageMetadata": usage}}),
+            "m get! m get?",
+        ),
+    ] {
+        let chain = chain(read_clean(document.to_string()));
+        assert_eq!((&*outline(&chain), chain.tokens), (steps, 9), "{document}");
+    }
+}
+
+#[test]
+fn lines_that_share_an_id_are_one_reply_and_half_a_character_costs_nothing_else() {
+    let events = read_clean(
+        r#"{"task": "t7", "verdict": "pass", "messages": [
+            {"id": "a", "role": "assistant", "content": "On it \ud83d", "usage": {"input_tokens": 5}},
+            {"id": "a", "role": "assistant", "usage": {"input_tokens": 6}, "content":
+                [{"type": "tool_use", "id": "1", "name": "get", "input": {"q": "\ud83d!"}}]}]}"#,
+    );
+    assert_eq!((events[0].extra["task"].get(), events[0].extra["verdict"].get()), ("\"t7\"", "\"pass\""));
+    let chain = chain(events);
+    assert_eq!((&*outline(&chain), chain.tokens), ("assistant get?", 6));
+    assert_eq!(chain.steps[0].model_output.as_deref(), Some("On it \u{fffd}"));
+    assert_eq!(chain.steps[1].args.as_ref().unwrap().get(), r#"{"q": "\ufffd!"}"#);
 }

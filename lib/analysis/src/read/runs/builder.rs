@@ -205,6 +205,9 @@ impl Run {
     /// A turn begins at the time of the message before it, and this sets that time.
     pub(super) fn advance_to(&mut self, time: Option<Timestamp>) {
         self.now = time.or(self.now);
+        if let (Kind::SubAgent(_), Some(agent)) = (&self.kind, self.events.first_mut()) {
+            agent.time = agent.time.or(time);
+        }
     }
 
     /// The events, with `labels` in the `extra` of the first.
@@ -214,12 +217,8 @@ impl Run {
     ) -> Vec<Event> {
         self.end_turn();
         self.keep_unheard();
-        let start = self.events.iter().find_map(|event| event.time);
         if let Some(first) = self.events.first_mut() {
             first.extra.extend(labels.into_iter().map(|(name, value)| (name.into(), value)));
-            if matches!(self.kind, Kind::SubAgent(_)) {
-                first.time = start;
-            }
         }
         let mut text = Vec::new();
         for (place, event) in self.events.iter_mut().enumerate() {
@@ -249,17 +248,16 @@ impl Run {
                 .last_mut()
                 .into_iter()
                 .for_each(|last| drop(last.extra.insert("followed_by".into(), unheard.clone()))),
-            Kind::SubAgent(_) if self.turn.is_none() => {}
             // It has the id of the turn that will answer them, and no time, so that turn takes its place.
             _ => {
-                let (id, tool) = (self.unheard_id.take(), "unanswered message".into());
+                let (id, tool) = (self.next_turn_id(None), "unanswered message".into());
                 let waiting = Event {
                     kind: EventKind::Span,
                     tool,
                     input_snapshot: Some(unheard),
                     ..self.template.clone()
                 };
-                self.push(waiting, id.unwrap_or("turn".into()), None);
+                self.push(waiting, id, None);
             }
         }
     }
@@ -292,14 +290,24 @@ impl Run {
         }
     }
 
+    /// A turn is named after the first message that it answers, which is known before the reply is.
+    fn next_turn_id(&self, reply_id: Option<&String>) -> String {
+        let id = match self.kind {
+            // A sub-agent's prompt has different ids in its own file and in its parent's.
+            Kind::SubAgent(_) if self.turn.is_none() => None,
+            _ if self.unheard.is_empty() => reply_id,
+            _ => self.unheard_id.as_ref(),
+        };
+        id.map_or("turn".into(), String::clone)
+    }
+
     fn begin_turn(&mut self, reply_id: Option<String>, time: Option<Timestamp>) {
-        let is_prompt = matches!(self.kind, Kind::SubAgent(_)) && self.turn.is_none();
+        let id = self.next_turn_id(reply_id.as_ref());
         self.end_turn();
-        let (heard, heard_id) = (std::mem::take(&mut self.unheard), self.unheard_id.take());
-        let id = if heard.is_empty() || is_prompt { reply_id.clone() } else { heard_id };
+        let heard = std::mem::take(&mut self.unheard);
         let input_snapshot = (!heard.is_empty()).then(|| Json::of(&heard));
         let event = Event { kind: EventKind::Model, input_snapshot, ..self.template.clone() };
-        let place = self.push(event, id.unwrap_or("turn".into()), self.now.or(time));
+        let place = self.push(event, id, self.now.or(time));
         let message = Message { role: Speaker::Assistant, ..Message::default() };
         (self.turn, self.last_call) = (Some(Turn { place, reply_id, message, has_results: false }), None);
     }
@@ -323,7 +331,13 @@ impl Run {
         self.events[place].model_output = Some(message.content).filter(|words| !words.is_empty());
     }
 
-    pub(super) fn call(&mut self, call: RequestedCall) {
+    /// Adds a call that is not marked as parallel, for files in which those around it may still change.
+    pub(super) fn call_alone(&mut self, call: RequestedCall) {
+        self.last_call = None;
+        self.call(call);
+    }
+
+    fn call(&mut self, call: RequestedCall) {
         let handling = Handling { follows_user_message: true, ..Handling::default() };
         // Other calls lead back to the words through their turn.
         let has_words = self.kind == Kind::Transcript

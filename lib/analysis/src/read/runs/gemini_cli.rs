@@ -94,21 +94,24 @@ impl Stream for GeminiCli {
 
 impl GeminiCli {
     fn keep(&mut self, fields: &Fields<'_>, is_rewritten: bool) {
-        let mut entry = Entry::read(fields, is_rewritten);
+        let entry = Entry::read(fields, is_rewritten);
         let next = self.entries.len();
         let place = entry.id.clone().map_or(next, |id| *self.places.entry(id).or_insert(next));
         let Some(earlier) = self.entries.get_mut(place) else { return self.entries.push(entry) };
-        let mut places: HashMap<_, _> =
-            earlier.calls.iter().map(|call| call.request.id.clone()).zip(0..).collect();
-        for call in entry.calls.drain(..) {
-            match places.remove(&call.request.id).and_then(|place: usize| earlier.calls.get_mut(place)) {
-                Some(known) if known.result.is_some() => {}
-                Some(known) => *known = call,
-                None => earlier.calls.push(call),
-            }
-        }
+        update_calls(&mut earlier.calls, entry.calls);
         if !is_rewritten {
             earlier.message = entry.message;
+        }
+    }
+}
+
+fn update_calls(calls: &mut Vec<Call>, later: impl IntoIterator<Item = Call>) {
+    let mut places: HashMap<_, usize> = calls.iter().map(|call| call.request.id.clone()).zip(0..).collect();
+    for call in later {
+        match places.remove(&call.request.id).and_then(|place| calls.get_mut(place)) {
+            Some(known) if known.result.is_some() => {}
+            Some(known) => *known = call,
+            None => calls.push(call),
         }
     }
 }
@@ -123,12 +126,20 @@ impl Entry {
             message.parts.extend(texts.map(|text| Part::Reasoning(text.into())));
         }
         (message.model, message.tokens) = (name_in(fields, &["model"]), tokens_in(fields.get("tokens")));
+        // The content may hold the calls too, without their results.
+        let mut calls = Vec::new();
+        for part in message.parts.extract_if(.., |part| matches!(part, Part::Call(_))) {
+            if let Part::Call(request @ RequestedCall { id: Some(_), .. }) = part {
+                calls.push(Call { request, result: None, ended: None, started_agent: None });
+            }
+        }
+        update_calls(&mut calls, fields.objects("toolCalls").iter().map(Call::read));
         Self {
             id: name_in(fields, &["id"]),
             kind,
             time: instant(fields.get("timestamp")),
             message,
-            calls: fields.objects("toolCalls").iter().map(Call::read).collect(),
+            calls,
             is_rewritten,
         }
     }
@@ -145,13 +156,9 @@ impl Entry {
             run.note(&kind, text.filter(|_| error.is_none()).as_ref().map(Json::of), error, time);
             return Vec::new();
         }
-        let is_new = |call: &RequestedCall, known: &mut HashSet<String>| {
-            call.id.clone().is_none_or(|id| known.insert(id))
-        };
-        calls.retain(|call| is_new(&call.request, known_calls) || !is_rewritten);
-        // The content may repeat the calls and their results.
+        calls.retain(|call| call.request.id.clone().is_none_or(|id| known_calls.insert(id)) || !is_rewritten);
+        // A message of the user's may repeat the results.
         message.parts.retain(|part| match part {
-            Part::Call(call) => call.id.is_some() && is_new(call, known_calls),
             Part::Result(result) => result.id.as_ref().is_some_and(|id| run.awaits(id)),
             _ => true,
         });
@@ -161,11 +168,10 @@ impl Entry {
         run.add(message, Stamp { id, time, is_item: false });
         let mut agents = Vec::new();
         let last_end = calls.iter().filter_map(|call| call.ended).max();
-        // One at a time, so that a call which is added later changes none that has ended.
         for Call { request, result, ended, started_agent } in calls {
             agents.extend(started_agent.zip(request.id.clone()));
             run.advance_to(time);
-            run.call(request);
+            run.call_alone(request);
             result.into_iter().for_each(|result| run.answer(result, ended));
         }
         run.advance_to(last_end);

@@ -1,8 +1,12 @@
 //! Spans to events. Each wire format fills in a [`Span`], and one mapping reads the attribute conventions.
 
 mod conventions;
+mod exported;
+pub(super) mod flat;
 mod jaeger;
 mod json;
+pub(super) mod langfuse;
+pub(super) mod langsmith;
 mod protobuf;
 
 use std::collections::BTreeMap;
