@@ -5,6 +5,9 @@
 
 mod analyser;
 mod fold;
+mod layers;
+mod logs;
+mod payloads;
 mod step;
 mod tree;
 mod usage;
@@ -17,6 +20,7 @@ use reach_schemas::decision::{PolicySetRecord, PolicyTexts};
 use reach_schemas::traces::TraceSummary;
 use reach_schemas::{Chain, Effect, Event, EventKind, Status, Step, StepKind};
 
+use crate::read::frameworks::unwrap_stored;
 use crate::steps::ended;
 use crate::{cause, loops};
 
@@ -102,9 +106,10 @@ fn policy_sets(admin: &[Event]) -> BTreeMap<String, PolicyTexts> {
 fn build(
     analyser: &Analyser,
     trace_id: String,
-    events: Vec<Event>,
+    mut events: Vec<Event>,
     sets: &BTreeMap<String, PolicyTexts>,
 ) -> Chain {
+    events.iter_mut().for_each(unwrap_stored);
     let (mut steps, session_id) = tree::arrange(fold::drafts(events));
     // Before the results are judged, since the live guard saw only what the router recorded.
     let loops = loops::find(&steps);

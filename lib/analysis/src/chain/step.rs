@@ -1,12 +1,14 @@
 //! The events of one action, merged into a step. [`State`] decides which of them count.
 
+use foldhash::HashMap;
 use reach_schemas::audit::{CLAIMED_APPROVAL_FIELD, CLAIMED_BY_FIELD, CLAIMS_FIELD};
-use reach_schemas::event::COST_FIELD;
+use reach_schemas::event::{COST_FIELD, Tokens};
 use reach_schemas::json::View;
 use reach_schemas::{Decision, Effect, Event, EventKind, Json, Status, Step, StepKind, Timestamp};
 
 use super::fold::Group;
 use crate::action::{Facts, State};
+use crate::read::frameworks::{PARTIAL, UNWRAPPED};
 use crate::read::{AGENT_OPERATION, SPAN_NAME};
 
 /// How many conflicting events, and how many claims, a step shows.
@@ -69,6 +71,10 @@ impl Decided {
         self.event.extra.contains_key(SPAN_NAME)
     }
 
+    fn is_partial(&self) -> bool {
+        self.event.extra.contains_key(PARTIAL)
+    }
+
     /// What a span may add to a router's record: where the call stands in the trace, and its attributes.
     fn place_in_trace(self) -> Self {
         let Event { tool, action_id, event_id, parent_id, extra, .. } = self.event;
@@ -102,7 +108,10 @@ pub(super) fn draft(Group { events, mut conflicts, time_at_arrival }: Group) -> 
     }
     for other in state.other_tries.iter().filter_map(&mut take) {
         let facts = other.facts();
-        if other.is_span() != is_span && tells_the_same(&other) {
+        // A coding agent tells of one call in several records, which complete one another.
+        if (other.is_span() != is_span && tells_the_same(&other))
+            || (other.is_partial() && record.is_partial())
+        {
             merged.push(other);
         } else if facts.is_refusal() {
             refusal = other.event.code.or(Some("denied".into()));
@@ -148,6 +157,37 @@ fn list(step: &mut Step, name: &str, mut events: Vec<Event>, warning: fn(usize) 
 }
 
 impl Draft {
+    pub(super) fn is_span(&self) -> bool {
+        self.step.extra.contains_key(SPAN_NAME)
+    }
+
+    /// Whether no policy saw it. What a router recorded is never changed by what others say of the run.
+    pub(super) fn is_unchecked(&self) -> bool {
+        self.step.decision.effect == Effect::Unchecked
+    }
+
+    /// Takes from another record of the same step whatever this one lacks, and answers to its ids too.
+    pub(super) fn fill_from(&mut self, other: Self) {
+        let (step, from) = (&mut self.step, other.step);
+        fill(&mut step.args, from.args);
+        fill(&mut step.result, from.result);
+        fill(&mut step.model_output, from.model_output);
+        fill(&mut step.cost_usd, from.cost_usd);
+        fill(&mut step.user_id, from.user_id);
+        fill(&mut self.session_id, other.session_id);
+        let detail = |tokens: &Tokens| (tokens.total, tokens.cached, tokens.reasoning);
+        step.tokens = from.tokens.into_iter().chain(step.tokens).max_by_key(detail);
+        for (name, value) in from.extra {
+            step.extra.entry(name).or_insert(value);
+        }
+        for warning in from.warnings {
+            if !step.warnings.contains(&warning) {
+                step.warnings.push(warning);
+            }
+        }
+        self.aliases.extend(from.id.into_iter().chain(other.aliases));
+    }
+
     /// Lays an event of a later stage over what is known.
     fn add(&mut self, Decided { mut event, decision, .. }: Decided) {
         let step = &mut self.step;
@@ -168,6 +208,8 @@ impl Draft {
             event.receipt.as_ref().filter(|_| claims_authority).map(|receipt| Json::of(&receipt.sender));
         event.extra.extend(claimant.map(|key| (CLAIMED_BY_FIELD.into(), key)));
         event.set_claimed_approval_apart();
+        event.extra.remove(UNWRAPPED);
+        event.extra.remove(PARTIAL);
         (step.code, step.error) = (event.code, event.error);
         step.kind = match event.kind {
             EventKind::Model => StepKind::Model,
@@ -239,6 +281,32 @@ impl Draft {
             self.sequence = event.seq.map(|seq| (event.source_id, seq));
         }
     }
+}
+
+fn fill<T>(known: &mut Option<T>, other: Option<T>) {
+    if known.is_none() {
+        *known = other;
+    }
+}
+
+/// Each draft's position, by each of its ids. Of two with one id, the earlier in time has it.
+pub(super) fn positions_by_id(drafts: &[Draft]) -> HashMap<&str, usize> {
+    let mut positions: HashMap<&str, usize> = HashMap::default();
+    for (position, draft) in drafts.iter().enumerate() {
+        for id in draft.step.id.iter().chain(&draft.aliases) {
+            let known = positions.entry(id).or_insert(position);
+            if draft.step.time < drafts[*known].step.time {
+                *known = position;
+            }
+        }
+    }
+    positions
+}
+
+/// Removes the drafts that are marked.
+pub(super) fn remove_merged(drafts: &mut Vec<Draft>, is_merged: Vec<bool>) {
+    let mut is_merged = is_merged.into_iter();
+    drafts.retain(|_| is_merged.next() != Some(true));
 }
 
 fn overlay<T>(known: &mut Option<T>, later: Option<T>) {

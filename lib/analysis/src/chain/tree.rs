@@ -1,14 +1,19 @@
 //! Puts steps in order: each under its parent, siblings by time. No recursion, so any depth is safe.
 
 use foldhash::HashMap;
-use reach_schemas::{Effect, Step, StepKind, Timestamp};
+
+use reach_schemas::{Effect, Status, Step, StepKind, Timestamp};
 
 use super::step::Draft;
+use super::{layers, logs, payloads};
+use crate::read::frameworks::INTERRUPT;
 use crate::read::{PARALLEL, SERVICE_NAME};
 use crate::steps::ended;
 
 /// The steps with each parent before its children, and the session that they belong to.
 pub(super) fn arrange(mut drafts: Vec<Draft>) -> (Vec<Step>, Option<String>) {
+    logs::join(&mut drafts);
+    layers::merge(&mut drafts);
     let ranking = rank(&mut drafts);
     let (ranking, mut parents) = link(&mut drafts, ranking);
     break_cycles(&ranking, &mut parents);
@@ -35,6 +40,8 @@ pub(super) fn arrange(mut drafts: Vec<Draft>) -> (Vec<Step>, Option<String>) {
     }
     let mut steps: Vec<Step> = drafts.into_iter().map(|draft| draft.step).collect();
     inherit(&mut steps);
+    payloads::complete(&mut steps);
+    settle_interrupts(&mut steps);
     mark_parallel(&mut steps);
     (steps, session_id)
 }
@@ -153,6 +160,34 @@ fn inherit(steps: &mut [Step]) {
                 step.turn = latest_turns.get(&scope).copied().filter(is_own);
             }
             _ => {}
+        }
+    }
+}
+
+/// A step that was interrupted runs again once a person has answered. If this trace has that run, nothing waits.
+fn settle_interrupts(steps: &mut [Step]) {
+    let waits = |step: &Step| {
+        step.status == Status::Pending
+            && step.decision.effect == Effect::Unchecked
+            && step.extra.contains_key(INTERRUPT)
+    };
+    if !steps.iter().any(waits) {
+        return;
+    }
+    // The latest start of each span's name.
+    let mut latest: HashMap<String, Timestamp> = HashMap::default();
+    for (step, time) in steps.iter().filter_map(|step| Some((step, step.time?))) {
+        latest.entry(step.tool.clone()).and_modify(|latest| *latest = time.max(*latest)).or_insert(time);
+    }
+    for step in steps.iter_mut().filter(|step| waits(step)) {
+        if latest
+            .get(&step.tool)
+            .zip(step.time.zip(ended(step)))
+            .is_some_and(|(again, (start, end))| *again > start && *again >= end)
+        {
+            // The call itself is the later step.
+            step.kind = if step.kind == StepKind::Tool { StepKind::Other } else { step.kind };
+            step.status = Status::Success;
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Readers: reach events, OTLP, Jaeger downloads and chat transcripts, each told apart by its content.
 
 mod file;
+pub(crate) mod frameworks;
 mod message;
 mod record;
 mod spans;
@@ -9,6 +10,8 @@ mod transcript;
 
 pub use file::{Events, ReadError, events};
 pub(crate) use spans::{AGENT_OPERATION, SERVICE_NAME, SPAN_NAME};
-pub use spans::{OtlpError, Spans, otlp_json, otlp_protobuf, otlp_request};
+pub use spans::{
+    Logs, OtlpError, Spans, otlp_json, otlp_logs_json, otlp_logs_protobuf, otlp_protobuf, otlp_request,
+};
 pub use split::{RecordError, records, records_by_line};
 pub(crate) use transcript::PARALLEL;

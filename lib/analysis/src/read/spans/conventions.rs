@@ -9,9 +9,11 @@ use reach_schemas::{Effect, Encoded, Event, EventKind, Json, Status, Timestamp};
 use serde::Serialize;
 
 use super::{
-    AGENT_OPERATION, Attribute, Attributes, Resource, SERVICE_NAME, SPAN_NAME, Span, SpanEvent, to_fields,
+    AGENT_OPERATION, Attribute, Attributes, RESOURCE, Resource, SERVICE_NAME, SPAN_EVENTS, SPAN_NAME, Span,
+    SpanEvent, to_fields,
 };
 use crate::fingerprint::json_or_text;
+use crate::read::frameworks::unwrap_span;
 
 /// The attributes that may hold one meaning, in order of preference.
 type Names = &'static [&'static str];
@@ -179,14 +181,12 @@ impl Unread {
 }
 
 pub(super) fn to_event(mut span: Span, resource: &Resource) -> Event {
-    for (name, value) in &resource.inherited {
-        span.attributes.entry(name.clone()).or_insert_with(|| value.clone());
-    }
+    resource.pass_on(&mut span.attributes);
     let mut unread = Unread(span.attributes);
     let role = unread.role();
     let own_agent = (role == Role::Agent).then(|| unread.text(AGENT_ITSELF)).flatten();
     let named = match role {
-        Role::Tool => unread.text(TOOL).or_else(|| span.name.strip_prefix("execute_tool ").map(String::from)),
+        Role::Tool => unread.text(TOOL),
         Role::Model => unread.text(MODEL),
         Role::Agent => own_agent.clone(),
         Role::Other => None,
@@ -233,14 +233,14 @@ pub(super) fn to_event(mut span: Span, resource: &Resource) -> Event {
         _ if role == Role::Tool => None,
         _ => Some(Status::Success),
     });
-    event.status = Some(event.effective_status());
-    if event.status == Some(Status::Error) {
+    if event.status == Some(Status::Error) || event.effect() == Effect::Deny {
         let message = Some(span.status_message).filter(|message| !message.is_empty());
         event.error = message.or_else(|| exception(&span.events)).or(error_type);
     }
     event.extra = leftovers(unread.0, span.name, span.events);
-    event.extra.extend(resource.rest.clone().map(|rest| ("span.resource".into(), rest)));
+    event.extra.extend(resource.rest.clone().map(|rest| (RESOURCE.into(), rest)));
     event.extra.extend((!span.links.is_empty()).then(|| ("span.links".into(), Json::of(&span.links))));
+    unwrap_span(&mut event);
     event
 }
 
@@ -261,13 +261,19 @@ fn read_decision(unread: &mut Unread, event: &mut Event) {
     }
 }
 
-fn instant(nanos: u64) -> Option<Timestamp> {
+pub(super) fn instant(nanos: u64) -> Option<Timestamp> {
     Timestamp::from_nanosecond(nanos.into()).ok().filter(|_| nanos > 0)
 }
 
 fn exception(events: &[SpanEvent]) -> Option<String> {
     let thrown = &events.iter().rfind(|event| event.name == "exception")?.attributes;
     thrown.get("exception.message").or(thrown.get("exception.type")).cloned().map(Attribute::into_text)
+}
+
+/// The event's own fields have no dot. An attribute must not pass for one of them when it is written out.
+pub(super) fn to_extra(attributes: Attributes) -> BTreeMap<String, Json> {
+    let apart = |name: String| if name.contains('.') { name } else { format!("attribute.{name}") };
+    attributes.into_iter().map(|(name, value)| (apart(name), value.into_json())).collect()
 }
 
 fn leftovers(attributes: Attributes, name: String, events: Vec<SpanEvent>) -> BTreeMap<String, Json> {
@@ -277,10 +283,7 @@ fn leftovers(attributes: Attributes, name: String, events: Vec<SpanEvent>) -> BT
         time: Option<Timestamp>,
         attributes: BTreeMap<String, Json>,
     }
-    // The event's own fields have no dot. An attribute must not pass for one of them when it is written out.
-    let apart = |name: String| if name.contains('.') { name } else { format!("attribute.{name}") };
-    let mut fields: BTreeMap<_, _> =
-        attributes.into_iter().map(|(name, value)| (apart(name), value.into_json())).collect();
+    let mut fields = to_extra(attributes);
     fields.insert(SPAN_NAME.into(), Json::of(&name));
     if !events.is_empty() {
         let keep = |event: SpanEvent| Kept {
@@ -288,7 +291,7 @@ fn leftovers(attributes: Attributes, name: String, events: Vec<SpanEvent>) -> BT
             time: instant(event.nanos),
             attributes: to_fields(event.attributes),
         };
-        fields.insert("span.events".into(), Json::of(&events.into_iter().map(keep).collect::<Vec<_>>()));
+        fields.insert(SPAN_EVENTS.into(), Json::of(&events.into_iter().map(keep).collect::<Vec<_>>()));
     }
     fields
 }

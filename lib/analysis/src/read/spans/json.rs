@@ -7,6 +7,7 @@ use reach_schemas::text::{one_line, without_position};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use super::logs::{LogGatherer, LogRecord, Logs};
 use super::{
     Attribute, Attributes, Gatherer, Link, OtlpError, Resource, SPAN_ID_BYTES, Span, SpanError, SpanEvent,
     Spans, TRACE_ID_BYTES, id_from_text, required,
@@ -15,11 +16,8 @@ use super::{
 /// Reads an `ExportTraceServiceRequest` in JSON, or a Grafana Tempo download.
 pub fn otlp_json(body: &[u8]) -> Result<Spans, OtlpError> {
     let text = String::from_utf8_lossy(body);
-    let text = text.trim_start_matches('\u{feff}').trim_start();
-    if !text.starts_with('{') {
-        return Err(OtlpError::NotAnObject);
-    }
-    let request: Request<'_> = serde_json::from_str(text).map_err(not_otlp)?;
+    let request: Request<'_> =
+        serde_json::from_str(object_in(&text).ok_or(OtlpError::NotAnObject)?).map_err(not_otlp)?;
     let mut gatherer = Gatherer::default();
     for batch in request.resource_spans.into_iter().flatten() {
         let resource = Resource::new(attributes(batch.resource.and_then(|resource| resource.attributes)));
@@ -30,6 +28,28 @@ pub fn otlp_json(body: &[u8]) -> Result<Spans, OtlpError> {
         }
     }
     Ok(gatherer.spans)
+}
+
+/// Reads an `ExportLogsServiceRequest` in JSON.
+pub fn otlp_logs_json(body: &[u8]) -> Result<Logs, OtlpError> {
+    let text = String::from_utf8_lossy(body);
+    let request: LogsRequest<'_> =
+        serde_json::from_str(object_in(&text).ok_or(OtlpError::NotLogs)?).map_err(not_otlp)?;
+    let mut gatherer = LogGatherer::default();
+    for batch in request.resource_logs.into_iter().flatten() {
+        let resource = Resource::new(attributes(batch.resource.and_then(|resource| resource.attributes)));
+        for sent in
+            batch.scope_logs.into_iter().flatten().flat_map(|scope| scope.log_records.into_iter().flatten())
+        {
+            let sent = serde_json::from_str(sent.get()).map_err(SpanError::from);
+            gatherer.add(sent.and_then(log_record), &resource);
+        }
+    }
+    Ok(gatherer.finish())
+}
+
+fn object_in(text: &str) -> Option<&str> {
+    Some(text.trim_start_matches('\u{feff}').trim_start()).filter(|text| text.starts_with('{'))
 }
 
 /// Reads a request inside the reply of Jaeger's or Tempo's query API.
@@ -124,6 +144,46 @@ struct SentEvent<'a> {
     attributes: List<KeyValue<'a>>,
 }
 
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct LogsRequest<'a> {
+    #[serde(borrow, alias = "resource_logs")]
+    resource_logs: List<LogsBatch<'a>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct LogsBatch<'a> {
+    #[serde(borrow)]
+    resource: Option<SentResource<'a>>,
+    #[serde(alias = "scope_logs")]
+    scope_logs: List<LogsScope<'a>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct LogsScope<'a> {
+    #[serde(borrow, alias = "log_records")]
+    log_records: List<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct SentRecord<'a> {
+    #[serde(borrow, alias = "trace_id")]
+    trace_id: Scalar<'a>,
+    #[serde(alias = "span_id")]
+    span_id: Scalar<'a>,
+    #[serde(alias = "event_name")]
+    event_name: Scalar<'a>,
+    #[serde(alias = "time_unix_nano")]
+    time_unix_nano: Scalar<'a>,
+    #[serde(alias = "observed_time_unix_nano")]
+    observed_time_unix_nano: Scalar<'a>,
+    body: Option<AnyValue<'a>>,
+    attributes: List<KeyValue<'a>>,
+}
+
 #[derive(Default, Deserialize)]
 struct SentStatus<'a> {
     #[serde(borrow)]
@@ -202,6 +262,18 @@ fn span(sent: SentSpan<'_>) -> Result<Span, SpanError> {
         attributes: attributes(sent.attributes),
         events: sent.events.into_iter().flatten().map(event).collect(),
         links: sent.links.into_iter().flatten().map(link).collect(),
+    })
+}
+
+fn log_record(sent: SentRecord<'_>) -> Result<LogRecord, SpanError> {
+    Ok(LogRecord {
+        trace_id: id_from_text(&text(sent.trace_id), TRACE_ID_BYTES)?,
+        span_id: id_from_text(&text(sent.span_id), SPAN_ID_BYTES)?,
+        event_name: text(sent.event_name),
+        nanos: count(sent.time_unix_nano)?,
+        observed_nanos: count(sent.observed_time_unix_nano)?,
+        body: attribute(sent.body),
+        attributes: attributes(sent.attributes),
     })
 }
 

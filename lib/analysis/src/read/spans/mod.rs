@@ -1,8 +1,10 @@
-//! Spans to events. Each wire format fills in a [`Span`], and one mapping reads the attribute conventions.
+//! Spans to events. Each wire format fills in a [`Span`], one mapping reads the attribute conventions, and
+//! `frameworks` unwraps the rest.
 
 mod conventions;
 mod jaeger;
 mod json;
+mod logs;
 mod protobuf;
 
 use std::collections::BTreeMap;
@@ -15,14 +17,17 @@ use reach_schemas::{Event, Json};
 use serde::Serialize;
 
 pub(super) use jaeger::jaeger;
-pub use json::otlp_json;
 pub(super) use json::wrapped_otlp_json;
-pub use protobuf::{otlp_protobuf, otlp_request};
+pub use json::{otlp_json, otlp_logs_json};
+pub use logs::Logs;
+pub use protobuf::{otlp_logs_protobuf, otlp_protobuf, otlp_request};
 
 /// The `operation` of a span that is an agent at work.
 pub(crate) const AGENT_OPERATION: &str = "invoke_agent";
 /// The field that holds a span's own name, and so marks an event that came from one.
 pub(crate) const SPAN_NAME: &str = "span.name";
+pub(crate) const SPAN_EVENTS: &str = "span.events";
+pub(crate) const RESOURCE: &str = "span.resource";
 pub(crate) const SERVICE_NAME: &str = "service.name";
 
 const TRACE_ID_BYTES: usize = 16;
@@ -52,6 +57,8 @@ pub struct Spans {
 pub enum OtlpError {
     #[error("not OTLP JSON: expected an object with `resourceSpans`")]
     NotAnObject,
+    #[error("not OTLP JSON: expected an object with `resourceLogs`")]
+    NotLogs,
     #[error("not OTLP JSON: {0}")]
     NotJson(String),
     #[error("not OTLP protobuf: {0}")]
@@ -75,8 +82,8 @@ enum SpanError {
     IdEncoding(String),
     #[error("{0:?} is not a time")]
     NotATime(String),
-    #[error("only the first {kept} spans fit; send fewer at a time")]
-    TooMany { kept: usize },
+    #[error("only the first {kept} {what} fit; send fewer at a time")]
+    TooMany { kept: usize, what: &'static str },
 }
 
 /// An attribute's value. Text is kept apart, since most of it is read as text or as the JSON that it holds.
@@ -199,6 +206,17 @@ impl Resource {
             rest: (count > 0).then(|| Json::of(&fields)),
         }
     }
+
+    /// Gives a span or a log record the inherited attributes that it lacks.
+    fn pass_on(&self, attributes: &mut Attributes) {
+        for (name, value) in &self.inherited {
+            attributes.entry(name.clone()).or_insert_with(|| value.clone());
+        }
+    }
+
+    fn is_service(&self, name: &str) -> bool {
+        matches!(self.inherited.get(SERVICE_NAME), Some(Attribute::Text(own)) if own == name)
+    }
 }
 
 /// Gathers the spans of one request, within its limits.
@@ -210,12 +228,22 @@ struct Gatherer {
 
 impl Gatherer {
     fn add(&mut self, span: Result<Span, SpanError>, resource: &Resource) {
+        self.keep(span, resource, "spans", |span| conventions::to_event(span, resource));
+    }
+
+    fn keep<T>(
+        &mut self,
+        sent: Result<T, SpanError>,
+        resource: &Resource,
+        what: &'static str,
+        to_event: impl FnOnce(T) -> Event,
+    ) {
         self.copied_bytes = self.copied_bytes.saturating_add(resource.bytes);
-        let error = match span {
+        let error = match sent {
             Ok(_) if self.spans.events.len() >= MAX_SPANS || self.copied_bytes > MAX_COPIED_BYTES => {
-                SpanError::TooMany { kept: self.spans.events.len() }
+                SpanError::TooMany { kept: self.spans.events.len(), what }
             }
-            Ok(span) => return self.spans.events.push(conventions::to_event(span, resource)),
+            Ok(sent) => return self.spans.events.push(to_event(sent)),
             Err(error) => error,
         };
         self.spans.rejected += 1;

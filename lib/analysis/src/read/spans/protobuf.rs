@@ -4,11 +4,13 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use opentelemetry_proto::tonic::common::v1::any_value::Value;
 use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue};
+use opentelemetry_proto::tonic::logs::v1 as log_wire;
 use opentelemetry_proto::tonic::trace::v1 as wire;
 use opentelemetry_proto::tonic::trace::v1::status::StatusCode;
 use prost::Message;
 use reach_schemas::Json;
 
+use super::logs::{LogGatherer, LogRecord, Logs};
 use super::{
     Attribute, Attributes, Gatherer, Link, OtlpError, Resource, SPAN_ID_BYTES, Span, SpanError, SpanEvent,
     Spans, TRACE_ID_BYTES, id_from_bytes, required, to_fields,
@@ -30,6 +32,31 @@ pub fn otlp_request(resource_spans: Vec<wire::ResourceSpans>) -> Spans {
         }
     }
     gatherer.spans
+}
+
+/// Reads the bytes of an `ExportLogsServiceRequest`.
+pub fn otlp_logs_protobuf(body: &[u8]) -> Result<Logs, OtlpError> {
+    let request = log_wire::LogsData::decode(body).map_err(OtlpError::NotProtobuf)?;
+    let mut gatherer = LogGatherer::default();
+    for batch in request.resource_logs {
+        let resource = Resource::new(attributes(batch.resource.unwrap_or_default().attributes));
+        for sent in batch.scope_logs.into_iter().flat_map(|scope| scope.log_records) {
+            gatherer.add(log_record(sent), &resource);
+        }
+    }
+    Ok(gatherer.finish())
+}
+
+fn log_record(sent: log_wire::LogRecord) -> Result<LogRecord, SpanError> {
+    Ok(LogRecord {
+        trace_id: id_from_bytes(&sent.trace_id, TRACE_ID_BYTES)?,
+        span_id: id_from_bytes(&sent.span_id, SPAN_ID_BYTES)?,
+        event_name: sent.event_name,
+        nanos: sent.time_unix_nano,
+        observed_nanos: sent.observed_time_unix_nano,
+        body: attribute(sent.body.unwrap_or_default()),
+        attributes: attributes(sent.attributes),
+    })
 }
 
 fn span(sent: wire::Span) -> Result<Span, SpanError> {
