@@ -265,9 +265,16 @@ impl<'a, R: BorrowMut<Reader>> Events<'a, R> {
             };
         };
         self.line += 1;
-        let (spans, reader) = (spans::otlp_protobuf(message), self.reader.borrow_mut());
-        self.dispatcher.has_runs |= spans.is_ok();
-        Output { line: self.line, item: None, ready: &mut self.ready, reader }.spans(spans);
+        let mut output =
+            Output { line: self.line, item: None, ready: &mut self.ready, reader: self.reader.borrow_mut() };
+        // Requests of spans and of logs begin alike, and differ in the types of their records' fields.
+        let spans = spans::otlp_protobuf(message);
+        let logs = spans.is_err().then(|| spans::otlp_logs_protobuf(message).ok()).flatten();
+        self.dispatcher.has_runs |= spans.is_ok() || logs.is_some();
+        match logs {
+            Some(logs) => output.logs(Ok(logs)),
+            None => output.spans(spans),
+        }
         self.splitter.skip(length);
         Ok(true)
     }

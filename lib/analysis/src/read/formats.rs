@@ -52,6 +52,8 @@ const AS_TRANSCRIPT: &str = "save its messages as a chat transcript";
 #[rustfmt::skip]
 static FORMATS: &[Format] = &[
     record("OTLP", |fields| has_any(fields, "resourceSpans resource_spans batches"), |text, _, output| output.spans(spans::otlp_json(text.as_bytes()))),
+    record("OTLP logs", |fields| has_any(fields, "resourceLogs resource_logs"), |text, _, output| output.logs(spans::otlp_logs_json(text.as_bytes()))),
+    record("OTLP metrics", |fields| has_any(fields, "resourceMetrics resource_metrics"), |_, _, output| output.skip("OTLP metrics")),
     stream::<claude_code::ClaudeCode>("Claude Code", claude_code::is_line),
     stream::<codex::Codex>("Codex", codex::is_line),
     stream::<codex_exec::CodexExec>("codex exec", codex_exec::is_line),

@@ -5,6 +5,7 @@ mod archive;
 mod file;
 mod folder;
 mod formats;
+pub(crate) mod frameworks;
 mod message;
 mod output;
 mod record;
@@ -18,5 +19,7 @@ pub use folder::Input;
 pub use output::{ReadError, Reader};
 pub(crate) use runs::PARALLEL;
 pub(crate) use spans::{AGENT_OPERATION, SERVICE_NAME, SPAN_NAME};
-pub use spans::{OtlpError, Spans, otlp_json, otlp_protobuf, otlp_request};
+pub use spans::{
+    Logs, OtlpError, Spans, otlp_json, otlp_logs_json, otlp_logs_protobuf, otlp_protobuf, otlp_request,
+};
 pub use split::{RecordError, records, records_by_line};

@@ -7,7 +7,7 @@ use reach_schemas::Event;
 use reach_schemas::json::Fields;
 use reach_schemas::text::one_line;
 
-use super::spans::{OtlpError, Spans};
+use super::spans::{Logs, OtlpError, Spans};
 use super::sub_agents::SubAgents;
 
 /// The largest single record: a line, an array's item, a whole JSON document or a protobuf message.
@@ -123,13 +123,14 @@ impl Output<'_> {
         }
     }
 
-    /// Counts something that gives no step, and is no error.
-    pub(super) fn skip(&mut self, what: &str) {
-        self.skip_many(what, 1);
+    pub(super) fn logs(&mut self, logs: Result<Logs, OtlpError>) {
+        self.reader.skipped.add("log record of no step", logs.as_ref().map_or(0, |logs| logs.dropped));
+        self.spans(logs.map(|logs| logs.kept));
     }
 
-    pub(super) fn skip_many(&mut self, what: &str, count: u64) {
-        self.reader.skipped.add(what, count);
+    /// Counts something that gives no step, and is no error.
+    pub(super) fn skip(&mut self, what: &str) {
+        self.reader.skipped.add(what, 1);
     }
 
     pub(super) fn reject(&mut self, error: impl Display) {

@@ -88,3 +88,16 @@ fn a_langsmith_run_is_whole_from_two_lines_and_holds_its_children() {
         (Some("Hello"), json!({"id": 7}))
     );
 }
+
+#[test]
+fn agent_cores_log_records_join_their_span() {
+    let span = json!({"traceId": "ab", "spanId": "01", "name": "chat", "startTimeUnixNano": second(0).as_nanosecond() as u64,
+        "attributes": {"gen_ai.operation.name": "chat"}});
+    let record = json!({"traceId": "ab", "spanId": "01", "severityNumber": 9, "attributes": {"event.name": "gen_ai.choice"},
+        "body": {"message": {"role": "assistant", "content": [{"text": "Hello"}]}}});
+    let [turn] = chain(read_clean(format!("{record}\n{{\"resourceMetrics\": []}}\n{span}\n")))
+        .steps
+        .try_into()
+        .unwrap();
+    assert_eq!(turn.model_output.as_deref(), Some("Hello"));
+}

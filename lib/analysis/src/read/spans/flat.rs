@@ -1,10 +1,14 @@
 //! Spans whose `attributes` are a plain object: Phoenix's exports, OpenTelemetry's console exporters, AWS AgentCore.
+//! Log records in the same form may be mixed in.
 
 use reach_schemas::json::{Fields, View};
 
 use super::exported::{attribute, attributes, id, nanos};
 use super::json::is_failure;
-use super::{Attributes, Gatherer, Link, Resource, Span, SpanError, SpanEvent, otlp_json, to_fields};
+use super::logs::{LogGatherer, LogRecord};
+use super::{
+    Attribute, Attributes, Gatherer, Link, Resource, Span, SpanError, SpanEvent, otlp_json, to_fields,
+};
 use crate::read::output::{Output, Stream};
 
 const TRACE_ID: &[&str] = &["context.trace_id", "trace_id", "traceId"];
@@ -21,7 +25,16 @@ const MAX_DEPTH: usize = 10;
 pub(in crate::read) fn is_record(fields: &Fields<'_>) -> bool {
     let is_span =
         fields.has("name") && fields.any(START).is_some() && ids(fields).iter().all(Option::is_some);
-    is_span || fields.any(WRAPPERS).is_some_and(|inner| inner.get().contains("spanId"))
+    is_span
+        || is_log_record(fields)
+        || fields.any(WRAPPERS).is_some_and(|inner| inner.get().contains("spanId"))
+}
+
+fn is_log_record(fields: &Fields<'_>) -> bool {
+    fields.has("body")
+        && ["severityNumber", "severity_number", "observedTimeUnixNano", "spanId"]
+            .iter()
+            .any(|name| fields.has(name))
 }
 
 /// The trace's id and the span's.
@@ -50,13 +63,33 @@ impl Stream for FlatSpans {
         }
         let resource = fields.object("resource");
         let resource = resource.get("attributes").map_or(resource, View::fields);
-        let mut gatherer = Gatherer::default();
-        gatherer.add(span(fields), &Resource::new(attributes(&resource)));
-        output.spans(Ok(gatherer.spans));
+        let resource = Resource::new(attributes(&resource));
+        if is_log_record(fields) {
+            let mut gatherer = LogGatherer::default();
+            gatherer.add(log_record(fields), &resource);
+            output.logs(Ok(gatherer.finish()));
+        } else {
+            let mut gatherer = Gatherer::default();
+            gatherer.add(span(fields), &resource);
+            output.spans(Ok(gatherer.spans));
+        }
         true
     }
 
     fn finish(&mut self, _: &mut Output<'_>) {}
+}
+
+fn log_record(fields: &Fields<'_>) -> Result<LogRecord, SpanError> {
+    let [trace_id, span_id] = ids(fields).map(id);
+    Ok(LogRecord {
+        trace_id,
+        span_id,
+        event_name: fields.any(&["eventName", "event_name"]).map(View::to_text).unwrap_or_default().into(),
+        nanos: nanos(fields.any(&["timeUnixNano", "timestamp"]))?,
+        observed_nanos: nanos(fields.any(&["observedTimeUnixNano", "observed_timestamp"]))?,
+        body: fields.get("body").map_or(Attribute::Text(String::new()), attribute),
+        attributes: attributes(&fields.object("attributes")),
+    })
 }
 
 fn span(fields: &Fields<'_>) -> Result<Span, SpanError> {
