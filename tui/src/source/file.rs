@@ -21,6 +21,7 @@ const MAX_NAMED: usize = 5;
 const MAX_UNPACKED_BYTES: usize = 512 << 20;
 /// How much of a file is looked at to tell whether it may be an export.
 const HEAD_BYTES: u64 = 64 << 10;
+const CHUNK_EVENTS: usize = 4096;
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 
 /// The traces of one file or folder.
@@ -89,7 +90,8 @@ fn export_in(bytes: &[u8]) -> Option<String> {
 #[derive(Default)]
 struct Gathered {
     reader: Reader,
-    events: Vec<Event>,
+    /// In chunks, each of which is freed as the traces are sorted out of it.
+    events: Vec<Vec<Event>>,
     saved: Vec<Chain>,
     fault_count: usize,
     first_faults: Vec<String>,
@@ -112,7 +114,10 @@ impl Gathered {
         reader.allows_unfinished_line = true;
         for event in reader.events(input, io::Cursor::new(head).chain(source)) {
             match event {
-                Ok(event) => self.events.push(event),
+                Ok(event) => match self.events.last_mut().filter(|chunk| chunk.len() < CHUNK_EVENTS) {
+                    Some(chunk) => chunk.push(event),
+                    None => self.events.push(vec![event]),
+                },
                 Err(error) => self.add_fault(input, error),
             }
         }
@@ -129,7 +134,8 @@ impl Gathered {
     fn finish(self, name: String, analyser: &Analyser) -> Result<TraceFile, FileError> {
         let Self { reader, events, saved, fault_count, first_faults } = self;
         let notes = reader.notes();
-        let chains: Vec<_> = saved.into_iter().chain(analyser.chains(events)).map(Arc::new).collect();
+        let chains: Vec<_> =
+            saved.into_iter().chain(analyser.chains(events.into_iter().flatten())).map(Arc::new).collect();
         if chains.is_empty() {
             let nothing =
                 || ["it holds no traces".into()].into_iter().chain(notes).collect::<Vec<_>>().join("; ");
@@ -171,7 +177,7 @@ impl TraceFile {
             }
             done += input.bytes;
         }
-        let can_be_followed = !path.starts_with("/dev") && (path.is_file() || path.is_dir());
+        let can_be_followed = path != Path::new("/dev/stdin") && (path.is_file() || path.is_dir());
         let origin =
             can_be_followed.then(|| Origin { path: path.into(), analyser: analyser.clone(), inputs });
         Ok(Self { origin, ..gathered.finish(name, analyser)? })

@@ -49,13 +49,6 @@ impl Analyser {
 
     /// Folds a mixed list of events into one chain a trace, in the order that the traces first appear.
     pub fn chains(&self, events: impl IntoIterator<Item = Event>) -> Vec<Chain> {
-        // One long run is folded where it lies, since a second list of its events would be large.
-        let events: Vec<Event> = events.into_iter().collect();
-        let is_of_first_trace =
-            |event: &Event| event.kind != EventKind::Admin && event.trace_id == events[0].trace_id;
-        if !events.is_empty() && events.iter().all(is_of_first_trace) {
-            return vec![self.chain(events)];
-        }
         let mut admin = Vec::new();
         let mut traces: Vec<(String, Vec<Event>)> = Vec::new();
         let mut index_by_id: HashMap<String, usize> = HashMap::default();

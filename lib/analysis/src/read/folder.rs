@@ -5,9 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::output::Reader;
-
-const UUID_BYTES: usize = 36;
+use super::output::{Reader, UUID_BYTES};
 
 /// A file to read.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

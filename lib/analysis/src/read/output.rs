@@ -12,6 +12,8 @@ use super::sub_agents::SubAgents;
 
 /// The largest single record: a line, an array's item, a whole JSON document or a protobuf message.
 pub(super) const MAX_RECORD_BYTES: usize = 512 << 20;
+/// The length of a UUID as text.
+pub(super) const UUID_BYTES: usize = 36;
 /// How many kinds of record, and how many files, a note names.
 const MAX_NAMED: usize = 8;
 

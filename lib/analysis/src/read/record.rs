@@ -102,9 +102,13 @@ impl Dispatcher {
             Some((name, Reading::Stream(begin)))
                 if self.stream.as_ref().is_none_or(|(own, _)| *own != name) =>
             {
-                self.end_list(output);
-                self.stream = Some((name, begin()));
-                self.release_strays(output);
+                // A history's record of a new type may look like a bare message.
+                let stream = begin();
+                if stream.has_other_records() || !self.is_in_history() {
+                    self.end_list(output);
+                    self.stream = Some((name, stream));
+                    self.release_strays(output);
+                }
             }
             Some((_, Reading::Page)) if !self.is_in_page => {
                 self.is_in_page = true;

@@ -86,7 +86,7 @@ fn claude_sub_agent(marks: Value) -> Vec<Value> {
 /// A history whose `Task` call has `between` as its lines.
 fn claude_history(between: Vec<Value>) -> Vec<Value> {
     let start = [
-        json!({"type": "summary", "summary": "A title", "leafUuid": "x"}),
+        json!({"type": "permission-mode", "sessionId": SESSION}),
         claude(1, "user", json!("Find it")),
         claude_reply(2, "a", json!({"type": "text", "text": "On it"})),
         claude_call(3, "a", "task", "Task"),
@@ -160,18 +160,19 @@ fn a_resumed_or_rewound_conversation_doubles_nothing_and_loses_no_call() {
 
 #[test]
 fn only_the_users_own_message_ends_a_loop() {
-    let has_loop = |said: &str| {
+    let has_loop = |said: Value| {
         let round = |round: i64| {
             let (at, id) = (round * 3, round.to_string());
             [
-                claude(at, "user", json!(said)),
+                claude(at, "user", said.clone()),
                 claude_call(at + 1, &id, &id, "Bash"),
                 claude_result(at + 2, &id, "same"),
             ]
         };
         !chain(read_clean(text(&(1..9).flat_map(round).collect::<Vec<_>>()))).loops.is_empty()
     };
-    assert!(!has_loop("Try now") && has_loop("<system-reminder>Keep going</system-reminder>"));
+    let reminder = json!({"type": "text", "text": "<system-reminder>Keep going</system-reminder>"});
+    assert!(has_loop(json!([reminder])) && !has_loop(json!([reminder, {"type": "text", "text": "Try now"}])));
 }
 
 fn codex(number: i64, kind: &str, payload: Value) -> Value {
@@ -227,6 +228,17 @@ fn codex_counts_each_reply_once_and_a_forked_sub_agent_copies_nothing() {
         (&*outline(&chains[0]), chains[0].tokens, notes),
         ("m shell! m spawn_agent .explorer ..m ..ask!", 30, vec![])
     );
+}
+
+#[test]
+fn a_codex_thread_that_was_resumed_into_a_new_file_repeats_nothing() {
+    let first =
+        [codex(0, "session_meta", json!({"id": "old"})), codex_call(1, "1", "first"), codex_count(1, 10)];
+    let header = [codex(2, "session_meta", json!({"id": "new"}))];
+    let resumed = [&header[..], &first, &[codex_call(3, "2", "second"), codex_count(3, 20)]].concat();
+    let (chains, _) = read_files(&[("rollout-1.jsonl", text(&first)), ("rollout-2.jsonl", text(&resumed))]);
+    let seen: Vec<_> = chains.iter().map(|chain| (outline(chain), chain.tokens)).collect();
+    assert_eq!(seen, [("assistant first?".into(), 10), ("assistant second?".into(), 10)]);
 }
 
 #[test]

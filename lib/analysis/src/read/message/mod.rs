@@ -62,6 +62,11 @@ impl SentMessage {
             let calls = listed.chain(fields.get("function_call"));
             parts.extend(calls.map(|call| Part::Call(read_call(&call.fields()))));
         }
+        if !parts.iter().any(|part| matches!(part, Part::Call(_))) {
+            // Where LangChain keeps the vendor's own list.
+            let calls = fields.object("additional_kwargs").objects("tool_calls");
+            parts.extend(calls.iter().map(|call| Part::Call(read_call(call))));
+        }
         let model = name_in(fields, &["model"])
             .or_else(|| name_in(&fields.object("response_metadata"), &["model_name", "model"]));
         let tokens = tokens_in(fields.any(&["usage", "usage_metadata", "usageMetadata"]));

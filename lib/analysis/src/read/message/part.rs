@@ -13,8 +13,14 @@ const TOOL_NAME: &[&str] = &["name", "toolName", "tool_name", "function_name"];
 const ARGUMENTS: &[&str] = &["arguments", "input", "args", "action", "operation", "queries", "code"];
 const RESULT: &[&str] = &["output", "result", "response", "content", "outputs", "results", "tools"];
 /// Parts that only mark a place in a stream or a cache.
-const MARKERS: &[&str] =
-    &["step-start", "step-finish", "cachePoint", "thoughtSignature", "thought_signature"];
+const MARKERS: &[&str] = &[
+    "step-start",
+    "step-finish",
+    "cachePoint",
+    "encrypted_content",
+    "thoughtSignature",
+    "thought_signature",
+];
 const MEDIA: &[&str] = &[
     "image",
     "audio",
@@ -86,6 +92,8 @@ pub(super) fn read_part(fields: &Fields<'_>, parts: &mut Vec<Part>) -> bool {
         "tool-call" | "tool_call" | "function_call" | "custom_tool_call" => {
             parts.push(Part::Call(read_call(fields)))
         }
+        // Inspect's record of a tool that the vendor ran.
+        "tool_use" if fields.has("result") => read_call_with_result(fields, None, parts),
         _ if ends(&["tool_use"]) => parts.push(Part::Call(read_call(fields))),
         _ if ends(&["tool_result", "tool-result", "tool-error", "_output", "tool_call_response"]) => {
             parts.push(read_result(fields, fields.any(RESULT)))

@@ -23,7 +23,7 @@ pub(crate) const PARALLEL: &str = "parallel";
 /// Steps are sorted by time, so each begins at least this long after the one before it.
 const TICK: SignedDuration = SignedDuration::from_micros(1);
 /// How the texts begin that coding agents send in the user's name.
-const NOT_THE_USERS_WORDS: &str = "<system-reminder>|<local-command-|<task-notification>|<bash-std|<ide_\
+const NOT_THE_USERS_WORDS: &str = "<system-reminder>|<local-command-|<task-notification>|<bash-std|<ide_|<teammate-\
     |<environment_context>|<user_instructions>|# AGENTS.md instructions|<turn_aborted>|<subagent_notification>|<skill>\
     |<user_shell_command>|<session_context>|<state_snapshot>|<hook_context>";
 
@@ -122,8 +122,12 @@ impl Run {
         }
         self.advance_to(stamp.time);
         let (mut said, mut actions) = (Message { role: speaker, ..Message::default() }, Vec::new());
+        let mut injected = Message { role: Speaker::System, ..Message::default() };
         for part in parts {
             match part {
+                Part::Text(text) if speaker == Speaker::User && is_injected(&text) => {
+                    add_line(&mut injected.content, &text)
+                }
                 Part::Text(text) => add_line(&mut said.content, &text),
                 Part::Reasoning(text) => add_line(&mut said.reasoning, &text),
                 action => actions.push(action),
@@ -142,8 +146,9 @@ impl Run {
                 Part::Text(_) | Part::Reasoning(_) => {}
             }
         }
-        if !is_reply && !said.content.is_empty() {
-            self.hear(said, stamp.id);
+        for message in [injected, said].into_iter().filter(|message| !is_reply && !message.content.is_empty())
+        {
+            self.hear(message, stamp.id.clone());
         }
     }
 
@@ -263,9 +268,7 @@ impl Run {
     }
 
     pub(super) fn hear(&mut self, mut said: Message, id: Option<String>) {
-        let is_injected =
-            || NOT_THE_USERS_WORDS.split('|').any(|start| said.content.trim_start().starts_with(start));
-        if said.role == Speaker::User && (matches!(self.kind, Kind::SubAgent(_)) || is_injected()) {
+        if said.role == Speaker::User && matches!(self.kind, Kind::SubAgent(_)) {
             said.role = Speaker::System;
         }
         self.has_user_spoken |= said.role == Speaker::User;
@@ -388,6 +391,10 @@ impl Run {
         self.events.push(event);
         self.events.len() - 1
     }
+}
+
+fn is_injected(text: &str) -> bool {
+    NOT_THE_USERS_WORDS.split('|').any(|start| text.trim_start().starts_with(start))
 }
 
 fn set_error(event: &mut Event, error: String) {

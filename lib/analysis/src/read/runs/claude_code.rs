@@ -11,7 +11,7 @@ use serde::Deserialize;
 use super::{Run, Stamp, content_id, instant, is_true, session_template};
 use crate::fingerprint::{hash, mix};
 use crate::read::message::{Part, SentMessage, name_in};
-use crate::read::output::{Output, Stream};
+use crate::read::output::{Output, Stream, UUID_BYTES};
 
 /// The types of line that hold only titles, settings, the state of files, or copies of messages.
 const BOOKKEEPING: &str = "agent-color agent-name agent-setting ai-title atis-latch attribution-snapshot bridge-session \
@@ -20,15 +20,17 @@ const BOOKKEEPING: &str = "agent-color agent-name agent-setting ai-title atis-la
     tool_use_summary worktree-state";
 /// The subtypes of `system` lines that tell of the run, and not of the screen.
 const NOTED: &[&str] = &["api_error", "api_refusal", "compact_boundary", "error", "model_refusal_fallback"];
-const UUID_BYTES: usize = 36;
 
 pub(in crate::read) fn is_line(fields: &Fields<'_>) -> bool {
-    let has_any = |names: &[&str]| names.iter().any(|name| fields.has(name));
-    let is_message = matches!(fields.str("type").as_deref(), Some("user" | "assistant"))
-        && fields.object("message").has("content");
-    is_message
-        || (fields.has("type")
-            && has_any(&["parentUuid", "leafUuid", "isSnapshotUpdate", "claude_code_version"]))
+    let Some(kind) = fields.str("type") else { return false };
+    ["parentUuid", "leafUuid", "isSnapshotUpdate"].iter().any(|name| fields.has(name))
+        || (matches!(&*kind, "user" | "assistant") && fields.object("message").has("content"))
+        || (kind == "system" && fields.has("subtype") && fields.has("session_id"))
+        || (is_bookkeeping(&kind) && fields.has("sessionId"))
+}
+
+fn is_bookkeeping(kind: &str) -> bool {
+    BOOKKEEPING.split(' ').any(|known| known == kind)
 }
 
 /// A struct, so that one pass over a line also splits its message.
@@ -81,26 +83,24 @@ impl Stream for ClaudeCode {
     fn try_add(&mut self, text: &str, output: &mut Output<'_>) -> bool {
         let Ok(line) = serde_json::from_str::<Line<'_>>(text) else { return false };
         if !matches!(line.kind, "user" | "assistant" | "system" | "attachment" | "progress") {
-            return BOOKKEEPING.split(' ').any(|kind| kind == line.kind);
+            return is_bookkeeping(line.kind);
         }
         let owner = self.owner(&line, text);
         let parent_call = name(line.parent_call);
-        if self.is_repeated(&line, output) {
-            return true;
-        }
         if line.kind != "progress" {
-            return self.add_line(&line, owner, parent_call, output);
+            if !self.is_repeated(&line, line.agent_id.is_some(), output) {
+                self.add_line(&line, owner, parent_call, output);
+            }
+            return true;
         }
         let data = line.data.map(View::fields).unwrap_or_default();
         let inner = data.get("message").and_then(|inner| serde_json::from_str::<Line<'_>>(inner.get()).ok());
-        if let Some(inner) = inner.filter(|inner| inner.message.is_some()) {
+        if let Some(inner) = inner.filter(|inner| inner.message.is_some())
+            && !self.is_repeated(&line, false, output)
+            && !self.is_repeated(&inner, true, output)
+        {
             let agent = name_in(&data, &["agentId"]).or(parent_call.clone());
-            if !self.is_repeated(
-                &Line { agent_id: data.any(&["agentId", "type"]), message: inner.message.clone(), ..inner },
-                output,
-            ) {
-                self.add_line(&inner, (owner.0, agent), parent_call, output);
-            }
+            self.add_line(&inner, (owner.0, agent), parent_call, output);
         }
         true
     }
@@ -131,13 +131,13 @@ impl ClaudeCode {
     }
 
     /// A resumed conversation repeats lines, in its own file or in a new one.
-    fn is_repeated(&mut self, line: &Line<'_>, output: &mut Output<'_>) -> bool {
+    fn is_repeated(&mut self, line: &Line<'_>, may_have_own_file: bool, output: &mut Output<'_>) -> bool {
         let Some(uuid) = line.uuid.and_then(View::as_str) else { return false };
-        if uuid.len() == UUID_BYTES && line.agent_id.is_none() {
+        if uuid.len() == UUID_BYTES && !may_have_own_file {
             return !output.reader.seen.insert(hash(&uuid));
         }
         // `progress` lines hold only a part of a sub-agent's own file, so that is read in full, and the two unite.
-        let content = line.message.as_ref().and_then(|message| message.get("content"));
+        let content = line.message.as_ref().and_then(|message| message.get("content")).or(line.data);
         !self.seen.insert(mix(hash(&uuid), hash(content.map_or(line.kind, View::get))))
     }
 
@@ -160,16 +160,21 @@ impl ClaudeCode {
         owner: Owner,
         parent_call: Option<String>,
         output: &mut Output<'_>,
-    ) -> bool {
+    ) {
         let time = instant(line.timestamp);
         if line.kind == "system" {
             if let Some(subtype) = name(line.subtype).filter(|subtype| NOTED.contains(&&**subtype)) {
                 // No error of the run's: the request is tried again, and a last failure comes as a message.
                 self.run(owner).note(&subtype, line.error.map(View::to_json), None, time);
             }
-            return true;
+            return;
         }
-        let Some(message) = message_of(line) else { return line.kind == "attachment" };
+        let Some(message) = message_of(line) else {
+            if line.kind != "attachment" {
+                output.skip("line with no message");
+            }
+            return;
+        };
         let (agents, session) = (&mut output.reader.sub_agents, owner.0.clone());
         if let Some(agent) = owner.1.as_ref().filter(|_| !self.places.contains_key(&owner)) {
             match (parent_call, message.parts.first()) {
@@ -204,7 +209,6 @@ impl ClaudeCode {
         for (call, prompt) in prompts {
             agents.offer_prompt(&session, &prompt, run.action_id(&call));
         }
-        true
     }
 }
 

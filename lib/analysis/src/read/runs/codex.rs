@@ -66,17 +66,25 @@ impl Stream for Codex {
             });
         };
         if kind == "session_meta" {
-            let (id, thread) = (name_in(&payload, &["id"]), self.thread.as_ref());
-            // A fork copies the headers of the threads before it.
-            if thread.is_none_or(|thread| thread.forked_from.is_none() && id.as_ref() != Some(&thread.id)) {
-                self.finish(output);
-                self.thread = Some(Thread::new(&payload, text, output));
+            let id = name_in(&payload, &["id"]);
+            let has_turn = self.thread.as_mut().is_some_and(|thread| thread.run.latest_turn().is_some());
+            match &mut self.thread {
+                Some(thread) if id.as_ref() == Some(&thread.id) || thread.forked_from.is_some() => {}
+                // A fork copies the headers of the threads before it. Older ones do not otherwise name their source.
+                Some(thread) if !has_turn => thread.forked_from = id,
+                _ => {
+                    self.finish(output);
+                    self.thread = Some(Thread::new(&payload, text, output));
+                }
             }
             return true;
         }
         let thread = self.thread.get_or_insert_with(|| Thread::new(&Fields::default(), text, output));
         let time = instant(timestamp);
         match kind {
+            _ if kind != "turn_context"
+                && thread.is_copy(&payload, output)
+                && thread.run.latest_turn().is_none() => {}
             "response_item" => return thread.add_item(&payload, time, output),
             "event_msg" => return thread.add_event(&payload, time, output),
             "turn_context" => {
@@ -142,7 +150,7 @@ impl Thread {
 
     fn add_item(&mut self, item: &Fields<'_>, time: Option<Timestamp>, output: &mut Output<'_>) -> bool {
         let kind = item.str("type").unwrap_or_default();
-        if BOOKKEEPING.contains(&&*kind) || (self.is_copy(item, output) && self.run.latest_turn().is_none()) {
+        if BOOKKEEPING.contains(&&*kind) {
             return true;
         }
         let message = match &*kind {

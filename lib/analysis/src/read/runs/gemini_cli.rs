@@ -10,9 +10,7 @@ use reach_schemas::{Json, Timestamp};
 
 use super::{Run, Stamp, instant, session_template};
 use crate::read::message::{Part, SentMessage, ToolResult, name_in, read_call, tokens_in};
-use crate::read::output::{Output, Stream};
-
-const UUID_BYTES: usize = 36;
+use crate::read::output::{Output, Stream, UUID_BYTES};
 
 pub(in crate::read) fn is_header(fields: &Fields<'_>) -> bool {
     fields.has("sessionId")

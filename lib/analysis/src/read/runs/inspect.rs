@@ -116,7 +116,7 @@ impl<'a> Record<'a> {
                     self.turns.push(Some((place, event)));
                 }
                 Some(kind @ ("tool" | "subtask")) => {
-                    let call = if kind == "tool" { Some(id.clone()) } else { place.call };
+                    let call = if kind == "tool" && !id.is_empty() { Some(id.clone()) } else { place.call };
                     // A call's event comes just after the start of its span. Older logs nest what lies beneath it.
                     if let Some(span) = tool_span.take().and_then(|span| spans.get_mut(&span)) {
                         span.call.clone_from(&call);
