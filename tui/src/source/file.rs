@@ -50,7 +50,10 @@ pub(crate) struct Origin {
 
 /// Why a file holds no trace that can be shown.
 #[derive(Debug, thiserror::Error)]
-#[error("cannot read {name}: {cause}")]
+#[error(
+    "cannot read {name}: {cause}\n--file takes a file or folder of runs, as `reach import` does, or a trace saved \
+     with --export"
+)]
 pub struct FileError {
     name: String,
     cause: String,
