@@ -72,7 +72,8 @@ impl Runs {
 fn span(run: &Fields<'_>, trace: Option<View<'_>>) -> Result<Span, SpanError> {
     let ids = [trace, run.any(RUN_ID), run.get("parent_run_id")];
     let mut span = Span::exported(ids, [run.get("start_time"), run.get("end_time")], run.get("name"))?;
-    let (kind, extra) = (run.str("run_type").unwrap_or("chain".into()), run.object("extra"));
+    let (kind, extra) =
+        (run.str("run_type").unwrap_or("chain".into()).to_ascii_lowercase(), run.object("extra"));
     let metadata = extra.get("metadata").or(run.get("metadata"));
     span.set_text("openinference.span.kind", &kind.to_ascii_uppercase());
     span.set_payload("input.value", run.get("inputs"));
