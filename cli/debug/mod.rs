@@ -12,7 +12,11 @@ use anyhow::ensure;
 use reach_schemas::text::visible;
 use reach_tui::{Debugger, LocalPolicies, Options, Source, TraceFile};
 
-use crate::shared::{Exit, client};
+use crate::serve::settings;
+use crate::shared::{Exit, client, progress};
+
+/// A smaller folder opens before a progress bar could be read.
+const LARGE_FOLDER_BYTES: u64 = 8 << 20;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -48,7 +52,7 @@ pub(crate) enum Command {
 
 #[derive(clap::Args)]
 pub(crate) struct Origin {
-    /// Read this file, with no server: events, OTLP, a transcript or an export; `-` is standard input
+    /// Read this file or folder, with no server: events, spans, an agent's history, a transcript or an export; `-` is standard input
     #[arg(long)]
     file: Option<PathBuf>,
 }
@@ -67,8 +71,11 @@ pub(crate) async fn run(command: Command) -> anyhow::Result<Exit> {
                 is_interactive(),
                 "`reach tui` needs a terminal; in a pipe use `reach traces`, `search` or `replay`"
             );
-            debug(from.open()?, Options { search, what_if: what_if.local_policies()?, ..Options::default() })
-                .await
+            debug(
+                from.open(what_if.config_dir.as_deref())?,
+                Options { search, what_if: what_if.local_policies()?, ..Options::default() },
+            )
+            .await
         }
         Command::Replay(args) => replay::run(args).await,
         Command::Traces(args) => lists::traces(args).await,
@@ -78,14 +85,20 @@ pub(crate) async fn run(command: Command) -> anyhow::Result<Exit> {
 }
 
 impl Origin {
-    fn open(&self) -> anyhow::Result<Source> {
-        let file = match &self.file {
-            None => return Ok(Source::Server(client()?)),
-            Some(path) if path == Path::new("-") => TraceFile::open(Path::new("/dev/stdin"))?,
-            Some(path) => TraceFile::open(path)?,
-        };
-        if let Some(damage) = &file.damage {
-            note!("reach: {}", visible(damage));
+    /// A file is read with the `prices` and `errors_when` of the `reach.yaml` in `config_dir`, or in this folder.
+    fn open(&self, config_dir: Option<&Path>) -> anyhow::Result<Source> {
+        let Some(path) = &self.file else { return Ok(Source::Server(client()?)) };
+        let analyser = settings::analyser(config_dir.unwrap_or(Path::new(".")))?;
+        let path = if path == Path::new("-") { Path::new("/dev/stdin") } else { path };
+        let mut bar = None;
+        let file = TraceFile::open_with_progress(path, &analyser, |done, total| {
+            if done > 0 && total > LARGE_FOLDER_BYTES {
+                bar.get_or_insert_with(|| progress::bytes(total)).set_position(done);
+            }
+        })?;
+        drop(bar);
+        for note in file.damage.iter().chain(&file.notes) {
+            note!("reach: {}", visible(note));
         }
         Ok(Source::File(Arc::new(file)))
     }
@@ -94,12 +107,13 @@ impl Origin {
 impl WhatIf {
     fn local_policies(self) -> anyhow::Result<Option<LocalPolicies>> {
         let Some(dir) = self.config_dir else { return Ok(None) };
+        let has = |name| dir.join(name).is_file();
         ensure!(
-            dir.join("policies.yaml").is_file(),
+            has("policies.yaml") || has("reach.yaml"),
             "{} has no policies.yaml; `reach init` writes one",
             dir.display()
         );
-        Ok(Some(local_policies(dir)))
+        Ok(has("policies.yaml").then(|| local_policies(dir.clone())))
     }
 }
 

@@ -4,10 +4,14 @@
 mod cause;
 mod chain;
 mod diff;
+mod evaluations;
+mod exports;
 mod files;
+mod histories;
 mod loops;
 mod spans;
 mod transcripts;
+mod usage;
 
 use reach_analysis::read::{self, ReadError};
 use reach_schemas::{Chain, Event, Timestamp};
