@@ -17,11 +17,12 @@ pub struct Metrics {
     registry: Mutex<Registry>,
     events: ByLabel,
     refusals: ByLabel,
+    dropped: ByLabel,
 }
 
 impl Default for Metrics {
     fn default() -> Self {
-        let (events, refusals) = (ByLabel::default(), ByLabel::default());
+        let (events, refusals, dropped) = (ByLabel::default(), ByLabel::default(), ByLabel::default());
         let mut registry = Registry::with_prefix("reach");
         registry.register(
             "ingest_events",
@@ -29,7 +30,12 @@ impl Default for Metrics {
             events.clone(),
         );
         registry.register("refusals", "Requests that were refused or failed, by reason", refusals.clone());
-        Self { registry: Mutex::new(registry), events, refusals }
+        registry.register(
+            "otlp_dropped",
+            "What exporters sent that tells nothing of a run, by kind",
+            dropped.clone(),
+        );
+        Self { registry: Mutex::new(registry), events, refusals, dropped }
     }
 }
 
@@ -64,7 +70,12 @@ impl Metrics {
         }
     }
 
-    /// Counts spans that never became events.
+    /// Counts what was acknowledged and is not kept.
+    pub(crate) fn count_dropped(&self, kind: &'static str, count: u64) {
+        self.dropped.get_or_create(&[("kind", kind)]).inc_by(count);
+    }
+
+    /// Counts spans and log records that never became events.
     pub(crate) fn count_unreadable(&self, spans: u64) {
         self.events.get_or_create(&[("result", "rejected")]).inc_by(spans);
     }

@@ -5,7 +5,7 @@ use opentelemetry_proto::tonic::trace::v1::Span;
 use prost::Message;
 
 use super::listed;
-use super::spans::{bomb, gzip_in_two_members, request, span, trace_id};
+use super::spans::{bomb, gzip_in_two_members, log_record, logs_request, request, span, trace_id};
 use crate::support::{ADMIN_KEY, Sandbox, Server};
 
 const EXPORT: &str = "opentelemetry.proto.collector.trace.v1.TraceService/Export";
@@ -74,8 +74,15 @@ fn grpc_takes_each_encoding_and_refuses_with_the_right_status() {
     assert_eq!(export("identity", framed(false, b"\xff\xff\xff")).0, invalid);
     assert_eq!(export("identity", framed(false, &one(7))[..20].to_vec()).0, invalid);
     let metrics = url.replace("trace.v1.Trace", "metrics.v1.Metrics");
-    assert_eq!(call(&metrics, ADMIN_KEY, "identity", framed(false, b"")).0, unimplemented);
+    assert_eq!(call(&metrics, ADMIN_KEY, "identity", framed(false, b"")), success);
+    assert_eq!(call(&metrics, "wrong", "identity", framed(false, b"")).0, unauthenticated);
+    let profiles = url.replace("trace.v1.Trace", "profiles.v1.Profiles");
+    assert_eq!(call(&profiles, ADMIN_KEY, "identity", framed(false, b"")).0, unimplemented);
+    let logs = url.replace("trace.v1.Trace", "logs.v1.Logs");
+    let names_user = logs_request(vec![log_record(1, 1, "", &[("user.id", "u_204")])]);
+    assert_eq!(call(&logs, ADMIN_KEY, "gzip", framed(true, &gzip_in_two_members(&names_user))), success);
 
     server.settle();
     assert_eq!(listed(&server, &[]), [6, 5, 4, 3, 2, 1].map(trace_id));
+    assert_eq!(listed(&server, &[("user", "u_204")]), [trace_id(1)]);
 }

@@ -4,6 +4,7 @@ mod collectors;
 mod grpc;
 mod lag;
 mod otlp;
+mod otlp_logs;
 mod queries;
 mod spans;
 mod traces;

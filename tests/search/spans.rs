@@ -6,6 +6,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
 use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue, any_value};
+use opentelemetry_proto::tonic::logs::v1::{LogRecord, LogsData, ResourceLogs, ScopeLogs};
 use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, ScopeSpans, Span};
 use prost::Message;
 
@@ -16,11 +17,6 @@ pub(super) fn trace_id(trace: u8) -> String {
 
 /// A span whose id is the byte `id` 8 times, and which starts `id` seconds into its trace. Parent 0 is none.
 pub(super) fn span(trace: u8, id: u8, parent: u8, attributes: &[(&str, &str)]) -> Span {
-    let attribute = |&(key, value): &(&str, &str)| KeyValue {
-        key: key.into(),
-        value: Some(AnyValue { value: Some(any_value::Value::StringValue(value.into())) }),
-        ..KeyValue::default()
-    };
     let start = 1_790_000_000_000_000_001 + u64::from(id) * 1_000_000_000;
     Span {
         trace_id: vec![trace; 16],
@@ -29,9 +25,38 @@ pub(super) fn span(trace: u8, id: u8, parent: u8, attributes: &[(&str, &str)]) -
         name: format!("span-{id}"),
         start_time_unix_nano: start,
         end_time_unix_nano: start + 1_000_000,
-        attributes: attributes.iter().map(attribute).collect(),
+        attributes: key_values(attributes),
         ..Span::default()
     }
+}
+
+fn key_values(attributes: &[(&str, &str)]) -> Vec<KeyValue> {
+    let attribute = |&(key, value): &(&str, &str)| KeyValue {
+        key: key.into(),
+        value: Some(AnyValue { value: Some(any_value::Value::StringValue(value.into())) }),
+        ..KeyValue::default()
+    };
+    attributes.iter().map(attribute).collect()
+}
+
+/// A log record that is written as the span with these ids starts. Trace 0 is none.
+pub(super) fn log_record(trace: u8, span_id: u8, name: &str, attributes: &[(&str, &str)]) -> LogRecord {
+    let Span { trace_id, span_id, start_time_unix_nano, attributes, .. } =
+        span(trace, span_id, 0, attributes);
+    let time_unix_nano = start_time_unix_nano;
+    LogRecord {
+        trace_id,
+        span_id,
+        time_unix_nano,
+        event_name: name.into(),
+        attributes,
+        ..LogRecord::default()
+    }
+}
+
+pub(super) fn logs_request(log_records: Vec<LogRecord>) -> Vec<u8> {
+    let scope_logs = vec![ScopeLogs { log_records, ..ScopeLogs::default() }];
+    LogsData { resource_logs: vec![ResourceLogs { scope_logs, ..ResourceLogs::default() }] }.encode_to_vec()
 }
 
 /// A call of the tool `stock.check`.

@@ -5,6 +5,8 @@
 use prost::encoding::{WireType, decode_key, decode_varint};
 use reach_schemas::json::{TokenKind, tokens};
 
+use super::Signal;
+
 /// The largest body, filled with ordinary spans, has about 3 million values.
 const MAX_VALUES: usize = 4 << 20;
 /// Protobuf's decoder refuses anything deeper.
@@ -17,10 +19,12 @@ pub(super) struct TooDense(&'static str);
 
 #[derive(Clone, Copy)]
 enum Message {
-    Request,
-    ResourceSpans,
-    ScopeSpans,
+    Request(Signal),
+    /// `ResourceSpans` or `ResourceLogs`, which have the same fields.
+    ResourceGroup(Signal),
+    ScopeGroup(Signal),
     Span,
+    LogRecord,
     /// One whose only inner messages are the attributes in this field.
     Attributed(u32),
     KeyValue,
@@ -32,17 +36,18 @@ impl Message {
     /// The message that a field holds, and how many values it counts for.
     fn inner(self, field: u32) -> Option<(Self, usize)> {
         Some(match (self, field) {
-            (Self::Request, 1) => (Self::ResourceSpans, 2),
-            (Self::ResourceSpans, 1) | (Self::AnyValue, 6) => (Self::Attributed(1), 1),
-            (Self::ResourceSpans, 2) => (Self::ScopeSpans, 2),
-            (Self::ScopeSpans, 1) | (Self::Span, 11) => (Self::Attributed(3), 2),
-            (Self::ScopeSpans, 2) => (Self::Span, 16),
-            (Self::Span, 9) => (Self::KeyValue, 1),
+            (Self::Request(signal), 1) => (Self::ResourceGroup(signal), 2),
+            (Self::ResourceGroup(_), 1) | (Self::AnyValue, 6) => (Self::Attributed(1), 1),
+            (Self::ResourceGroup(signal), 2) => (Self::ScopeGroup(signal), 2),
+            (Self::ScopeGroup(_), 1) | (Self::Span, 11) => (Self::Attributed(3), 2),
+            (Self::ScopeGroup(Signal::Logs), 2) => (Self::LogRecord, 16),
+            (Self::ScopeGroup(_), 2) => (Self::Span, 16),
+            (Self::Span, 9) | (Self::LogRecord, 6) => (Self::KeyValue, 1),
             (Self::Span, 13) => (Self::Attributed(4), 2),
             (Self::Attributed(attributes), _) if field == attributes => (Self::KeyValue, 1),
             // A resource's references to entities.
             (Self::Attributed(1), 3) => (Self::Attributed(0), 2),
-            (Self::KeyValue, 2) | (Self::ArrayValue, 1) => (Self::AnyValue, 1),
+            (Self::KeyValue, 2) | (Self::ArrayValue, 1) | (Self::LogRecord, 5) => (Self::AnyValue, 1),
             (Self::AnyValue, 5) => (Self::ArrayValue, 1),
             _ => return None,
         })
@@ -77,12 +82,12 @@ impl Message {
     }
 }
 
-pub(super) fn check_protobuf(body: &[u8]) -> Result<(), TooDense> {
+pub(super) fn check_protobuf(signal: Signal, body: &[u8]) -> Result<(), TooDense> {
     let cannot_be_too_dense = body.len() <= MAX_VALUES / 8;
-    if cannot_be_too_dense || Message::Request.count(body, 0).is_some() {
+    if cannot_be_too_dense || Message::Request(signal).count(body, 0).is_some() {
         Ok(())
     } else {
-        Err(TooDense("4 million values, counting 16 for a span"))
+        Err(TooDense("4 million values, counting 16 for a span or a log record"))
     }
 }
 

@@ -1,6 +1,6 @@
-//! The one gRPC method, `TraceService/Export`.
+//! The `Export` method of OTLP's three gRPC services.
 //!
-//! Its five bytes of framing are read here, not by tonic's server, which stops at the first member of
+//! A message's five bytes of framing are read here, not by tonic's server, which stops at the first member of
 //! a gzip stream and knows nothing of the memory budget and deadlines that every other body is under.
 
 use std::convert::Infallible;
@@ -15,33 +15,32 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
-use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceResponse;
+
 use prost::Message;
 use reach_http::{ApiError, authorize};
 use tonic::metadata::GRPC_CONTENT_TYPE;
 use tonic::{Code, Status};
 
-use super::{Otlp, SENDERS, export, read_protobuf};
+use super::{Format, Otlp, Reply, SENDERS, Signal, export};
 
 /// Whether the message is compressed, and then its length.
 const PREFIX_BYTES: usize = 5;
 
 pub(crate) fn routes(otlp: Arc<Otlp>) -> Router {
-    let unknown =
-        async || refusal(ApiError::not_found("this port takes OTLP traces over gRPC, and nothing else"));
-    Router::new()
-        .route("/opentelemetry.proto.collector.trace.v1.TraceService/Export", post(call))
-        .fallback(unknown)
-        .with_state(otlp)
+    let unknown = async || refusal(ApiError::not_found("this port takes OTLP over gRPC, and nothing else"));
+    let add = |router: Router<_>, signal: Signal| {
+        router.route(signal.grpc_path(), post(move |State(otlp), request| call(otlp, signal, request)))
+    };
+    Signal::ALL.into_iter().fold(Router::new(), add).fallback(unknown).with_state(otlp)
 }
 
-async fn call(State(otlp): State<Arc<Otlp>>, request: Request) -> Response {
-    let mut response = receive(&otlp, request).await.map_or_else(refusal, |reply| success(&reply));
+async fn call(otlp: Arc<Otlp>, signal: Signal, request: Request) -> Response {
+    let mut response = receive(&otlp, signal, request).await.map_or_else(refusal, |reply| success(&reply));
     response.headers_mut().insert("grpc-accept-encoding", HeaderValue::from_static("gzip,zstd,identity"));
     response
 }
 
-async fn receive(otlp: &Otlp, request: Request) -> Result<ExportTraceServiceResponse, ApiError> {
+async fn receive(otlp: &Otlp, signal: Signal, request: Request) -> Result<Reply, ApiError> {
     let grant = authorize(&otlp.keys, request.headers(), SENDERS)?;
     let encoding = request.headers().get("grpc-encoding").cloned();
     let framed = otlp.ingest.bodies.read(request).await?;
@@ -52,16 +51,15 @@ async fn receive(otlp: &Otlp, request: Request) -> Result<ExportTraceServiceResp
         return Err(malformed());
     }
     if *is_compressed == 0 {
-        let read = |framed: &[u8]| read_protobuf(framed.get(PREFIX_BYTES..).unwrap_or_default());
-        return export(otlp, &grant, framed, read).await;
+        return export(otlp, &grant, (signal, Format::Protobuf), framed, PREFIX_BYTES).await;
     }
     let mut compressed = Request::new(Body::from(message.to_vec()));
     compressed.headers_mut().insert(CONTENT_ENCODING, encoding.ok_or_else(malformed)?);
     drop(framed);
-    export(otlp, &grant, otlp.ingest.bodies.read(compressed).await?, read_protobuf).await
+    export(otlp, &grant, (signal, Format::Protobuf), otlp.ingest.bodies.read(compressed).await?, 0).await
 }
 
-fn success(reply: &ExportTraceServiceResponse) -> Response {
+fn success(reply: &Reply) -> Response {
     let message = reply.encode_to_vec();
     let framed = Bytes::from([&[0][..], &(message.len() as u32).to_be_bytes(), &message].concat());
     let status = HeaderMap::from_iter([(Status::GRPC_STATUS, HeaderValue::from(Code::Ok as i32))]);

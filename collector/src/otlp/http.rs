@@ -1,4 +1,4 @@
-//! `POST /v1/traces`. The reply, an error too, is in the encoding of the request.
+//! `POST /v1/traces`, `/v1/logs` and `/v1/metrics`. The reply, an error too, is in the encoding of the request.
 
 use std::sync::Arc;
 
@@ -8,24 +8,21 @@ use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use axum::{Json, Router};
-use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceResponse;
+
 use prost::Message;
 use reach_http::{ApiError, authorize};
 use serde::Serialize;
 use serde_json::json;
 
-use super::{Otlp, SENDERS, export, grpc, read_json, read_protobuf};
+use super::{Format, Otlp, Reply, SENDERS, Signal, export, grpc};
 
 const PROTOBUF: &str = "application/x-protobuf";
 
 pub(crate) fn routes(otlp: Arc<Otlp>) -> Router {
-    Router::new().route("/v1/traces", post(post_traces)).with_state(otlp)
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Format {
-    Protobuf,
-    Json,
+    let add = |router: Router<_>, signal: Signal| {
+        router.route(signal.http_path(), post(move |State(otlp), request| respond(otlp, signal, request)))
+    };
+    Signal::ALL.into_iter().fold(Router::new(), add).with_state(otlp)
 }
 
 impl Format {
@@ -39,14 +36,14 @@ impl Format {
     }
 }
 
-async fn post_traces(State(otlp): State<Arc<Otlp>>, request: Request) -> Response {
+async fn respond(otlp: Arc<Otlp>, signal: Signal, request: Request) -> Response {
     let format = Format::of(&request);
-    match (receive(&otlp, format, request).await, format == Some(Format::Protobuf)) {
+    match (receive(&otlp, signal, format, request).await, format == Some(Format::Protobuf)) {
         (Ok(reply), true) => ([(CONTENT_TYPE, PROTOBUF)], reply.encode_to_vec()).into_response(),
         (Ok(reply), false) => Json(match reply.partial_success {
             // Protobuf's JSON writes 64-bit numbers as strings.
             Some(partial) => json!({"partialSuccess": {
-                "rejectedSpans": partial.rejected_spans.to_string(),
+                signal.rejected_field(): partial.rejected_spans.to_string(),
                 "errorMessage": partial.error_message,
             }}),
             None => json!({}),
@@ -58,20 +55,16 @@ async fn post_traces(State(otlp): State<Arc<Otlp>>, request: Request) -> Respons
 
 async fn receive(
     otlp: &Otlp,
+    signal: Signal,
     format: Option<Format>,
     request: Request,
-) -> Result<ExportTraceServiceResponse, ApiError> {
+) -> Result<Reply, ApiError> {
     let grant = authorize(&otlp.keys, request.headers(), SENDERS)?;
-    let read = match format {
-        Some(Format::Protobuf) => read_protobuf,
-        Some(Format::Json) => read_json,
-        None => {
-            let message =
-                format!("Content-Type must be {PROTOBUF} or application/json; gRPC has its own port");
-            return Err(ApiError::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "unsupported_media_type", message));
-        }
+    let Some(format) = format else {
+        let message = format!("Content-Type must be {PROTOBUF} or application/json; gRPC has its own port");
+        return Err(ApiError::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "unsupported_media_type", message));
     };
-    export(otlp, &grant, otlp.ingest.bodies.read(request).await?, read).await
+    export(otlp, &grant, (signal, format), otlp.ingest.bodies.read(request).await?, 0).await
 }
 
 /// `google.rpc.Status`, without its details.

@@ -1,15 +1,16 @@
-//! OTLP over HTTP and gRPC. Spans become events through the same code as the file readers.
+//! OTLP over HTTP and gRPC. Spans and log records become events through the same code as the file readers.
 
 mod density;
 mod grpc;
 mod http;
+mod signal;
 
 use std::sync::Arc;
 
 use opentelemetry_proto::tonic::collector::trace::v1::{
-    ExportTracePartialSuccess, ExportTraceServiceResponse,
+    ExportTracePartialSuccess, ExportTraceServiceResponse as Reply,
 };
-use reach_analysis::read::{Spans, otlp_json, otlp_protobuf};
+use reach_analysis::read::{Logs, Spans};
 use reach_schemas::keys::{Grant, Permission};
 
 pub(crate) use grpc::routes as grpc_routes;
@@ -21,6 +22,7 @@ use axum::http::StatusCode;
 use reach_http::ApiError;
 use reach_keys::Keys;
 use reach_schemas::openapi::OpenApi;
+use signal::{Format, Signal};
 
 const SENDERS: &[Permission] = &[Permission::Ingest];
 
@@ -31,43 +33,54 @@ pub(crate) struct Otlp {
 }
 
 pub(crate) fn describe(api: &mut OpenApi) {
-    api.route("POST", "/v1/traces", "Send spans, as OTLP in protobuf or JSON")
-        .needs(Permission::Ingest)
-        .reply_as("application/x-protobuf", "An ExportTraceServiceResponse, in the encoding of the request.")
-        .add();
+    for (signal, summary, service) in [
+        (Signal::Traces, "Send spans, as OTLP in protobuf or JSON", "Trace"),
+        (Signal::Logs, "Send log records, as OTLP in protobuf or JSON", "Logs"),
+        (Signal::Metrics, "Send metrics, which are acknowledged and dropped", "Metrics"),
+    ] {
+        let reply = format!("An Export{service}ServiceResponse, in the encoding of the request.");
+        api.route("POST", signal.http_path(), summary)
+            .needs(Permission::Ingest)
+            .reply_as("application/x-protobuf", &reply)
+            .add();
+    }
 }
 
-fn read_protobuf(body: &[u8]) -> Result<Spans, ApiError> {
-    density::check_protobuf(body).map_err(too_large)?;
-    otlp_protobuf(body).map_err(ApiError::bad_request)
-}
-
-fn read_json(body: &[u8]) -> Result<Spans, ApiError> {
-    density::check_json(body).map_err(too_large)?;
-    otlp_json(body).map_err(ApiError::bad_request)
-}
-
-fn too_large(error: density::TooDense) -> ApiError {
-    ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", error)
-}
-
-/// Reads a request's spans, and returns when all that could be kept are on disk.
+/// Reads a request, which begins `start` bytes into the body, and returns when all that could be kept is on disk.
 async fn export(
     Otlp { ingest, .. }: &Otlp,
     grant: &Grant,
+    (signal, format): (Signal, Format),
     body: Body,
-    read: fn(&[u8]) -> Result<Spans, ApiError>,
-) -> Result<ExportTraceServiceResponse, ApiError> {
+    start: usize,
+) -> Result<Reply, ApiError> {
+    if signal == Signal::Metrics {
+        ingest.metrics.count_dropped("metrics_requests", 1);
+        return Ok(Reply::default());
+    }
     // The body is kept for its share of the memory budget, which now stands for its events.
-    let (spans, _body) = ingest.cpu.run(move || (read(&body), body)).await;
+    let (read, _body) =
+        ingest.cpu.run(move || (read(signal, format, body.get(start..).unwrap_or_default()), body)).await;
     let redacted = |message: &str| ingest.redactor.text(message).into_owned();
-    let Spans { events, rejected, reason } =
-        spans.map_err(|error| ApiError { message: redacted(&error.message), ..error })?;
+    let Logs { kept: Spans { events, rejected, reason }, dropped } =
+        read.map_err(|error| ApiError { message: redacted(&error.message), ..error })?;
     let reply = ingest.submit(grant, events).await?;
     ingest.metrics.count_unreadable(rejected);
+    if signal == Signal::Logs {
+        ingest.metrics.count_dropped("log_records", dropped);
+    }
     let rejected_spans = (rejected + reply.rejected_count()) as i64;
     let reason = reason.as_deref().or(reply.rejected.first().map(|rejection| rejection.error.as_str()));
     let partial_success =
         reason.map(|reason| ExportTracePartialSuccess { rejected_spans, error_message: redacted(reason) });
-    Ok(ExportTraceServiceResponse { partial_success })
+    Ok(Reply { partial_success })
+}
+
+fn read(signal: Signal, format: Format, request: &[u8]) -> Result<Logs, ApiError> {
+    let fits = match format {
+        Format::Protobuf => density::check_protobuf(signal, request),
+        Format::Json => density::check_json(request),
+    };
+    fits.map_err(|error| ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", error))?;
+    signal.read(format, request).map_err(ApiError::bad_request)
 }

@@ -39,11 +39,18 @@ pub(super) fn complete(steps: &mut [Step]) {
         let lacks_result = calls.iter().any(|call| steps[*call].result.is_none());
         let next_turn = next_turns.get(&turn).filter(|_| lacks_result);
         let results = next_turn.map(|next| newest_results(&steps[*next])).unwrap_or_default();
+        let places: HashMap<&str, usize> = results
+            .iter()
+            .enumerate()
+            .filter_map(|(place, result)| Some((result.call_id.as_deref()?, place)))
+            .collect();
         for call in calls {
             let step = &mut steps[call];
-            if let Some(request) = requests.take(step).filter(|_| lacks_payload(step)) {
-                let result = request.id.and_then(|id| results.get(&id)).map(|text| json_or_text(text));
-                fill(step, request.args, result);
+            if let Some((position, request)) = requests.take(step).filter(|_| lacks_payload(step)) {
+                // Gemini CLI renames a call before it sends the result, so its place must do.
+                let by_place = || Some(position).filter(|_| results.len() == requests.calls.len());
+                let place = request.id.and_then(|id| places.get(id.as_str()).copied()).or_else(by_place);
+                fill(step, request.args, place.map(|place| json_or_text(&results[place].content)));
             }
         }
     }
@@ -91,21 +98,24 @@ impl Requests {
         Self { calls: calls.into_iter().map(Some).collect(), by_id, by_tool }
     }
 
-    /// The call with the step's id. A framework may make up ids of its own, so or else the next to the same tool.
-    fn take(&mut self, step: &Step) -> Option<RequestedCall> {
-        if let Some(position) = step.extra.get(CALL_ID).and_then(|id| self.by_id.get(&*id.to_text())) {
-            return self.calls[*position].take();
+    /// The call with the step's id, and its place. Some frameworks make up ids; then it is the next call to that tool.
+    fn take(&mut self, step: &Step) -> Option<(usize, RequestedCall)> {
+        if let Some(&position) = step.extra.get(CALL_ID).and_then(|id| self.by_id.get(&*id.to_text())) {
+            return Some((position, self.calls[position].take()?));
         }
         let waiting = self.by_tool.get_mut(&step.tool)?;
-        std::iter::from_fn(|| waiting.pop_front()).find_map(|position| self.calls[position].take())
+        std::iter::from_fn(|| waiting.pop_front())
+            .find_map(|position| Some((position, self.calls[position].take()?)))
     }
 }
 
-/// The results that a turn is the first to read, by their calls' ids.
-fn newest_results(turn: &Step) -> HashMap<String, String> {
+/// The results that a turn is the first to read.
+fn newest_results(turn: &Step) -> Vec<Message> {
     let messages = turn.args.as_ref().map(|messages| View::from(messages).items()).unwrap_or_default();
     let newest_first =
         messages.iter().rev().map_while(|message| serde_json::from_str::<Message>(message.get()).ok());
     let since_last_turn = newest_first.take_while(|message| message.role != Speaker::Assistant);
-    since_last_turn.filter_map(|message| Some((message.call_id?, message.content))).collect()
+    let mut results: Vec<_> = since_last_turn.filter(|message| message.role == Speaker::Tool).collect();
+    results.reverse();
+    results
 }

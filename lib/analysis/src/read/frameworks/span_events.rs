@@ -6,7 +6,7 @@ use reach_schemas::json::{Fields, View};
 use reach_schemas::message::Speaker;
 use reach_schemas::{Event, EventKind, Json};
 
-use super::attributes::{Attributes, payload};
+use super::attributes::payload;
 use super::conversation::{Conversation, said};
 use super::tool_call::{result_in, without_blocks};
 use super::{interrupts, verdict};
