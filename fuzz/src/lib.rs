@@ -6,6 +6,7 @@
 mod files;
 mod imports;
 mod json;
+mod logs;
 mod policies;
 mod queries;
 mod storage;
@@ -21,6 +22,7 @@ pub fn target(name: &str) -> Option<Target> {
         "files" => files::check,
         "imports" => |input| as_text(input, imports::check),
         "json" => |input| as_text(input, json::check),
+        "logs" => logs::check,
         "policies" => |input| as_text(input, policies::check),
         "queries" => |input| as_text(input, queries::check),
         "storage" => storage::check,

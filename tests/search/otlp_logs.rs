@@ -69,7 +69,7 @@ fn a_coding_agents_session_is_a_trace_that_erasure_reaches(server: &Server) {
     let [trace] = listed(server, &[("user", "ann@shop.test")]).try_into().unwrap();
     let chain = || server.get(&format!("/api/traces/{trace}"));
     assert_eq!(each(&chain()["steps"], "status"), ["error"]);
-    let audit = server.get(&format!("/api/audit/records?trace={trace}"));
+    let audit = server.get(&format!("/api/audit?trace={trace}"));
     let [audited] = &audit["records"].as_array().unwrap()[..] else { panic!("{audit}") };
     assert_eq!(
         json!([audited["tool"], audited["status"], audited["effect"]]),

@@ -6,11 +6,12 @@
 use std::collections::VecDeque;
 
 use foldhash::HashMap;
-use reach_schemas::failure::reports_failure;
+
 use reach_schemas::json::View;
 use reach_schemas::message::{Message, RequestedCall, Speaker};
-use reach_schemas::{Effect, Json, Status, Step, StepKind};
+use reach_schemas::{Effect, Json, Step, StepKind};
 
+use super::step::fill_result;
 use crate::fingerprint::json_or_text;
 use crate::read::SPAN_NAME;
 use crate::read::frameworks::{CALL_ID, LOG_NAME};
@@ -71,12 +72,7 @@ fn fill(step: &mut Step, args: Option<Json>, result: Option<Json>) {
     if let Some(args) = args.filter(|args| step.args.as_ref().is_none_or(|bare| only_names_it(args, bare))) {
         step.args = Some(args);
     }
-    if let Some(result) = result.filter(|_| step.result.is_none()) {
-        if step.status == Status::Success && reports_failure(&step.tool, step.args.as_ref(), &result) {
-            step.status = Status::Error;
-        }
-        step.result = Some(result);
-    }
+    fill_result(step, result);
 }
 
 /// The calls that one turn asked for, and that no step has been matched with yet.

@@ -3,6 +3,7 @@
 use foldhash::HashMap;
 use reach_schemas::audit::{CLAIMED_APPROVAL_FIELD, CLAIMED_BY_FIELD, CLAIMS_FIELD};
 use reach_schemas::event::{COST_FIELD, Tokens};
+use reach_schemas::failure::reports_failure;
 use reach_schemas::json::View;
 use reach_schemas::words::DATED_AHEAD;
 use reach_schemas::{Decision, Effect, Event, EventKind, Json, Status, Step, StepKind, Timestamp};
@@ -171,7 +172,7 @@ impl Draft {
     pub(super) fn fill_from(&mut self, other: Self) {
         let (step, from) = (&mut self.step, other.step);
         fill(&mut step.args, from.args);
-        fill(&mut step.result, from.result);
+        fill_result(step, from.result);
         fill(&mut step.model_output, from.model_output);
         fill(&mut step.cost_usd, from.cost_usd);
         fill(&mut step.user_id, from.user_id);
@@ -282,6 +283,16 @@ impl Draft {
             self.sequence = event.seq.map(|seq| (event.source_id, seq));
         }
     }
+}
+
+/// Gives a step the result that it lacks. A call that was only a success for want of one is judged by it.
+pub(super) fn fill_result(step: &mut Step, result: Option<Json>) {
+    let Some(result) = result.filter(|_| step.result.is_none()) else { return };
+    let was_success = step.kind == StepKind::Tool && step.status == Status::Success;
+    if was_success && reports_failure(&step.tool, step.args.as_ref(), &result) {
+        step.status = Status::Error;
+    }
+    step.result = Some(result);
 }
 
 fn fill<T>(known: &mut Option<T>, other: Option<T>) {

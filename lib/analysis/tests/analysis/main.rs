@@ -5,6 +5,8 @@ mod cause;
 mod chain;
 mod diff;
 mod files;
+mod frameworks;
+mod logs;
 mod loops;
 mod spans;
 mod transcripts;

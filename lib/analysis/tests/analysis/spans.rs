@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 
 use crate::{event, read_clean, with};
 
-const TRACE: &str = "abababababababababababababababab";
-const START: u64 = 1_800_000_000_123_456_789;
+pub(crate) const TRACE: &str = "abababababababababababababababab";
+pub(crate) const START: u64 = 1_800_000_000_123_456_789;
 
-fn span(id: u64, attributes: Value) -> Value {
+pub(crate) fn span(id: u64, attributes: Value) -> Value {
     let pair = |(key, value): (&String, &Value)| json!({"key": key, "value": if value.is_string() { json!({"stringValue": value}) } else { json!({"intValue": value}) }});
     let attributes: Vec<_> = attributes.as_object().unwrap().iter().map(pair).collect();
     json!({"traceId": TRACE, "spanId": format!("{id:016x}"), "name": "span", "startTimeUnixNano": START + id, "attributes": attributes})
@@ -23,11 +23,11 @@ fn request(spans: impl IntoIterator<Item = Value>) -> Value {
     json!({"resourceSpans": [{"resource": resource, "scopeSpans": [{"spans": Vec::from_iter(spans)}]}]})
 }
 
-fn events(spans: impl IntoIterator<Item = Value>) -> Vec<Event> {
+pub(crate) fn events(spans: impl IntoIterator<Item = Value>) -> Vec<Event> {
     read_clean(request(spans).to_string())
 }
 
-fn tool(id: u64, more: Value) -> Value {
+pub(crate) fn tool(id: u64, more: Value) -> Value {
     span(id, with(json!({"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "get"}), more))
 }
 

@@ -25,6 +25,7 @@ fn unwrap(event: &mut Event) {
     } else if ["(merged tools)", "(merged)"].iter().any(|name| event.tool.ends_with(name)) {
         // It repeats the results of calls that ran side by side, each of which has its own span.
         (event.kind, event.input_snapshot, event.output_snapshot) = (EventKind::Span, None, None);
+        event.take_under("gcp.vertex.agent.tool_");
     } else {
         unwrap_call(event);
     }
@@ -32,12 +33,12 @@ fn unwrap(event: &mut Event) {
 
 fn unwrap_call(event: &mut Event) {
     // Under OpenInference the span has both, and ADK's own are the barer.
-    let arguments = event.take_payload(&["gcp.vertex.agent.tool_call_args"]).filter(is_recorded);
+    let arguments = event.take_payload(&["gcp.vertex.agent.tool_call_args"]);
     let response = event.take_payload(&["gcp.vertex.agent.tool_response"]).filter(is_recorded);
     let response = response.or(event.output_snapshot.take()).filter(is_recorded);
     // With a result beside them, empty arguments are real.
     let is_real = |arguments: &Json| response.is_some() || is_recorded(arguments);
-    event.input_snapshot = arguments.or(event.input_snapshot.take()).filter(is_real);
+    event.input_snapshot = arguments.filter(is_real).or(event.input_snapshot.take().filter(is_real));
 
     let fields = fields_of(&response);
     if fields.str("error").is_some_and(|error| error.starts_with(ASKS_FOR_CONFIRMATION)) {

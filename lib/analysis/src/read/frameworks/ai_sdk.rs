@@ -16,7 +16,7 @@ const CONTEXTS: [&str; 2] = ["ai.settings.context.", "ai.telemetry.metadata."];
 
 fn unwrap(event: &mut Event) {
     let identities: Vec<(String, Field)> =
-        event.extra.keys().filter_map(|name| Some((name.clone(), identity_in(name)?))).collect();
+        event.extra.keys().filter_map(|name| identity_in(name).map(|field| (name.clone(), field))).collect();
     for (name, field) in identities {
         event.move_to_fields(&[(&name, field)]);
     }

@@ -15,6 +15,7 @@ pub(super) const FRAMEWORK: Framework = Framework {
     unwrap,
 };
 
+const AGENT_NAME: &str = "lc_agent_name";
 /// OpenLLMetry writes each payload under two names.
 const SECOND_INPUT: &[&str] = &["traceloop.entity.input", "gen_ai.task.input"];
 const SECOND_OUTPUT: &[&str] = &["traceloop.entity.output", "gen_ai.task.output"];
@@ -23,8 +24,10 @@ fn unwrap(event: &mut Event) {
     if event.has_under("traceloop.") {
         unwrap_openllmetry(event);
     }
-    let metadata = event.extra.get("attribute.metadata").map(|metadata| payload(metadata.into()));
-    if let Some(agent) = fields_of(&metadata).str("lc_agent_name") {
+    let metadata =
+        event.extra.get("attribute.metadata").filter(|metadata| metadata.get().contains(AGENT_NAME));
+    let metadata = metadata.map(|metadata| payload(metadata.into()));
+    if let Some(agent) = fields_of(&metadata).str(AGENT_NAME) {
         event.name_agent(agent.into());
     }
     // OpenInference repeats the messages of a graph's state beside that state.

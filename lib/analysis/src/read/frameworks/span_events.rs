@@ -220,7 +220,8 @@ fn message_in(speaker: Speaker, body: View<'_>, depth: usize) -> SentMessage {
     let calls = fields.get("tool_calls").map(payload);
     let role = Json::of(&speaker);
     let message = BTreeMap::from([
-        ("role", Some(View::from(&role))),
+        // ADK logs a whole history as the user's messages, each with its real role inside.
+        ("role", fields.get("role").or(Some(View::from(&role)))),
         ("content", content),
         ("tool_calls", calls.as_ref().map(View::from)),
         ("tool_call_id", fields.any(&["id", "tool_call_id"])),

@@ -38,7 +38,6 @@ const INPUT: Names = &[
     "ai.toolCall.input",
     "input.value",
     "traceloop.entity.input",
-    "gcp.vertex.agent.tool_call_args",
     "gen_ai.input.messages",
     "ai.prompt.messages",
     "ai.prompt",
@@ -49,7 +48,6 @@ const OUTPUT: Names = &[
     "ai.toolCall.output",
     "output.value",
     "traceloop.entity.output",
-    "gcp.vertex.agent.tool_response",
     "gen_ai.output.messages",
     "ai.response.toolCalls",
 ];
