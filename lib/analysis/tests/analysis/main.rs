@@ -4,8 +4,11 @@
 mod cause;
 mod chain;
 mod diff;
+mod evaluations;
+mod exports;
 mod files;
 mod frameworks;
+mod histories;
 mod logs;
 mod loops;
 mod spans;

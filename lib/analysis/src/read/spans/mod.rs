@@ -2,8 +2,12 @@
 //! `frameworks` unwraps the rest.
 
 mod conventions;
+mod exported;
+pub(super) mod flat;
 mod jaeger;
 mod json;
+pub(super) mod langfuse;
+pub(super) mod langsmith;
 mod logs;
 mod protobuf;
 
