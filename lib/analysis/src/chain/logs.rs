@@ -97,7 +97,10 @@ impl Joiner<'_> {
                 .get(&record)
                 .copied()
                 .filter(|span| self.drafts[*span].step.kind == StepKind::Model);
-            match named.or_else(|| twins.get_mut(&key(&self.drafts[record].step))?.pop_front()) {
+            let step = &self.drafts[record].step;
+            // With no tokens to go by, messages might be given to the wrong turn.
+            let may_have_twin = step.tokens.is_some() || (step.args.is_none() && step.result.is_none());
+            match named.or_else(|| twins.get_mut(&key(step)).filter(|_| may_have_twin)?.pop_front()) {
                 Some(turn) => self.merge(record, turn),
                 None => self.drafts[record].step.kind = StepKind::Model,
             }

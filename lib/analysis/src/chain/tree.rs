@@ -6,6 +6,7 @@ use reach_schemas::{Effect, Status, Step, StepKind, Timestamp};
 
 use super::step::Draft;
 use super::{layers, logs, payloads};
+use crate::fingerprint::{Part, fingerprint};
 use crate::read::frameworks::INTERRUPT;
 use crate::read::{PARALLEL, SERVICE_NAME};
 use crate::steps::ended;
@@ -174,17 +175,24 @@ fn settle_interrupts(steps: &mut [Step]) {
     if !steps.iter().any(waits) {
         return;
     }
-    // The latest start of each span's name.
-    let mut latest: HashMap<String, Timestamp> = HashMap::default();
-    for (step, time) in steps.iter().filter_map(|step| Some((step, step.time?))) {
-        latest.entry(step.tool.clone()).and_modify(|latest| *latest = time.max(*latest)).or_insert(time);
+    // A graph's node may run again with another state, but a call has the same arguments.
+    let key = |step: &Step| {
+        (
+            step.tool.clone(),
+            step.args
+                .as_ref()
+                .filter(|_| step.kind == StepKind::Tool)
+                .map(|args| fingerprint(args.get(), Part::Arguments)),
+        )
+    };
+    let mut latest_starts: HashMap<_, Option<Timestamp>> = HashMap::default();
+    for step in &*steps {
+        let latest = latest_starts.entry(key(step)).or_default();
+        *latest = step.time.max(*latest);
     }
     for step in steps.iter_mut().filter(|step| waits(step)) {
-        if latest
-            .get(&step.tool)
-            .zip(step.time.zip(ended(step)))
-            .is_some_and(|(again, (start, end))| *again > start && *again >= end)
-        {
+        let again = latest_starts.get(&key(step)).copied().flatten();
+        if again > step.time && again >= ended(step) {
             // The call itself is the later step.
             step.kind = if step.kind == StepKind::Tool { StepKind::Other } else { step.kind };
             step.status = Status::Success;

@@ -247,6 +247,22 @@ fn what_is_not_a_message_is_kept() {
 }
 
 #[test]
+fn a_whole_response_keeps_what_its_flattened_copy_lacks() {
+    let hosted =
+        json!({"type": "mcp_call", "id": "c", "name": "search", "arguments": "{}", "output": "found"});
+    let response = json!({"output": [hosted, {"role": "assistant", "content": "Here"}]}).to_string();
+    let turn = only(span(
+        1,
+        json!({"openinference.span.kind": "LLM", "output.value": response,
+"llm.output_messages.0.message.role": "assistant", "llm.output_messages.0.message.content": "Here"}),
+    ));
+    let reply =
+        json!({"role": "assistant", "content": "Here", "calls": [{"id": "c", "tool": "search", "args": {}}]});
+    assert_eq!(value(&turn.output_snapshot), reply);
+    assert_eq!(turn.extra["span.hosted_results"].to_value()[0]["content"], "found");
+}
+
+#[test]
 fn the_senders_own_cost_counts() {
     for cost in [
         json!({"operation.cost": "0.5"}),

@@ -3,6 +3,7 @@
 //! An attribute whose name has no dot is kept with `attribute.` in front.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::ops::Bound;
 
 use reach_schemas::json::{Fields, View};
@@ -19,6 +20,18 @@ pub(super) enum Field {
     User,
     Session,
 }
+
+/// How log records, and coding agents' spans, name the user and the session.
+pub(super) const IDENTITIES: &[(&str, Field)] = &[
+    ("user.id", Field::User),
+    ("enduser.id", Field::User),
+    ("user.email", Field::User),
+    ("user.account_id", Field::User),
+    ("user.account_uuid", Field::User),
+    ("gen_ai.conversation.id", Field::Session),
+    ("conversation.id", Field::Session),
+    ("session.id", Field::Session),
+];
 
 pub(super) trait Attributes {
     /// An attribute's text, which stays where it is.
@@ -100,7 +113,7 @@ impl Attributes for Event {
         let tells_something = |(name, value): &(&str, View<'_>)| {
             !read.contains(name) && !["null", "{}", "[]", "\"\""].contains(&value.get())
         };
-        let rest: std::collections::BTreeMap<_, _> = wrapper.iter().filter(tells_something).collect();
+        let rest: BTreeMap<_, _> = wrapper.iter().filter(tells_something).collect();
         if !rest.is_empty() {
             self.extra.insert(name.into(), Json::of(&rest));
         }

@@ -2,7 +2,7 @@
 
 use reach_schemas::{Event, Status};
 
-use super::attributes::Attributes;
+use super::attributes::{Attributes, IDENTITIES};
 use super::{Framework, coding_agents, span_events};
 use crate::read::spans::SPAN_NAME;
 
@@ -11,14 +11,16 @@ pub(super) const FRAMEWORK: Framework = Framework { marks: &["span.type"], field
 fn unwrap(event: &mut Event) {
     let name = event.peek(SPAN_NAME).unwrap_or_default().into_owned();
     let has_call_id = event.has_under("attribute.tool_use_id");
-    match name.strip_prefix("claude_code.") {
-        Some("interaction") => {
+    let Some(name) = name.strip_prefix("claude_code.") else { return };
+    event.move_to_fields(IDENTITIES);
+    match name {
+        "interaction" => {
             event.become_agent();
             let prompt = coding_agents::take_prompt(event, "attribute.user_prompt");
             event.input_snapshot = event.input_snapshot.take().or(prompt);
         }
-        Some("llm_request") => coding_agents::read_turn(event),
-        Some("tool") => {
+        "llm_request" => coding_agents::read_turn(event),
+        "tool" => {
             coding_agents::read_call(event);
             let output = span_events::take_attribute(event, "tool.output", &["output", "content", "diff"]);
             event.output_snapshot = event.output_snapshot.take().or(output);
@@ -27,8 +29,8 @@ fn unwrap(event: &mut Event) {
                 event.status = Some(Status::Pending);
             }
         }
-        Some("tool.execution") if has_call_id => coding_agents::read_call(event),
-        Some("tool.blocked_on_user") if has_call_id => coding_agents::read_decision(event),
+        "tool.execution" if has_call_id => coding_agents::read_call(event),
+        "tool.blocked_on_user" if has_call_id => coding_agents::read_decision(event),
         _ => {}
     }
 }

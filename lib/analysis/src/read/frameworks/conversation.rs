@@ -1,9 +1,7 @@
 //! Gathers the messages of a model's turn, and writes them to its event in the one shape.
 
-use reach_schemas::json::{Fields, View};
 use reach_schemas::message::{Message, Speaker};
 use reach_schemas::{Event, Json};
-use serde::Serialize;
 
 use crate::read::message::{Part, SentMessage, add_line};
 
@@ -21,6 +19,10 @@ pub(super) struct Conversation {
 impl Conversation {
     pub(super) fn is_empty(&self) -> bool {
         self.messages.is_empty()
+    }
+
+    pub(super) fn call_count(&self) -> usize {
+        self.messages.iter().map(|message| message.calls.len()).sum()
     }
 
     pub(super) fn add(&mut self, message: SentMessage) {
@@ -70,15 +72,4 @@ impl Conversation {
             event.extra.insert(UNREAD_PARTS.into(), Json::of(&self.unread));
         }
     }
-}
-
-/// The message in which `speaker` says `content`: a text, a block or a list of blocks.
-pub(super) fn said(speaker: Speaker, content: View<'_>) -> SentMessage {
-    #[derive(Serialize)]
-    struct Said<'a> {
-        role: Speaker,
-        content: View<'a>,
-    }
-    let message = Json::of(&Said { role: speaker, content });
-    Fields::parse(message.get()).ok().as_ref().and_then(SentMessage::from_fields).unwrap_or_default()
 }

@@ -8,7 +8,7 @@ use reach_schemas::message::{RequestedCall, Speaker};
 use reach_schemas::{Event, Json};
 
 use super::attributes::{Attributes, payload};
-use super::conversation::{Conversation, said};
+use super::conversation::Conversation;
 use crate::read::message::{Part, SentMessage, ToolResult};
 
 #[derive(Default)]
@@ -97,7 +97,7 @@ impl Flattened {
             // OpenLLMetry writes a list of blocks as text.
             let blocks = content.get().starts_with(r#""[{\"type\""#).then(|| payload(content.into()));
             match blocks.filter(|_| speaker != Speaker::Tool) {
-                Some(blocks) => parts = said(speaker, View::from(&blocks)).parts,
+                Some(blocks) => parts = SentMessage::saying(speaker, Some(View::from(&blocks))).parts,
                 None => parts.push(Part::Text(content.to_text().into())),
             }
         }

@@ -7,7 +7,7 @@ use super::attributes::{Attributes, Field, fields_of, mentions, only_field, payl
 use super::tool_call::{CALL_ID, INPUT_WRAPPER, OUTPUT_WRAPPER, result_in};
 use super::{Framework, python};
 use crate::fingerprint::json_or_text;
-use crate::read::message::SentMessage;
+use crate::read::message::{SentMessage, name_in};
 
 pub(super) const FRAMEWORK: Framework = Framework {
     marks: &["openinference.", "traceloop."],
@@ -15,7 +15,6 @@ pub(super) const FRAMEWORK: Framework = Framework {
     unwrap,
 };
 
-const AGENT_NAME: &str = "lc_agent_name";
 /// OpenLLMetry writes each payload under two names.
 const SECOND_INPUT: &[&str] = &["traceloop.entity.input", "gen_ai.task.input"];
 const SECOND_OUTPUT: &[&str] = &["traceloop.entity.output", "gen_ai.task.output"];
@@ -24,12 +23,13 @@ fn unwrap(event: &mut Event) {
     if event.has_under("traceloop.") {
         unwrap_openllmetry(event);
     }
-    let metadata =
-        event.extra.get("attribute.metadata").filter(|metadata| metadata.get().contains(AGENT_NAME));
-    let metadata = metadata.map(|metadata| payload(metadata.into()));
-    if let Some(agent) = fields_of(&metadata).str(AGENT_NAME) {
-        event.name_agent(agent.into());
+    let metadata = event.extra.get("attribute.metadata").map(|metadata| payload(metadata.into()));
+    let metadata = fields_of(&metadata);
+    if let Some(agent) = name_in(&metadata, &["lc_agent_name"]) {
+        event.name_agent(agent);
     }
+    event.user_id = event.user_id.take().or_else(|| name_in(&metadata, &["user_id"]));
+    event.session_id = event.session_id.take().or_else(|| name_in(&metadata, &["session_id", "thread_id"]));
     // OpenInference repeats the messages of a graph's state beside that state.
     if event.kind == EventKind::Span && mentions(&event.input_snapshot, "\"messages\"") {
         event.take_under("llm.input_messages.");
@@ -38,7 +38,8 @@ fn unwrap(event: &mut Event) {
 
 /// It records all the arguments of LangChain's callback, of which one is the payload.
 fn unwrap_openllmetry(event: &mut Event) {
-    let input = event.input_snapshot.take().or(event.take_payload(SECOND_INPUT));
+    let second = event.take(SECOND_INPUT);
+    let input = event.input_snapshot.take().or_else(|| Some(payload(second.as_ref()?.into())));
     let wrapper = fields_of(&input);
     let is_wrapped = wrapper.has("input_str") || (wrapper.has("inputs") && wrapper.has("kwargs"));
     event.input_snapshot = if is_wrapped {
@@ -54,7 +55,8 @@ fn unwrap_openllmetry(event: &mut Event) {
         input
     };
 
-    let output = event.output_snapshot.take().or(event.take_payload(SECOND_OUTPUT));
+    let second = event.take(SECOND_OUTPUT);
+    let output = event.output_snapshot.take().or_else(|| Some(payload(second.as_ref()?.into())));
     let wrapper = fields_of(&output);
     let is_wrapper = |(name, _): (&str, View<'_>)| ["output", "outputs", "kwargs"].contains(&name);
     let is_wrapped =

@@ -1,11 +1,13 @@
 //! What a log record tells of a run. Most tell nothing, and are dropped.
 
+use std::collections::BTreeMap;
+
 use reach_schemas::json::View;
 use reach_schemas::{Event, Json};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::attributes::{Attributes, Field, fields_of, payload};
+use super::attributes::{Attributes, Field, IDENTITIES, fields_of, payload};
 use super::coding_agents::{self, AGENTS};
 use super::span_events::{self, Exchange};
 use super::{model_turn, usage, verdict};
@@ -15,17 +17,6 @@ pub(crate) const LOG_NAME: &str = "log.name";
 /// The field that holds a record's [`LogRole`], and so marks an event that came from one.
 pub(crate) const LOG_ROLE: &str = "log.role";
 pub(in crate::read) const LOG_BODY: &str = "log.body";
-
-const IDENTITIES: &[(&str, Field)] = &[
-    ("user.id", Field::User),
-    ("enduser.id", Field::User),
-    ("user.email", Field::User),
-    ("user.account_id", Field::User),
-    ("user.account_uuid", Field::User),
-    ("gen_ai.conversation.id", Field::Session),
-    ("conversation.id", Field::Session),
-    ("session.id", Field::Session),
-];
 
 /// What a record is to its trace, which says how a chain takes it in.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -86,8 +77,7 @@ pub(in crate::read) fn unwrap_log(event: &mut Event, names_user: bool) -> bool {
 /// The events of OpenTelemetry's GenAI conventions.
 fn read_conventional(event: &mut Event, name: &str) -> Option<LogRole> {
     if name == verdict::EVENT_NAME {
-        let attributes: std::collections::BTreeMap<_, _> =
-            event.take_under("gen_ai.evaluation.").into_iter().collect();
+        let attributes: BTreeMap<_, _> = event.take_under("gen_ai.evaluation.").into_iter().collect();
         verdict::read(event, &View::from(&Json::of(&attributes)).fields());
         return Some(LogRole::Verdict);
     }
@@ -95,8 +85,7 @@ fn read_conventional(event: &mut Event, name: &str) -> Option<LogRole> {
     let mut exchange = Exchange::default();
     if let Some(speaker) = span_events::speaker_of(name) {
         // Some put the message's fields among the attributes.
-        let listed =
-            || Json::of(&std::collections::BTreeMap::from([("content", event.take(&["attribute.content"]))]));
+        let listed = || Json::of(&BTreeMap::from([("content", event.take(&["attribute.content"]))]));
         exchange.add_message(name, speaker, View::from(&body.unwrap_or_else(listed)));
         return exchange.write_to(event).then_some(LogRole::Message);
     }

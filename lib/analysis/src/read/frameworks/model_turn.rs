@@ -1,15 +1,14 @@
 //! A model's turn: its messages and its reply, from a list of messages or from a vendor's whole request and response.
 
-use reach_schemas::event::Tokens;
 use reach_schemas::json::{Fields, View};
 use reach_schemas::message::{Message, Speaker};
 use reach_schemas::{Encoded, Event, Json};
 
 use super::attributes::{Attributes, Field};
-use super::conversation::{Conversation, said};
+use super::conversation::Conversation;
 use super::flattened;
 use super::tool_call::{INPUT_WRAPPER, OUTPUT_WRAPPER};
-use crate::read::message::SentMessage;
+use crate::read::message::{SentMessage, tokens_in};
 
 /// Where a request has its instructions and its messages, and a response its own.
 const INSTRUCTIONS: &[&str] = &["system", "instructions", "system_instruction", "systemInstruction"];
@@ -82,20 +81,21 @@ fn unwrap_response(event: &mut Event) {
     let response = whole.as_ref().map(View::from);
     let fields = response.map(View::fields).unwrap_or_default();
     // The first message's words have become `model_output` already.
-    let words = event.model_output.clone().unwrap_or_default();
-    let first = Message { role: Speaker::Assistant, content: words, ..Message::default() };
-    if let Some(message) = reply.messages.first_mut() {
-        if message.content.is_empty() {
-            message.content = first.content;
-        }
-        event.model_output = None;
-    } else {
-        response.into_iter().for_each(|all| add_all(&mut reply, all, Speaker::Assistant, MAX_DEPTH));
-        if reply.is_empty() && !first.content.is_empty() {
-            reply.messages.push(first);
+    let words = event.model_output.take().unwrap_or_default();
+    if reply.is_empty() || inner_reply(&fields, Speaker::Assistant).is_some() {
+        // The whole response may have more, such as reasoning and the calls that the vendor ran.
+        let mut from_whole = Conversation::default();
+        response.into_iter().for_each(|all| add_all(&mut from_whole, all, Speaker::Assistant, MAX_DEPTH));
+        if !from_whole.is_empty() && from_whole.call_count() >= reply.call_count() {
+            reply = from_whole;
         }
     }
-    let usage = fields.any(USAGE).and_then(|usage| serde_json::from_str::<Tokens>(usage.get()).ok());
+    if !words.is_empty() && reply.messages.iter().all(|message| message.content.is_empty()) {
+        reply.messages.push(Message { role: Speaker::Assistant, content: words, ..Message::default() });
+    } else if !words.is_empty() && !reply.messages.iter().any(|message| message.content.contains(&words)) {
+        event.model_output = Some(words);
+    }
+    let usage = tokens_in(fields.any(USAGE));
     let known = || event.tokens.as_ref().and_then(Encoded::decode).map_or(1, |known| known.total);
     if let Some(usage) = usage.filter(|usage| usage.total >= known()) {
         event.tokens = Some(Encoded::new(&usage));
@@ -122,12 +122,15 @@ fn is_recorded(payload: &Json) -> bool {
 }
 
 fn add_instructions(conversation: &mut Conversation, instructions: View<'_>) {
-    conversation.add(said(Speaker::System, instructions.fields().get("parts").unwrap_or(instructions)));
+    conversation
+        .add(SentMessage::saying(Speaker::System, instructions.fields().get("parts").or(Some(instructions))));
 }
 
 /// Adds a message, a list of them, or what holds them. `speaker` says whatever has no role.
 fn add_all(conversation: &mut Conversation, value: View<'_>, speaker: Speaker, depth: usize) {
-    let Some(depth) = depth.checked_sub(1) else { return conversation.add(said(speaker, value)) };
+    let Some(depth) = depth.checked_sub(1) else {
+        return conversation.add(SentMessage::saying(speaker, Some(value)));
+    };
     if value.is_array() {
         let items = value.items();
         // LangChain takes `["user", "Hello"]` for a message.
@@ -138,17 +141,15 @@ fn add_all(conversation: &mut Conversation, value: View<'_>, speaker: Speaker, d
         };
     }
     // JSON that was cut short is not something that anyone said, and stays as it came.
-    if value.get().starts_with("\"[{") || value.get().starts_with("\"{\\\"") {
-        if speaker == Speaker::Assistant && depth + 1 < MAX_DEPTH {
-            conversation.add(said(speaker, value));
-        }
+    let is_whole_payload = depth + 1 == MAX_DEPTH;
+    if is_whole_payload && [r#""[{"#, r#""{\""#].iter().any(|start| value.get().starts_with(start)) {
         return;
     }
     let fields = value.fields();
     match (SentMessage::from_fields(&fields), inner_reply(&fields, speaker)) {
         (Some(message), _) => conversation.add(message),
         (None, Some(inner)) => add_all(conversation, inner, speaker, depth),
-        (None, None) => conversation.add(said(speaker, value)),
+        (None, None) => conversation.add(SentMessage::saying(speaker, Some(value))),
     }
 }
 

@@ -7,7 +7,7 @@ use reach_schemas::message::Speaker;
 use reach_schemas::{Event, EventKind, Json};
 
 use super::attributes::payload;
-use super::conversation::{Conversation, said};
+use super::conversation::Conversation;
 use super::tool_call::{result_in, without_blocks};
 use super::{interrupts, verdict};
 use crate::read::message::{Part, SentMessage};
@@ -201,7 +201,11 @@ impl Exchange {
 fn message_in(speaker: Speaker, body: View<'_>, depth: usize) -> SentMessage {
     let fields = body.fields();
     if fields.is_empty() {
-        return if body.is_object() { SentMessage::default() } else { said(speaker, body) };
+        return if body.is_object() {
+            SentMessage::default()
+        } else {
+            SentMessage::saying(speaker, Some(body))
+        };
     }
     let content = fields.any(&["gen_ai.event.content", "message", "content", "parts"]);
     let inner = content.map(payload);

@@ -1,13 +1,12 @@
 //! What any framework may do to a tool's arguments and result.
 
-use reach_schemas::json::View;
-use reach_schemas::message::Speaker;
+use reach_schemas::json::{Fields, View};
 use reach_schemas::{Event, Json};
 
 use super::attributes::{fields_of, mentions};
-use super::conversation::said;
+
 use super::{langchain, python};
-use crate::read::message::{Part, SentMessage, ToolResult};
+use crate::read::message::{Part, SentMessage, ToolResult, read_result};
 
 /// The id that the model gave a call.
 pub(crate) const CALL_ID: &str = "gen_ai.tool.call.id";
@@ -56,5 +55,6 @@ pub(super) fn result_in(message: SentMessage) -> Option<ToolResult> {
 
 /// A result that may be a list of content blocks, as what they hold.
 pub(super) fn without_blocks(content: View<'_>) -> Option<Json> {
-    result_in(said(Speaker::Tool, content))?.content
+    let Part::Result(result) = read_result(&Fields::default(), Some(content)) else { return None };
+    result.content
 }
