@@ -10,6 +10,7 @@ import sys
 from typing import Any
 
 import nats
+
 from gateway import ask, call, eventually, send
 
 port, server_pid, store = sys.argv[1:]
