@@ -15,7 +15,7 @@ use crate::tool_name::ToolName;
 /// How much of each end of a text is looked at.
 const END_BYTES: usize = 512;
 /// How many wrappers a result may lie in.
-const MAX_DEPTH: usize = 4;
+const MAX_DEPTH: usize = 6;
 const EXIT_CODE: &[&str] =
     &["exit_code", "exitCode", "exit_status", "returncode", "return_code", "returnCode"];
 /// The fields of a reply that only tell of the reply itself.

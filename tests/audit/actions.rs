@@ -103,16 +103,16 @@ fn verify_finds_a_table_that_differs_from_the_log_and_rebuild_mends_it() {
         "INSERT INTO actions SELECT * REPLACE ('ann' AS for_user, 999 AS version) FROM actions WHERE trace_id = 'tr_b'",
         "INSERT INTO actions SELECT * REPLACE (77 AS leaf, 'tr_c' AS trace_id) FROM actions WHERE for_user = 'bob'",
     ] {
-        let before = server.get("/api/audit");
+        let before = server.get("/api/audit?tool=order.refund");
         server.sql(&if change.starts_with("ALTER") {
             format!("{change} SETTINGS mutations_sync = 2")
         } else {
             change.into()
         });
-        assert_ne!(server.get("/api/audit"), before, "{change}");
+        assert_ne!(server.get("/api/audit?tool=order.refund"), before, "{change}");
         assert_eq!(findings(&server, &[]), ["misshown"], "{change}");
         assert_eq!(server.reach(&["audit", "rebuild", "--json"]).exits(0).json()["traces"], 1);
-        assert_eq!(server.get("/api/audit"), before, "{change}");
+        assert_eq!(server.get("/api/audit?tool=order.refund"), before, "{change}");
     }
     assert_eq!(findings(&server, &[]), [""; 0]);
 }
