@@ -91,7 +91,7 @@ pub(super) async fn traces(args: TracesArgs) -> anyhow::Result<Exit> {
         since,
         until,
         cursor,
-        limit: None,
+        ..TraceFilter::default()
     };
     let found = from.open(None)?.list(filter, limit.get() as usize).await?;
     if json {

@@ -166,7 +166,7 @@ impl Ingest {
 fn check_sender(sender: &Grant, event: Event) -> Result<Event, Rejected> {
     let is_reserved = || RESERVED_TOOLS.iter().any(|start| event.tool.starts_with(start));
     match event.kind {
-        EventKind::Call | EventKind::Model | EventKind::Span => Ok(event),
+        EventKind::Call | EventKind::Model | EventKind::Span | EventKind::Verdict => Ok(event),
         EventKind::Admin if is_reserved() => Err(Rejected::Reserved),
         _ if sender.allows(Permission::Route) => Ok(event),
         kind => Err(Rejected::NotARouter(kind)),

@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 use crate::approval::Approval;
 use crate::decision::PolicyTexts;
 use crate::event::{Attempt, Handling, Tokens};
+use crate::message::Speaker;
+use crate::origin::{Finding, Origin};
+use crate::verdict::Verdict;
 use crate::{Decision, Json, Status, Timestamp};
 
 /// One run, folded from its events.
@@ -16,8 +19,23 @@ use crate::{Decision, Json, Status, Timestamp};
 pub struct Chain {
     /// The run.
     pub trace_id: String,
-    /// `error` exactly when there is a cause.
+    /// What its verdict says, if it has one. Otherwise `error` exactly when there is a cause.
     pub status: Status,
+    /// The name that runs of the same task share.
+    pub task: Option<String>,
+    /// The user's first words.
+    pub request: Option<String>,
+    /// The latest judgement of it.
+    pub verdict: Option<Verdict>,
+    /// The agent's version.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    /// Where it ran, such as `staging`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub environment: Option<String>,
+    /// The sender's own labels.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tags: Vec<String>,
     /// The first agent that acted.
     pub agent_id: Option<String>,
     /// The user that it acted for.
@@ -37,15 +55,50 @@ pub struct Chain {
     pub usage: Tokens,
     /// What its model turns cost, in dollars; null unless the cost of every one is known.
     pub cost_usd: Option<f64>,
+    /// Each message of the system, the user and the assistant, once and in order. Tools' results are steps.
+    pub conversation: Vec<Said>,
     /// The steps, each parent before its children.
     pub steps: Vec<Step>,
     /// Where it repeated itself.
     pub loops: Vec<Loop>,
-    /// The first fault that it never recovered from.
+    /// Hints about its calls, in the order of the steps.
+    pub findings: Vec<Finding>,
+    /// Where it went wrong. A run that passed has none.
     pub cause: Option<Cause>,
+    /// Of the passing runs of its task that it was compared with, the one whose writes are most like its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nearest_passing: Option<String>,
+    /// The step at which the origin tracker reached its limit. From there on, a value that was not found has no origin.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub origins_limited_from: Option<usize>,
     /// The text of the policies that its decisions name, as they were then, by the hash of their set.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub policy_sets: BTreeMap<String, PolicyTexts>,
+}
+
+impl Chain {
+    /// What its verdict says, if it has one that says.
+    pub fn passed(&self) -> Option<bool> {
+        self.verdict.as_ref()?.passed
+    }
+}
+
+/// One message of a run's conversation.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Said {
+    /// `system`, `user` or `assistant`.
+    pub role: Speaker,
+    /// The words.
+    pub text: String,
+    /// The index of the step that first read it, or that said it.
+    pub step: usize,
+    /// Whether it came after that step, as the last, with no step to read it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unanswered: bool,
+    /// Whether a program wrote it in the user's place: a sub-agent's prompt, a summary, a reminder or a tool's result.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub relayed: bool,
 }
 
 named_enum! {
@@ -86,6 +139,12 @@ pub struct Step {
     pub parent: Option<usize>,
     /// What policy said.
     pub decision: Decision,
+    /// Whether it is a call of a tool that changes something.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub writes: bool,
+    /// Where each value in a call's arguments came from.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub origins: Vec<Origin>,
     /// Its `action_id`, or else its `event_id`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
@@ -195,13 +254,17 @@ pub struct Loop {
     pub wasted_tokens: u64,
 }
 
-/// The first fault that a run never recovered from.
+/// Where a run went wrong: a write that sets it apart from the runs that passed, or the first fault that it never
+/// recovered from.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Cause {
     /// The index of the step.
     pub step: usize,
     /// One sentence.
     pub summary: String,
+    /// The same without ids, numbers and values, so that runs which failed in one way share it.
+    #[serde(default)]
+    pub pattern: String,
 }
 
 /// Two traces, aligned step by step.
@@ -209,7 +272,7 @@ pub struct Cause {
 pub struct Diff {
     /// Every step of both, in order.
     pub rows: Vec<DiffRow>,
-    /// The index of the first row that differs; null if none does.
+    /// The index of the first row whose difference matters, such as a write; null if the traces do the same.
     pub first: Option<usize>,
     /// One sentence on where they part.
     pub summary: String,

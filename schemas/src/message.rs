@@ -40,6 +40,9 @@ pub struct Message {
     /// The call that a tool's message answers.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub call_id: Option<String>,
+    /// Whether a program wrote it in the user's place: a sub-agent's prompt, a summary or a reminder.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub relayed: bool,
 }
 
 /// A call that a model asked for.

@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Status, Timestamp};
 
-/// The query of `GET /api/traces`. Times are RFC 3339, a date, or a span such as `7d`.
+/// The query of `GET /api/traces`. Times are RFC 3339, a date, or a span such as `7d`. A name that ends in `*`
+/// stands for all that start so.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct TraceFilter {
@@ -25,14 +26,72 @@ pub struct TraceFilter {
     pub tool: Option<String>,
     /// Only traces in which this policy decided a call.
     pub policy: Option<String>,
+    /// Only traces of this version of the agent.
+    pub version: Option<String>,
+    /// Only traces from this environment.
+    pub environment: Option<String>,
+    /// Only traces with this tag.
+    pub tag: Option<String>,
+    /// Only traces of this task.
+    pub task: Option<String>,
+    /// Only traces that were judged so.
+    pub verdict: Option<VerdictFilter>,
+    /// Only traces that failed in this way: the `summary` of a group of failures.
+    pub failure: Option<String>,
+    /// Only traces that have each of these words, in any case, within their id, request, cause, task or agent.
+    pub text: Option<String>,
     /// Only traces from this time on.
     pub since: Option<String>,
     /// Only traces up to this time.
     pub until: Option<String>,
+    /// The column to sort by: the newest or largest first, and text from A to Z.
+    pub sort: Option<SortBy>,
+    /// Whether to turn that order round.
+    pub reverse: Option<bool>,
     /// How many to return.
     pub limit: Option<u32>,
     /// The `next` of the page before.
     pub cursor: Option<String>,
+}
+
+named_enum! {
+    /// What a trace's verdict must say.
+    pub enum VerdictFilter {
+        /// That it passed.
+        Passed = "passed",
+        /// That it failed.
+        Failed = "failed",
+        /// Neither.
+        None = "none",
+    }
+}
+
+named_enum! {
+    /// A column of the trace list.
+    #[derive(Default)]
+    pub enum SortBy {
+        /// When it began.
+        #[default]
+        Time = "time",
+        /// Its id.
+        Id = "id",
+        /// How it ended.
+        Status = "status",
+        /// The first agent that acted.
+        Agent = "agent",
+        /// The user's first words.
+        Request = "request",
+        /// Where it went wrong.
+        Cause = "cause",
+        /// How many steps it has.
+        Steps = "steps",
+        /// How long it took.
+        Duration = "duration",
+        /// The tokens spent.
+        Tokens = "tokens",
+        /// What they cost.
+        Cost = "cost",
+    }
 }
 
 /// One line of the trace list.
@@ -41,8 +100,24 @@ pub struct TraceFilter {
 pub struct TraceSummary {
     /// The run.
     pub trace_id: String,
-    /// `error` exactly when it has a cause.
+    /// What its verdict says, if it has one. Otherwise `error` exactly when it has a cause.
     pub status: Status,
+    /// What its verdict says; null if it has none.
+    pub passed: Option<bool>,
+    /// The start of the user's first words, on one line.
+    pub request: Option<String>,
+    /// Where it went wrong, on one line. It quotes no other run.
+    pub cause: Option<String>,
+    /// The `summary` of its group of failures, if it failed.
+    pub failure: Option<String>,
+    /// The name that runs of the same task share.
+    pub task: Option<String>,
+    /// The agent's version.
+    pub version: Option<String>,
+    /// Where it ran.
+    pub environment: Option<String>,
+    /// The sender's own labels.
+    pub tags: Vec<String>,
     /// Whether it has a loop.
     pub looping: bool,
     /// The first agent that acted.
@@ -185,6 +260,18 @@ pub struct Tally {
     pub p95_ms: Option<f64>,
 }
 
+/// Models' turns counted together.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Spend {
+    /// How many.
+    pub turns: u64,
+    /// Their tokens, each counted once.
+    pub tokens: u64,
+    /// What they cost, in dollars; null unless the cost of every one is known.
+    pub cost_usd: Option<f64>,
+}
+
 /// The reply of `GET /api/overview`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -200,6 +287,10 @@ pub struct Overview {
     pub by_tool: Vec<(String, Tally)>,
     /// By deciding policy, busiest first.
     pub by_policy: Vec<(String, Tally)>,
+    /// By model, most tokens first.
+    pub by_model: Vec<(String, Spend)>,
+    /// By agent, most tokens first.
+    pub by_agent: Vec<(String, Spend)>,
     /// Up to how many acknowledged events this does not reflect yet.
     pub behind: u64,
     /// The collectors that did not answer, whose latest events may be missing too.

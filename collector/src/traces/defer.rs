@@ -34,6 +34,15 @@ pub(super) fn outline(chain: &Chain) -> Chain {
         loops: chain.loops.clone(),
         cause: chain.cause.clone(),
         policy_sets: chain.policy_sets.clone(),
+        task: chain.task.clone(),
+        request: chain.request.clone(),
+        verdict: chain.verdict.clone(),
+        version: chain.version.clone(),
+        environment: chain.environment.clone(),
+        tags: chain.tags.clone(),
+        conversation: chain.conversation.clone(),
+        findings: chain.findings.clone(),
+        nearest_passing: chain.nearest_passing.clone(),
         ..*chain
     }
 }

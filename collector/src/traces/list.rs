@@ -72,6 +72,7 @@ pub(super) async fn list(
             denials: line.denials,
             tokens: line.tokens,
             cost_usd: line.cost_usd,
+            ..TraceSummary::default()
         }
     };
     Ok(TracePage { traces: lines.into_iter().map(summary).collect(), next, behind, unanswered })

@@ -21,7 +21,7 @@ pub(super) fn span_of(event: &Event, content: bool) -> Option<SpanData> {
         EventKind::Call => ("execute_tool", "gen_ai.tool.name", SpanKind::Internal),
         EventKind::Model => ("chat", "gen_ai.request.model", SpanKind::Client),
         EventKind::Approval => ("approve", "reach.tool", SpanKind::Internal),
-        EventKind::Started | EventKind::Span | EventKind::Admin => return None,
+        EventKind::Started | EventKind::Span | EventKind::Verdict | EventKind::Admin => return None,
     };
     let status = event.effective_status();
     let trace_id = wire_id::<16>(&event.trace_id);

@@ -38,6 +38,8 @@ named_enum! {
         Model = "model",
         /// Any other OpenTelemetry span.
         Span = "span",
+        /// A judgement of the whole run.
+        Verdict = "verdict",
         /// A change of configuration or keys, an audit read, or an erasure.
         Admin = "admin",
     }

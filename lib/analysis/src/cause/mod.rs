@@ -33,7 +33,7 @@ pub(crate) fn find(steps: &[Step], loops: &[Loop]) -> Option<Cause> {
         Some(found) => format!("{}, and the agent went round in circles: {}", failure(step), found.summary),
         None => failure(step),
     };
-    Some(Cause { step: step.index, summary: format!("{summary}.") })
+    Some(Cause { step: step.index, summary: format!("{summary}."), ..Cause::default() })
 }
 
 /// Whether a loop is a fault of its own: it had to be stopped, no failure explains it, and it never paid off.

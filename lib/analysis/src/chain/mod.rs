@@ -94,7 +94,7 @@ pub fn summary(chain: &Chain) -> TraceSummary {
         tokens: chain.tokens,
         cost_usd: chain.cost_usd,
         // Only a collector knows when an event arrived.
-        dated_ahead: false,
+        ..TraceSummary::default()
     }
 }
 
@@ -147,6 +147,7 @@ fn build(
         steps,
         loops,
         cause,
+        ..Chain::default()
     }
 }
 
