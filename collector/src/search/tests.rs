@@ -59,7 +59,9 @@ impl Fixture {
 fn words_phrases_prefixes_fields_and_operators() {
     let events = [
         event(json!({"tool": "order.refund", "error": "card declined by bank", "scene": "QuoteCreation"})),
-        event(json!({"tool": "order.refund", "output_snapshot": {"last": {"status": "error"}, "bank": "card"}})),
+        event(
+            json!({"tool": "order.refund", "output_snapshot": {"last": {"status": "error"}, "bank": "card"}}),
+        ),
         event(json!({"tool": "order.get", "output_snapshot": "Bankruptcy", "user_id": "Ann Lee"})),
         event(json!({"tool": "reach.audit.query", "kind": "admin", "input_snapshot": "bank"})),
     ];

@@ -62,7 +62,11 @@ impl Settings {
         let as_rule = |rules: ErrorRules| -> ErrorRule {
             Arc::new(move |tool: &str, result: &Json| rules.hold(tool, &result.to_value()))
         };
-        Analyser { prices: self.prices.clone(), errors_when: self.errors_when.clone().map(as_rule) }
+        Analyser {
+            prices: self.prices.clone(),
+            errors_when: self.errors_when.clone().map(as_rule),
+            ..Analyser::default()
+        }
     }
 
     /// The file of hashed keys.

@@ -1,28 +1,31 @@
-//! Two traces aligned: first on identical calls, then on the tools in between.
+//! Two traces aligned: first on identical calls, then on the tools in between, and then the steps around the calls.
 
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use reach_schemas::chain::{Aspect, Diff, DiffRow};
 use reach_schemas::text::one_line;
-use reach_schemas::{Chain, Json, Step, StepKind};
+use reach_schemas::{Chain, Json, Status, Step, StepKind};
 use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
 
 use crate::changed_fields;
 use crate::fingerprint::{Part, fingerprint, hash, mix};
+use crate::passing::task_key;
 
 /// After this long, what remains of two huge and unlike traces is paired in order.
 const ALIGNMENT_TIME: Duration = Duration::from_secs(2);
 const QUOTED_CHARS: usize = 60;
 
 /// The hashes by which a step is compared.
+#[derive(Clone, Copy)]
 struct StepHashes {
+    is_call: bool,
     tool: u64,
     args: Option<u64>,
     result: Option<u64>,
 }
 
-/// Aligns two traces and finds the first step where they part.
+/// Aligns two traces and finds the first difference that matters.
 ///
 /// Timestamps and request ids in results do not count. Nor do the words of models and agents, which differ in
 /// any two runs, unless neither trace has a tool call.
@@ -38,10 +41,51 @@ pub fn diff(left: &Chain, right: &Chain) -> Diff {
         });
         DiffRow { left: left_index, right: right_index, differs }
     };
-    let rows: Vec<DiffRow> = align(&left_prints, &right_prints).into_iter().map(row).collect();
-    let first = rows.iter().position(|row| !row.differs.is_empty());
+    let rows: Vec<DiffRow> = align_calls_first(&left_prints, &right_prints).into_iter().map(row).collect();
+    let ranked =
+        rows.iter().enumerate().filter_map(|(place, row)| Some((rank(row, left, right, has_calls)?, place)));
+    let first = ranked.min().map(|(_, place)| place);
     let summary = first.map_or("The traces do the same.".into(), |first| describe(&rows[first], left, right));
     Diff { rows, first, summary }
+}
+
+/// What sets two runs apart, from what matters most to what matters least.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Rank {
+    Cause,
+    Write,
+    Ending,
+    /// Runs for different requests act on different things, as they should.
+    WriteOfAnotherTask,
+    Call,
+    Detail,
+    EndingOfASpan,
+}
+
+/// `None` if the row has no difference that counts.
+fn rank(row: &DiffRow, left: &Chain, right: &Chain, has_calls: bool) -> Option<Rank> {
+    let differs_in = |aspect| row.differs.contains(&aspect);
+    let sides =
+        [(left, row.left), (right, row.right)].map(|(chain, index)| Some((chain, chain.steps.get(index?)?)));
+    let has = |test: fn(&Chain, &Step) -> bool| sides.iter().flatten().any(|(chain, step)| test(chain, step));
+    let statuses = sides.map(|side| side.map_or(Status::Success, |(_, step)| step.status));
+    let ends_otherwise = statuses[0] != statuses[1] || differs_in(Aspect::Decision);
+    let is_call = has(|_, step| step.kind == StepKind::Tool);
+    let has_written = has(|_, step| step.writes && step.status == Status::Success);
+    let is_cause = has(|chain, step| chain.cause.as_ref().is_some_and(|cause| cause.step == step.index));
+    Some(match () {
+        () if row.differs.is_empty() => return None,
+        () if is_cause && (is_call || ends_otherwise) => Rank::Cause,
+        () if !is_call && has_calls => ends_otherwise.then_some(Rank::EndingOfASpan)?,
+        () if has_written && (ends_otherwise || differs_in(Aspect::Tool)) => Rank::Write,
+        () if has_written && differs_in(Aspect::Arguments) && task_key(left) == task_key(right) => {
+            Rank::Write
+        }
+        () if ends_otherwise && !differs_in(Aspect::Tool) => Rank::Ending,
+        () if has_written && differs_in(Aspect::Arguments) => Rank::WriteOfAnotherTask,
+        () if differs_in(Aspect::Tool) => Rank::Call,
+        () => Rank::Detail,
+    })
 }
 
 fn print(step: &Step, with_payloads: bool) -> StepHashes {
@@ -50,6 +94,7 @@ fn print(step: &Step, with_payloads: bool) -> StepHashes {
         (result, _) => (result.as_ref().map(Json::get), Part::Result),
     };
     StepHashes {
+        is_call: step.kind == StepKind::Tool,
         tool: mix(hash(step.kind.as_str()), hash(&step.tool)),
         args: step
             .args
@@ -60,8 +105,30 @@ fn print(step: &Step, with_payloads: bool) -> StepHashes {
     }
 }
 
-fn align(left: &[StepHashes], right: &[StepHashes]) -> Vec<(Option<usize>, Option<usize>)> {
+type Pair = (Option<usize>, Option<usize>);
+
+/// Every model's turn looks like every other, so aligning all steps at once would pair turns and split shared calls.
+fn align_calls_first(left: &[StepHashes], right: &[StepHashes]) -> Vec<Pair> {
     let deadline = Instant::now().checked_add(ALIGNMENT_TIME);
+    let calls = |prints: &[StepHashes]| -> (Vec<usize>, Vec<StepHashes>) {
+        prints.iter().copied().enumerate().filter(|(_, print)| print.is_call).unzip()
+    };
+    let ((left_places, left_calls), (right_places, right_calls)) = (calls(left), calls(right));
+    let call_pairs = align(&left_calls, &right_calls, deadline).into_iter();
+    let call_pairs = call_pairs.map(|(a, b)| (a.map(|a| left_places[a]), b.map(|b| right_places[b])));
+    let (mut pairs, mut next) = (Vec::new(), (0, 0));
+    // The last pair stands for the ends of both traces.
+    for (a, b) in call_pairs.chain([(Some(left.len()), Some(right.len()))]) {
+        let before = align(&left[next.0..a.unwrap_or(next.0)], &right[next.1..b.unwrap_or(next.1)], deadline);
+        pairs.extend(before.into_iter().map(|(a, b)| (a.map(|a| a + next.0), b.map(|b| b + next.1))));
+        pairs.push((a, b));
+        next = (a.map_or(next.0, |a| a + 1), b.map_or(next.1, |b| b + 1));
+    }
+    pairs.pop();
+    pairs
+}
+
+fn align(left: &[StepHashes], right: &[StepHashes], deadline: Option<Instant>) -> Vec<Pair> {
     let stretches = |(a, b): (Range<usize>, Range<usize>), key: fn(&StepHashes) -> u64| {
         let keys = |prints: &[StepHashes]| prints.iter().map(key).collect::<Vec<_>>();
         let operations = capture_diff_slices_deadline(

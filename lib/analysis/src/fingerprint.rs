@@ -141,7 +141,7 @@ impl Part {
 }
 
 /// Whether a text is a whole JSON object or array.
-fn holds_json(text: &str) -> bool {
+pub(crate) fn holds_json(text: &str) -> bool {
     matches!(text.trim().as_bytes(), [b'{', .., b'}'] | [b'[', .., b']'])
         && serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok()
 }
@@ -157,7 +157,7 @@ pub(crate) fn unwrapped(value: Json) -> Json {
     value.as_str().map(|text| json_or_text(&text)).unwrap_or(value)
 }
 
-fn without_trailing_zeros(scalar: &str) -> &str {
+pub(crate) fn without_trailing_zeros(scalar: &str) -> &str {
     let is_decimal = scalar.contains('.') && !scalar.contains(['e', 'E']);
     if is_decimal { scalar.trim_end_matches('0').trim_end_matches('.') } else { scalar }
 }

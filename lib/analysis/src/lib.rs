@@ -1,4 +1,4 @@
-//! Turns recorded agent runs into chains, and finds their loops, causes and differences.
+//! Turns recorded agent runs into chains, and finds their loops, origins, causes and differences.
 //!
 //! Everything here is pure, so the router, the collector and the debugger reach the same answers.
 //!
@@ -16,12 +16,17 @@ mod chain;
 mod diff;
 mod fields;
 mod fingerprint;
+mod leaves;
 pub mod loops;
+pub mod origins;
+pub mod passing;
 mod prices;
 pub mod read;
+mod risk;
 mod steps;
 
-pub use chain::{Analyser, ErrorRule, chain, chains, session, summary};
+pub use chain::{Analyser, ErrorRule, chain, chains, session, spend, summary};
 pub use diff::diff;
 pub use fields::changed_fields;
 pub use prices::Price;
+pub use risk::ToolTraits;

@@ -12,3 +12,14 @@ pub(crate) fn ended(step: &Step) -> Option<Timestamp> {
 pub(crate) fn has_code(step: &Step, code: Code) -> bool {
     step.code.as_deref() == Some(code.as_str())
 }
+
+/// For each step, the index of the last step beneath it, or else its own.
+pub(crate) fn last_beneath(steps: &[Step]) -> Vec<usize> {
+    let mut last: Vec<usize> = (0..steps.len()).collect();
+    for step in steps.iter().rev() {
+        if let Some(parent) = step.parent {
+            last[parent] = last[parent].max(last[step.index]);
+        }
+    }
+    last
+}

@@ -11,7 +11,7 @@ use regex::bytes::Regex;
 
 use super::summary::error_text;
 use crate::fingerprint::{Part, fingerprint, hash, mix, pattern};
-use crate::steps::has_code;
+use crate::steps::{has_code, last_beneath};
 
 /// How much of a call's arguments is searched for what it acts on.
 const SUBJECT_BYTES: usize = 4096;
@@ -38,13 +38,8 @@ pub(super) fn fixed_by_later_calls(steps: &[Step]) -> Vec<bool> {
         let jobs = [Some(hash(&step.tool)), subject(step), Some(exact_call(step))];
         last_success.extend(jobs.into_iter().flatten().map(|job| (job, step.index)));
     }
-    // Where each step's descendants end: a success among them is no retry of it.
-    let mut last_beneath: Vec<usize> = (0..steps.len()).collect();
-    for step in steps.iter().rev() {
-        if let Some(parent) = step.parent {
-            last_beneath[parent] = last_beneath[parent].max(last_beneath[step.index]);
-        }
-    }
+    // A success beneath a step is no retry of it.
+    let last_beneath = last_beneath(steps);
 
     let succeeded: HashSet<&str> = relevant()
         .filter(|step| step.status == Status::Success)

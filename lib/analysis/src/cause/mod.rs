@@ -4,6 +4,7 @@
 //! call succeeds at the same job, or when it lies inside a step that was fixed or that coped with it.
 
 mod fixes;
+mod pattern;
 mod summary;
 
 use reach_schemas::{Cause, Code, Loop, Status, Step, StepKind};
@@ -28,12 +29,19 @@ pub(crate) fn find(steps: &[Step], loops: &[Loop]) -> Option<Cause> {
         if is_earlier { other } else { first }
     })?;
     let around = loops.iter().find(|found| found.steps.binary_search(&step.index).is_ok());
-    let summary = match around {
-        Some(found) if !unfixed[step.index] => format!("The agent went round in circles: {}", found.summary),
-        Some(found) => format!("{}, and the agent went round in circles: {}", failure(step), found.summary),
-        None => failure(step),
+    let sentence = |reword: &dyn Fn(&str) -> String, circle: Option<&str>| match circle {
+        Some(circle) if !unfixed[step.index] => format!("The agent went round in circles: {circle}."),
+        Some(circle) => format!("{}, and the agent went round in circles: {circle}.", failure(step, reword)),
+        None => format!("{}.", failure(step, reword)),
     };
-    Some(Cause { step: step.index, summary: format!("{summary}."), ..Cause::default() })
+    let circle = around.map(|found| found.summary.as_str());
+    // A loop's summary names its calls, and then counts them.
+    let calls = circle.map(|summary| summary.rsplit_once(", ").map_or(summary, |(calls, _)| calls));
+    Some(Cause {
+        step: step.index,
+        summary: sentence(&str::to_owned, circle),
+        pattern: sentence(&|why| pattern::without_particulars(why, step), calls),
+    })
 }
 
 /// Whether a loop is a fault of its own: it had to be stopped, no failure explains it, and it never paid off.

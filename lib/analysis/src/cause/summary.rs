@@ -12,8 +12,8 @@ const QUOTED_CHARS: usize = 200;
 /// How much of a result is searched for the words of its error.
 const SEARCHED_BYTES: usize = 4096;
 
-/// What happened to a failed step, as a sentence without its full stop.
-pub(super) fn failure(step: &Step) -> String {
+/// What happened to a failed step, as a sentence without its full stop. `reword` is given the words of the error.
+pub(super) fn failure(step: &Step, reword: &dyn Fn(&str) -> String) -> String {
     let tool = one_line(&step.tool, 80);
     let error = error_text(step);
     let (what, why) = if step.decision.effect == Effect::Deny {
@@ -21,15 +21,15 @@ pub(super) fn failure(step: &Step) -> String {
     } else if has_code(step, Code::ApprovalRejected) {
         let approval = step.approval.clone().unwrap_or_default();
         let by = approval.approver.map(|name| format!(" by {}", one_line(&name, 80))).unwrap_or_default();
-        (format!("was not approved{by}"), approval.reason.unwrap_or(error))
+        (reword(&format!("was not approved{by}")), approval.reason.unwrap_or(error))
     } else if has_code(step, Code::OutcomeUnknown) {
         ("may or may not have happened".into(), error)
     } else if step.attempts.len() > 1 {
-        (format!("failed after {} attempts", step.attempts.len()), error)
+        (reword(&format!("failed after {} attempts", step.attempts.len())), error)
     } else {
         ("failed".into(), error)
     };
-    match one_line(&why, QUOTED_CHARS).trim_end_matches('.') {
+    match reword(&one_line(&why, QUOTED_CHARS)).trim_end_matches('.') {
         "" => format!("{tool} {what}"),
         why => format!("{tool} {what}: {why}"),
     }

@@ -9,6 +9,7 @@ use reach_schemas::{Code, Json, Status, Step, StepKind};
 
 use crate::fingerprint::unwrapped;
 use crate::prices::Price;
+use crate::risk::ToolTraits;
 use crate::steps::has_code;
 
 const ONLY_THE_RESULT: &str = "It was recorded as a success, but its result says that it failed.";
@@ -23,6 +24,8 @@ pub struct Analyser {
     pub prices: BTreeMap<String, Price>,
     /// More results that are errors.
     pub errors_when: Option<ErrorRule>,
+    /// What the registry says of each tool, by name. Any other tool is judged by its hints and its name.
+    pub tools: BTreeMap<String, ToolTraits>,
 }
 
 impl fmt::Debug for Analyser {

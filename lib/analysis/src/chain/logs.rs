@@ -5,11 +5,12 @@ use std::collections::VecDeque;
 use foldhash::HashMap;
 use reach_schemas::json::View;
 use reach_schemas::message::Message;
+use reach_schemas::verdict::VERDICT_FIELD;
 use reach_schemas::{Json, Step, StepKind};
 
 use super::step::{Draft, positions_by_id, remove_merged};
 use crate::fingerprint::json_or_text;
-use crate::read::frameworks::{LOG_ROLE, LogRole, VERDICT};
+use crate::read::frameworks::{LOG_ROLE, LogRole};
 use crate::steps::ended;
 
 pub(super) fn join(drafts: &mut Vec<Draft>) {
@@ -192,7 +193,8 @@ impl Joiner<'_> {
         // A step has room for one verdict, which is the latest. The others stay beneath it.
         for record in self.with_role(LogRole::Verdict).into_iter().rev() {
             let span = self.spans.get(&record).copied();
-            if let Some(span) = span.filter(|span| !self.drafts[*span].step.extra.contains_key(VERDICT)) {
+            if let Some(span) = span.filter(|span| !self.drafts[*span].step.extra.contains_key(VERDICT_FIELD))
+            {
                 self.merge(record, span);
             }
         }

@@ -4,11 +4,14 @@
 //! resent. Arrival decides only the order of events with no time, and which of two contents with one id is first.
 
 mod analyser;
+mod conversation;
 mod fold;
+mod labels;
 mod layers;
 mod logs;
 mod payloads;
 mod step;
+mod summary;
 mod tree;
 mod usage;
 
@@ -17,14 +20,16 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 
 use reach_schemas::decision::{PolicySetRecord, PolicyTexts};
-use reach_schemas::traces::TraceSummary;
-use reach_schemas::{Chain, Effect, Event, EventKind, Status, Step, StepKind};
+use reach_schemas::{Chain, Event, EventKind, Status, Step, StepKind};
 
 use crate::read::frameworks::unwrap_stored;
 use crate::steps::ended;
-use crate::{cause, loops};
+use crate::{cause, loops, origins, passing, risk};
+use conversation::{Conversation, Extent};
 
 pub use analyser::{Analyser, ErrorRule};
+pub use summary::summary;
+pub use usage::spend;
 
 /// [`Analyser::chain`], with no settings.
 pub fn chain(events: Vec<Event>) -> Chain {
@@ -40,14 +45,25 @@ impl Analyser {
     /// Folds the events of one trace, given in order of arrival.
     ///
     /// Admin events are not steps, but those that record a policy set supply the text of the policies.
-    pub fn chain(&self, mut events: Vec<Event>) -> Chain {
+    /// [`passing::compare`] sets the chain beside other runs.
+    pub fn chain(&self, events: Vec<Event>) -> Chain {
+        self.chain_to(Extent::Whole, events)
+    }
+
+    /// The same for a [`summary`], which is quicker: a run with no verdict gets no conversation, origins or findings.
+    pub fn brief(&self, events: Vec<Event>) -> Chain {
+        self.chain_to(Extent::UpToTheRequest, events)
+    }
+
+    fn chain_to(&self, extent: Extent, mut events: Vec<Event>) -> Chain {
         let admin: Vec<_> = events.extract_if(.., |event| event.kind == EventKind::Admin).collect();
         let trace_id =
             events.first().or(admin.first()).map(|event| event.trace_id.clone()).unwrap_or_default();
-        build(self, trace_id, events, &policy_sets(&admin))
+        build(self, trace_id, events, &policy_sets(&admin), extent)
     }
 
-    /// Folds a mixed list of events into one chain a trace, in the order that the traces first appear.
+    /// Folds a mixed list of events into one chain a trace, in the order that the traces first appear, and compares
+    /// each with the passing runs of its task.
     pub fn chains(&self, events: impl IntoIterator<Item = Event>) -> Vec<Chain> {
         let mut admin = Vec::new();
         let mut traces: Vec<(String, Vec<Event>)> = Vec::new();
@@ -63,7 +79,11 @@ impl Analyser {
             }
         }
         let sets = policy_sets(&admin);
-        traces.into_iter().map(|(trace_id, events)| build(self, trace_id, events, &sets)).collect()
+        let chains =
+            traces.into_iter().map(|(trace_id, events)| build(self, trace_id, events, &sets, Extent::Whole));
+        let mut chains: Vec<_> = chains.filter(|chain| !chain.steps.is_empty()).collect();
+        passing::compare_all(&mut chains);
+        chains
     }
 }
 
@@ -76,28 +96,6 @@ pub fn session(mut chains: Vec<Chain>, session_id: &str) -> Vec<Chain> {
     chains
 }
 
-/// A chain's line in the list of traces.
-pub fn summary(chain: &Chain) -> TraceSummary {
-    let real_steps = || chain.steps.iter().filter(|step| step.kind != StepKind::Missing);
-    TraceSummary {
-        trace_id: chain.trace_id.clone(),
-        status: chain.status,
-        looping: !chain.loops.is_empty(),
-        agent_id: chain.agent_id.clone(),
-        scene: chain.scene.clone(),
-        user_id: chain.user_id.clone(),
-        session_id: chain.session_id.clone(),
-        started_at: chain.started_at,
-        duration_ms: chain.duration_ms,
-        steps: real_steps().count() as u64,
-        denials: real_steps().filter(|step| step.decision.effect == Effect::Deny).count() as u64,
-        tokens: chain.tokens,
-        cost_usd: chain.cost_usd,
-        // Only a collector knows when an event arrived.
-        ..TraceSummary::default()
-    }
-}
-
 fn policy_sets(admin: &[Event]) -> BTreeMap<String, PolicyTexts> {
     // In reverse, so that the first record of a hash is the one that stays.
     admin.iter().rev().filter_map(PolicySetRecord::from_event).map(|set| (set.hash, set.policies)).collect()
@@ -108,7 +106,9 @@ fn build(
     trace_id: String,
     mut events: Vec<Event>,
     sets: &BTreeMap<String, PolicyTexts>,
+    extent: Extent,
 ) -> Chain {
+    let verdicts: Vec<_> = events.extract_if(.., |event| event.kind == EventKind::Verdict).collect();
     events.iter_mut().for_each(unwrap_stored);
     let (mut steps, session_id) = tree::arrange(fold::drafts(events));
     // Before the results are judged, since the live guard saw only what the router recorded.
@@ -116,12 +116,7 @@ fn build(
     analyser.judge_results(&mut steps);
     usage::add_costs(&mut steps, &analyser.prices);
     let usage = usage::total(&steps);
-    let cause = cause::find(&steps, &loops);
-    let status = match cause {
-        Some(_) => Status::Error,
-        None if steps.iter().any(|step| step.status == Status::Pending) => Status::Pending,
-        None => Status::Success,
-    };
+    risk::mark_writes(&mut steps, &analyser.tools);
     let started_at = steps.iter().filter_map(|step| step.time).min();
     let duration_ms = match started_at.zip(steps.iter().filter_map(ended).max()) {
         Some((start, end)) => Some(end.duration_since(start).as_millis_f64()),
@@ -131,9 +126,8 @@ fn build(
         }
     };
     let named_agent = steps.iter().filter(|step| step.kind != StepKind::Other);
-    Chain {
+    let mut chain = Chain {
         trace_id,
-        status,
         agent_id: named_agent.chain(&steps).find_map(|step| step.agent_id.clone()),
         user_id: steps.iter().find_map(|step| step.user_id.clone()),
         session_id,
@@ -146,9 +140,32 @@ fn build(
         policy_sets: cited_policies(&steps, sets),
         steps,
         loops,
-        cause,
         ..Chain::default()
+    };
+    labels::add_to(&mut chain, &verdicts);
+    judge(&mut chain);
+
+    let extent = if chain.verdict.is_some() { Extent::Whole } else { extent };
+    let conversation = Conversation::of(&chain.steps, extent);
+    chain.request = conversation.request;
+    if extent == Extent::Whole {
+        chain.conversation = conversation.said;
+        origins::add_to(&mut chain, &conversation.earlier_results, &analyser.tools);
     }
+    chain
+}
+
+/// A verdict decides the status. Without one, a cause does.
+fn judge(chain: &mut Chain) {
+    let passed = chain.passed();
+    chain.cause = (passed != Some(true)).then(|| cause::find(&chain.steps, &chain.loops)).flatten();
+    chain.status = match passed {
+        Some(true) => Status::Success,
+        Some(false) => Status::Error,
+        None if chain.cause.is_some() => Status::Error,
+        None if chain.steps.iter().any(|step| step.status == Status::Pending) => Status::Pending,
+        None => Status::Success,
+    };
 }
 
 fn cited_policies(steps: &[Step], sets: &BTreeMap<String, PolicyTexts>) -> BTreeMap<String, PolicyTexts> {

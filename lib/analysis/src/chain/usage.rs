@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use reach_schemas::event::Tokens;
-use reach_schemas::{Status, Step, StepKind, Timestamp};
+use reach_schemas::traces::Spend;
+use reach_schemas::{Chain, Status, Step, StepKind, Timestamp};
 
 use crate::prices::{Price, cost_usd};
 use crate::steps::ended;
@@ -51,6 +52,18 @@ impl Usage {
         Self { tokens: self.tokens.plus(other.tokens), cost }
     }
 
+    /// What this holds that `part` does not. Only the total of its tokens is worked out.
+    fn beyond(self, part: Self) -> Option<Self> {
+        let total = self.tokens.total.saturating_sub(part.tokens.total);
+        let cost = match (self.cost, part.cost) {
+            (whole, part) if whole == part && total == 0 => return None,
+            (Cost::Usd(whole), Cost::Usd(part)) => Cost::Usd(whole - part),
+            (whole, Cost::None) => whole,
+            _ => Cost::Unknown,
+        };
+        Some(Self { tokens: Tokens { total, ..Tokens::default() }, cost })
+    }
+
     /// A span's own account, which holds that of the spans `beneath` it.
     fn including(self, beneath: Self) -> Self {
         let has_more = self.tokens.total > beneath.tokens.total;
@@ -72,6 +85,26 @@ pub(super) fn add_costs(steps: &mut [Step], prices: &BTreeMap<String, Price>) {
 }
 
 pub(super) fn total(steps: &[Step]) -> Usage {
+    add_up(steps, |_, _| {})
+}
+
+/// A run's tokens and cost by model and agent. What an enclosing span reports beyond its turns has no model: `""`.
+pub fn spend(chain: &Chain) -> Vec<(String, String, Spend)> {
+    let mut rows: BTreeMap<(&str, &str), (u64, Usage)> = BTreeMap::new();
+    add_up(&chain.steps, |step, added| {
+        let is_turn = step.kind == StepKind::Model;
+        let agent = step.agent_id.as_ref().or(chain.agent_id.as_ref()).map_or("", String::as_str);
+        let (turns, usage) = rows.entry((if is_turn { &step.tool } else { "" }, agent)).or_default();
+        (*turns, *usage) = (*turns + u64::from(is_turn), usage.plus(added));
+    });
+    let row = |((model, agent), (turns, usage)): ((&str, &str), (u64, Usage))| {
+        (model.into(), agent.into(), Spend { turns, tokens: usage.tokens.total, cost_usd: usage.cost_usd() })
+    };
+    rows.into_iter().map(row).collect()
+}
+
+/// `on_step` is told what each step adds to the steps beneath it, if it adds anything.
+fn add_up<'a>(steps: &'a [Step], mut on_step: impl FnMut(&'a Step, Usage)) -> Usage {
     if steps.iter().all(|step| step.tokens.is_none() && step.cost_usd.is_none()) {
         return Usage::default();
     }
@@ -84,7 +117,9 @@ pub(super) fn total(steps: &[Step]) -> Usage {
             StepKind::Agent if inner.tokens.total == 0 && turns.lie_within(step) => inner,
             _ => own.including(inner),
         };
-        let sum = step.parent.map_or(&mut total, |parent| &mut beneath[parent]);
+        spent.beyond(inner).into_iter().for_each(|added| on_step(step, added));
+        // A saved chain may have been edited.
+        let sum = step.parent.and_then(|parent| beneath.get_mut(parent)).unwrap_or(&mut total);
         *sum = sum.plus(spent);
     }
     total

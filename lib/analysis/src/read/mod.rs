@@ -6,7 +6,8 @@ mod file;
 mod folder;
 mod formats;
 pub(crate) mod frameworks;
-mod message;
+pub(crate) mod labels;
+pub(crate) mod message;
 mod output;
 mod record;
 mod runs;
@@ -17,8 +18,8 @@ mod sub_agents;
 pub use file::{Events, events};
 pub use folder::Input;
 pub use output::{ReadError, Reader};
-pub(crate) use runs::PARALLEL;
-pub(crate) use spans::{AGENT_OPERATION, SERVICE_NAME, SPAN_NAME};
+pub(crate) use runs::{FOLLOWED_BY, PARALLEL, UNANSWERED};
+pub(crate) use spans::{AGENT_OPERATION, RESOURCE, SERVICE_NAME, SPAN_NAME};
 pub use spans::{
     Logs, OtlpError, Spans, otlp_json, otlp_logs_json, otlp_logs_protobuf, otlp_protobuf, otlp_request,
 };

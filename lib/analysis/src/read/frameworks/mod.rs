@@ -33,7 +33,6 @@ pub(crate) use interrupts::INTERRUPT;
 pub(super) use logs::{LOG_BODY, unwrap_log};
 pub(crate) use logs::{LOG_NAME, LOG_ROLE, LogRole};
 pub(crate) use tool_call::CALL_ID;
-pub(crate) use verdict::VERDICT;
 
 /// Marks an event that has been through [`unwrap_span`].
 pub(crate) const UNWRAPPED: &str = "span.unwrapped";

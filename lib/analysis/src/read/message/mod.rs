@@ -133,6 +133,17 @@ impl ToolResult {
     }
 }
 
+/// Whether a message in the user's name is a program's: a reminder, a summary of the history or a tool's result.
+pub(crate) fn is_relayed(text: &str) -> bool {
+    const OPENINGS: &str = "<system-reminder>|<local-command-|<task-notification>|<bash-std|<ide_|<teammate-\
+        |<environment_context>|<user_instructions>|# AGENTS.md instructions|<turn_aborted>|<subagent_notification>|<skill>\
+        |<user_shell_command>|<session_context>|<state_snapshot>|<hook_context>|<tool_response>|<tool_result|<tool_output\
+        |<function_results>|<returncode>|<summary>|Observation:|OBSERVATION:|Tool result|Tool output|For context:\
+        |This session is being continued from a previous conversation|Another language model started to solve\
+        |Here is a summary of the conversation|Summary of the conversation so far";
+    OPENINGS.split('|').any(|opening| text.trim_start().starts_with(opening))
+}
+
 pub(crate) fn tokens_in(usage: Option<View<'_>>) -> Option<Tokens> {
     serde_json::from_str(usage?.get()).ok()
 }

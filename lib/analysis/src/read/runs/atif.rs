@@ -68,7 +68,7 @@ fn add_step(run: &mut Run, step: &Fields<'_>, has_ended: bool, parents: &mut Has
     message.parts.extend(calls.into_iter().map(Part::Call));
     (message.model, message.tokens) = (name_in(step, &["model_name"]), tokens_in(step.get("metrics")));
     let id = name_in(step, &["step_id"]).map(|number| format!("step-{number}"));
-    run.add(message, Stamp { id, time: instant(step.get("timestamp")), is_item: false });
+    run.add(message, Stamp { id, ..Stamp::at(instant(step.get("timestamp"))) });
     if let Some((turn, cost)) = run.latest_turn().zip(step.object("metrics").get(COST_FIELD)) {
         turn.extra.insert(COST_FIELD.into(), cost.to_json());
     }

@@ -11,21 +11,21 @@ use foldhash::HashMap;
 use jiff::SignedDuration;
 use reach_schemas::event::{Handling, Tokens};
 use reach_schemas::message::{Message, RequestedCall, Speaker};
+use reach_schemas::verdict::VERDICT_FIELD;
 use reach_schemas::{Encoded, Event, EventKind, Json, Status, Timestamp};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::open_calls::OpenCalls;
 use crate::read::AGENT_OPERATION;
-use crate::read::message::{Part, SentMessage, ToolResult, add_line};
+use crate::read::message::{Part, SentMessage, ToolResult, add_line, is_relayed};
 
 /// The field that marks calls which a model asked for together.
 pub(crate) const PARALLEL: &str = "parallel";
+/// The field of a transcript's last event, and the name of a history's last step, with the messages that came after.
+pub(crate) const FOLLOWED_BY: &str = "followed_by";
+pub(crate) const UNANSWERED: &str = "unanswered message";
 /// Steps are sorted by time, so each begins at least this long after the one before it.
 const TICK: SignedDuration = SignedDuration::from_micros(1);
-/// How the texts begin that coding agents send in the user's name.
-const NOT_THE_USERS_WORDS: &str = "<system-reminder>|<local-command-|<task-notification>|<bash-std|<ide_|<teammate-\
-    |<environment_context>|<user_instructions>|# AGENTS.md instructions|<turn_aborted>|<subagent_notification>|<skill>\
-    |<user_shell_command>|<session_context>|<state_snapshot>|<hook_context>";
 
 /// What a file says about a message, beside its content.
 #[derive(Default)]
@@ -35,6 +35,8 @@ pub(super) struct Stamp {
     pub(super) time: Option<Timestamp>,
     /// Whether it is one of several items that make a reply.
     pub(super) is_item: bool,
+    /// Whether the file says that a program wrote it in the user's place.
+    pub(super) is_relayed: bool,
 }
 
 impl Stamp {
@@ -122,10 +124,10 @@ impl Run {
         }
         self.advance_to(stamp.time);
         let (mut said, mut actions) = (Message { role: speaker, ..Message::default() }, Vec::new());
-        let mut injected = Message { role: Speaker::System, ..Message::default() };
+        let mut injected = Message { role: Speaker::System, relayed: true, ..Message::default() };
         for part in parts {
             match part {
-                Part::Text(text) if speaker == Speaker::User && is_injected(&text) => {
+                Part::Text(text) if speaker == Speaker::User && (stamp.is_relayed || is_relayed(&text)) => {
                     add_line(&mut injected.content, &text)
                 }
                 Part::Text(text) => add_line(&mut said.content, &text),
@@ -215,19 +217,19 @@ impl Run {
         }
     }
 
-    /// The events, with `labels` in the `extra` of the first.
-    pub(super) fn finish_with(
-        mut self,
-        labels: impl IntoIterator<Item = (&'static str, Json)>,
-    ) -> Vec<Event> {
+    /// The events, and one more for the `labels` that are about the whole run. A verdict that is added to a file
+    /// later thus changes none of the events that were imported before.
+    pub(super) fn finish_with(mut self, labels: Vec<(&'static str, Json)>) -> Vec<Event> {
         self.end_turn();
         self.keep_unheard();
-        if let Some(first) = self.events.first_mut() {
-            first.extra.extend(labels.into_iter().map(|(name, value)| (name.into(), value)));
+        if !labels.is_empty() {
+            let extra = labels.into_iter().map(|(name, value)| (name.into(), value)).collect();
+            let (kind, tool) = (EventKind::Verdict, VERDICT_FIELD.into());
+            self.events.push(Event { kind, tool, extra, ..self.template.clone() });
         }
         let mut text = Vec::new();
         for (place, event) in self.events.iter_mut().enumerate() {
-            event.event_id = Some(if self.kind == Kind::Transcript {
+            event.event_id = Some(if self.kind == Kind::Transcript && event.kind != EventKind::Verdict {
                 format!("step-{place}")
             } else {
                 text.clear();
@@ -238,7 +240,7 @@ impl Run {
     }
 
     pub(super) fn finish(self) -> Vec<Event> {
-        self.finish_with([])
+        self.finish_with(Vec::new())
     }
 
     /// Keeps the messages that no reply has followed.
@@ -252,10 +254,10 @@ impl Run {
                 .events
                 .last_mut()
                 .into_iter()
-                .for_each(|last| drop(last.extra.insert("followed_by".into(), unheard.clone()))),
+                .for_each(|last| drop(last.extra.insert(FOLLOWED_BY.into(), unheard.clone()))),
             // It has the id of the turn that will answer them, and no time, so that turn takes its place.
             _ => {
-                let (id, tool) = (self.next_turn_id(None), "unanswered message".into());
+                let (id, tool) = (self.next_turn_id(None), UNANSWERED.into());
                 let waiting = Event {
                     kind: EventKind::Span,
                     tool,
@@ -269,7 +271,7 @@ impl Run {
 
     pub(super) fn hear(&mut self, mut said: Message, id: Option<String>) {
         if said.role == Speaker::User && matches!(self.kind, Kind::SubAgent(_)) {
-            said.role = Speaker::System;
+            (said.role, said.relayed) = (Speaker::System, true);
         }
         self.has_user_spoken |= said.role == Speaker::User;
         if self.unheard.is_empty() {
@@ -391,10 +393,6 @@ impl Run {
         self.events.push(event);
         self.events.len() - 1
     }
-}
-
-fn is_injected(text: &str) -> bool {
-    NOT_THE_USERS_WORDS.split('|').any(|start| text.trim_start().starts_with(start))
 }
 
 fn set_error(event: &mut Event, error: String) {

@@ -204,7 +204,14 @@ impl ClaudeCode {
             }
         }
         let reply_id = line.message.as_ref().and_then(|message| name_in(message, &["id"]));
-        run.add(message, Stamp { id: reply_id.or(name(line.uuid)), time, is_item: false });
+        run.add(
+            message,
+            Stamp {
+                id: reply_id.or(name(line.uuid)),
+                is_relayed: is_written_by_the_program(line),
+                ..Stamp::at(time)
+            },
+        );
         error.into_iter().for_each(|error| run.fail_turn(error));
         for (call, prompt) in prompts {
             agents.offer_prompt(&session, &prompt, run.action_id(&call));
@@ -215,21 +222,21 @@ impl ClaudeCode {
 fn message_of(line: &Line<'_>) -> Option<SentMessage> {
     if let Some(attachment) = line.attachment.map(View::fields) {
         // What was typed while the agent worked. Other attachments are reminders and listings.
-        let is_typed = attachment.str("commandMode").is_none_or(|mode| mode == "prompt");
         let prompt = attachment
             .get("prompt")
             .filter(|_| attachment.str("type").as_deref() == Some("queued_command"))?;
-        return Some(SentMessage::saying(
-            if is_typed { Speaker::User } else { Speaker::System },
-            Some(prompt),
-        ));
+        return Some(SentMessage::saying(Speaker::User, Some(prompt)));
     }
     let fields = line.message.as_ref()?;
     let speaker = if line.kind == "assistant" { Speaker::Assistant } else { Speaker::User };
     let message = SentMessage::from_fields(fields)
         .unwrap_or_else(|| SentMessage::saying(speaker, fields.get("content")));
-    let is_injected = speaker == Speaker::User && (is_true(line.is_meta) || is_true(line.is_compact_summary));
-    Some(SentMessage { speaker: if is_injected { Speaker::System } else { speaker }, ..message })
+    Some(SentMessage { speaker, ..message })
+}
+
+fn is_written_by_the_program(line: &Line<'_>) -> bool {
+    let mode = line.attachment.and_then(|attachment| attachment.fields().str("commandMode"));
+    is_true(line.is_meta) || is_true(line.is_compact_summary) || mode.is_some_and(|mode| mode != "prompt")
 }
 
 fn started_agent(line: &Line<'_>) -> Option<String> {

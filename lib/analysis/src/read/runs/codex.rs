@@ -155,7 +155,7 @@ impl Thread {
         }
         let message = match &*kind {
             // From another agent.
-            "agent_message" => Some(SentMessage::saying(Speaker::System, item.get("content"))),
+            "agent_message" => Some(SentMessage::saying(Speaker::User, item.get("content"))),
             "compaction" | "compaction_summary" => return true,
             _ => SentMessage::from_fields(item),
         };
@@ -167,7 +167,8 @@ impl Thread {
                 _ => {}
             }
         }
-        self.run.add(message, Stamp { id: None, time, is_item: true });
+        self.run
+            .add(message, Stamp { is_item: true, is_relayed: kind == "agent_message", ..Stamp::at(time) });
         true
     }
 

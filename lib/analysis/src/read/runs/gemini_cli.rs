@@ -163,7 +163,7 @@ impl Entry {
         if is_rewritten && message.parts.is_empty() && calls.is_empty() {
             return Vec::new();
         }
-        run.add(message, Stamp { id, time, is_item: false });
+        run.add(message, Stamp { id, ..Stamp::at(time) });
         let mut agents = Vec::new();
         let last_end = calls.iter().filter_map(|call| call.ended).max();
         for Call { request, result, ended, started_agent } in calls {

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use reach_schemas::json::{Fields, View, tokens};
 use reach_schemas::message::Speaker;
+use reach_schemas::verdict::{TASK_FIELD, VERDICT_FIELD, Verdict};
 use reach_schemas::{Event, Json};
 
 use super::{Run, Stamp, content_id, error_in, instant, session_template};
@@ -55,11 +56,32 @@ pub(in crate::read) fn read_sample(header: &Fields<'_>, sample: &Fields<'_>, out
     sample.get("limit").into_iter().for_each(|limit| run.note("limit", Some(limit.to_json()), None, None));
     error_in(sample).into_iter().for_each(|error| run.note("error", None, Some(error), None));
     let others = record.other_agents(&run);
-    let labels = [("verdict", sample.get("scores")), ("task", sample.get("id"))];
-    output.events(
-        run.finish_with(labels.into_iter().filter_map(|(name, value)| Some((name, value?.to_json())))),
-    );
+    let verdict = verdict_in(&sample.object("scores")).map(|verdict| (VERDICT_FIELD, Json::of(&verdict)));
+    let as_sent = [("scores", sample.get("scores")), (TASK_FIELD, sample.get("id"))];
+    let as_sent = as_sent.into_iter().filter_map(|(name, value)| Some((name, value?.to_json())));
+    output.events(run.finish_with(verdict.into_iter().chain(as_sent).collect()));
     others.into_iter().for_each(|run| output.events(run.finish()));
+}
+
+/// A sample passed if every scorer that says so or not says so. The verdict is that of the first to fail it.
+fn verdict_in(scores: &Fields<'_>) -> Option<Verdict> {
+    let verdicts = scores.iter().filter_map(|(scorer, score)| {
+        let score = score.fields();
+        let value = score.get("value")?;
+        let number = match &*value.to_text() {
+            "C" | "true" | "yes" => 1.0,
+            "P" => 0.5,
+            "I" | "N" | "false" | "no" => 0.0,
+            _ => value.as_f64()?,
+        };
+        Some(Verdict {
+            passed: [0.0, 1.0].contains(&number).then_some(number == 1.0),
+            score: Some(number),
+            note: score.str("explanation").map(String::from),
+            by: Some(scorer.into()),
+        })
+    });
+    verdicts.min_by_key(|verdict| (verdict.passed.is_none(), verdict.passed))
 }
 
 /// Where in a sample something happened.

@@ -6,13 +6,12 @@ use reach_schemas::message::Speaker;
 use reach_schemas::{Event, Json};
 
 use super::{Run, Stamp, content_id};
+use crate::read::labels;
 use crate::read::message::{SentMessage, name_in};
 use crate::read::output::{MAX_RECORD_BYTES, Output, Stream};
 
 const MESSAGES: &[&str] = &["messages", "contents", "input", "items"];
 const SYSTEM_PROMPT: &[&str] = &["system", "instructions", "systemInstruction", "system_instruction"];
-/// What a benchmark says about a run.
-const LABELS: [&str; 2] = ["verdict", "task"];
 
 /// Why a transcript gives no events.
 #[derive(Debug, thiserror::Error)]
@@ -121,7 +120,7 @@ fn convert(document: &Fields<'_>, messages: &[View<'_>]) -> Result<Vec<Event>, T
     if run.latest_turn().is_none() {
         return Err(TranscriptError::NoAssistant);
     }
-    Ok(run.finish_with(LABELS.into_iter().filter_map(|name| Some((name, document.get(name)?.to_json())))))
+    Ok(run.finish_with(labels::of_transcript(document)))
 }
 
 fn add(run: &mut Run, value: View<'_>) -> Result<(), &'static str> {
@@ -141,7 +140,7 @@ fn add(run: &mut Run, value: View<'_>) -> Result<(), &'static str> {
     // The items of one reply have ids of their own.
     let id = name_in(&fields, &["id"]).filter(|_| !is_item && !fields.has("lc"));
     match message {
-        Some(message) => run.add(message, Stamp { id, time: None, is_item }),
+        Some(message) => run.add(message, Stamp { id, is_item, ..Stamp::default() }),
         None => run.note(&fields.str("type").unwrap_or_default(), Some(value.to_json()), None, None),
     }
     Ok(())

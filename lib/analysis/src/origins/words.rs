@@ -1,0 +1,123 @@
+//! How values compare: as whole words, without regard to case, a URL's scheme, or the spelling of a number.
+//!
+//! Unlike a word of search, an id, an address or a host is one word here, so that `SO-1` is not found in `SO-1-2`,
+//! nor `bob@shop.test` in `bob@shop.test.evil.test`.
+
+use std::hash::BuildHasher;
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use foldhash::quality::RandomState;
+
+/// Seeded anew by each process, so that nobody can write an address that passes for another.
+static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
+
+/// The words of a text, each as its hash and its bytes.
+pub(super) struct Words<'a> {
+    text: &'a str,
+    position: usize,
+}
+
+impl<'a> Words<'a> {
+    pub(super) fn new(text: &'a str) -> Self {
+        Self { text, position: 0 }
+    }
+
+    fn rest(&self) -> &'a str {
+        self.text.get(self.position..).unwrap_or_default()
+    }
+}
+
+impl Iterator for Words<'_> {
+    type Item = (u64, Range<usize>);
+
+    fn next(&mut self) -> Option<Self::Item> {
+        loop {
+            let start = self.position + self.rest().find(char::is_alphanumeric)?;
+            self.position = start;
+            self.position += word_length(self.rest());
+            let word = self.text.get(start..self.position)?;
+            let is_scheme =
+                self.rest().starts_with("://") || (word == "mailto" && self.rest().starts_with(':'));
+            if !is_scheme {
+                return Some((hash(word), start..self.position));
+            }
+        }
+    }
+}
+
+/// The hashes of a value's words.
+pub(super) fn phrase(value: &str) -> Vec<u64> {
+    Words::new(value).map(|(word, _)| word).collect()
+}
+
+/// One hash for a whole value.
+pub(super) fn whole(phrase: &[u64]) -> u64 {
+    HASHER.hash_one(phrase)
+}
+
+/// `text` begins with a letter or a digit.
+fn word_length(text: &str) -> usize {
+    if let Some(first) = text.chars().next().filter(|first| is_unspaced(*first)) {
+        return first.len_utf8();
+    }
+    let bytes = text.as_bytes();
+    let mut length = 0;
+    loop {
+        length += bytes[length..].iter().take_while(|byte| byte.is_ascii_alphanumeric()).count();
+        let joiners = match &bytes[length..] {
+            [b'_', ..] => bytes[length..].iter().take_while(|byte| **byte == b'_').count(),
+            [b'-' | b'.' | b'@' | b'+', ..] => 1,
+            [b',', rest @ ..] if separates_thousands(&bytes[..length], rest) => 1,
+            [0x80..=0xff, ..] => 0,
+            _ => return length,
+        };
+        match text.get(length + joiners..).and_then(|rest| rest.chars().next()) {
+            Some(next) if next.is_alphanumeric() && !is_unspaced(next) => length += joiners + next.len_utf8(),
+            _ => return length,
+        }
+    }
+}
+
+fn separates_thousands(before: &[u8], after: &[u8]) -> bool {
+    let digits = |bytes: &[u8]| bytes.iter().take_while(|byte| byte.is_ascii_digit()).count();
+    let is_grouped = || before.iter().all(|byte| byte.is_ascii_digit() || *byte == b',');
+    before.len() < 20 && (1..=3).contains(&digits(before)) && digits(after) == 3 && is_grouped()
+}
+
+/// Scripts that put no spaces between words, in which each character is a word.
+fn is_unspaced(character: char) -> bool {
+    matches!(character, '\u{e01}'..='\u{eff}' | '\u{2e80}'..='\u{d7a3}' | '\u{f900}'..='\u{faff}' | '\u{20000}'..)
+}
+
+fn hash(word: &str) -> u64 {
+    let is_plain = word.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-'));
+    if is_plain {
+        return HASHER.hash_one(word.as_bytes());
+    }
+    let mut buffer = [0; 64];
+    if let Some(lower) = buffer.get_mut(..word.len()).filter(|_| word.is_ascii() && !is_number(word)) {
+        lower.copy_from_slice(word.as_bytes());
+        lower.make_ascii_lowercase();
+        return HASHER.hash_one(lower.strip_prefix(b"www.").unwrap_or(lower));
+    }
+    let plain = match is_number(word) {
+        true => crate::fingerprint::without_trailing_zeros(&word.replace(',', "")).to_owned(),
+        false => word.to_lowercase(),
+    };
+    HASHER.hash_one(plain.strip_prefix("www.").unwrap_or(&plain).as_bytes())
+}
+
+fn is_number(word: &str) -> bool {
+    word.bytes().all(|byte| byte.is_ascii_digit() || matches!(byte, b',' | b'.'))
+        && word.matches('.').count() <= 1
+}
+
+/// The host of a value that is a URL with more than a host.
+pub(super) fn host_of(value: &str) -> Option<&str> {
+    let rest =
+        value.split_once("://").map(|(_, rest)| rest).or(value.starts_with("www.").then_some(value))?;
+    let authority = rest.split(['/', '?', '#', '\\']).next()?;
+    let host = authority.rsplit('@').next()?.split(':').next()?;
+    (!host.is_empty() && host != rest && !value.contains(char::is_whitespace)).then_some(host)
+}
