@@ -18,6 +18,9 @@ pub(crate) const KEY: Style = Style::new().cyan();
 pub(crate) const STRING: Style = Style::new().green();
 pub(crate) const NUMBER: Style = Style::new().magenta();
 
+/// A bar of each height, in eighths of a row.
+pub(crate) const BARS: [&str; 9] = [" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"];
+
 pub(crate) fn effect(effect: Effect) -> Style {
     match effect {
         Effect::Unchecked => FAINT,

@@ -2,6 +2,7 @@
 
 pub(crate) mod decision;
 pub(crate) mod diff;
+pub(crate) mod failures;
 pub(crate) mod list;
 pub(crate) mod step;
 

@@ -1,8 +1,8 @@
 //! Lists of traces and of hits, as a heading and rows of cells. Ids are whole, so that they can be copied.
 
-use reach_schemas::Timestamp;
 use reach_schemas::traces::{Hit, TraceSummary};
 
+use super::utc;
 use crate::describe::list;
 
 /// The heading, and a row for each trace.
@@ -15,8 +15,4 @@ pub fn traces(traces: &[TraceSummary]) -> ([&'static str; 10], impl Iterator<Ite
 pub fn hits(hits: &[Hit]) -> ([&'static str; 4], impl Iterator<Item = [String; 4]>) {
     let rows = hits.iter().map(|hit| list::hit(hit, utc).map(|cell| cell.to_string()));
     (list::HIT_COLUMNS.map(|column| column.title), rows)
-}
-
-fn utc(time: Timestamp) -> String {
-    time.strftime("%Y-%m-%dT%H:%M:%SZ").to_string()
 }

@@ -3,18 +3,20 @@
 //! Every line leaves through `plain`, which makes control characters visible.
 
 mod diff;
+mod failures;
 mod lists;
 mod story;
 
 use ratatui::text::{Line, Span};
-use reach_schemas::Decision;
 use reach_schemas::decision::PolicyTexts;
 use reach_schemas::text::visible;
+use reach_schemas::{Decision, Timestamp};
 
 use crate::describe;
 use crate::format::count;
 pub use describe::list::lag;
 pub use diff::diff;
+pub use failures::failures;
 pub use lists::{hits, traces};
 pub use story::{story, what_if};
 
@@ -30,6 +32,10 @@ fn indented(lines: Vec<Line<'static>>, columns: usize) -> impl Iterator<Item = L
 
 fn left_out(rows: usize) -> Option<Line<'static>> {
     (rows > 0).then(|| Line::raw(format!("… {} left out; --json has them all", count(rows, "row"))))
+}
+
+fn utc(time: Timestamp) -> String {
+    time.strftime("%Y-%m-%dT%H:%M:%SZ").to_string()
 }
 
 /// Lines without their styles, each ending in a newline.

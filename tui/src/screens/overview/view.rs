@@ -18,7 +18,6 @@ use crate::widgets::table::{self, Column};
 
 const LABEL_WIDTH: u16 = 18;
 const SIDE_BY_SIDE_WIDTH: u16 = 130;
-const LEVELS: [&str; 9] = [" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"];
 
 struct Measure {
     name: &'static str,
@@ -172,7 +171,7 @@ fn draw_bars(buffer: &mut Buffer, chart: Rect, values: &[f64], style: Style) {
             let bar = if (eighths, row) == (0, 0) {
                 Line::styled("·", FAINT)
             } else {
-                Line::styled(LEVELS[eighths.saturating_sub(row * 8).min(8)], style)
+                Line::styled(theme::BARS[eighths.saturating_sub(row * 8).min(8)], style)
             };
             paint::line(buffer, cell, &bar);
         }
