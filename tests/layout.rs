@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-const CRATES: [&str; 16] = [
+const CRATES: [&str; 17] = [
     "collector",
     "gateway",
     "router",
@@ -21,6 +21,7 @@ const CRATES: [&str; 16] = [
     "lib/ledger",
     "lib/models",
     "lib/policy",
+    "lib/query",
 ];
 
 fn files_under(path: &Path) -> Vec<PathBuf> {
@@ -91,7 +92,7 @@ fn each_way_that_the_collector_imports_a_module_is_seen() {
         ("collector", "ingest", "by its name"),
         ("connect", "settings", "through a re-export"),
         ("log", "cpu", "through a private import of lib.rs"),
-        ("audit", "params", "from a nested module"),
+        ("search", "params", "from a nested module"),
     ] {
         assert!(imports[module].contains(used), "{module} imports {used} {how}");
     }

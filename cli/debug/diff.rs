@@ -13,7 +13,7 @@ use crate::shared::{Exit, output};
 pub(crate) struct Args {
     /// The first trace, or a unique prefix of its id
     a: String,
-    /// The second. By default, the nearest successful run of the same agent and scene
+    /// The second. By default, the most alike run that passed the same task, or else that succeeded
     b: Option<String>,
     #[command(flatten)]
     from: Origin,
@@ -35,7 +35,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<Exit> {
     let left = source.trace(&args.a).await?;
     let right = match &args.b {
         Some(id) => source.trace(id).await?,
-        None => source.nearest_success(&left).await?,
+        None => source.partner(&left).await?,
     };
     if is_interactive() && !args.json {
         let (trace, compare_with) = (Some(left.trace_id.clone()), Some(right.trace_id.clone()));

@@ -1,42 +1,42 @@
-//! `reach traces` and `reach search`.
+//! `reach traces`, `reach failures` and `reach search`.
 
+use std::io::{self, Write};
 use std::num::NonZeroU32;
 
-use reach_schemas::Status;
-use reach_schemas::traces::{SearchQuery, TraceFilter};
+use reach_schemas::failures::SplitBy;
+use reach_schemas::traces::{SearchQuery, SortBy, TraceFilter};
 use reach_tui::text;
 
 use super::Origin;
+use super::filter::{FilterArgs, Period};
 use crate::shared::{Exit, output};
 
 #[derive(clap::Args)]
 pub(crate) struct TracesArgs {
-    /// Only those that ended so: success, error or pending
-    #[arg(long)]
-    status: Option<Status>,
-    /// Only those with a loop
+    /// Sort by time, id, status, agent, request, cause, steps, duration, tokens or cost: the newest or largest first, and text from A to Z
+    #[arg(long, value_name = "COLUMN")]
+    sort: Option<SortBy>,
+    /// Turn the order round
     #[arg(long, num_args = 0..=1, default_missing_value = "true", value_name = "BOOL")]
-    looping: Option<bool>,
-    /// Only those in which this agent acted
-    #[arg(long)]
-    agent: Option<String>,
-    /// Only this user's
-    #[arg(long)]
-    user: Option<String>,
-    /// Only this conversation's
-    #[arg(long)]
-    session: Option<String>,
-    /// Only those with this scene
-    #[arg(long)]
-    scene: Option<String>,
-    /// Only those that called this tool
-    #[arg(long)]
-    tool: Option<String>,
-    /// Only those in which this policy decided a call
-    #[arg(long)]
-    policy: Option<String>,
+    reverse: Option<bool>,
     #[command(flatten)]
     page: Page,
+    #[command(flatten)]
+    filter: FilterArgs,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct FailuresArgs {
+    /// Split the counts by version, environment or agent
+    #[arg(long, value_name = "LABEL")]
+    by: Option<SplitBy>,
+    #[command(flatten)]
+    from: Origin,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    filter: FilterArgs,
 }
 
 #[derive(clap::Args)]
@@ -45,17 +45,13 @@ pub(crate) struct SearchArgs {
     #[arg(required = true)]
     words: Vec<String>,
     #[command(flatten)]
+    period: Period,
+    #[command(flatten)]
     page: Page,
 }
 
 #[derive(clap::Args)]
 struct Page {
-    /// From this time on: RFC 3339, a date, or a span such as 90m or 7d
-    #[arg(long, value_name = "TIME")]
-    since: Option<String>,
-    /// Up to this time
-    #[arg(long, value_name = "TIME")]
-    until: Option<String>,
     /// How many to print
     #[arg(long, default_value = "50")]
     limit: NonZeroU32,
@@ -69,30 +65,9 @@ struct Page {
     json: bool,
 }
 
-impl Page {
-    fn note_period(&self) {
-        output::period_of(self.since.as_deref(), self.until.as_deref());
-    }
-}
-
 pub(super) async fn traces(args: TracesArgs) -> anyhow::Result<Exit> {
-    let TracesArgs { status, looping, agent, user, session, scene, tool, policy, page } = args;
-    page.note_period();
-    let Page { since, until, limit, cursor, from, json } = page;
-    let filter = TraceFilter {
-        status,
-        looping,
-        agent,
-        user,
-        session,
-        scene,
-        tool,
-        policy,
-        since,
-        until,
-        cursor,
-        ..TraceFilter::default()
-    };
+    let TracesArgs { sort, reverse, page: Page { limit, cursor, from, json }, filter } = args;
+    let filter = TraceFilter { sort, reverse, cursor, ..filter.into_filter() };
     let found = from.open(None)?.list(filter, limit.get() as usize).await?;
     if json {
         output::json(&found)?;
@@ -109,6 +84,17 @@ pub(super) async fn traces(args: TracesArgs) -> anyhow::Result<Exit> {
     Ok(Exit::Yes)
 }
 
+pub(super) async fn failures(args: FailuresArgs) -> anyhow::Result<Exit> {
+    let found = args.from.open(None)?.failures(args.filter.into_filter(), args.by).await?;
+    if args.json {
+        output::json(&found)?;
+    } else {
+        write!(io::stdout(), "{}", text::failures(&found))?;
+    }
+    note_lag(found.behind, &found.unanswered);
+    Ok(Exit::Yes)
+}
+
 pub(super) fn note_lag(behind: u64, unanswered: &[String]) {
     if let Some(lag) = text::lag(behind, unanswered) {
         note!("This is not complete: {lag}.");
@@ -116,10 +102,11 @@ pub(super) fn note_lag(behind: u64, unanswered: &[String]) {
 }
 
 pub(super) async fn search(args: SearchArgs) -> anyhow::Result<Exit> {
-    args.page.note_period();
-    let Page { since, until, limit, cursor, from, json } = args.page;
+    let (since, until) = args.period.announce();
+    let Page { limit, cursor, from, json } = args.page;
     let query = SearchQuery { q: args.words.join(" "), since, until, limit: Some(limit.get()), cursor };
-    let found = from.open(None)?.search(query).await?;
+    let source = from.open(None)?;
+    let found = if json { source.search(query).await? } else { source.search_runs(query).await? };
     if json {
         output::json(&found)?;
     } else if found.hits.is_empty() {
@@ -128,7 +115,7 @@ pub(super) async fn search(args: SearchArgs) -> anyhow::Result<Exit> {
         let (heading, rows) = text::hits(&found.hits);
         output::table(heading, rows)?;
         if found.next.is_some() {
-            note!("{} of {} hits; raise --limit to see more.", found.hits.len(), found.total);
+            note!("{} events match in all; raise --limit to see more runs.", found.total);
         }
     }
     note_lag(found.behind, &found.unanswered);

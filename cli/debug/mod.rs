@@ -1,8 +1,10 @@
-//! Looking at traces: `reach tui`, `replay`, `traces`, `search` and `diff`.
+//! Looking at traces: `reach tui`, `replay`, `traces`, `failures`, `search`, `diff` and `verdict`.
 
 mod diff;
+mod filter;
 mod lists;
 mod replay;
+mod verdict;
 
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
@@ -38,14 +40,23 @@ pub(crate) enum Command {
     )]
     Replay(replay::Args),
     /// List traces, newest first
-    #[command(after_help = "Example:\n  reach traces --status error --agent support-bot --since 2h")]
-    Traces(lists::TracesArgs),
+    #[command(after_help = "Examples:\n  reach traces --status failed --agent support-bot --since 2h\n  \
+        reach traces --tool 'order.*' --sort cost")]
+    Traces(Box<lists::TracesArgs>),
+    /// Group the failed runs by what went wrong
+    #[command(
+        after_help = "Examples:\n  reach failures --since 1d\n  reach failures --file runs/ --by version"
+    )]
+    Failures(Box<lists::FailuresArgs>),
+    /// Record whether a run did its task
+    #[command(after_help = "Example:\n  reach verdict tr_41c --failed --note 'refunded the wrong card'")]
+    Verdict(verdict::Args),
     /// Find words in arguments, results and errors; exits 1 if there is no hit
     #[command(after_help = "Example:\n  reach search SO-7731 refund --since 7d")]
     Search(lists::SearchArgs),
     /// Compare two traces, and show the first step where they part
     #[command(
-        after_help = "Examples:\n  reach diff tr_41c tr_3f0\n  reach diff tr_41c    # against the nearest successful run"
+        after_help = "Examples:\n  reach diff tr_41c tr_3f0\n  reach diff tr_41c    # against the nearest run that passed"
     )]
     Diff(diff::Args),
 }
@@ -78,7 +89,9 @@ pub(crate) async fn run(command: Command) -> anyhow::Result<Exit> {
             .await
         }
         Command::Replay(args) => replay::run(args).await,
-        Command::Traces(args) => lists::traces(args).await,
+        Command::Traces(args) => lists::traces(*args).await,
+        Command::Failures(args) => lists::failures(*args).await,
+        Command::Verdict(args) => verdict::run(args).await,
         Command::Search(args) => lists::search(args).await,
         Command::Diff(args) => diff::run(args).await,
     }

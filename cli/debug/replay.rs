@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::anyhow;
-use futures_util::{StreamExt, TryStreamExt, stream};
 use reach_schemas::Chain;
 use reach_schemas::traces::TraceFilter;
 use reach_tui::what_if::{self, Change};
@@ -46,10 +45,9 @@ struct Replayed<'a> {
 pub(super) async fn run(args: Args) -> anyhow::Result<Exit> {
     let source = args.from.open(args.what_if.config_dir.as_deref())?;
     let local = args.what_if.local_policies()?;
-    let ids = match (args.trace_id, &args.session, &source) {
-        (Some(id), ..) => vec![id],
-        (None, Some(session), _) => source.session(session).await?,
-        (None, None, Source::File(_)) => Vec::new(),
+    let id = match (args.trace_id, &args.session, &source) {
+        (Some(id), ..) => Some(id),
+        (None, Some(_), _) | (None, None, Source::File(_)) => None,
         (None, None, Source::Server(_)) => {
             let mut page = source.list(TraceFilter::default(), 1).await?;
             super::lists::note_lag(page.behind, &page.unanswered);
@@ -57,13 +55,15 @@ pub(super) async fn run(args: Args) -> anyhow::Result<Exit> {
                 note!("reach: there are no traces yet; `reach import FILE` loads some");
                 return Ok(Exit::No);
             };
-            vec![newest.trace_id]
+            Some(newest.trace_id)
         }
     };
     let chains = async || -> anyhow::Result<Vec<Arc<Chain>>> {
-        match &source {
-            Source::File(file) if ids.is_empty() => Ok(file.chains.clone()),
-            _ => Ok(stream::iter(&ids).then(|id| source.trace(id)).try_collect().await?),
+        match (&id, &args.session, &source) {
+            (Some(id), ..) => Ok(vec![source.trace(id).await?]),
+            (None, Some(session), _) => Ok(source.session_traces(session).await?),
+            (None, None, Source::File(file)) => Ok(file.chains.clone()),
+            (None, None, Source::Server(_)) => Ok(Vec::new()),
         }
     };
 
@@ -73,12 +73,13 @@ pub(super) async fn run(args: Args) -> anyhow::Result<Exit> {
         return Ok(Exit::Yes);
     }
     if is_interactive() && !args.json {
-        let trace = match (&source, args.session.is_some()) {
-            (Source::File(_), false) => match chains().await?.as_slice() {
+        let trace = match (&args.session, &source) {
+            (Some(session), _) => source.session(session).await?.into_iter().next(),
+            (None, Source::File(_)) => match chains().await?.as_slice() {
                 [only] => Some(only.trace_id.clone()),
                 _ => None,
             },
-            _ => ids.first().cloned(),
+            (None, Source::Server(_)) => id,
         };
         let filter = TraceFilter { session: args.session, ..TraceFilter::default() };
         return debug(source, Options { trace, filter, what_if: local, ..Options::default() }).await;

@@ -7,7 +7,6 @@ use crate::audit::{AuditError, FilterError, RemovalError};
 use crate::backup::BackupError;
 use crate::error_code::ErrorCode;
 use crate::log::LogError;
-use crate::params::ParamError;
 use crate::search::SearchError;
 use crate::status::NotReady;
 use crate::store::StoreError;
@@ -50,7 +49,6 @@ convert! {
     FilterError => |_| ErrorCode::BadRequest,
     LogError => LogError::code,
     NotReady => NotReady::code,
-    ParamError => |_| ErrorCode::BadRequest,
     RemovalError => RemovalError::code,
     SearchError => SearchError::code,
     StoreError => |_| ErrorCode::StoreUnavailable,

@@ -1,16 +1,17 @@
 //! Queries over traces, and their replies.
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::{Status, Timestamp};
+use crate::{Chain, Status, Timestamp, UnknownName};
 
 /// The query of `GET /api/traces`. Times are RFC 3339, a date, or a span such as `7d`. A name that ends in `*`
 /// stands for all that start so.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct TraceFilter {
-    /// Only traces that ended so.
+    /// Only traces that ended so. `failed` and `ok` will do for `error` and `success`.
+    #[serde(deserialize_with = "status_by_any_name")]
     pub status: Option<Status>,
     /// Only traces with a loop, or without.
     pub looping: Option<bool>,
@@ -52,6 +53,21 @@ pub struct TraceFilter {
     pub limit: Option<u32>,
     /// The `next` of the page before.
     pub cursor: Option<String>,
+}
+
+/// A status by its own name or by a common word for it, such as `failed` or `ok`, in any case.
+pub fn status_named(name: &str) -> Result<Status, UnknownName> {
+    name.parse().or_else(|unknown| match name.to_ascii_lowercase().as_str() {
+        "failed" | "failure" | "fail" | "errored" => Ok(Status::Error),
+        "ok" | "succeeded" | "successful" => Ok(Status::Success),
+        "waiting" | "running" => Ok(Status::Pending),
+        _ => Err(unknown),
+    })
+}
+
+fn status_by_any_name<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Status>, D::Error> {
+    let name = Option::<String>::deserialize(deserializer)?;
+    name.map(|name| status_named(&name).map_err(serde::de::Error::custom)).transpose()
 }
 
 named_enum! {
@@ -150,11 +166,26 @@ pub struct TraceSummary {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct TracePage {
-    /// Newest first.
+    /// In the order asked for; by default, newest first.
     pub traces: Vec<TraceSummary>,
     /// The cursor of the next page; null on the last.
     pub next: Option<String>,
     /// Up to how many acknowledged events this does not reflect yet.
+    pub behind: u64,
+    /// The collectors that did not answer, whose latest events may be missing too.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unanswered: Vec<String>,
+}
+
+/// The reply of `GET /api/chains`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct ChainPage {
+    /// In the order of the list. There are fewer than `limit` if they are large.
+    pub chains: Vec<Chain>,
+    /// The cursor of the next page; null on the last.
+    pub next: Option<String>,
+    /// Up to how many acknowledged events the list does not reflect yet.
     pub behind: u64,
     /// The collectors that did not answer, whose latest events may be missing too.
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -4,12 +4,12 @@ use std::error::Error;
 use std::io;
 
 use reach_ledger::{Inconclusive, NoteError};
+use reach_query::ParamError;
 use reach_schemas::UnknownName;
 use reach_schemas::time::TimeError;
 
 use crate::error_code::ErrorCode;
 use crate::log::LogError;
-use crate::params::ParamError;
 use crate::search::SearchError;
 use crate::store::{BadRow, StoreError, query_failure};
 use crate::traces::TraceError;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use reach_query::search::{Expression, Tag, snippet};
 use reach_schemas::Timestamp;
 use reach_schemas::keys::Pins;
 use reach_schemas::traces::Hit;
@@ -17,10 +18,7 @@ use super::Search;
 use super::SearchError;
 use super::collect::{self, HitFilter, Matches};
 use super::compile::{OwnerTraces, compile};
-use super::language::Expression;
 use super::layout::RowId;
-use super::snippet::snippet;
-use super::tag::Tag;
 use crate::actions::pins;
 use crate::store::Row;
 use crate::traces::{wait_for_own_summaries, wait_while_idle};

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use reach_query::search::Tag;
 use reach_schemas::EventKind;
 use tantivy::columnar::ColumnValues;
 use tantivy::query::{BooleanQuery, EnableScoring, Occur, Query, Weight};
@@ -12,7 +13,6 @@ use tantivy::{DocAddress, DocId, Searcher, SegmentReader, TantivyDocument};
 
 use super::compile::tagged;
 use super::layout::{ROW_ID_COLUMN, RowId, TIME_COLUMN, TRACE};
-use super::tag::Tag;
 
 /// Orders matches: the time in microseconds, then the row id.
 pub(super) type Rank = (i64, RowId);

@@ -2,6 +2,7 @@
 
 use std::ops::Bound;
 
+use reach_query::search::{Expression, Phrase, Tag};
 use tantivy::Term;
 use tantivy::query::{
     AllQuery, BooleanQuery, InvertedIndexRangeQuery, Occur, PhraseQuery, Query, RegexPhraseQuery, TermQuery,
@@ -9,10 +10,7 @@ use tantivy::query::{
 };
 use tantivy::schema::{Field, IndexRecordOption};
 
-use super::language::Expression;
 use super::layout::{TAGS, WORDS};
-use super::phrase::Phrase;
-use super::tag::Tag;
 
 /// How many words of one segment the open end of a phrase may stand for.
 const MAX_EXPANSIONS: u32 = 100_000;

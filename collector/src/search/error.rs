@@ -1,11 +1,15 @@
 //! Why a search has no answer.
 
+use reach_query::ParamError;
+
 use crate::error_code::ErrorCode;
 use crate::peers::PeerError;
 use crate::store::query_failure;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum SearchError {
+    #[error(transparent)]
+    Param(#[from] ParamError),
     #[error("the query has {length} bytes, and the limit is {limit}; search for a part of it")]
     QueryTooLong { length: usize, limit: usize },
     #[error("too many words start like the end of that phrase; type more of it")]
@@ -31,7 +35,8 @@ pub(crate) enum SearchError {
 impl SearchError {
     pub(crate) fn code(&self) -> ErrorCode {
         match self {
-            Self::QueryTooLong { .. }
+            Self::Param(_)
+            | Self::QueryTooLong { .. }
             | Self::PrefixTooShort
             | Self::TooManyTraces { .. }
             | Self::TooManyMatches { .. } => ErrorCode::BadRequest,

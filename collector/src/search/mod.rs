@@ -5,18 +5,12 @@ mod collect;
 mod compile;
 mod error;
 mod follower;
-mod language;
 mod layout;
-mod phrase;
 mod postings;
 mod routes;
 mod segment;
-mod snippet;
-mod tag;
 #[cfg(test)]
 mod tests;
-mod text;
-mod words;
 mod writer;
 
 use std::ops::RangeInclusive;

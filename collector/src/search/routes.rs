@@ -8,13 +8,14 @@ use axum::extract::State;
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
 use reach_keys::Keys;
+use reach_query::{ParamError, TimeRange};
 use reach_schemas::keys::Permission;
 use reach_schemas::openapi::OpenApi;
 use reach_schemas::traces::{SearchQuery, SearchReply};
 
-use super::Search;
 use super::answer::{self, Leaves, LeavesRequest, PEER_LEAVES, Page, PageRequest, Position};
-use crate::params::{ParamError, microseconds, page_size};
+use super::{Search, SearchError};
+use crate::params::page_size;
 use reach_http::{ApiError, ApiJson, ApiQuery, Authorized, protect, protect_narrowed};
 
 const PEER_PAGE: &str = "/api/peer/search";
@@ -45,11 +46,11 @@ async fn search_all(
 ) -> Result<Json<SearchReply>, ApiError> {
     let limit = page_size(query.limit);
     let request = PageRequest {
-        times: microseconds(query.since.as_deref(), query.until.as_deref())?,
+        times: TimeRange::parse(&query.since, &query.until).map_err(SearchError::Param)?.bounds(),
         below: query
             .cursor
             .filter(|cursor| !cursor.is_empty())
-            .map(|cursor| position(&cursor).ok_or(ParamError::Cursor))
+            .map(|cursor| position(&cursor).ok_or(SearchError::Param(ParamError::Cursor)))
             .transpose()?,
         words: query.q,
         limit: limit + 1,

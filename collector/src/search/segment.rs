@@ -1,5 +1,6 @@
 //! A segment that is still in memory.
 
+use reach_query::search::{Tag, Words, passages};
 use reach_schemas::{Event, Timestamp};
 use tantivy::index::SegmentComponent;
 use tantivy::indexer::{AddOperation, SegmentWriter};
@@ -8,9 +9,6 @@ use tantivy::{Directory, Segment, SegmentMeta, TantivyDocument, TantivyError};
 
 use super::layout::{ROW_ID, RowId, TAGS, TIME, TRACE, WORDS};
 use super::postings::Postings;
-use super::tag::Tag;
-use super::text::passages;
-use super::words::Words;
 
 /// tantivy sizes its table of terms by this, and gets none.
 const UNUSED_TABLE_BYTES: usize = 64 << 10;

@@ -1,14 +1,13 @@
 //! Queries against a real index, with no server around it.
 
 use proptest::prelude::*;
+use reach_query::search::{Expression, snippet};
 use reach_schemas::{Event, Timestamp};
 use serde_json::{Value, json};
 
 use super::collect::{self, HitFilter};
 use super::compile::compile;
-use super::language::Expression;
 use super::layout::RowId;
-use super::snippet::snippet;
 use super::writer::Writer;
 
 struct Fixture {
@@ -59,7 +58,9 @@ impl Fixture {
 fn words_phrases_prefixes_fields_and_operators() {
     let events = [
         event(json!({"tool": "order.refund", "error": "card declined by bank", "scene": "QuoteCreation"})),
-        event(json!({"tool": "order.refund", "output_snapshot": {"last": {"status": "error"}, "bank": "card"}})),
+        event(
+            json!({"tool": "order.refund", "output_snapshot": {"last": {"status": "error"}, "bank": "card"}}),
+        ),
         event(json!({"tool": "order.get", "output_snapshot": "Bankruptcy", "user_id": "Ann Lee"})),
         event(json!({"tool": "reach.audit.query", "kind": "admin", "input_snapshot": "bank"})),
     ];

@@ -1,11 +1,11 @@
 //! Why traces cannot be listed or opened.
 
+use reach_query::ParamError;
 use reach_schemas::text::one_line;
 
 use super::read::{MAX_TRACE_BYTES, MAX_TRACE_ROWS};
 use crate::error_code::ErrorCode;
 use crate::log::LogError;
-use crate::params::ParamError;
 use crate::store::query_failure;
 
 /// How many of the traces that share a prefix are named.

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use clickhouse::Client;
 use clickhouse::query::Query;
 use reach_policy::fold_name;
+use reach_query::{ParamError, TimeRange};
 use reach_schemas::Timestamp;
 use reach_schemas::keys::Pins;
 use reach_schemas::traces::{TraceFilter, TracePage, TraceSummary};
@@ -15,7 +16,7 @@ use super::Traces;
 use super::freshness::Lag;
 use super::{IDS_PER_QUERY, TraceError, wait_for_summaries};
 use crate::actions::pins;
-use crate::params::{ParamError, microseconds, page_size};
+use crate::params::page_size;
 
 #[derive(clickhouse::Row, Deserialize)]
 struct Line {
@@ -84,7 +85,7 @@ struct Conditions(Vec<(String, Vec<Value>)>);
 impl Conditions {
     fn of(filter: &TraceFilter, pins: &Pins) -> Result<Self, ParamError> {
         let text = |text: &Option<String>| text.clone().filter(|text| !text.is_empty()).map(Value::from);
-        let times = microseconds(filter.since.as_deref(), filter.until.as_deref())?;
+        let times = TimeRange::parse(&filter.since, &filter.until)?.bounds();
         let cursor = filter
             .cursor
             .as_deref()

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use reach_query::TimeRange;
 use reach_schemas::Timestamp;
 use reach_schemas::keys::Pins;
 use reach_schemas::traces::{Overview, OverviewQuery, Tally};
@@ -11,7 +12,6 @@ use super::Traces;
 use super::freshness::Lag;
 use super::{TraceError, wait_for_summaries};
 use crate::actions::totals::{self, Group, Totals};
-use crate::params::microseconds;
 
 const DEFAULT_BUCKETS: u32 = 48;
 const MAX_BUCKETS: u32 = 1000;
@@ -22,9 +22,9 @@ pub(super) async fn overview(
     query: &OverviewQuery,
     pins: &Pins,
 ) -> Result<Overview, TraceError> {
-    let (since, until) = microseconds(query.since.as_deref(), query.until.as_deref())?.into_inner();
-    let since = (since != i64::MIN).then(|| since.saturating_mul(1000).max(0));
-    let until = (until != i64::MAX).then(|| until.saturating_mul(1000).saturating_add(999).max(-1));
+    let times = TimeRange::parse(&query.since, &query.until)?;
+    let since = times.since.map(|since| since.saturating_mul(1000).max(0));
+    let until = times.until.map(|until| until.saturating_mul(1000).saturating_add(999).max(-1));
     let Lag { behind, unanswered } = wait_for_summaries(traces).await;
     let buckets = query.buckets.unwrap_or(DEFAULT_BUCKETS).clamp(1, MAX_BUCKETS);
     let totals = totals::count(&traces.store, since, until, buckets, pins).await?;

@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use reach_schemas::api::{Backup, IngestReply, ROUTER_HEADER, Stats};
+use reach_schemas::verdict::NewVerdict;
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{Method, RequestBuilder};
 
@@ -16,6 +17,11 @@ impl Client {
     /// The same for a router's own events. With a key that cannot `route` the reply is 403, and none is kept.
     pub async fn send_router_events(&self, json_lines: Bytes) -> Result<IngestReply, ClientError> {
         self.json(self.events_request(json_lines).header(ROUTER_HEADER, "true")).await
+    }
+
+    /// Records whether a run did its task. Of several verdicts on one run, the latest counts.
+    pub async fn give_verdict(&self, verdict: &NewVerdict) -> Result<IngestReply, ClientError> {
+        self.post(&["v1", "verdicts"], verdict).await
     }
 
     fn events_request(&self, json_lines: Bytes) -> RequestBuilder {

@@ -2,8 +2,9 @@
 
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
+use reach_schemas::failures::{Failures, SplitBy};
 use reach_schemas::traces::{
-    Overview, OverviewQuery, SearchQuery, SearchReply, TailEvent, TraceFilter, TracePage,
+    ChainPage, Overview, OverviewQuery, SearchQuery, SearchReply, TailEvent, TraceFilter, TracePage,
 };
 use reach_schemas::{Chain, Event, Step};
 use reqwest::{Method, RequestBuilder};
@@ -11,9 +12,19 @@ use reqwest::{Method, RequestBuilder};
 use crate::{Client, ClientError};
 
 impl Client {
-    /// One page of the trace list, newest first.
+    /// One page of the trace list.
     pub async fn traces(&self, filter: &TraceFilter) -> Result<TracePage, ClientError> {
         self.get(&["api", "traces"], filter).await
+    }
+
+    /// One page of the list as whole chains. The payloads of a large one are `deferred`.
+    pub async fn chains(&self, filter: &TraceFilter) -> Result<ChainPage, ClientError> {
+        self.get(&["api", "chains"], filter).await
+    }
+
+    /// The failed runs among those that a filter keeps, grouped by what went wrong.
+    pub async fn failures(&self, filter: &TraceFilter, by: Option<SplitBy>) -> Result<Failures, ClientError> {
+        self.json(self.request(Method::GET, &["api", "failures"]).query(filter).query(&[("by", by)])).await
     }
 
     /// A trace, by its id or a unique prefix. The payloads of a large one are `deferred`.
@@ -46,7 +57,7 @@ impl Client {
         self.get(&["api", "search"], query).await
     }
 
-    /// Calls, errors, denials, loops and latency, over time and by tool and policy.
+    /// Calls, errors, denials, loops and latency, over time and by tool and policy; and tokens and cost.
     pub async fn overview(&self, query: &OverviewQuery) -> Result<Overview, ClientError> {
         self.get(&["api", "overview"], query).await
     }

@@ -41,7 +41,7 @@ impl Worker {
                 let left = source.trace(&trace_id).await?;
                 let right = match other {
                     Some(other) => source.trace(&other).await?,
-                    None => source.nearest_success(&left).await?,
+                    None => source.partner(&left).await?,
                 };
                 let compare = || Comparison { diff: reach_analysis::diff(&left, &right), left, right };
                 Reply::Comparison(Arc::new(off_thread(compare).await))

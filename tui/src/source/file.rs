@@ -3,13 +3,16 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use flate2::read::MultiGzDecoder;
 use reach_analysis::Analyser;
 use reach_analysis::read::{Input, ReadError, Reader};
 use reach_client::ClientError;
+use reach_query::search::{OneHitPer, scan};
+use reach_query::{Listing, ParamError};
 use reach_schemas::files::read_text;
+use reach_schemas::traces::{SearchQuery, SearchReply};
 use reach_schemas::{Chain, Event};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -37,6 +40,8 @@ pub struct TraceFile {
     pub notes: Vec<String>,
     /// `None` if it cannot be read again, as a pipe cannot.
     pub(crate) origin: Option<Origin>,
+    /// One for each chain, made when a list is first asked for.
+    pub(crate) listings: OnceLock<Vec<Listing>>,
 }
 
 /// What it takes to follow a file as it is written.
@@ -151,7 +156,7 @@ impl Gathered {
                 first_faults.join("; ")
             )
         });
-        Ok(TraceFile { name, chains, damage, notes, origin: None })
+        Ok(TraceFile { name, chains, damage, notes, ..TraceFile::default() })
     }
 }
 
@@ -193,6 +198,14 @@ impl TraceFile {
             gathered.add_fault(&input, ReadError::File(error.to_string()));
         }
         gathered.finish(name, analyser)
+    }
+
+    pub(super) fn listings(&self) -> &[Listing] {
+        self.listings.get_or_init(|| Listing::of_each(self.chains.iter().map(Arc::as_ref)))
+    }
+
+    pub(super) fn search(&self, query: &SearchQuery, unit: OneHitPer) -> Result<SearchReply, ParamError> {
+        scan(&Vec::from_iter(self.chains.iter().map(Arc::as_ref)), query, unit)
     }
 
     pub(super) fn find(&self, id: &str) -> Result<Arc<Chain>, ClientError> {

@@ -4,21 +4,20 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::SignedDuration;
-use reach_client::ClientError;
+use reach_query::{ParamError, TimeRange};
 use reach_schemas::traces::{Overview, OverviewQuery, Tally};
 use reach_schemas::{Chain, Effect, Status, Step, StepKind};
 
 use super::TraceFile;
-use super::file_queries::time_range;
 
 type StepInChain<'a> = (&'a Chain, &'a Step);
 
 impl TraceFile {
-    pub(super) fn overview(&self, query: &OverviewQuery) -> Result<Overview, ClientError> {
-        let is_in_range = time_range(&query.since, &query.until)?;
+    pub(super) fn overview(&self, query: &OverviewQuery) -> Result<Overview, ParamError> {
+        let times = TimeRange::parse(&query.since, &query.until)?;
         let steps = self.chains.iter().flat_map(|chain| chain.steps.iter().map(move |step| (&**chain, step)));
         let calls: Vec<StepInChain<'_>> =
-            steps.filter(|(_, step)| step.kind == StepKind::Tool && is_in_range(step.time)).collect();
+            steps.filter(|(_, step)| step.kind == StepKind::Tool && times.contains(step.time)).collect();
         let mut overview = Overview {
             total: tally(&calls),
             by_tool: busiest_first(&calls, |step| Some(&step.tool)),

@@ -2,26 +2,26 @@
 
 mod file;
 mod file_overview;
-mod file_queries;
+mod partner;
+mod search;
+mod session;
 
 use std::path::Path;
 use std::sync::Arc;
 use std::{fs, io};
 
 use reach_client::{Client, ClientError};
-use reach_schemas::traces::{
-    Overview, OverviewQuery, SearchQuery, SearchReply, TraceFilter, TracePage, TraceSummary,
-};
-use reach_schemas::{Chain, Status, Step};
+use reach_query::{ParamError, failures, matching};
+use reach_schemas::failures::{Failures, SplitBy};
+use reach_schemas::traces::{Overview, OverviewQuery, TraceFilter, TracePage};
+use reach_schemas::verdict::NewVerdict;
+use reach_schemas::{Chain, Step};
 
 pub(crate) use file::Origin;
 pub use file::{FileError, TraceFile};
 
-/// How many of the runs nearest in time are compared to find the most alike.
-const CANDIDATE_RUNS: usize = 5;
-const PAGE: u32 = 200;
-/// The longest session that is followed.
-const MAX_SESSION_TRACES: usize = 10_000;
+/// The most that a server lists at once.
+const PAGE: u32 = 1000;
 
 /// A server or a file of traces.
 #[derive(Debug, Clone)]
@@ -35,7 +35,11 @@ pub enum Source {
 impl Source {
     /// A trace with all its payloads, by its id or a unique prefix.
     pub async fn trace(&self, id: &str) -> Result<Arc<Chain>, ClientError> {
-        let chain = self.quick_trace(id).await?;
+        self.whole(self.quick_trace(id).await?).await
+    }
+
+    /// Fetches the payloads that the server left out of a large trace.
+    async fn whole(&self, chain: Arc<Chain>) -> Result<Arc<Chain>, ClientError> {
         match self {
             Self::Server(client) if chain.steps.iter().any(|step| step.deferred) => {
                 let events = client.trace_events(&chain.trace_id).await?;
@@ -45,19 +49,7 @@ impl Source {
         }
     }
 
-    /// The ids of a session's traces, oldest first.
-    pub async fn session(&self, session: &str) -> Result<Vec<String>, ClientError> {
-        let filter = TraceFilter { session: Some(session.to_owned()), ..TraceFilter::default() };
-        let traces = self.list(filter, MAX_SESSION_TRACES).await?.traces;
-        if traces.is_empty() {
-            return Err(not_found(format!(
-                "no trace is in the session {session:?}; `reach traces --json` shows each one's session"
-            )));
-        }
-        Ok(traces.into_iter().rev().map(|trace| trace.trace_id).collect())
-    }
-
-    /// Up to `most` traces, newest first, over as many pages as that takes.
+    /// Up to `most` traces, over as many pages as that takes.
     pub async fn list(&self, mut filter: TraceFilter, most: usize) -> Result<TracePage, ClientError> {
         let mut traces = Vec::new();
         loop {
@@ -71,60 +63,26 @@ impl Source {
         }
     }
 
-    /// One page of the events that match.
-    pub async fn search(&self, query: SearchQuery) -> Result<SearchReply, ClientError> {
-        match self.clone() {
-            Self::Server(client) => client.search(&query).await,
-            Self::File(file) => off_thread(move || file.search(&query)).await,
+    /// The failed runs among those that a filter keeps, grouped by what went wrong.
+    pub async fn failures(&self, filter: TraceFilter, by: Option<SplitBy>) -> Result<Failures, ClientError> {
+        match self {
+            Self::Server(client) => client.failures(&filter, by).await,
+            Self::File(file) => {
+                ask(file, move |file| Ok(failures::of_runs(matching(file.listings(), &filter)?, by))).await
+            }
         }
     }
 
-    /// Of the successful runs of the same agent and scene that are nearest in time, the most alike.
-    pub async fn nearest_success(&self, chain: &Arc<Chain>) -> Result<Arc<Chain>, ClientError> {
-        let alike = TraceFilter {
-            status: Some(Status::Success),
-            agent: chain.agent_id.clone(),
-            scene: chain.scene.clone(),
-            limit: Some(PAGE),
-            ..TraceFilter::default()
-        };
-        let earlier = TraceFilter { until: chain.started_at.map(|time| time.to_string()), ..alike.clone() };
-        let mut runs = self.traces(earlier).await?.traces;
-        runs.extend(self.traces(alike).await?.traces);
-        runs.retain(|run| run.trace_id != chain.trace_id);
-        let distance = |run: &TraceSummary| {
-            let apart = run
-                .started_at
-                .zip(chain.started_at)
-                .map(|(own, other)| own.duration_since(other).unsigned_abs());
-            (apart, run.steps.abs_diff(chain.steps.len() as u64), run.trace_id.clone())
-        };
-        runs.sort_by_cached_key(distance);
-        runs.dedup_by(|run, other| run.trace_id == other.trace_id);
-
-        let mut compared = Vec::new();
-        for run in runs.iter().take(CANDIDATE_RUNS) {
-            let (own, other) = (chain.clone(), self.trace(&run.trace_id).await?);
-            compared.push(
-                off_thread(move || {
-                    (
-                        reach_analysis::diff(&own, &other)
-                            .rows
-                            .iter()
-                            .map(|row| {
-                                row.differs.len() + usize::from(row.left.is_none() || row.right.is_none())
-                            })
-                            .sum::<usize>(),
-                        other,
-                    )
-                })
-                .await,
-            );
+    /// Records whether a run did its task.
+    pub async fn give_verdict(&self, verdict: NewVerdict) -> Result<(), ClientError> {
+        match self {
+            Self::Server(client) => client.give_verdict(&verdict).await.map(drop),
+            Self::File(_) => {
+                let message =
+                    "a file is only read, so it cannot take a verdict; load it with `reach import` first";
+                Err(refusal(400, "bad_request", message.into()))
+            }
         }
-        let nearest = compared.into_iter().min_by_key(|(differences, _)| *differences);
-        nearest.map(|(_, run)| run).ok_or_else(|| {
-            not_found("no other run of this agent and scene succeeded; name the second trace, or mark it with m in the debugger".into())
-        })
     }
 
     /// A trace whose payloads may be `deferred`.
@@ -145,22 +103,31 @@ impl Source {
     }
 
     pub(crate) async fn traces(&self, filter: TraceFilter) -> Result<TracePage, ClientError> {
-        match self.clone() {
+        match self {
             Self::Server(client) => client.traces(&filter).await,
-            Self::File(file) => off_thread(move || file.list(&filter)).await,
+            Self::File(file) => ask(file, move |file| reach_query::page(file.listings(), &filter)).await,
         }
     }
 
     pub(crate) async fn overview(&self, query: OverviewQuery) -> Result<Overview, ClientError> {
-        match self.clone() {
+        match self {
             Self::Server(client) => client.overview(&query).await,
-            Self::File(file) => off_thread(move || file.overview(&query)).await,
+            Self::File(file) => ask(file, move |file| file.overview(&query)).await,
         }
     }
 }
 
+/// Runs a query over a file, and refuses a bad parameter as a server would.
+async fn ask<T: Send + 'static>(
+    file: &Arc<TraceFile>,
+    query: impl FnOnce(&TraceFile) -> Result<T, ParamError> + Send + 'static,
+) -> Result<T, ClientError> {
+    let file = file.clone();
+    off_thread(move || query(&file)).await.map_err(|error| refusal(400, "bad_request", error.to_string()))
+}
+
 /// The server's outline of a chain, filled in from the same chain as it was built here. Only the server knows its
-/// own prices and `errors_when`, so its word on all else stands, unless the trace has grown since.
+/// own prices, tools, `errors_when` and passing runs, so its word on all else stands, unless the trace has grown since.
 fn with_payloads(outline: &Chain, mut whole: Chain) -> Chain {
     let is_same = |(one, other): (&Step, &Step)| one.id == other.id && one.tool == other.tool;
     if outline.steps.len() != whole.steps.len() || !outline.steps.iter().zip(&whole.steps).all(is_same) {
@@ -168,9 +135,18 @@ fn with_payloads(outline: &Chain, mut whole: Chain) -> Chain {
     }
     for (step, outlined) in whole.steps.iter_mut().zip(&outline.steps) {
         (step.status, step.cost_usd) = (outlined.status, outlined.cost_usd);
+        step.writes = outlined.writes;
+        step.origins.clone_from(&outlined.origins);
         step.warnings.clone_from(&outlined.warnings);
     }
-    Chain { status: outline.status, cause: outline.cause.clone(), cost_usd: outline.cost_usd, ..whole }
+    Chain {
+        status: outline.status,
+        cause: outline.cause.clone(),
+        cost_usd: outline.cost_usd,
+        findings: outline.findings.clone(),
+        nearest_passing: outline.nearest_passing.clone(),
+        ..whole
+    }
 }
 
 /// Saves traces, each with the text of its policies, as one file that [`TraceFile::open`] reads.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use reach_query::ParamError;
 use reach_schemas::audit::{AuditFilter, AuditPage};
 use reach_schemas::{Event, Json, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -13,7 +14,6 @@ use super::days::Days;
 use super::records::{ActionFields, Location, RecordMaker, rows_at};
 use crate::actions::{self, NEWEST_FIRST};
 use crate::audit::{AuditError, FilterError};
-use crate::params::ParamError;
 
 const DEFAULT_PAGE: u32 = 100;
 const MAX_PAGE: u32 = 10_000;

@@ -14,7 +14,7 @@ const BYTES_BEFORE: usize = 50;
 const SNIPPET_BYTES: usize = 220;
 
 /// One visible line of an event, and the byte ranges of it that match.
-pub(super) fn snippet(event: &Event, query: &Expression) -> (String, Vec<(usize, usize)>) {
+pub fn snippet(event: &Event, query: &Expression) -> (String, Vec<(usize, usize)>) {
     let mut phrases = Vec::new();
     query.visit(true, &mut |part, wanted| match part {
         Expression::Phrase(phrase) if wanted => phrases.push(phrase),

@@ -1,20 +1,9 @@
 //! What people type into a box: search queries and times. The first line is that, and the rest is an event's text.
-//!
-//! The query language is private to the collector, so its files are linked into this folder.
-#![allow(dead_code, reason = "the index uses more of those files than the parser does")]
-
-mod language;
-mod phrase;
-mod snippet;
-mod tag;
-mod text;
-mod words;
 
 use jiff::tz::{TimeZone, offset};
+use reach_query::search::{Expression, snippet};
 use reach_schemas::time::{Edge, parse_bound, parse_instant};
 use reach_schemas::{Event, Json, Timestamp};
-
-use language::Expression;
 
 pub(crate) fn check(input: &str) {
     let (typed, recorded) = input.split_once('\n').unwrap_or((input, input));
@@ -35,7 +24,7 @@ fn check_query(query: &str, recorded: &str) {
     });
     let result = Json::parse(recorded).unwrap_or_else(|_| Json::of(recorded));
     let event = Event { output_snapshot: Some(result), ..Event::new("trace", "tool") };
-    let (line, highlights) = snippet::snippet(&event, &expression);
+    let (line, highlights) = snippet(&event, &expression);
     assert!(!line.contains(char::is_control));
     assert!(highlights.iter().all(|&(start, end)| start < end && line.get(start..end).is_some()));
 }

@@ -6,10 +6,11 @@ use super::words::{Words, is_unspaced};
 
 /// One or more words in a row.
 #[derive(Debug, Clone, PartialEq)]
-pub(super) struct Phrase {
-    pub(super) words: Vec<String>,
+pub struct Phrase {
+    /// As [`Words`] gives them; never none.
+    pub words: Vec<String>,
     /// Whether the last word only has to be the start of one.
-    pub(super) open_ended: bool,
+    pub open_ended: bool,
 }
 
 impl Phrase {

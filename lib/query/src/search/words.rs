@@ -10,18 +10,19 @@ use std::ops::Range;
 const MAX_WORD_BYTES: usize = 128;
 
 /// The words of one text.
-pub(super) struct Words<'a> {
+pub struct Words<'a> {
     text: &'a str,
     position: usize,
 }
 
 impl<'a> Words<'a> {
-    pub(super) fn new(text: &'a str) -> Self {
+    /// Starts at its first word.
+    pub fn new(text: &'a str) -> Self {
         Self { text, position: 0 }
     }
 
     /// Puts the next word in `word`, and returns the bytes of the text that it came from.
-    pub(super) fn next_into(&mut self, word: &mut String) -> Option<Range<usize>> {
+    pub fn next_into(&mut self, word: &mut String) -> Option<Range<usize>> {
         word.clear();
         let (start, first) = self.find_start()?;
         if is_unspaced(first) {

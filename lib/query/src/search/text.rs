@@ -9,7 +9,7 @@ use reach_schemas::{Event, Json};
 const MAX_WRAPPINGS: u8 = 3;
 
 /// The passages that search looks in, those that make the best snippet first. No phrase spans two.
-pub(super) fn passages(event: &Event) -> impl Iterator<Item = Cow<'_, str>> {
+pub fn passages(event: &Event) -> impl Iterator<Item = Cow<'_, str>> {
     let results = [&event.output_snapshot, &event.input_snapshot].into_iter().flatten();
     let details = [
         event.approval.as_ref().map(|approval| &approval.json),

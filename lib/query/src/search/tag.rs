@@ -1,10 +1,13 @@
 //! The fields that a query can name, such as `tool:order.refund`.
 
 use reach_policy::fold_name;
-use reach_schemas::{Effect, Event, EventKind, Status};
+use reach_schemas::traces::status_named;
+use reach_schemas::{Effect, Event, EventKind};
 
+/// A field. The index stores its place in this list, so add new ones at the end.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Tag {
+#[expect(missing_docs, reason = "each is the field of an event of the same name")]
+pub enum Tag {
     Tool,
     Status,
     Kind,
@@ -24,7 +27,7 @@ impl Tag {
     pub(super) fn named(name: &str, value: &str) -> Option<Self> {
         Some(match name.to_ascii_lowercase().as_str() {
             "tool" => Self::Tool,
-            "status" if value.parse::<Status>().is_ok() => Self::Status,
+            "status" if status_named(value).is_ok() => Self::Status,
             "kind" if value.parse::<EventKind>().is_ok() => Self::Kind,
             "effect" if value.parse::<Effect>().is_ok() => Self::Effect,
             "policy" | "reach_policy" => Self::Policy,
@@ -40,11 +43,12 @@ impl Tag {
     }
 
     /// The index's term for a value of this field. Ids keep their case; names do not.
-    pub(super) fn term(self, value: &str) -> String {
+    pub fn term(self, value: &str) -> String {
         let mut term = String::with_capacity(1 + value.len());
         term.push(char::from(b'A' + self as u8));
         match self {
             Self::User | Self::Session | Self::Trace => term.push_str(value),
+            Self::Status => term.push_str(status_named(value).map_or(value, |status| status.as_str())),
             Self::Role | Self::Scene => term.push_str(&fold_name(value)),
             _ if !value.bytes().any(|byte| byte.is_ascii_uppercase() || !byte.is_ascii()) => {
                 term.push_str(value)
@@ -55,7 +59,7 @@ impl Tag {
     }
 
     /// The terms of an event. One that names no user or session has the empty one, and takes its trace's.
-    pub(super) fn terms_of(event: &Event, mut visit: impl FnMut(String)) {
+    pub fn terms_of(event: &Event, mut visit: impl FnMut(String)) {
         let policy = event.policy();
         let values = [
             (Self::Tool, Some(event.tool.as_str())),

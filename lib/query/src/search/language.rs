@@ -10,7 +10,8 @@ const MAX_DEPTH: usize = 16;
 
 /// What a query asks of an event.
 #[derive(Debug, Clone, PartialEq)]
-pub(super) enum Expression {
+pub enum Expression {
+    /// These words stand in a row.
     Phrase(Phrase),
     /// A field has this value, or one that starts so if it ends in `*`.
     Field(Tag, String),
@@ -18,11 +19,13 @@ pub(super) enum Expression {
     All(Vec<Expression>),
     /// With no parts, none does.
     Any(Vec<Expression>),
+    /// The inner one does not hold.
     Not(Box<Expression>),
 }
 
 impl Expression {
-    pub(super) fn parse(query: &str) -> Self {
+    /// Reads a query. It never fails.
+    pub fn parse(query: &str) -> Self {
         if matches!(query.trim(), "" | "*") {
             return Self::All(Vec::new());
         }
@@ -38,7 +41,7 @@ impl Expression {
     }
 
     /// Visits each phrase and field, with whether it is wanted rather than excluded.
-    pub(super) fn visit<'a>(&'a self, wanted: bool, visitor: &mut impl FnMut(&'a Self, bool)) {
+    pub fn visit<'a>(&'a self, wanted: bool, visitor: &mut impl FnMut(&'a Self, bool)) {
         match self {
             Self::All(parts) | Self::Any(parts) => parts.iter().for_each(|part| part.visit(wanted, visitor)),
             Self::Not(inner) => inner.visit(!wanted, visitor),

@@ -1,1 +1,0 @@
-../../../collector/src/search/text.rs
