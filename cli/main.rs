@@ -18,6 +18,7 @@ mod keys;
 mod mcp;
 mod models;
 mod policy;
+mod rerun;
 mod serve;
 
 use std::process::ExitCode;
@@ -52,6 +53,13 @@ enum Command {
     Doctor(doctor::Args),
     #[command(flatten)]
     Debug(debug::Command),
+    /// Run an agent again, with its calls answered from a recorded run; exits 1 if its writes differ
+    ///
+    /// The command gets REACH_URL and REACH_KEY of a private gateway, and the run's request on standard input and in
+    /// REACH_REQUEST. No real tool is reached through that gateway.
+    #[command(after_help = "Examples:\n  reach rerun tr_41c -- python agent.py\n  \
+        reach rerun tr_41c --like tr_3f0 -- python agent.py\n  reach rerun --file run.json -- python agent.py")]
+    Rerun(rerun::Args),
     #[command(flatten)]
     Import(import::Command),
     #[command(flatten)]
@@ -93,6 +101,7 @@ async fn run(command: Command) -> anyhow::Result<Exit> {
         Command::Serve(command) => serve::run(command).await,
         Command::Doctor(args) => doctor::run(args).await,
         Command::Debug(command) => debug::run(command).await,
+        Command::Rerun(args) => rerun::run(args).await,
         Command::Import(command) => import::run(command).await,
         Command::Policy(command) => policy::run(command).await,
         Command::Gateway(command) => gateway::run(command).await,

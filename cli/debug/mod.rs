@@ -65,7 +65,7 @@ pub(crate) enum Command {
 pub(crate) struct Origin {
     /// Read this file or folder, with no server: events, spans, an agent's history, a transcript or an export; `-` is standard input
     #[arg(long)]
-    file: Option<PathBuf>,
+    pub(crate) file: Option<PathBuf>,
 }
 
 #[derive(clap::Args)]
@@ -99,7 +99,7 @@ pub(crate) async fn run(command: Command) -> anyhow::Result<Exit> {
 
 impl Origin {
     /// A file is read with the `prices` and `errors_when` of the `reach.yaml` in `config_dir`, or in this folder.
-    fn open(&self, config_dir: Option<&Path>) -> anyhow::Result<Source> {
+    pub(crate) fn open(&self, config_dir: Option<&Path>) -> anyhow::Result<Source> {
         let Some(path) = &self.file else { return Ok(Source::Server(client()?)) };
         let analyser = settings::analyser(config_dir.unwrap_or(Path::new(".")))?;
         let path = if path == Path::new("-") { Path::new("/dev/stdin") } else { path };

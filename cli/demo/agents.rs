@@ -9,20 +9,21 @@ use reach_schemas::{Action, Actor, Code, Json, Outcome, Status};
 use serde_json::{Value, json};
 
 use super::guests::Guest;
+use super::moved_house;
 
 /// The buyer gives up here by itself, should the loop guard ever let it.
 const MAX_RESTOCK_ROUNDS: usize = 30;
 
 /// One run of one agent.
-struct Run<'a> {
+pub(super) struct Run<'a> {
     gateway: &'a Client,
-    trace_id: String,
+    pub(super) trace_id: String,
     scene: &'static str,
-    user: &'static str,
+    pub(super) user: &'static str,
 }
 
 impl<'a> Run<'a> {
-    fn new(gateway: &'a Client, scene: &'static str, user: &'static str) -> Self {
+    pub(super) fn new(gateway: &'a Client, scene: &'static str, user: &'static str) -> Self {
         Self { gateway, trace_id: format!("tr_{:.8}", new_id()), scene, user }
     }
 
@@ -33,7 +34,7 @@ impl<'a> Run<'a> {
             scene: Some(self.scene.into()),
             actor: Some(Actor { delegated_by: Some(self.user.into()), ..Actor::default() }),
             idempotency_key: Some(new_id()),
-            model_output: Some(thought.into()),
+            model_output: (!thought.is_empty()).then(|| thought.into()),
             ..Action::new(tool, args)
         }
     }
@@ -43,15 +44,21 @@ impl<'a> Run<'a> {
     }
 
     /// A call that the script cannot go on without.
-    async fn read(&self, thought: &str, tool: &str, args: Value) -> anyhow::Result<Value> {
+    pub(super) async fn read(&self, thought: &str, tool: &str, args: Value) -> anyhow::Result<Value> {
         let outcome = self.call(thought, tool, args).await?;
         ensure!(outcome.status == Status::Success, "the demo's call to {tool} failed: {}", outcome.message);
         outcome.data.as_ref().map(Json::to_value).context("the shop sent no data")
     }
 }
 
-/// Plays every scene, and returns the id of the trace with the denied refund.
-pub(super) async fn play(admin: &Client, supervisor: &Client) -> anyhow::Result<String> {
+/// The ids of the runs that the demo tells of.
+pub(super) struct Featured {
+    pub(super) wrong_address: String,
+    pub(super) denied_refund: String,
+}
+
+/// Plays every scene.
+pub(super) async fn play(admin: &Client, supervisor: &Client) -> anyhow::Result<Featured> {
     let support =
         admin.with_key(&add_agent_key(admin, "support-bot", Permission::Call, &["support"]).await?)?;
     let buyer = admin.with_key(&add_agent_key(admin, "restock-bot", Permission::Call, &["buyer"]).await?)?;
@@ -69,7 +76,11 @@ pub(super) async fn play(admin: &Client, supervisor: &Client) -> anyhow::Result<
         desktop.help_over_mcp(),
         observed.report_over_otlp(),
     )?;
-    refund_over_the_limit(Run::new(&support, "order_refund", "u_204")).await
+    let denied_refund = refund_over_the_limit(Run::new(&support, "order_refund", "u_204")).await?;
+    let host = admin.with_key(&add_agent_key(admin, "support-host", Permission::Ingest, &[]).await?)?;
+    let evaluation = admin.with_key(&add_agent_key(admin, "nightly-eval", Permission::Ingest, &[]).await?)?;
+    let keys = moved_house::Keys { agent: &support, host: &host, evaluation: &evaluation };
+    Ok(Featured { wrong_address: moved_house::play(&keys).await?, denied_refund })
 }
 
 /// Returns the new agent's key.

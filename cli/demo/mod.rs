@@ -2,6 +2,7 @@
 
 mod agents;
 mod guests;
+mod moved_house;
 mod shop;
 
 use std::path::Path;
@@ -64,12 +65,12 @@ async fn start(folder: &Path) -> anyhow::Result<Server> {
 
 async fn show(args: &Args, server: &Server, config_dir: &Path) -> anyhow::Result<Exit> {
     let admin = Client::new(&server.url, local::admin_key(&server.data_dir).as_deref())?;
-    let can = vec![Permission::Read, Permission::Audit, Permission::Approve];
+    let can = vec![Permission::Read, Permission::Audit, Permission::Approve, Permission::Ingest];
     let you = Grant { name: "you".into(), can, roles: vec!["supervisor".into()], ..Grant::default() };
     let your_key = admin.add_key(&you).await?.key;
     let client = admin.with_key(&your_key)?;
 
-    let trace_id = agents::play(&admin, &client).await?;
+    let agents::Featured { wrong_address: trace_id, denied_refund } = agents::play(&admin, &client).await?;
     server.flush().await?;
     tokio::time::timeout(SEARCHABLE_TIMEOUT, until_searchable(&client))
         .await
@@ -85,7 +86,9 @@ async fn show(args: &Args, server: &Server, config_dir: &Path) -> anyhow::Result
         let options = Options { trace: Some(trace_id), what_if, notice, ..Options::default() };
         Debugger::new(Source::Server(client.clone()), options).run().await?;
     } else {
-        outln!("{}", reach_tui::text::story(&client.trace(&trace_id).await?))?;
+        for trace_id in [trace_id, denied_refund] {
+            outln!("{}", reach_tui::text::story(&client.trace(&trace_id).await?))?;
+        }
     }
 
     let verification = verify(&client, Vec::new(), Vec::new()).await?;

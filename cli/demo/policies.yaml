@@ -27,7 +27,13 @@ policies:
     approvers: [supervisor]
     reason: A cancellation cannot be undone.
 
-  - name: track_parcels
+  - name: keep_addresses
+    effect: allow
+    namespace: customer
+    conditions:
+      role: support
+
+  - name: send_and_track_parcels
     effect: allow
     namespace: shipping
     conditions:

@@ -42,6 +42,11 @@ struct Purchase {
     quantity: u32,
 }
 
+#[derive(Deserialize)]
+struct Destination {
+    address: String,
+}
+
 /// Opens the shop, and returns its address.
 pub(super) async fn open() -> std::io::Result<String> {
     let orders = [
@@ -52,6 +57,7 @@ pub(super) async fn open() -> std::io::Result<String> {
         ("SO-7788", "u_419", "555-0119", "Office chair", 340),
         ("SO-7790", "u_420", "555-0120", "折叠餐桌", 460),
         ("SO-7801", "u_501", "555-0151", "Standing desk", 480),
+        ("SO-7812", "u_733", "555-0133", "Kettle", 39),
     ];
     let orders = orders.map(|(id, customer, phone, item, total)| {
         (id.into(), Order { customer, phone, item, total, refunded: 0, parcel_id: id.replace("SO", "PK") })
@@ -60,6 +66,8 @@ pub(super) async fn open() -> std::io::Result<String> {
         .route("/orders/{id}", get(order).delete(cancel))
         .route("/orders/{id}/refunds", post(refund))
         .route("/parcels/{id}", get((StatusCode::SERVICE_UNAVAILABLE, "the carrier is down for maintenance")))
+        .route("/customers/{id}", get(customer).patch(move_house))
+        .route("/replacements", post(replace))
         .route("/messages", post(Json(json!({"delivered": true}))))
         .route("/stock/{sku}", get(stock))
         .route("/purchases", post(purchase))
@@ -91,6 +99,19 @@ async fn refund(State(orders): State<Orders>, Path(id): Path<String>, Json(refun
     }
     order.refunded += refund.amount;
     Ok(Json(json!({"refund_id": id.replace("SO", "RF"), "refunded": order.refunded})))
+}
+
+/// The shop forgets a move, so that each run of that task starts from the same place.
+async fn customer(Path(id): Path<String>) -> Json<Value> {
+    Json(json!({"customer_id": id, "name": "Demo customer", "address": "28 Old Mill Road"}))
+}
+
+async fn move_house(Path(id): Path<String>, Json(Destination { address }): Json<Destination>) -> Json<Value> {
+    Json(json!({"customer_id": id, "address": address}))
+}
+
+async fn replace(Json(Destination { address }): Json<Destination>) -> Json<Value> {
+    Json(json!({"parcel_id": "PK-7813", "address": address}))
 }
 
 async fn stock(Path(sku): Path<String>) -> Json<Value> {

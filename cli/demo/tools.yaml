@@ -71,3 +71,32 @@ tools:
     parameters:
       sku: {type: string, required: true}
       quantity: {type: integer, required: true}
+
+  - name: get
+    namespace: customer
+    description: Look up a customer, with their address.
+    connector: shop
+    endpoint: /customers/{customer_id}
+    method: GET
+    parameters:
+      customer_id: {type: string, required: true}
+
+  - name: update_address
+    namespace: customer
+    description: Change where a customer lives.
+    connector: shop
+    endpoint: /customers/{customer_id}
+    method: PATCH
+    parameters:
+      customer_id: {type: string, required: true}
+      address: {type: string, required: true}
+
+  - name: replace
+    namespace: shipping
+    description: Send the items of an order again.
+    connector: shop
+    endpoint: /replacements
+    method: POST
+    parameters:
+      order_id: {type: string, required: true}
+      address: {type: string, required: true}

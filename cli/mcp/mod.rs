@@ -1,6 +1,7 @@
 //! `reach mcp`, and `reach init --from`.
 
 mod adopt;
+mod traces;
 
 use std::path::PathBuf;
 
@@ -21,7 +22,8 @@ pub(crate) enum Command {
     /// Any number may run at once. Their events wait in the spool until a `reach serve` on the same data folder
     /// takes them. With REACH_URL and REACH_KEY, this is only a bridge to that gateway.
     #[command(after_help = "Example, as the command of a server in the client's configuration:\n  \
-        reach mcp --config-dir /home/ann/reach --agent desktop --role assistant")]
+        reach mcp --config-dir /home/ann/reach --agent desktop --role assistant\n\n\
+        To let your own assistant read the recorded runs instead:\n  reach mcp --traces")]
     Mcp(Mcp),
 }
 
@@ -51,11 +53,25 @@ pub(crate) struct Mcp {
     /// Append the events to this file, for `reach replay --file`
     #[arg(long, value_name = "FILE")]
     events: Option<PathBuf>,
+    /// Serve read-only tools over the recorded runs of the server, or of --file, and no others
+    #[arg(long, conflicts_with_all = ["data_dir", "agent", "role", "user", "scene", "session", "events"])]
+    traces: bool,
+    /// With --traces, read this file or folder of runs, with no server
+    #[arg(long, requires = "traces")]
+    file: Option<PathBuf>,
 }
 
 pub(crate) async fn run(Command::Mcp(mcp): Command) -> anyhow::Result<Exit> {
-    let Mcp { config_dir, data_dir, agent, role, user, scene, session, events } = mcp;
+    let Mcp { config_dir, data_dir, agent, role, user, scene, session, events, traces, file } = mcp;
     logging::start("warn,rmcp=off", LogFormat::Text);
+    if traces {
+        anyhow::ensure!(
+            file.as_deref() != Some("-".as_ref()),
+            "standard input carries MCP here; name a file"
+        );
+        traces::serve(crate::debug::Origin { file }.open(Some(&config_dir))?).await?;
+        return Ok(Exit::Yes);
+    }
     let situation = Situation { user, scene, role, session_id: session, trace_id: None };
     if let Some(url) = variable("REACH_URL") {
         anyhow::ensure!(

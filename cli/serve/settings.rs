@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::bail;
-use reach_analysis::Analyser;
+use reach_analysis::{Analyser, ToolTraits};
 use reach_collector::Settings;
 use reach_policy::{ConfigError, Source, suggest};
 use schemars::schema_for;
@@ -21,11 +21,11 @@ pub(crate) fn load(config_dir: &Path) -> anyhow::Result<Settings> {
     reach_router::read_settings(config_dir)?;
     let path = config_dir.join("reach.yaml");
     if !path.exists() {
-        return Ok(Settings::default());
+        return Ok(Settings { registry: registry(config_dir), ..Settings::default() });
     }
     let source = input::read_source(&path)?;
     check_keys(&source)?;
-    let mut settings: Settings = source.parse()?;
+    let mut settings = Settings { registry: registry(config_dir), ..source.parse()? };
     let tls_files = settings.tls.iter_mut().flat_map(|tls| [&mut tls.certificate, &mut tls.key]);
     let checkpoint_folder = settings.checkpoints.iter_mut().flat_map(|sent| &mut sent.folder);
     let optional = [&mut settings.data_dir, &mut settings.keys_file, &mut settings.backup_dir];
@@ -35,14 +35,24 @@ pub(crate) fn load(config_dir: &Path) -> anyhow::Result<Settings> {
     Ok(settings)
 }
 
-/// What a folder's `reach.yaml` says of reading recorded runs.
+/// What a folder's `reach.yaml` and `tools.yaml` say of reading recorded runs.
 pub(crate) fn analyser(config_dir: &Path) -> anyhow::Result<Analyser> {
     let path = config_dir.join("reach.yaml");
-    Ok(if path.exists() {
-        input::read_source(&path)?.parse::<Settings>()?.analyser()
-    } else {
-        Analyser::default()
-    })
+    let settings = if path.exists() { input::read_source(&path)?.parse()? } else { Settings::default() };
+    Ok(Settings { registry: registry(config_dir), ..settings }.analyser())
+}
+
+/// Each tool under its own name and under the one that models see. A mistake in the file is reported by whatever
+/// serves or decides with it, and does not keep a run from being read.
+fn registry(config_dir: &Path) -> BTreeMap<String, ToolTraits> {
+    let rules =
+        config_dir.join("tools.yaml").is_file().then(|| reach_router::read_rules(config_dir).ok()).flatten();
+    let tools = rules.iter().flat_map(|rules| rules.catalogue.tools());
+    let entries = tools.flat_map(|tool| {
+        [tool.name(), tool.vendor_name()]
+            .map(|name| (name.into(), ToolTraits { risk: tool.risk(), untrusted: tool.spec().untrusted }))
+    });
+    entries.collect()
 }
 
 fn resolve(config_dir: &Path, path: &Path) -> std::path::PathBuf {

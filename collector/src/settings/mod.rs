@@ -54,6 +54,9 @@ pub struct Settings {
     pub prices: BTreeMap<String, Price>,
     /// CEL on `tool` and `result`: more results that count as errors in a recorded run.
     pub errors_when: Option<ErrorRules>,
+    /// What `tools.yaml` says of each tool, for calls that no router recorded. It is no key of the file.
+    #[serde(skip)]
+    pub registry: BTreeMap<String, reach_analysis::ToolTraits>,
 }
 
 impl Settings {
@@ -65,7 +68,7 @@ impl Settings {
         Analyser {
             prices: self.prices.clone(),
             errors_when: self.errors_when.clone().map(as_rule),
-            ..Analyser::default()
+            tools: self.registry.clone(),
         }
     }
 

@@ -22,6 +22,7 @@ pub mod origins;
 pub mod passing;
 mod prices;
 pub mod read;
+pub mod recording;
 mod risk;
 mod steps;
 
@@ -29,4 +30,4 @@ pub use chain::{Analyser, ErrorRule, chain, chains, session, spend, summary};
 pub use diff::diff;
 pub use fields::changed_fields;
 pub use prices::Price;
-pub use risk::ToolTraits;
+pub use risk::{ToolTraits, name_suggests_a_write};

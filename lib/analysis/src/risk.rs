@@ -45,7 +45,8 @@ pub(crate) fn mark_writes(steps: &mut [Step], tools: &BTreeMap<String, ToolTrait
     }
 }
 
-fn name_suggests_a_write(tool: &str) -> bool {
+/// Whether a tool of which only the name is known is taken to change something.
+pub fn name_suggests_a_write(tool: &str) -> bool {
     !ToolName::new(tool).looks_up() && !only_thinks(tool)
 }
 

@@ -24,6 +24,7 @@ pub(super) struct Conversation {
     pub(super) said: Vec<Said>,
     /// The first words of the user that this run answered. Its first turn may bring earlier runs' too.
     pub(super) request: Option<String>,
+    request_step: Option<usize>,
     /// The results that a model's input holds and no step does, each with that model's step.
     pub(super) earlier_results: Vec<(usize, Json)>,
     /// The hash of each message so far, alone and with its place after the reply before it.
@@ -66,9 +67,8 @@ impl Conversation {
             }
             conversation.add_unanswered(&heard, step.extra.get(FOLLOWED_BY));
         }
-        if conversation.request.is_none() {
-            conversation.add_outermost(steps);
-        }
+        conversation.add_outermost(steps);
+        conversation.request = conversation.request.map(as_typed);
         conversation
     }
 
@@ -116,7 +116,7 @@ impl Conversation {
         let relayed = message.relayed || (message.role == Speaker::User && heard.is_not_the_user(&text));
         let role = if relayed { Speaker::System } else { message.role };
         if role == Speaker::User && may_be_request && self.request.is_none() {
-            self.request = Some(text.to_string());
+            (self.request, self.request_step) = (Some(text.to_string()), Some(step));
         }
         self.said.push(Said { role, text: text.into(), step, unanswered: false, relayed });
     }
@@ -154,13 +154,18 @@ impl Conversation {
                 .map(String::from)
                 .filter(|text| !text.trim().is_empty())
         };
-        let mut outermost = steps.iter().filter(is_whole_run);
+        let mut outermost = steps.iter().take(self.request_step.unwrap_or(usize::MAX)).filter(is_whole_run);
         let Some((step, request)) =
             outermost.find_map(|step| Some((step, words_of(&step.args, REQUEST, Speaker::User)?)))
         else {
             return;
         };
-        if self.said.iter().any(|said| said.text == request) {
+        let said = self.said.iter().find(|said| said.text == request);
+        // Some programs put instructions of their own before it, in the user's name.
+        if said.is_some_and(|said| said.role == Speaker::User && self.request_step == Some(said.step)) {
+            self.request = Some(request);
+            return;
+        } else if said.is_some() || self.request.is_some() {
             return;
         }
         let place = self.said.partition_point(|said| said.step < step.index);
@@ -178,6 +183,15 @@ impl Conversation {
             });
         }
     }
+}
+
+/// What the user typed, without what a coding agent wraps it in.
+fn as_typed(request: String) -> String {
+    let element = |name: &str| Some(request.split_once(&format!("<{name}>"))?.1.split_once("</command-")?.0);
+    let command = element("command-name").filter(|_| request.starts_with("<command-"));
+    let command = command.map(|name| format!("{name} {}", element("command-args").unwrap_or_default()));
+    let after_context = || Some(request.split_once("## My request for Codex:")?.1.to_owned());
+    command.or_else(after_context).map(|typed| typed.trim().to_owned()).unwrap_or(request)
 }
 
 /// The step that reads some messages.

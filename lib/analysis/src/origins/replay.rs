@@ -18,7 +18,7 @@ pub(crate) fn add_to(
     earlier_results: &[(usize, Json)],
     tools: &BTreeMap<String, ToolTraits>,
 ) {
-    let Chain { steps, conversation, findings, origins_limited_from, .. } = chain;
+    let Chain { steps, conversation, findings, origins_limited_from, cause, .. } = chain;
     let Some(last_call) = steps.iter().rposition(|step| step.kind == StepKind::Tool) else { return };
     let mut replay = Replay { tools, tracker: Tracker::default(), stale: Stale::default(), has_gap: false };
     let (mut unsourced, mut earlier_results) = (Unsourced::default(), earlier_results.iter().peekable());
@@ -63,7 +63,10 @@ pub(crate) fn add_to(
         step.origins = step.args.as_ref().map(|args| replay.tracker.called(args)).unwrap_or_default();
         if replay.tracker.is_limited() {
             origins_limited_from.get_or_insert(index);
-        } else if step.writes {
+        } else if step.writes
+            && (step.status != Status::Error || cause.as_ref().is_some_and(|cause| cause.step == index))
+        {
+            // A write that failed changed nothing, and needs explaining only if the run never recovered from it.
             findings.extend((has_user_spoken && !replay.has_gap).then(|| unsourced.check(step)).flatten());
             findings.extend(replay.stale.check(step, &conversation[..heard]));
         }

@@ -85,8 +85,15 @@ pub fn compare(chain: &mut Chain, passing: &[PassingRun]) {
     }));
     chain.findings.sort_by_key(|finding| finding.step);
     if chain.passed() == Some(false) {
-        let first_unlike = unlike.into_iter().next().map(|difference| difference.cause);
-        let cause = first_unlike.or_else(|| missing_write(chain, &own, passing)).or(chain.cause.take());
+        // Models add fields that tools ignore, so a write that only lacks some is the lesser evidence.
+        let (lacking, wrong): (Vec<_>, Vec<_>) =
+            unlike.into_iter().partition(|difference| difference.only_lacks_fields);
+        let first =
+            |differences: Vec<Difference>| differences.into_iter().next().map(|difference| difference.cause);
+        let cause = first(wrong)
+            .or_else(|| missing_write(chain, &own, passing))
+            .or(first(lacking))
+            .or(chain.cause.take());
         chain.cause = cause.or_else(|| reworded_write(&own, passing));
     }
 }
@@ -114,8 +121,15 @@ fn unlike_writes<'a>(own: &'a Writes, passing: &'a [PassingRun]) -> impl Iterato
 /// It points at the run's last try at that tool, or else at where the run ended.
 fn missing_write(chain: &Chain, own: &Writes, passing: &[PassingRun]) -> Option<Cause> {
     let has = |writes: &Writes, write: &Write| writes.list.iter().any(|other| write.is_like(other));
+    let has_in_part = |write: &Write| own.list.iter().any(|made| made.only_lacks_fields_of(write));
     let by_all = |write: &&Write| passing.iter().all(|run| has(&run.writes, write));
-    let missing = passing.first()?.writes.list.iter().filter(by_all).find(|write| !has(own, write))?;
+    let missing = passing
+        .first()?
+        .writes
+        .list
+        .iter()
+        .filter(by_all)
+        .find(|write| !has(own, write) && !has_in_part(write))?;
     let failed_try =
         chain.steps.iter().rfind(|step| step.tool == missing.tool && step.status == Status::Error);
     let last = chain.steps.iter().rfind(|step| matches!(step.kind, StepKind::Tool | StepKind::Model));

@@ -12,12 +12,13 @@ pub(super) struct Difference {
     pub(super) cause: Cause,
     /// The paths of the arguments that differ.
     pub(super) args: Vec<String>,
+    pub(super) only_lacks_fields: bool,
 }
 
 /// Sets `write` beside the most alike call of its tool among `others`.
 pub(super) fn unlike<'a>(
     write: &Write,
-    others: impl Iterator<Item = &'a Write>,
+    others: impl Iterator<Item = &'a Write> + Clone,
     meaning: fn(&Argument) -> u64,
 ) -> Difference {
     let only_in = |these: &Write, those: &Write| -> Vec<Argument> {
@@ -27,13 +28,18 @@ pub(super) fn unlike<'a>(
         these.arguments.iter().filter(|own| !is_shared(own)).cloned().collect()
     };
     let tool = one_line(&write.tool, 80);
+    let only_lacks_fields = others.clone().any(|other| write.only_lacks_fields_of(other));
     let sides = others
         .filter(|other| other.tool == write.tool)
         .map(|other| (only_in(write, other), only_in(other, write)));
     let Some((ours, theirs)) = sides.min_by_key(|(ours, theirs)| ours.len() + theirs.len()) else {
         let (summary, pattern) =
             (format!("No passing run called {}.", call(write)), format!("No passing run called {tool}."));
-        return Difference { cause: Cause { step: write.step, summary, pattern }, args: Vec::new() };
+        return Difference {
+            cause: Cause { step: write.step, summary, pattern },
+            args: Vec::new(),
+            only_lacks_fields: false,
+        };
     };
     let value_at = |side: &[Argument], path: &str| {
         side.iter().find(|argument| argument.path == path).map(|argument| argument.quoted.clone())
@@ -59,6 +65,7 @@ pub(super) fn unlike<'a>(
     Difference {
         cause: Cause { step: write.step, summary, pattern },
         args: ours.into_iter().map(|argument| argument.path).collect(),
+        only_lacks_fields,
     }
 }
 
@@ -69,7 +76,7 @@ pub(super) fn repeated(write: &Write) -> Difference {
         summary: sentence(&call(write)),
         pattern: sentence(&one_line(&write.tool, 80)),
     };
-    Difference { cause, args: Vec::new() }
+    Difference { cause, args: Vec::new(), only_lacks_fields: false }
 }
 
 /// `fault` is what kept the run from making the write, if anything is known to have.

@@ -2,11 +2,12 @@
 
 use reach_schemas::origin::OriginKind;
 use reach_schemas::text::one_line;
-use reach_schemas::{Chain, Status, Step};
+use reach_schemas::{Chain, Step};
 use serde::{Deserialize, Serialize};
 
 use crate::fingerprint::{Part, hash, mix, without_trailing_zeros};
 use crate::leaves::{self, Leaf, LeafKind, field_name};
+use crate::recording::has_written;
 
 /// A run with more is not compared.
 const MAX_WRITES: usize = 2000;
@@ -45,8 +46,7 @@ pub(super) struct Argument {
 impl Writes {
     /// `chain` must have its origins.
     pub fn of(chain: &Chain) -> Self {
-        // A replay ran nothing.
-        let ran = |step: &&Step| step.writes && step.status == Status::Success && step.replay_of.is_none();
+        let ran = |step: &&Step| has_written(step);
         if chain.steps.iter().filter(ran).count() > MAX_WRITES {
             return Self { list: Vec::new(), are_too_many: true };
         }
@@ -110,6 +110,19 @@ impl Write {
         step.args.iter().for_each(|args| leaves::for_each(args, &mut add));
         // Mixed, so that the sums of several writes do not cancel out.
         Self { exact: mix(write.exact, tool), essence: mix(write.essence, tool), ..write }
+    }
+
+    /// Whether it is `other` without some fields, as opposed to some items of a list.
+    pub(super) fn only_lacks_fields_of(&self, other: &Self) -> bool {
+        let is_in = |argument: &Argument, write: &Self| {
+            write.arguments.iter().any(|own| own.essence == argument.essence)
+        };
+        let has_field =
+            |path: &str| self.arguments.iter().any(|own| field_name(&own.path) == field_name(path));
+        self.tool == other.tool
+            && !self.arguments.is_empty()
+            && self.arguments.iter().all(|own| is_in(own, other))
+            && other.arguments.iter().all(|theirs| is_in(theirs, self) || !has_field(&theirs.path))
     }
 
     pub(super) fn is_like(&self, other: &Self) -> bool {

@@ -73,6 +73,8 @@ pub struct ToolSpec {
     #[serde(deserialize_with = "one_or_many")]
     #[schemars(with = "Names")]
     pub sensitive: Vec<String>,
+    /// Outsiders write all of its result, so no field of it vouches for a value.
+    pub untrusted: bool,
     /// Ways of using it that policies can tell apart. The first is the default.
     #[serde(deserialize_with = "one_or_many")]
     #[schemars(with = "Names")]
