@@ -2,6 +2,7 @@
 
 mod commands;
 mod on_a_terminal;
+mod rerun;
 
 use serde_json::{Value, json};
 

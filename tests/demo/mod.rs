@@ -5,11 +5,17 @@ use serde_json::{Value, json};
 use crate::support::{Run, Sandbox, Terminal};
 
 #[test]
-fn in_a_pipe_it_explains_the_denial_and_verifies_the_log() {
+fn in_a_pipe_it_explains_two_failed_runs_and_verifies_the_log() {
     let sandbox = Sandbox::new();
     let scratch = sandbox.write("scratch/kept", "").with_file_name("");
     let run = Run::of(sandbox.command().arg("demo").env("TMPDIR", &scratch)).exits(0);
-    for told in ["small_refunds", "amount_lte: wanted 500, saw 900", "records are intact"] {
+    for told in [
+        "address is 28 Old Mill Road, not 7 New Quay",
+        "which step 5 had replaced",
+        "small_refunds",
+        "amount_lte: wanted 500, saw 900",
+        "records are intact",
+    ] {
         assert!(run.stdout.contains(told), "no {told:?} in {run:?}");
     }
     assert!(run.stderr.contains("/audit#key="), "{run:?}");
@@ -20,7 +26,7 @@ fn in_a_pipe_it_explains_the_denial_and_verifies_the_log() {
 fn on_a_terminal_it_opens_the_failed_trace_and_serves_every_scene() {
     let sandbox = Sandbox::new();
     let mut terminal = Terminal::run(sandbox.command().arg("demo"));
-    terminal.shows("order.refund was denied").shows("Audit page");
+    terminal.shows("shipping.replace differs").shows("Audit page");
 
     let traces = |filter: &[&str]| -> Vec<Value> {
         let listed = sandbox.reach(&[&["traces", "--json"], filter].concat()).exits(0).json();
@@ -33,9 +39,9 @@ fn on_a_terminal_it_opens_the_failed_trace_and_serves_every_scene() {
     };
     assert_eq!(
         scenes(&["--status", "success"]),
-        "mcp_helpdesk order_cancel order_refund order_refund otlp_faq stock_by_intent"
+        "mcp_helpdesk order_cancel order_refund order_refund order_replacement otlp_faq stock_by_intent"
     );
-    assert_eq!(scenes(&["--status", "error"]), "order_refund order_tracking restock");
+    assert_eq!(scenes(&["--status", "error"]), "order_refund order_replacement order_tracking restock");
     assert_eq!(scenes(&["--status", "pending"]), "order_cancel");
 
     let steps = |scene: &str, pointer: &str| {

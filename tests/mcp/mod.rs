@@ -7,4 +7,5 @@ mod gateway;
 mod numbers;
 mod refusals;
 mod serving;
+mod traces;
 mod upstreams;

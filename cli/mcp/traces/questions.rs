@@ -190,8 +190,7 @@ impl Question for Search {
 
     async fn answer(self, source: &Source) -> anyhow::Result<String> {
         let Self { query, since, until, limit, cursor } = self;
-        let query =
-            SearchQuery { q: query, since, until, limit: Some(rows(limit)), cursor, ..Default::default() };
+        let query = SearchQuery { q: query, since, until, limit: Some(rows(limit)), cursor };
         Ok(answers::hits(&source.search_runs(query).await?))
     }
 }

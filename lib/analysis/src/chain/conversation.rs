@@ -205,7 +205,7 @@ impl Hearing<'_> {
     fn is_not_the_user(&self, text: &str) -> bool {
         let quotes = |result: &Json| {
             // An escape takes up to six bytes, so a longer result cannot fit.
-            let result = (result.get().len() <= 6 * text.len()).then(|| result.to_text()).unwrap_or_default();
+            let result = if result.get().len() <= 6 * text.len() { result.to_text() } else { "".into() };
             result.trim().len() >= MIN_QUOTED_BYTES && text.contains(result.trim())
         };
         self.is_sub_agent || is_relayed(text) || self.last_result.is_some_and(quotes)

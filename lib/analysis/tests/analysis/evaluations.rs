@@ -57,7 +57,7 @@ fn an_inspect_sample_is_a_trace_with_its_verdict_times_and_sub_agents() {
     let chain = chain(read_clean(json!({"eval": {"task": "shop"}, "samples": [sample()]}).to_string()));
     assert_eq!((&*outline(&chain), chain.tokens), ("m ask! .helper ..m", 20));
     let (turn, call) = (&chain.steps[0], &chain.steps[1]);
-    assert_eq!((turn.extra["task"].get(), turn.extra["verdict"].get()), ("7", r#"{"match":{"value":"C"}}"#));
+    assert_eq!((chain.task.as_deref(), chain.passed()), (Some("7"), Some(true)));
     assert_eq!(turn.model_output.as_deref(), Some("Long words"));
     assert_eq!((call.error.as_deref(), call.duration_ms), (Some("too slow"), Some(4000.0)));
 }

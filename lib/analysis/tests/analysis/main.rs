@@ -3,6 +3,7 @@
 
 mod cause;
 mod chain;
+mod conversation;
 mod diff;
 mod evaluations;
 mod exports;
@@ -11,6 +12,8 @@ mod frameworks;
 mod histories;
 mod logs;
 mod loops;
+mod origins;
+mod passing;
 mod spans;
 mod transcripts;
 mod usage;
@@ -30,6 +33,11 @@ fn chain_of(events: impl IntoIterator<Item = Value>) -> Chain {
 
 fn ok(tool: &str, args: Value, result: impl Into<Value>) -> Value {
     json!({"tool": tool, "input_snapshot": args, "output_snapshot": result.into()})
+}
+
+/// A model's turn that reads these words of the user.
+fn said(words: &str) -> Value {
+    json!({"tool": "model", "kind": "model", "input_snapshot": [{"role": "user", "content": words}]})
 }
 
 fn failed(tool: &str, args: Value, error: &str) -> Value {

@@ -128,8 +128,8 @@ fn lines_that_share_an_id_are_one_reply_and_half_a_character_costs_nothing_else(
             {"id": "a", "role": "assistant", "usage": {"input_tokens": 6}, "content":
                 [{"type": "tool_use", "id": "1", "name": "get", "input": {"q": "\ud83d!"}}]}]}"#,
     );
-    assert_eq!((events[0].extra["task"].get(), events[0].extra["verdict"].get()), ("\"t7\"", "\"pass\""));
     let chain = chain(events);
+    assert_eq!((chain.task.as_deref(), chain.passed()), (Some("t7"), Some(true)));
     assert_eq!((&*outline(&chain), chain.tokens), ("assistant get?", 6));
     assert_eq!(chain.steps[0].model_output.as_deref(), Some("On it \u{fffd}"));
     assert_eq!(chain.steps[1].args.as_ref().unwrap().get(), r#"{"q": "\ufffd!"}"#);
