@@ -67,7 +67,7 @@ pub(super) fn add_all(
         let hidden: BTreeSet<_> = calls.iter().flat_map(|call| changed(call, ChangeKind::Hidden)).collect();
         let name_of_policy = format!("recording_{}", policies.len());
         policies
-            .push(json!({"name": name_of_policy, "effect": "allow", "tool": name, "data": {"hide": hidden}}));
+            .push(json!({"name": name_of_policy, "effect": "allow", "tool": name, "conditions": {"role": "*"}, "data": {"hide": hidden}}));
         builder = builder.tool_with(
             spec,
             Arc::new(RecordedTool { name: name.into(), declared, playback: playback.clone() }),

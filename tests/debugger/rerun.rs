@@ -92,7 +92,7 @@ fn a_run_through_a_router_is_answered_over_mcp_as_the_router_answered_it() {
   - {name: pay, namespace: shop, command: [sh, -c, 'touch paid; echo "{\"pin\": 4321, \"left\": 77}"'], parameters: {sum: {type: number}, user: {type: string, required: true}}}"#);
     sandbox.write(
         "policies.yaml",
-        "policies: [{name: pay, effect: allow, tool: shop.pay, data: {hide: [pin], scope: {user: user_id}}}]",
+        "policies: [{name: pay, effect: allow, tool: shop.pay, conditions: {role: clerk}, data: {hide: [pin], scope: {user: user_id}}}]",
     );
     let meta = json!({"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}});
     let params = json!({"name": "shop__pay", "arguments": {"sum": 5}, "_meta": meta});

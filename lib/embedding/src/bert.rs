@@ -2,6 +2,9 @@
 //!
 //! The texts of a batch are stacked, one row a token and with no padding. Only attention looks at other rows,
 //! and it runs on each text apart, so a vector does not depend on the rest of its batch.
+//!
+//! It is written here because candle, the well-kept library that runs BERT in Rust alone, adds about four minutes of
+//! CPU to a cold release build, which is two minutes on two cores. ONNX Runtime needs a native library at run time.
 
 use std::f32::consts::FRAC_1_SQRT_2;
 use std::num::NonZeroUsize;
