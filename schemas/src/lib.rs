@@ -36,6 +36,7 @@ pub mod origin;
 pub mod private_files;
 pub mod recent;
 pub mod redact;
+pub mod shell;
 pub mod text;
 pub mod time;
 mod token_usage;

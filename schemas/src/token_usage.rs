@@ -20,6 +20,9 @@ pub struct Tokens {
     /// The part of `input` that was written to a cache.
     #[serde(skip_serializing_if = "is_zero")]
     pub cache_written: u64,
+    /// The part of `cache_written` that is kept for an hour, which costs more.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub cache_written_1h: u64,
     /// The part of `output` that was reasoning.
     #[serde(skip_serializing_if = "is_zero")]
     pub reasoning: u64,
@@ -68,6 +71,11 @@ const CACHED: Places = &[
 ];
 const CACHE_WRITTEN: Places =
     &["/cache_written", "/input_token_details/cache_creation", "/inputTokenDetails/cacheWriteTokens"];
+const CACHE_WRITTEN_1H: Places = &[
+    "/cache_written_1h",
+    "/cache_creation/ephemeral_1h_input_tokens",
+    "/input_token_details/ephemeral_1h_input_tokens",
+];
 const REASONING: Places = &[
     "/reasoning",
     "/reasoning_tokens",
@@ -127,6 +135,7 @@ impl Tokens {
             total: self.total.saturating_add(other.total),
             cached: self.cached.saturating_add(other.cached),
             cache_written: self.cache_written.saturating_add(other.cache_written),
+            cache_written_1h: self.cache_written_1h.saturating_add(other.cache_written_1h),
             reasoning: self.reasoning.saturating_add(other.reasoning),
         }
     }
@@ -143,6 +152,7 @@ impl Tokens {
             total: at(TOTAL)?,
             cached: at(CACHED)?,
             cache_written: at(CACHE_WRITTEN)?,
+            cache_written_1h: at(CACHE_WRITTEN_1H)?,
             reasoning: at(REASONING)?,
         };
         let (cached, cache_written) = (at(CACHED_APART)?, at(CACHE_WRITTEN_APART)?);
@@ -156,6 +166,7 @@ impl Tokens {
             total: within.total,
             cached: within.cached.max(cached),
             cache_written: within.cache_written.max(cache_written),
+            cache_written_1h: within.cache_written_1h,
             reasoning: within.reasoning.max(reasoning),
         };
         Some(tokens.with_total())
@@ -191,8 +202,7 @@ mod tests {
 
     #[test]
     fn each_token_is_counted_once_whoever_counted_it() {
-        let wanted =
-            Tokens { input: 1000, output: 50, total: 1050, cached: 900, cache_written: 0, reasoning: 20 };
+        let wanted = Tokens { cached: 900, reasoning: 20, ..Tokens::new(1000, 50) };
         for usage in [
             r#"{"prompt_tokens": 1000, "completion_tokens": 50, "prompt_tokens_details": {"cached_tokens": 900},
                 "completion_tokens_details": {"reasoning_tokens": 20}}"#,

@@ -70,6 +70,6 @@ fn is_verb(word: &str) -> bool {
     [READS, MAY_READ, CHANGES, DANGERS].iter().any(|verbs| has(verbs, word))
 }
 
-fn has(words: &str, wanted: &str) -> bool {
+pub(crate) fn has(words: &str, wanted: &str) -> bool {
     words.split_whitespace().any(|word| word == wanted)
 }

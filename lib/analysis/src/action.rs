@@ -203,6 +203,8 @@ struct Rank {
     /// Orders the tries that ran nothing.
     time_unless_run: Option<i128>,
     stage: Stage,
+    /// False for a span or a model's turn that is still open, which its ended version replaces.
+    is_closed: bool,
     /// A router's own record says more than the span that it exported for the same call.
     has_source: bool,
     time: Option<i128>,
@@ -259,6 +261,7 @@ impl Timeline {
             run,
             time_unless_run: time.filter(|_| run.is_none() && stage > Stage::Replay),
             stage,
+            is_closed: stage != Stage::Aside || event.status != Status::Pending,
             has_source: event.has_source,
             time,
             seq: event.seq,

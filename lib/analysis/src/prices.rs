@@ -4,24 +4,41 @@ use std::collections::BTreeMap;
 
 use reach_schemas::event::Tokens;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 /// Dollars for a million tokens.
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Price {
     /// Tokens that the model reads.
+    #[serde(deserialize_with = "dollars")]
     pub input: f64,
     /// Tokens that it writes, reasoning included.
+    #[serde(deserialize_with = "dollars")]
     pub output: f64,
     /// Input that is read from a cache; by default as `input`.
-    #[serde(alias = "cached_input", alias = "cache_read")]
+    #[serde(default, deserialize_with = "some_dollars", alias = "cached_input", alias = "cache_read")]
     pub cached: Option<f64>,
     /// Input that is written to a cache; by default as `input`.
-    #[serde(alias = "cache_write")]
+    #[serde(default, deserialize_with = "some_dollars", alias = "cache_write")]
     pub cache_written: Option<f64>,
 }
 
+fn dollars<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
+    some_dollars(deserializer)?.ok_or_else(|| serde::de::Error::custom("a price must be a number"))
+}
+
+fn some_dollars<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<f64>, D::Error> {
+    match Option::<f64>::deserialize(deserializer)? {
+        Some(price) if price < 0.0 || !price.is_finite() => {
+            Err(serde::de::Error::custom(format!("a price must be 0 or more, not {price}")))
+        }
+        price => Ok(price),
+    }
+}
+
+/// Anthropic's price for input that is cached for an hour, as a multiple of that for other input.
+const HOUR_CACHE_FACTOR: f64 = 2.0;
 const ANY: u64 = u64::MAX;
 
 /// The vendors' list prices in January 2027: input, output, cached and written to the cache. The last column is
@@ -56,6 +73,7 @@ const LIST_PRICES: &[(&str, [f64; 4], u64)] = &[
     ("gpt-4.1-mini", [0.4, 1.6, 0.1, 0.4], ANY),
     ("gpt-4.1-nano", [0.1, 0.4, 0.025, 0.1], ANY),
     ("gpt-4o", [2.5, 10.0, 1.25, 2.5], ANY),
+    ("gpt-4o-2024-05-13", [5.0, 15.0, 5.0, 5.0], ANY),
     ("gpt-4o-mini", [0.15, 0.6, 0.075, 0.15], ANY),
     ("gpt-5", [1.25, 10.0, 0.125, 1.25], ANY),
     ("gpt-5-codex", [1.25, 10.0, 0.125, 1.25], ANY),
@@ -75,24 +93,29 @@ const LIST_PRICES: &[(&str, [f64; 4], u64)] = &[
     ("o4-mini", [1.1, 4.4, 0.275, 1.1], ANY),
 ];
 
-/// `None` if the model's price is not known, or the tokens are only a total.
+/// `None` if the model's price is not known, or the tokens are only a total or only the output.
 pub(crate) fn cost_usd(own_prices: &BTreeMap<String, Price>, model: &str, tokens: Tokens) -> Option<f64> {
-    if tokens.total > tokens.input.saturating_add(tokens.output) && tokens.input.min(tokens.output) == 0 {
+    let counted = if tokens.input == 0 { 0 } else { tokens.input.saturating_add(tokens.output) };
+    if tokens.total > counted && tokens.input.min(tokens.output) == 0 {
         return None;
     }
     let family = family(model);
     let listed = || {
+        let row = |wanted: &str| LIST_PRICES.iter().find(|(name, ..)| *name == wanted);
+        let own_row = model.rsplit('/').next().and_then(row);
         let &(_, [input, output, cached, cache_written], _) =
-            LIST_PRICES.iter().find(|(name, _, largest)| *name == family && tokens.input <= *largest)?;
+            own_row.or_else(|| row(&family)).filter(|(.., largest)| tokens.input <= *largest)?;
         Some(Price { input, output, cached: Some(cached), cache_written: Some(cache_written) })
     };
     let price = own_prices.get(model).or_else(|| own_prices.get(&family)).copied().or_else(listed)?;
     let fresh = tokens.input.saturating_sub(tokens.cached).saturating_sub(tokens.cache_written);
     // Some vendors show their reasoning only in the total, and bill it as output.
     let written = tokens.total.saturating_sub(tokens.input).max(tokens.output);
+    let for_an_hour = tokens.cache_written_1h.min(tokens.cache_written);
     let microdollars = fresh as f64 * price.input
         + tokens.cached as f64 * price.cached.unwrap_or(price.input)
-        + tokens.cache_written as f64 * price.cache_written.unwrap_or(price.input)
+        + for_an_hour as f64 * price.input * HOUR_CACHE_FACTOR
+        + (tokens.cache_written - for_an_hour) as f64 * price.cache_written.unwrap_or(price.input)
         + written as f64 * price.output;
     Some(microdollars / 1e6)
 }

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use foldhash::{HashMap, HashSet};
 use reach_schemas::json::{TokenKind, tokens};
-use reach_schemas::text::prefix;
+use reach_schemas::shell::{Program, command_line, programs};
 use reach_schemas::tool_name::ToolName;
 use reach_schemas::{Code, Effect, Status, Step, StepKind};
 use regex::bytes::Regex;
@@ -13,8 +13,10 @@ use super::summary::error_text;
 use crate::fingerprint::{Part, fingerprint, hash, mix, pattern};
 use crate::steps::{has_code, last_beneath};
 
-/// How much of a call's arguments is searched for what it acts on.
-const SUBJECT_BYTES: usize = 4096;
+/// How many JSON tokens of a call's arguments are searched for what it acts on.
+const SUBJECT_TOKENS: usize = 1024;
+/// The programs and subcommands that hand work over, which no other command can do in their place.
+const DELIVERIES: &str = "commit deploy publish push release rsync scp upload";
 
 /// The names of arguments that say what a call acts on, as opposed to how.
 static SUBJECT: LazyLock<Option<Regex>> = LazyLock::new(|| {
@@ -24,7 +26,17 @@ static SUBJECT: LazyLock<Option<Regex>> = LazyLock::new(|| {
 });
 /// Errors that blame the request, so that asking about something else is the remedy.
 static WRONG_REQUEST: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    pattern(r"not.?found|no such|not exist|n't exist|unknown|invalid|malformed|\b(400|404|422)\b")
+    pattern(concat!(
+        r"not.?found|no such|not exist|n't exist|unknown|invalid|malformed|\b(400|404|422)\b",
+        r"|(path|url|name|\bid) must|absolute path|(is|not) a directory",
+    ))
+});
+/// How coding agents say that their user stopped a call.
+static INTERRUPTED: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    pattern(concat!(
+        r"user doesn't want to (proceed|take)|(aborted|interrupted|rejected) by user|\[operation cancelled\]",
+        r"|^user cancelled|command was cancelled by user|refused \(user",
+    ))
 });
 
 /// For each step, whether it failed and a later success did the same job.
@@ -36,7 +48,8 @@ pub(super) fn fixed_by_later_calls(steps: &[Step]) -> Vec<bool> {
     let mut last_success: HashMap<u64, usize> = HashMap::default();
     for step in relevant().filter(|step| step.status == Status::Success) {
         let jobs = [Some(hash(&step.tool)), subject(step), Some(exact_call(step))];
-        last_success.extend(jobs.into_iter().flatten().map(|job| (job, step.index)));
+        let shell_jobs = Command::of(step).map(|command| command.does()).unwrap_or_default();
+        last_success.extend(jobs.into_iter().flatten().chain(shell_jobs).map(|job| (job, step.index)));
     }
     // A success beneath a step is no retry of it.
     let last_beneath = last_beneath(steps);
@@ -46,6 +59,7 @@ pub(super) fn fixed_by_later_calls(steps: &[Step]) -> Vec<bool> {
         .filter_map(|step| step.id.as_deref())
         .collect();
     let substitutes = Substitutes::among(steps);
+    let last_turn = steps.iter().rposition(|step| step.kind == StepKind::Model);
     let mut fixed = vec![false; steps.len()];
     let mut previous: HashMap<&str, Status> = HashMap::default();
     for step in relevant() {
@@ -65,13 +79,23 @@ pub(super) fn fixed_by_later_calls(steps: &[Step]) -> Vec<bool> {
                 let mut calls = steps.iter().skip(step.index + 1).filter(|next| next.kind == StepKind::Tool);
                 calls.next().is_some_and(|next| next.status == Status::Success)
             }
+            // The user stopped it, and the run went on another way.
+            _ if last_turn > Some(step.index) && error_says(step, &INTERRUPTED) => true,
             _ if step.decision.effect != Effect::Deny
                 && substitutes.last_for(step) > Some(last_beneath[step.index]) =>
             {
                 true
             }
             Some(subject) if !may_be_corrected => later(subject),
-            _ => later(hash(&step.tool)),
+            _ => match Command::of(step) {
+                Some(command) if command.only_probes() => {
+                    (step.decision.effect != Effect::Deny
+                        && (step.code.is_none() || has_code(step, Code::Ok)))
+                        || later(hash(&step.tool))
+                }
+                Some(command) => command.does().into_iter().all(later),
+                None => later(hash(&step.tool)),
+            },
         };
     }
     fixed
@@ -99,7 +123,7 @@ impl Target {
     fn of(step: &Step) -> Option<Self> {
         let names = SUBJECT.as_ref().filter(|_| step.kind == StepKind::Tool)?;
         let args = step.args.as_ref()?.to_text();
-        let mut rest = tokens(prefix(&args, SUBJECT_BYTES));
+        let mut rest = tokens(&args).take(SUBJECT_TOKENS);
         let mut target = Self::default();
         while let Some(token) = rest.next() {
             if token.kind == TokenKind::Key && names.is_match(token.text.as_bytes()) {
@@ -116,6 +140,36 @@ impl Target {
             }
         }
         (target.fields > 0).then_some(target)
+    }
+}
+
+/// A call to a shell, which does many jobs under one tool's name.
+struct Command(Vec<Program>);
+
+impl Command {
+    /// The job that any command does which does more than look.
+    const ANY_WORK: u64 = 0;
+
+    fn of(step: &Step) -> Option<Self> {
+        Some(Self(programs(&command_line(&step.tool, step.args.as_ref())?)))
+    }
+
+    /// A probe that fails has still answered: `grep` found nothing, or the file is not there.
+    fn only_probes(&self) -> bool {
+        self.0.iter().all(Program::probes)
+    }
+
+    fn deliveries(&self) -> impl Iterator<Item = u64> {
+        let delivers = |program: &&Program| {
+            [&program.name, &program.subcommand].iter().any(|word| ToolName::new(word).says(DELIVERIES))
+                || (program.subcommand == "apply" && program.name != "git")
+        };
+        self.0.iter().filter(delivers).map(|program| mix(hash(&program.name), hash(&program.subcommand)))
+    }
+
+    /// Its jobs. Agents try many ways to build or to test, so only deliveries are told apart.
+    fn does(&self) -> Vec<u64> {
+        self.deliveries().chain((!self.only_probes()).then_some(Self::ANY_WORK)).collect()
     }
 }
 
@@ -169,6 +223,11 @@ fn jobs(step: &Step) -> Vec<u64> {
 }
 
 fn blames_request(step: &Step) -> bool {
-    let says_so = || WRONG_REQUEST.as_ref().is_some_and(|words| words.is_match(error_text(step).as_bytes()));
-    has_code(step, Code::InvalidArguments) || (step.decision.effect != Effect::Deny && says_so())
+    has_code(step, Code::InvalidArguments) || error_says(step, &WRONG_REQUEST)
+}
+
+/// A policy's denial is never put down to the request or the user, whatever its words.
+fn error_says(step: &Step, words: &Option<Regex>) -> bool {
+    step.decision.effect != Effect::Deny
+        && words.as_ref().is_some_and(|words| words.is_match(error_text(step).as_bytes()))
 }

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use reach_schemas::json::View;
 use reach_schemas::message::Message;
 use reach_schemas::verdict::VERDICT_FIELD;
-use reach_schemas::{Json, Step, StepKind};
+use reach_schemas::{Json, Status, Step, StepKind};
 
 use super::step::{Draft, positions_by_id, remove_merged};
 use crate::fingerprint::json_or_text;
@@ -33,6 +33,7 @@ pub(super) fn join(drafts: &mut Vec<Draft>) {
     };
     let spans = records.iter().filter_map(span_of).collect();
     let mut joiner = Joiner { is_merged: vec![false; drafts.len()], drafts, records, spans };
+    joiner.join_decisions();
     joiner.join_turns();
     joiner.join_messages();
     joiner.join_prompts_and_replies();
@@ -83,6 +84,26 @@ impl Joiner<'_> {
         draft.step.extra.retain(|name, _| !name.starts_with("log."));
         self.drafts[into].fill_from(draft);
         self.is_merged[record] = true;
+    }
+
+    /// A decision with no id is about the next call of its tool to end. A refused call may have no other record.
+    fn join_decisions(&mut self) {
+        let mut calls: HashMap<String, VecDeque<usize>> = HashMap::default();
+        for call in self.with_role(LogRole::Call) {
+            calls.entry(self.drafts[call].step.tool.clone()).or_default().push_back(call);
+        }
+        for record in self.with_role(LogRole::Decision) {
+            let decision = &self.drafts[record].step;
+            let Some(calls) = calls.get_mut(&decision.tool) else { continue };
+            let step = |call: &usize| &self.drafts[*call].step;
+            while calls.front().map(step).is_some_and(|call| ended(call).or(call.time) < decision.time) {
+                calls.pop_front();
+            }
+            let agrees = |call: &Step| decision.status != Status::Error || call.error == decision.error;
+            if calls.front().map(step).is_some_and(agrees) {
+                calls.pop_front().into_iter().for_each(|call| self.merge(record, call));
+            }
+        }
     }
 
     /// A turn joins the model's span that it names, or else the one that counted the same tokens.

@@ -8,6 +8,7 @@ use reach_schemas::traces::Spend;
 use reach_schemas::{Chain, Status, Step, StepKind, Timestamp};
 
 use crate::prices::{Price, cost_usd};
+use crate::read::TOTALS;
 use crate::steps::ended;
 
 /// What some steps spent.
@@ -110,7 +111,14 @@ fn add_up<'a>(steps: &'a [Step], mut on_step: impl FnMut(&'a Step, Usage)) -> Us
     }
     let turns = Turns::of(steps);
     let (mut beneath, mut total) = (vec![Usage::default(); steps.len()], Usage::default());
-    for step in steps.iter().rev() {
+    // A report of totals counts as lying above the steps since the report before it.
+    let is_report = |step: &Step| step.parent.is_none() && step.extra.contains_key(TOTALS);
+    let reports: Vec<&Step> = steps.iter().filter(|step| is_report(step)).collect();
+    let covered_by = |step: &Step| {
+        let next = reports.get(reports.partition_point(|report| report.index < step.index))?;
+        Some(next.index).filter(|next| *next != step.index)
+    };
+    for step in steps.iter().rev().filter(|step| !is_report(step)).chain(reports.iter().copied()) {
         let (own, inner) = (Usage::of_step(step), beneath[step.index]);
         let spent = match step.kind {
             StepKind::Tool => own.plus(inner),
@@ -119,7 +127,11 @@ fn add_up<'a>(steps: &'a [Step], mut on_step: impl FnMut(&'a Step, Usage)) -> Us
         };
         spent.beyond(inner).into_iter().for_each(|added| on_step(step, added));
         // A saved chain may have been edited.
-        let sum = step.parent.and_then(|parent| beneath.get_mut(parent)).unwrap_or(&mut total);
+        let sum = step
+            .parent
+            .or_else(|| covered_by(step))
+            .and_then(|parent| beneath.get_mut(parent))
+            .unwrap_or(&mut total);
         *sum = sum.plus(spent);
     }
     total

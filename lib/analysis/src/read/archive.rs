@@ -7,6 +7,7 @@ use reach_schemas::files::read_text;
 use reach_schemas::json::Fields;
 use zip::{CompressionMethod, ZipArchive};
 
+use super::non_finite;
 use super::output::{MAX_RECORD_BYTES, Output, ReadError};
 use super::runs::inspect;
 
@@ -62,6 +63,8 @@ impl EvalArchive {
             CompressionMethod::ZSTD => Box::new(zstd::Decoder::new(entry)?),
             other => return Err(io::Error::other(format!("the zip is compressed with {other}"))),
         };
-        read_text(unpacked, MAX_RECORD_BYTES).map(Some)
+        let mut json = read_text(unpacked, MAX_RECORD_BYTES)?.into_bytes();
+        non_finite::replace_with_null(&mut json);
+        String::from_utf8(json).map(Some).map_err(io::Error::other)
     }
 }

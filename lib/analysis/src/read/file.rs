@@ -11,6 +11,7 @@ use reach_schemas::json::View;
 use super::archive::EvalArchive;
 use super::folder::Input;
 use super::formats::EXPECTED;
+use super::non_finite;
 use super::output::{MAX_RECORD_BYTES, Output, ReadError, Reader, Ready};
 use super::record::Dispatcher;
 use super::spans;
@@ -148,6 +149,9 @@ impl<'a, R: BorrowMut<Reader>> Events<'a, R> {
             return end.map(|()| false);
         }
         self.fill();
+        if matches!(format, Format::Json) {
+            non_finite::replace_with_null(&mut self.buffer);
+        }
         Ok(true)
     }
 
@@ -192,7 +196,10 @@ impl<'a, R: BorrowMut<Reader>> Events<'a, R> {
             head if head.split(|byte| *byte == b'\n').next().is_some_and(|line| line.contains(&0)) => {
                 refuse("this is not a text file")
             }
-            _ => Ok(Format::Json),
+            _ => {
+                non_finite::replace_with_null(&mut self.buffer);
+                Ok(Format::Json)
+            }
         }
     }
 
@@ -205,7 +212,9 @@ impl<'a, R: BorrowMut<Reader>> Events<'a, R> {
     }
 
     fn read_json(&mut self) -> bool {
-        let Some(record) = self.splitter.next(&self.buffer, self.end.is_some()) else { return false };
+        let input =
+            if self.end.is_some() { &self.buffer } else { non_finite::without_cut_word(&self.buffer) };
+        let Some(record) = self.splitter.next(input, self.end.is_some()) else { return false };
         let (line, item, reader) = (record.line, record.item, self.reader.borrow_mut());
         let may_be_unfinished =
             (reader.allows_unfinished_line && self.dispatcher.has_runs) || self.dispatcher.is_in_history();

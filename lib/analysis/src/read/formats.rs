@@ -57,7 +57,7 @@ static FORMATS: &[Format] = &[
     stream::<claude_code::ClaudeCode>("Claude Code", claude_code::is_line),
     stream::<codex::Codex>("Codex", codex::is_line),
     stream::<codex_exec::CodexExec>("codex exec", codex_exec::is_line),
-    stream::<gemini_cli::GeminiCli>("Gemini CLI", gemini_cli::is_header),
+    stream::<gemini_cli::GeminiCli>("Gemini CLI", gemini_cli::is_line),
     stream::<langsmith::Runs>("LangSmith", langsmith::is_run),
     record("Langfuse", langfuse::is_record, |_, fields, output| output.spans(Ok(langfuse::read(fields)))),
     stream::<flat::FlatSpans>("flat spans", flat::is_record),

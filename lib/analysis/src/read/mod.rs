@@ -8,6 +8,7 @@ mod formats;
 pub(crate) mod frameworks;
 pub(crate) mod labels;
 pub(crate) mod message;
+mod non_finite;
 mod output;
 mod record;
 mod runs;
@@ -18,7 +19,7 @@ mod sub_agents;
 pub use file::{Events, events};
 pub use folder::Input;
 pub use output::{ReadError, Reader};
-pub(crate) use runs::{FOLLOWED_BY, PARALLEL, UNANSWERED};
+pub(crate) use runs::{FOLLOWED_BY, PARALLEL, TOTALS, UNANSWERED};
 pub(crate) use spans::{AGENT_OPERATION, RESOURCE, SERVICE_NAME, SPAN_NAME};
 pub use spans::{
     Logs, OtlpError, Spans, otlp_json, otlp_logs_json, otlp_logs_protobuf, otlp_protobuf, otlp_request,

@@ -131,3 +131,35 @@ fn a_result_can_fail_a_call_that_its_router_or_its_sender_called_a_success() {
     let paid = crate::event(with(ok("pay", json!({}), r#"{"rc": 9}"#), json!({"status": "success"})));
     assert!(analyser.chain(vec![paid]).cause.is_some());
 }
+
+#[test]
+fn a_shell_command_is_fixed_by_its_job_and_a_probe_needs_no_fix() {
+    let broke = |command: &str| failed("bash", json!({"command": command}), "exit code 1");
+    let ran = |command: &str| ok("bash", json!({"command": command}), "");
+    assert_eq!(cause([broke("git push"), ran("ls"), ran("git commit -m 'x'"), ran("make")]), Some(0));
+    assert_eq!(cause([broke("git push"), ran("git pull && git push -u origin a")]), None);
+    assert_eq!(cause([broke("pytest"), ran("cat a.py | head")]), Some(0));
+    assert_eq!(cause([broke("pytest"), ran("python -m unittest")]), None);
+    assert_eq!(cause([broke("cd src && grep -r todo .")]), None);
+    assert_eq!(cause([with(broke("cat .env"), json!({"allowed": false}))]), Some(0));
+}
+
+#[test]
+fn a_corrected_path_or_a_long_write_fixes_a_failure() {
+    let list = |path: &str| json!({"path": path});
+    assert_eq!(
+        cause([failed("list", list("src"), "The path must be absolute"), ok("list", list("/src"), "a")]),
+        None
+    );
+    let write = ok("Write", json!({"content": "x".repeat(9000), "file_path": "a"}), "ok");
+    assert_eq!(cause([failed("Edit", json!({"file_path": "a"}), "stale"), write]), None);
+}
+
+#[test]
+fn a_call_that_the_user_stopped_is_no_fault_once_the_run_goes_on() {
+    let stopped = || ok("deploy", json!({}), "aborted by user after 1.5s");
+    assert_eq!(
+        (cause([stopped(), json!({"tool": "m", "kind": "model"})]), cause([stopped()])),
+        (None, Some(0))
+    );
+}

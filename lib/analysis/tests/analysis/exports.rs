@@ -101,3 +101,36 @@ fn agent_cores_log_records_join_their_span() {
         .unwrap();
     assert_eq!(turn.model_output.as_deref(), Some("Hello"));
 }
+
+#[test]
+fn a_langsmith_run_that_has_ended_replaces_its_pending_self() {
+    for kind in ["tool", "llm", "chain"] {
+        let post =
+            json!({"id": "r", "name": "pay", "run_type": kind, "start_time": second(0), "inputs": {"n": 1}});
+        let patch = json!({"id": "r", "operation": "patch", "end_time": second(1), "error": "declined"});
+        let (early, late) = (read_clean(post.to_string()), read_clean(format!("{post}\n{patch}\n")));
+        assert_eq!(outline(&chain(early.clone())), "pay?");
+        for imports in [[early.clone(), late.clone()], [late.clone(), early]] {
+            assert_eq!(chain(imports.concat()).steps, chain(late.clone()).steps, "{kind}");
+        }
+    }
+}
+
+#[test]
+fn a_langfuse_download_has_its_version_and_environment() {
+    let trace = json!({"id": "t", "timestamp": second(0), "release": "2.1", "environment": "staging",
+        "observations": [{"id": "a", "type": "SPAN", "name": "shop", "startTime": second(0)}]});
+    let chain = chain(read_clean(trace.to_string()));
+    assert_eq!((chain.version.as_deref(), chain.environment.as_deref()), (Some("2.1"), Some("staging")));
+}
+
+#[test]
+fn a_trajectory_that_has_grown_is_the_same_trace_and_another_of_its_session_is_not() {
+    let read = |replies: &[&str]| {
+        let step = |(words, id)| json!({"step_id": id, "source": "agent", "message": words, "metrics": {"prompt_tokens": 5}});
+        let steps: Vec<_> = replies.iter().zip(1..).map(step).collect();
+        read_clean(json!({"schema_version": "ATIF-v1.5", "session_id": "s", "steps": steps}).to_string())
+    };
+    let chains = reach_analysis::chains([read(&["a"]), read(&["a", "b"]), read(&["c"])].concat());
+    assert_eq!(chains.iter().map(|chain| chain.tokens).collect::<Vec<_>>(), [10, 5]);
+}

@@ -153,3 +153,15 @@ proptest! {
         prop_assert!(read::records(text.as_bytes()).count() <= text.len());
     }
 }
+
+#[test]
+fn pythons_words_for_numbers_that_are_not_finite_are_null_wherever_a_read_ends() {
+    let event = |padding: usize| {
+        let start = format!("{{\n\"trace_id\": \"t\", \"tool\": \"{}\",\n", "x".repeat(padding));
+        start + r#""output_snapshot": [NaN, "a \"NaN\\", -Infinity, "Infinity"]"# + "\n}\n"
+    };
+    for padding in [1].into_iter().chain((256 << 10) - 90..(256 << 10) - 40) {
+        let result = read_clean(event(padding)).remove(0).output_snapshot.unwrap().to_value();
+        assert_eq!(result, serde_json::json!([null, "a \"NaN\\", null, "Infinity"]), "{padding}");
+    }
+}

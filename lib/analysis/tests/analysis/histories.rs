@@ -316,6 +316,60 @@ fn geminis_last_version_counts_but_a_rewind_or_a_rewrite_loses_no_result() {
 
 #[cfg(unix)]
 #[test]
+fn a_gemini_history_opens_without_its_header() {
+    let prompt = json!({"id": "u", "type": "user", "timestamp": second(0), "content": [{"text": "Go"}]});
+    let lines = text(&[prompt, gemini_reply(1, &[gemini_call("ls", "success", "a")])]);
+    assert_eq!(outline(&chain(read_clean(&lines))), "m ls");
+    let (events, errors) = read_all(format!("Hash\": \"p\"}}\n{lines}"));
+    assert_eq!((&*outline(&chain(events)), errors.len()), ("m ls", 1));
+}
+
+#[test]
+fn claude_codes_result_lines_give_the_runs_error_tokens_and_cost() {
+    let result = |subtype: &str, cost: f64, written: u32| {
+        json!({"type": "result", "subtype": subtype, "session_id": SESSION, "total_cost_usd": cost,
+            "usage": {"input_tokens": 100, "output_tokens": 50}, "modelUsage": {"m": {"outputTokens": written}}})
+    };
+    let reply =
+        |number: i64| claude_reply(number, &number.to_string(), json!({"type": "text", "text": "So"}));
+    let seen = |lines: &[Value]| {
+        let chain = chain(read_clean(text(lines)));
+        (outline(&chain), chain.tokens, chain.cost_usd)
+    };
+    assert_eq!(seen(&[result("success", 0.25, 50)]), ("result".into(), 150, Some(0.25)));
+    // The second gives running totals, or else is that of another process.
+    for (written, cost) in [(100, 0.75), (50, 1.0)] {
+        let lines =
+            [reply(1), result("success", 0.25, 50), reply(2), result("error_max_turns", 0.75, written)];
+        assert_eq!(seen(&lines), ("m result m result!".into(), 300, Some(cost)));
+    }
+}
+
+#[test]
+fn a_resumed_copy_counts_once_though_its_ids_are_no_uuids() {
+    let first = text(&claude_history(vec![])).replace(&"0".repeat(30), "");
+    let (chains, _) = read_files(&[("1.jsonl", first.clone()), ("2.jsonl", first.replace(SESSION, RESUMED))]);
+    assert_eq!(chains.iter().map(outline).collect::<Vec<_>>(), ["m Task m"]);
+}
+
+#[test]
+fn a_codex_rollout_that_is_read_again_in_any_company_stays_as_it_was() {
+    let header = |id: &str| codex(0, "session_meta", json!({"id": id}));
+    let turn = |at: i64| {
+        [codex_call(at, &at.to_string(), "ls"), codex_count(at, at), codex_result(at, &at.to_string(), "a")]
+    };
+    let parent = text(&[header("old")]) + &text(&turn(1));
+    assert_eq!(chain(read_clean(parent.repeat(2))), chain(read_clean(&parent)));
+
+    let fork = text(&[header("new")]) + &parent + &text(&turn(2));
+    let (mut reader, mut events) = (Reader::default(), read_clean(&fork));
+    for file in [&parent, &fork] {
+        events.extend(reader.events(&Default::default(), file.as_bytes()).map(Result::unwrap));
+    }
+    assert_eq!(chains(events)[0], chain(read_clean(&fork)));
+}
+
+#[test]
 fn a_link_out_of_a_folder_is_not_followed() {
     let (inside, outside) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
     fs::write(outside.path().join("s.jsonl"), text(&claude_history(vec![]))).unwrap();

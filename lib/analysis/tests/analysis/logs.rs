@@ -338,3 +338,14 @@ proptest! {
         prop_assert_eq!(chain(shuffled), chain(run));
     }
 }
+
+#[test]
+fn a_decision_with_no_id_joins_the_next_call_of_its_tool() {
+    let decision = |second, tool: &str, decision: &str| {
+        in_session(second, "claude_code.tool_decision", json!({"tool_name": tool, "decision": decision}))
+    };
+    let result = in_session(3, "claude_code.tool_result", json!({"tool_name": "Bash", "success": "true"}));
+    let records =
+        [decision(1, "Bash", "reject"), decision(2, "Bash", "accept"), result, decision(4, "Bash", "accept")];
+    assert_eq!(crate::histories::outline(&reach_analysis::chain(logged(records))), "Bash! Bash Bash?");
+}

@@ -11,6 +11,7 @@ mod frameworks;
 mod histories;
 mod logs;
 mod loops;
+mod replies;
 mod spans;
 mod transcripts;
 mod usage;

@@ -47,7 +47,7 @@ pub(super) fn read_record(event: &mut Event, name: &str) -> Option<LogRole> {
         }
         "tool_decision" => {
             read_decision(event);
-            LogRole::Call
+            if event.action_id.is_some() { LogRole::Call } else { LogRole::Decision }
         }
         "tool_result" | "tool_call" => {
             read_call(event);
@@ -106,6 +106,7 @@ pub(super) fn read_turn(event: &mut Event) {
         cached: read.max(part(&["attribute.cached_token_count", "attribute.cached_content_token_count"])),
         cache_written: written.max(part(&["attribute.cache_write_token_count"])),
         reasoning: thoughts.max(part(&["attribute.reasoning_token_count"])),
+        ..Tokens::default()
     };
     if input.or(output).is_some() {
         event.tokens = Some(Encoded::new(&tokens.with_total()));

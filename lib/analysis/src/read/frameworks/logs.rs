@@ -34,6 +34,8 @@ pub(crate) enum LogRole {
     Reply,
     /// A decision about a call, or its result.
     Call,
+    /// A decision that does not say which call it is about.
+    Decision,
     /// An evaluation's result.
     Verdict,
     /// Only who the user is.

@@ -12,6 +12,7 @@ use reach_schemas::{Json, event::Tokens};
 
 pub(crate) use part::{Part, ToolResult, name_in, read_call, read_result};
 use part::{read_content, read_part};
+pub(crate) use reply::Ending;
 
 /// A message as it was sent, in its parts.
 #[derive(Debug, Default)]
@@ -20,6 +21,7 @@ pub(crate) struct SentMessage {
     pub(crate) parts: Vec<Part>,
     pub(crate) model: Option<String>,
     pub(crate) tokens: Option<Tokens>,
+    pub(crate) ending: Ending,
 }
 
 impl SentMessage {
@@ -70,7 +72,7 @@ impl SentMessage {
         let model = name_in(fields, &["model"])
             .or_else(|| name_in(&fields.object("response_metadata"), &["model_name", "model"]));
         let tokens = tokens_in(fields.any(&["usage", "usage_metadata", "usageMetadata"]));
-        Some(Self { speaker, parts, model, tokens })
+        Some(Self { speaker, parts, model, tokens, ending: Ending::of_choice(fields) })
     }
 
     /// A call, a result or a piece of reasoning that stands by itself.

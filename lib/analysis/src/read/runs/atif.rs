@@ -19,16 +19,31 @@ pub(in crate::read) fn is_trajectory(fields: &Fields<'_>) -> bool {
 }
 
 pub(in crate::read) fn read(trajectory: &Fields<'_>, output: &mut Output<'_>) {
-    // A session's id is shared by its continuations, and some tools write the same one in every file.
-    let trace_id = content_id(
-        ["session_id", "steps"].into_iter().filter_map(|name| trajectory.get(name)).map(View::get),
-    );
     let template = Event {
         session_id: name_in(trajectory, &["session_id"]),
         agent_id: name_in(&trajectory.object("agent"), &["name"]),
-        ..Event::new(trace_id, "assistant")
+        ..Event::new(trace_id(trajectory), "assistant")
     };
     read_agent(trajectory, Run::new(template), "", MAX_DEPTH, output);
+}
+
+/// An id that stays the same as the trajectory grows, unless nothing but its steps tells it from another.
+///
+/// A session's id is not enough: its continuations share it, and some tools write the same one in every file.
+fn trace_id(trajectory: &Fields<'_>) -> String {
+    let steps = trajectory.objects("steps");
+    let is_own_reply = |step: &Fields<'_>| {
+        step.str("source").as_deref() == Some("agent") && !is_true(step.get("is_copied_context"))
+    };
+    let opening = steps.split_inclusive(is_own_reply).next().unwrap_or_default();
+    if trajectory.any(TRAJECTORY_ID).is_none() && opening.iter().all(|step| step.get("timestamp").is_none()) {
+        return content_id(trajectory.get("steps").map(View::get));
+    }
+    let said = opening
+        .iter()
+        .flat_map(|step| ["timestamp", "message", "tool_calls", "metrics"].map(|name| step.get(name)));
+    let names = TRAJECTORY_ID.iter().map(|name| trajectory.get(name));
+    content_id(names.chain(said).flatten().map(View::get))
 }
 
 fn read_agent(trajectory: &Fields<'_>, mut run: Run, path: &str, depth: usize, output: &mut Output<'_>) {

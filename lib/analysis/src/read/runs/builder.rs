@@ -9,7 +9,9 @@
 
 use foldhash::HashMap;
 use jiff::SignedDuration;
-use reach_schemas::event::{Handling, Tokens};
+use reach_schemas::event::{COST_FIELD, Handling, Tokens};
+use reach_schemas::failure::reports_failure;
+use reach_schemas::json::View;
 use reach_schemas::message::{Message, RequestedCall, Speaker};
 use reach_schemas::verdict::VERDICT_FIELD;
 use reach_schemas::{Encoded, Event, EventKind, Json, Status, Timestamp};
@@ -17,13 +19,15 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::open_calls::OpenCalls;
 use crate::read::AGENT_OPERATION;
-use crate::read::message::{Part, SentMessage, ToolResult, add_line, is_relayed};
+use crate::read::message::{Ending, Part, SentMessage, ToolResult, add_line, is_relayed, name_in};
 
 /// The field that marks calls which a model asked for together.
 pub(crate) const PARALLEL: &str = "parallel";
 /// The field of a transcript's last event, and the name of a history's last step, with the messages that came after.
 pub(crate) const FOLLOWED_BY: &str = "followed_by";
 pub(crate) const UNANSWERED: &str = "unanswered message";
+/// The field that marks a step whose tokens and cost include those of the steps before it.
+pub(crate) const TOTALS: &str = "includes_earlier_usage";
 /// Steps are sorted by time, so each begins at least this long after the one before it.
 const TICK: SignedDuration = SignedDuration::from_micros(1);
 
@@ -75,6 +79,10 @@ pub(super) struct Run {
     has_user_spoken: bool,
     turn: Option<Turn>,
     open: OpenCalls,
+    /// The places of the requests for approval that await an answer, by their id.
+    approvals: HashMap<String, usize>,
+    /// How many lines have been read, in a file whose messages have no ids.
+    lines: usize,
     /// The latest call, if no result has come since.
     last_call: Option<usize>,
     /// How many steps have had each id.
@@ -117,7 +125,7 @@ impl Run {
     }
 
     pub(super) fn add(&mut self, message: SentMessage, stamp: Stamp) {
-        let SentMessage { speaker, parts, model, tokens } = message;
+        let SentMessage { speaker, parts, model, tokens, ending } = message;
         let is_reply = speaker == Speaker::Assistant;
         if is_reply && !self.continues_turn(&parts, &stamp) {
             self.begin_turn(stamp.id.clone(), stamp.time);
@@ -137,6 +145,7 @@ impl Run {
         }
         if is_reply {
             self.extend_turn(&said, model, tokens);
+            self.note_ending(ending);
         }
         for action in actions {
             match action {
@@ -177,7 +186,53 @@ impl Run {
             ..self.template.clone()
         };
         error.into_iter().for_each(|error| set_error(&mut note, error));
-        self.push(note, id, time);
+        let place = self.push(note, id, time);
+        self.follow_approval(place);
+    }
+
+    /// Adds a step with the tokens and cost of all the steps since the last such step.
+    pub(super) fn report_totals(
+        &mut self,
+        words: Option<Json>,
+        error: Option<String>,
+        tokens: Option<Tokens>,
+        cost: Option<f64>,
+    ) {
+        self.note("result", words, error, None);
+        let Some(report) = self.events.last_mut() else { return };
+        report.tokens = tokens.as_ref().map(Encoded::new);
+        report.extra.insert(TOTALS.into(), Json::of(&true));
+        report.extra.extend(cost.map(|cost| (COST_FIELD.into(), Json::of(&cost))));
+    }
+
+    /// The Responses API's request for approval is pending until it is answered.
+    fn follow_approval(&mut self, place: usize) {
+        let note = &mut self.events[place];
+        let id = |name| name_in(&View::from(note.output_snapshot.as_ref()?).fields(), &[name]);
+        if note.tool == "mcp_approval_request" {
+            self.approvals.extend(id("id").map(|id| (id, place)));
+            note.status = Some(Status::Pending);
+        } else if note.tool == "mcp_approval_response"
+            && let Some(request) = id("approval_request_id").and_then(|id| self.approvals.remove(&id))
+        {
+            self.events[request].status = None;
+        }
+    }
+
+    /// Turns are then named after their line, and so keep their ids when the lines before them are dropped as copies.
+    pub(super) fn count_line(&mut self) {
+        self.lines += 1;
+    }
+
+    fn line_id(&self) -> Option<String> {
+        (self.lines > 0).then(|| format!("turn-{}", self.lines))
+    }
+
+    /// Gives the latest turn the tokens that are stated for the whole run, unless turns have their own.
+    pub(super) fn count_all_tokens(&mut self, tokens: Tokens) {
+        if self.events.iter().all(|event| event.tokens.is_none()) {
+            self.latest_turn().into_iter().for_each(|turn| turn.tokens = Some(Encoded::new(&tokens)));
+        }
     }
 
     /// Gives the latest turn the tokens that a file states apart from it. If it has its own, they are the next one's.
@@ -275,7 +330,7 @@ impl Run {
         }
         self.has_user_spoken |= said.role == Speaker::User;
         if self.unheard.is_empty() {
-            self.unheard_id = id;
+            self.unheard_id = id.or_else(|| self.line_id());
         }
         self.unheard.push(said);
     }
@@ -299,11 +354,11 @@ impl Run {
     fn next_turn_id(&self, reply_id: Option<&String>) -> String {
         let id = match self.kind {
             // A sub-agent's prompt has different ids in its own file and in its parent's.
-            Kind::SubAgent(_) if self.turn.is_none() => None,
-            _ if self.unheard.is_empty() => reply_id,
-            _ => self.unheard_id.as_ref(),
+            Kind::SubAgent(_) if self.turn.is_none() && self.lines == 0 => None,
+            _ if self.unheard.is_empty() => reply_id.cloned().or_else(|| self.line_id()),
+            _ => self.unheard_id.clone(),
         };
-        id.map_or("turn".into(), String::clone)
+        id.unwrap_or("turn".into())
     }
 
     fn begin_turn(&mut self, reply_id: Option<String>, time: Option<Timestamp>) {
@@ -327,6 +382,15 @@ impl Run {
         // It ends at its first call, or the two would seem to run side by side.
         if turn.message.calls.is_empty() {
             event.duration_ms = millis_between(event.time, self.now);
+        }
+    }
+
+    fn note_ending(&mut self, Ending { error, cut_short, other_choices }: Ending) {
+        let Some(turn) = self.latest_turn() else { return };
+        error.into_iter().for_each(|error| set_error(turn, error));
+        turn.extra.extend(other_choices.map(|choices| ("other_choices".into(), choices)));
+        if let Some(reason) = cut_short {
+            turn.warnings = vec![format!("The reply is incomplete: {reason}.")];
         }
     }
 
@@ -374,12 +438,25 @@ impl Run {
 
     fn close_call(&mut self, result: ToolResult) {
         self.last_call = None;
-        let Some(place) = self.open.take(&result) else { return self.hear(result.into_message(), None) };
+        let Some(place) = self.open.take(&result) else { return self.hear_stray(result) };
         let call = &mut self.events[place];
         (call.output_snapshot, call.status) = (result.content, result.failed.then_some(Status::Error));
         result.error.into_iter().for_each(|error| set_error(call, error));
         call.duration_ms = millis_between(call.time, self.now);
         call.status = Some(call.effective_status());
+    }
+
+    /// The model reads a result whose call the file lacks. A failure is also a step, so that it is seen.
+    fn hear_stray(&mut self, result: ToolResult) {
+        let tool = result.tool.as_deref().unwrap_or_default();
+        let says_so = |content| reports_failure(tool, None, content);
+        let is_second_result = result.id.as_ref().is_some_and(|id| self.id_uses.contains_key(id));
+        let has_failed = !is_second_result && (result.failed || result.content.as_ref().is_some_and(says_so));
+        if has_failed {
+            let error = result.error.clone().unwrap_or_default();
+            self.note("result with no call", result.content.clone(), Some(error), None);
+        }
+        self.hear(result.into_message(), None);
     }
 
     fn push(&mut self, mut event: Event, id: String, time: Option<Timestamp>) -> usize {

@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use super::{Run, Stamp, content_id, instant, is_true, session_template};
 use crate::fingerprint::{hash, mix};
-use crate::read::message::{Part, SentMessage, name_in};
+use crate::read::message::{Part, SentMessage, name_in, tokens_in};
 use crate::read::output::{Output, Stream, UUID_BYTES};
 
 /// The types of line that hold only titles, settings, the state of files, or copies of messages.
@@ -25,7 +25,7 @@ pub(in crate::read) fn is_line(fields: &Fields<'_>) -> bool {
     let Some(kind) = fields.str("type") else { return false };
     ["parentUuid", "leafUuid", "isSnapshotUpdate"].iter().any(|name| fields.has(name))
         || (matches!(&*kind, "user" | "assistant") && fields.object("message").has("content"))
-        || (kind == "system" && fields.has("subtype") && fields.has("session_id"))
+        || (matches!(&*kind, "system" | "result") && fields.has("subtype") && fields.has("session_id"))
         || (is_bookkeeping(&kind) && fields.has("sessionId"))
 }
 
@@ -73,6 +73,8 @@ pub(in crate::read) struct ClaudeCode {
     /// For the lines of sub-agents that have no `agentId`: the first line of their chain, by `uuid`.
     chain_starts: HashMap<String, String>,
     seen: foldhash::HashSet<u64>,
+    /// By session: the cost, and the output tokens of all models, that its latest `result` line gave.
+    reported: HashMap<String, (f64, f64)>,
 }
 
 fn name(value: Option<View<'_>>) -> Option<String> {
@@ -82,6 +84,13 @@ fn name(value: Option<View<'_>>) -> Option<String> {
 impl Stream for ClaudeCode {
     fn try_add(&mut self, text: &str, output: &mut Output<'_>) -> bool {
         let Ok(line) = serde_json::from_str::<Line<'_>>(text) else { return false };
+        if line.kind == "result" && line.subtype.is_some() {
+            let owner = self.owner(&line, text);
+            if !self.is_repeated(&line, false, output) {
+                self.add_result(&Fields::parse(text).unwrap_or_default(), owner);
+            }
+            return true;
+        }
         if !matches!(line.kind, "user" | "assistant" | "system" | "attachment" | "progress") {
             return is_bookkeeping(line.kind);
         }
@@ -138,7 +147,35 @@ impl ClaudeCode {
         }
         // `progress` lines hold only a part of a sub-agent's own file, so that is read in full, and the two unite.
         let content = line.message.as_ref().and_then(|message| message.get("content")).or(line.data);
-        !self.seen.insert(mix(hash(&uuid), hash(content.map_or(line.kind, View::get))))
+        let key = mix(hash(&uuid), hash(content.map_or(line.kind, View::get)));
+        match line.timestamp.filter(|_| !may_have_own_file) {
+            // An id that is no UUID may be another file's too, but not with the same content and time.
+            Some(time) => !output.reader.seen.insert(mix(key, hash(time.get()))),
+            None => !self.seen.insert(key),
+        }
+    }
+
+    /// The line with which `claude -p` ends its answer to a prompt.
+    fn add_result(&mut self, line: &Fields<'_>, owner: Owner) {
+        let tokens = tokens_in(line.get("usage"));
+        let models = line.object("modelUsage");
+        let written: f64 =
+            models.iter().filter_map(|(_, usage)| usage.fields().get("outputTokens")?.as_f64()).sum();
+        let cost = line.get("total_cost_usd").and_then(View::as_f64).map(|cost| {
+            let (earlier_cost, earlier_written) =
+                self.reported.insert(owner.0.clone(), (cost, written)).unwrap_or_default();
+            // A process that answers several prompts gives `usage` for each, and running totals of the rest.
+            let own_written = tokens.map_or(0, |tokens| tokens.output) as f64;
+            let is_running_total =
+                written > 0.0 && written >= earlier_written + own_written && cost >= earlier_cost;
+            if is_running_total { cost - earlier_cost } else { cost }
+        });
+        let subtype = name_in(line, &["subtype"]).unwrap_or_default();
+        let error = (is_true(line.get("is_error")) || subtype.starts_with("error")).then(|| {
+            let words = line.list("errors").first().copied().or(line.get("result"));
+            name(words).unwrap_or(subtype)
+        });
+        self.run(owner).report_totals(line.get("result").map(View::to_json), error, tokens, cost);
     }
 
     fn run(&mut self, owner: Owner) -> &mut Run {

@@ -45,6 +45,8 @@ pub(in crate::read) struct Codex {
 
 struct Thread {
     id: String,
+    /// A hash of its first line.
+    header: u64,
     run: Run,
     is_bare: bool,
     is_sub_agent: bool,
@@ -69,17 +71,17 @@ impl Stream for Codex {
             let id = name_in(&payload, &["id"]);
             let has_turn = self.thread.as_mut().is_some_and(|thread| thread.run.latest_turn().is_some());
             match &mut self.thread {
+                // The file starts again. What it repeats gives the same events, which count once.
+                Some(thread) if thread.header == hash(text) => self.begin(&payload, text, output),
                 Some(thread) if id.as_ref() == Some(&thread.id) || thread.forked_from.is_some() => {}
                 // A fork copies the headers of the threads before it. Older ones do not otherwise name their source.
                 Some(thread) if !has_turn => thread.forked_from = id,
-                _ => {
-                    self.finish(output);
-                    self.thread = Some(Thread::new(&payload, text, output));
-                }
+                _ => self.begin(&payload, text, output),
             }
             return true;
         }
         let thread = self.thread.get_or_insert_with(|| Thread::new(&Fields::default(), text, output));
+        thread.run.count_line();
         let time = instant(timestamp);
         match kind {
             _ if kind != "turn_context"
@@ -113,6 +115,13 @@ impl Stream for Codex {
     }
 }
 
+impl Codex {
+    fn begin(&mut self, header: &Fields<'_>, text: &str, output: &mut Output<'_>) {
+        self.finish(output);
+        self.thread = Some(Thread::new(header, text, output));
+    }
+}
+
 impl Thread {
     fn new(header: &Fields<'_>, text: &str, output: &Output<'_>) -> Self {
         let id = name_in(header, &["id"]).unwrap_or_else(|| content_id([text]));
@@ -129,6 +138,7 @@ impl Thread {
         };
         Self {
             id,
+            header: hash(text),
             run,
             is_bare: false,
             is_sub_agent: parent.is_some(),

@@ -8,11 +8,22 @@ use reach_schemas::json::{Fields, View};
 use reach_schemas::message::{RequestedCall, Speaker};
 use reach_schemas::{Json, Timestamp};
 
-use super::{Run, Stamp, instant, session_template};
+use super::{Run, Stamp, content_id, instant, session_template};
 use crate::read::message::{Part, SentMessage, ToolResult, name_in, read_call, tokens_in};
 use crate::read::output::{Output, Stream, UUID_BYTES};
 
-pub(in crate::read) fn is_header(fields: &Fields<'_>) -> bool {
+/// A file may have lost its header.
+pub(in crate::read) fn is_line(fields: &Fields<'_>) -> bool {
+    let has_bare_parts = || fields.objects("content").first().is_some_and(|part| !part.has("type"));
+    let is_message = |kind: &str| kind == "gemini" || (kind == "user" && has_bare_parts());
+    is_header(fields)
+        || fields.object("$set").has("lastUpdated")
+        || (fields.has("id")
+            && fields.has("timestamp")
+            && fields.str("type").is_some_and(|kind| is_message(&kind)))
+}
+
+fn is_header(fields: &Fields<'_>) -> bool {
     fields.has("sessionId")
         && (fields.has("projectHash") || (fields.has("startTime") && fields.has("lastUpdated")))
 }
@@ -45,7 +56,7 @@ struct Call {
 }
 
 impl Stream for GeminiCli {
-    fn add(&mut self, _: &str, line: &Fields<'_>, output: &mut Output<'_>) -> bool {
+    fn add(&mut self, text: &str, line: &Fields<'_>, output: &mut Output<'_>) -> bool {
         if is_header(line) {
             let session = name_in(line, &["sessionId"]).unwrap_or_default();
             if session != self.session {
@@ -62,6 +73,9 @@ impl Stream for GeminiCli {
             self.keep(line, false);
         } else {
             return false;
+        }
+        if self.session.is_empty() {
+            self.session = content_id([text]);
         }
         true
     }

@@ -15,7 +15,7 @@ use reach_schemas::limits::MAX_TRACE_ID_BYTES;
 use reach_schemas::{Event, Timestamp, time};
 
 use crate::fingerprint::{Part, fingerprint, hash, mix};
-pub(crate) use builder::{FOLLOWED_BY, PARALLEL, UNANSWERED};
+pub(crate) use builder::{FOLLOWED_BY, PARALLEL, TOTALS, UNANSWERED};
 use builder::{Run, Stamp};
 
 /// What all the events of one of an agent's sessions share. A session is one trace.

@@ -7,7 +7,7 @@ use reach_schemas::{Event, Json};
 
 use super::{Run, Stamp, content_id};
 use crate::read::labels;
-use crate::read::message::{SentMessage, name_in};
+use crate::read::message::{SentMessage, name_in, tokens_in};
 use crate::read::output::{MAX_RECORD_BYTES, Output, Stream};
 
 const MESSAGES: &[&str] = &["messages", "contents", "input", "items"];
@@ -120,6 +120,7 @@ fn convert(document: &Fields<'_>, messages: &[View<'_>]) -> Result<Vec<Event>, T
     if run.latest_turn().is_none() {
         return Err(TranscriptError::NoAssistant);
     }
+    tokens_in(document.get("usage")).into_iter().for_each(|tokens| run.count_all_tokens(tokens));
     Ok(run.finish_with(labels::of_transcript(document)))
 }
 

@@ -90,6 +90,9 @@ fn span(observation: &Fields<'_>, metadata: &Fields<'_>, trace: &Fields<'_>) -> 
     span.set_payload("langfuse.observation.cost_details", counted(&["costDetails", "cost_details"]));
     span.set("user.id", trace.any(&["userId", "user_id"]));
     span.set("session.id", trace.any(&["sessionId", "session_id"]));
+    for name in ["version", "release", "environment"] {
+        span.set(&format!("langfuse.{name}"), trace.get(name).or(observation.get(name)));
+    }
     if span.parent_id.is_none() {
         for name in ["tags", "scores"] {
             span.set(&format!("langfuse.trace.{name}"), trace.get(name).filter(|list| list.get() != "[]"));

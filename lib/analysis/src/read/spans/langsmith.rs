@@ -7,6 +7,7 @@ use reach_schemas::Json;
 use reach_schemas::json::{Fields, View};
 
 use super::{Attribute, Attributes, Gatherer, Resource, Span, SpanError, SpanEvent};
+use crate::fingerprint::{hash, mix};
 use crate::read::message::{SentMessage, name_in, tokens_in};
 use crate::read::output::{Output, Stream};
 
@@ -118,6 +119,11 @@ fn span(run: &Fields<'_>, trace: Option<View<'_>>) -> Result<Span, SpanError> {
         (span.failed, span.status_message) = (Some(true), summary.trim().into());
     } else if span.end_nanos == 0 && run.get("outputs").is_none() {
         span.set_text("reach.status", "pending");
+    }
+    // A later import may have more of a run that has not ended. Its versions are then events of one action.
+    span.set_text("reach.action_id", &span.id.clone());
+    if span.end_nanos == 0 {
+        span.id = format!("{:016x}", run.iter().fold(0, |all, (_, value)| mix(all, hash(value.get()))));
     }
     Ok(span)
 }
