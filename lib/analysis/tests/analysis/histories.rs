@@ -361,7 +361,8 @@ fn a_codex_rollout_that_is_read_again_in_any_company_stays_as_it_was() {
     let parent = text(&[header("old")]) + &text(&turn(1));
     assert_eq!(chain(read_clean(parent.repeat(2))), chain(read_clean(&parent)));
 
-    let fork = text(&[header("new")]) + &parent + &text(&turn(2));
+    let prompt = codex(2, "response_item", json!({"role": "user", "content": "More"}));
+    let fork = text(&[header("new")]) + &parent + &text(&[prompt]) + &text(&turn(3));
     let (mut reader, mut events) = (Reader::default(), read_clean(&fork));
     for file in [&parent, &fork] {
         events.extend(reader.events(&Default::default(), file.as_bytes()).map(Result::unwrap));

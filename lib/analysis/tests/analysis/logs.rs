@@ -281,7 +281,7 @@ fn traced_session() -> Vec<Event> {
     let spans = events([
         own(1, 0, "interaction", json!({})),
         own(2, 1, "llm_request", turn.clone()),
-        own(3, 1, "tool", call(json!({"full_command": "ls"}))),
+        own(3, 1, "tool", call(json!({"full_command": "make"}))),
         own(4, 3, "tool.blocked_on_user", call(json!({"decision": "accept"}))),
         own(5, 3, "tool.execution", call(json!({"success": "false"}))),
     ]);

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use reach_schemas::Json;
 use reach_schemas::json::{Fields, View};
+use reach_schemas::{Event, Json};
 
 use super::{Attribute, Attributes, Gatherer, Resource, Span, SpanError, SpanEvent};
-use crate::fingerprint::{hash, mix};
+use crate::fingerprint::hash;
 use crate::read::message::{SentMessage, name_in, tokens_in};
 use crate::read::output::{Output, Stream};
 
@@ -49,6 +49,7 @@ impl Stream for Runs {
             gatherer.add(span(&run, root.as_ref().map(View::from)), &Resource::default());
             roots.push(root);
         }
+        gatherer.spans.events.iter_mut().for_each(allow_later_version);
         output.spans(Ok(gatherer.spans));
     }
 }
@@ -67,6 +68,14 @@ impl Runs {
                 None => output.skip("run nested too deep"),
             }
         }
+    }
+}
+
+/// A later import may have more of a run that has not ended, so the versions of a run are events of one action.
+fn allow_later_version(run: &mut Event) {
+    run.action_id = run.event_id.clone();
+    if run.duration_ms.is_none() {
+        run.event_id = Some(format!("{:016x}", hash(Json::of(run).get())));
     }
 }
 
@@ -119,11 +128,6 @@ fn span(run: &Fields<'_>, trace: Option<View<'_>>) -> Result<Span, SpanError> {
         (span.failed, span.status_message) = (Some(true), summary.trim().into());
     } else if span.end_nanos == 0 && run.get("outputs").is_none() {
         span.set_text("reach.status", "pending");
-    }
-    // A later import may have more of a run that has not ended. Its versions are then events of one action.
-    span.set_text("reach.action_id", &span.id.clone());
-    if span.end_nanos == 0 {
-        span.id = format!("{:016x}", run.iter().fold(0, |all, (_, value)| mix(all, hash(value.get()))));
     }
     Ok(span)
 }
