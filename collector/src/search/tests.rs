@@ -1,14 +1,13 @@
 //! Queries against a real index, with no server around it.
 
 use proptest::prelude::*;
+use reach_query::search::{Expression, snippet};
 use reach_schemas::{Event, Timestamp};
 use serde_json::{Value, json};
 
 use super::collect::{self, HitFilter};
 use super::compile::compile;
-use super::language::Expression;
 use super::layout::RowId;
-use super::snippet::snippet;
 use super::writer::Writer;
 
 struct Fixture {
