@@ -281,7 +281,7 @@ fn traced_session() -> Vec<Event> {
     let spans = events([
         own(1, 0, "interaction", json!({})),
         own(2, 1, "llm_request", turn.clone()),
-        own(3, 1, "tool", call(json!({"full_command": "ls"}))),
+        own(3, 1, "tool", call(json!({"full_command": "make"}))),
         own(4, 3, "tool.blocked_on_user", call(json!({"decision": "accept"}))),
         own(5, 3, "tool.execution", call(json!({"success": "false"}))),
     ]);
@@ -337,4 +337,15 @@ proptest! {
     fn neither_the_order_of_arrival_nor_a_resend_matters((run, shuffled) in any_run()) {
         prop_assert_eq!(chain(shuffled), chain(run));
     }
+}
+
+#[test]
+fn a_decision_with_no_id_joins_the_next_call_of_its_tool() {
+    let decision = |second, tool: &str, decision: &str| {
+        in_session(second, "claude_code.tool_decision", json!({"tool_name": tool, "decision": decision}))
+    };
+    let result = in_session(3, "claude_code.tool_result", json!({"tool_name": "Bash", "success": "true"}));
+    let records =
+        [decision(1, "Bash", "reject"), decision(2, "Bash", "accept"), result, decision(4, "Bash", "accept")];
+    assert_eq!(crate::histories::outline(&reach_analysis::chain(logged(records))), "Bash! Bash Bash?");
 }

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use reach_schemas::Json;
 use reach_schemas::json::{Fields, View};
+use reach_schemas::{Event, Json};
 
 use super::{Attribute, Attributes, Gatherer, Resource, Span, SpanError, SpanEvent};
+use crate::fingerprint::hash;
 use crate::read::message::{SentMessage, name_in, tokens_in};
 use crate::read::output::{Output, Stream};
 
@@ -48,6 +49,7 @@ impl Stream for Runs {
             gatherer.add(span(&run, root.as_ref().map(View::from)), &Resource::default());
             roots.push(root);
         }
+        gatherer.spans.events.iter_mut().for_each(allow_later_version);
         output.spans(Ok(gatherer.spans));
     }
 }
@@ -66,6 +68,14 @@ impl Runs {
                 None => output.skip("run nested too deep"),
             }
         }
+    }
+}
+
+/// A later import may have more of a run that has not ended, so the versions of a run are events of one action.
+fn allow_later_version(run: &mut Event) {
+    run.action_id = run.event_id.clone();
+    if run.duration_ms.is_none() {
+        run.event_id = Some(format!("{:016x}", hash(Json::of(run).get())));
     }
 }
 
