@@ -12,12 +12,9 @@ mod frameworks;
 mod histories;
 mod logs;
 mod loops;
-<<<<<<< HEAD
 mod origins;
 mod passing;
-=======
 mod replies;
->>>>>>> w-read
 mod spans;
 mod transcripts;
 mod usage;
