@@ -7,6 +7,8 @@ use reach_schemas::text::{one_line, prefix};
 
 /// Enough bytes to hold a shown character, even as a `\uXXXX` escape.
 const BYTES_PER_CHARACTER: usize = 8;
+pub(crate) const SHORT_ID_CHARACTERS: usize = 8;
+const MAX_WHOLE_ID: usize = 14;
 
 pub(crate) fn duration(ms: f64) -> String {
     match ms {
@@ -31,6 +33,36 @@ pub(crate) fn bytes(bytes: usize) -> String {
         1000..999_950 => format!("{:.1} KB", bytes as f64 / 1e3),
         _ => format!("{:.1} MB", bytes as f64 / 1e6),
     }
+}
+
+/// `950`, `12.3k`, `4.1M`.
+pub(crate) fn thousands(number: u64) -> String {
+    match number {
+        ..1000 => number.to_string(),
+        1000..99_950 => format!("{:.1}k", number as f64 / 1e3),
+        99_950..999_500 => format!("{:.0}k", number as f64 / 1e3),
+        _ => format!("{:.1}M", number as f64 / 1e6),
+    }
+}
+
+pub(crate) fn dollars(cost: f64) -> String {
+    match cost {
+        0.0 => "$0".into(),
+        ..0.00995 => format!("${cost:.4}"),
+        ..0.9995 => format!("${cost:.3}"),
+        _ => format!("${cost:.2}"),
+    }
+}
+
+/// The first `characters` of a long id, which commands take in its place. A name such as `tr_refund_7` stays whole.
+pub(crate) fn short_id(id: &str, characters: usize) -> String {
+    let is_long = id.chars().count() > MAX_WHOLE_ID;
+    id.chars().take(if is_long { characters } else { MAX_WHOLE_ID }).collect()
+}
+
+/// An id with only the characters that are safe in a file's name.
+pub(crate) fn file_name(id: &str) -> String {
+    id.chars().map(|letter| if letter.is_alphanumeric() || letter == '-' { letter } else { '_' }).collect()
 }
 
 /// The time of day if it is today's, or else with as much of the date as tells it apart.

@@ -1,4 +1,4 @@
-//! The keys, as data. Dispatch, the footer, the help screen and docs/keys.md all read this one table, and a
+//! The keys, as data. Dispatch, the footer, the help screen and docs/debugger-keys.md all read this one table, and a
 //! key has one action everywhere.
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
@@ -28,6 +28,7 @@ pub(crate) enum Target {
     Loop,
     Match,
     Change,
+    Finding,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -47,11 +48,18 @@ pub(crate) enum Action {
     Filter,
     Status,
     TimeRange,
+    Sort(Way),
+    Reverse,
+    Split,
     Pause,
     Speed(Way),
     Jump(Target, Way),
     Cause,
     Why,
+    Origin,
+    Uses,
+    Plumbing,
+    Verdict,
     Session(Way),
     Mark,
     Compare,
@@ -71,6 +79,7 @@ pub(crate) enum Place {
     Traces,
     Overview,
     Approvals,
+    Failures,
     Replay,
     Diff,
 }
@@ -135,12 +144,20 @@ pub(crate) const GROUPS: &[(&str, &[Binding])] = {
             bind(&["/"], Search, "search", "Search", &[Traces, Replay, Overview, Approvals]),
             bind(&["n"], Jump(Target::Match, Next), "next match", "Next match", &[Replay]),
             bind(&["N"], Jump(Target::Match, Previous), "match", "Previous match", &[Replay]),
-            bind(&["f"], Filter, "filter", "Filter by agent, user, tool…", &[Traces]),
+            bind(&["f"], Filter, "filter", "Filter as you type", &[Traces, Failures]),
             bind(&["s"], Status, "status", "All, failed, looping, pending", &[Traces]),
-            bind(&["t"], TimeRange, "time", "Set the time range", &[Traces, Overview]),
+            bind(&["t"], TimeRange, "time", "Set the time range", &[Traces, Overview, Failures]),
+            bind(&[">"], Sort(Next), "sort", "Sort by the next column", &[Traces]),
+            bind(&["<"], Sort(Previous), "sort", "Sort by the previous one", &[Traces]),
+            bind(&["S"], Reverse, "reverse", "Reverse the order", &[Traces]),
+            bind(&["V"], Split, "by version", "Split by version, and more", &[Failures]),
         ]),
         ("Replay", &[
             bind(&["c"], Cause, "cause", "Go to the cause", &[Replay]),
+            bind(&["b"], Origin, "origin", "Where a value came from", &[Replay]),
+            bind(&["u"], Uses, "uses", "Later calls that used it", &[Replay]),
+            bind(&["!"], Jump(Target::Finding, Next), "hint", "Next hint", &[Replay]),
+            bind(&["p"], Plumbing, "spans", "Show or hide plumbing spans", &[Replay]),
             bind(&["w"], Why, "why", "Why it was allowed or denied", &[Replay]),
             bind(&["."], Jump(Target::Step, Next), "next step", "Step forward, from any pane", &[Replay]),
             bind(&[","], Jump(Target::Step, Previous), "step", "Step back, from any pane", &[Replay]),
@@ -157,17 +174,18 @@ pub(crate) const GROUPS: &[(&str, &[Binding])] = {
             bind(&["["], Session(Previous), "earlier", "The session's previous trace", &[Replay]),
         ]),
         ("Compare", &[
-            bind(&["="], Compare, "diff", "Diff with the nearest success", &[Traces, Replay]),
+            bind(&["="], Compare, "diff", "Diff with a run that passed", &[Traces, Replay]),
             bind(&["m"], Mark, "mark", "Mark a trace for = to use", &[Traces, Replay]),
+            bind(&["v"], Verdict, "verdict", "Say if the run passed", &[Traces, Replay]),
             bind(&["i"], Jump(Target::Change, Next), "next change", "Next change (diff, what if)", &[Replay, Diff]),
             bind(&["I"], Jump(Target::Change, Previous), "change", "Previous change", &[Replay, Diff]),
         ]),
         ("Take away", &[
             bind(&["y"], CopyValue, "copy", "Copy the selected value", &[]),
             bind(&["Y"], CopyId, "copy id", "Copy the trace id", &[Traces, Replay, Diff, Approvals]),
-            bind(&["C"], CopyCommand, "copy command", "Copy a command for this view", &[Traces, Replay, Diff, Approvals]),
+            bind(&["C"], CopyCommand, "copy command", "Copy a command for this view", &[Traces, Replay, Diff, Approvals, Failures]),
             bind(&["x"], Export, "export", "Export the trace to a file", &[Traces, Replay]),
-            bind(&["T"], TestCase, "test case", "Save the step as a policy test", &[Replay]),
+            bind(&["T"], TestCase, "test", "Save a policy test or fixture", &[Replay]),
         ]),
         ("Approve", &[
             bind(&["a"], Approve, "approve", "Approve the call", &[Approvals]),
@@ -178,6 +196,7 @@ pub(crate) const GROUPS: &[(&str, &[Binding])] = {
             bind(&["1"], Show(Traces), "Traces", "Traces", &[]),
             bind(&["2"], Show(Overview), "Overview", "Overview", &[]),
             bind(&["3"], Show(Approvals), "Approvals", "Approvals", &[]),
+            bind(&["4"], Show(Failures), "Failures", "Failures", &[]),
             bind(&["r"], Refresh, "reload", "Load again", &[]),
             bind(&["?"], Help, "help", "All the keys", &[]),
             bind(&["q", "ctrl-c"], Quit, "quit", "Quit", &[]),

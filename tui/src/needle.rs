@@ -1,15 +1,16 @@
-//! What the user searches for: literal text, with smart case.
+//! What to find in a trace: literal text with smart case, or a value as the origin tracker sees it.
 
 use std::ops::Range;
 
+use reach_schemas::Step;
 use reach_schemas::json::tokens;
-use reach_schemas::{Json, Step};
 use regex::{Regex, RegexBuilder};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Needle {
     pub(crate) text: String,
-    pattern: Regex,
+    /// `None` for a value.
+    pattern: Option<Regex>,
 }
 
 impl Needle {
@@ -17,15 +18,30 @@ impl Needle {
     pub(crate) fn new(text: &str) -> Option<Self> {
         let ignores_case = !text.chars().any(char::is_uppercase);
         let pattern = RegexBuilder::new(&regex::escape(text)).case_insensitive(ignores_case).build().ok()?;
-        (!text.is_empty()).then(|| Self { text: text.to_owned(), pattern })
+        (!text.is_empty()).then(|| Self { text: text.to_owned(), pattern: Some(pattern) })
     }
 
-    pub(crate) fn find_all(&self, text: &str) -> impl Iterator<Item = Range<usize>> {
-        self.pattern.find_iter(text).map(|found| found.range())
+    /// Matches whole tokens only, so that `12` is not found in `120`.
+    pub(crate) fn value(text: String) -> Self {
+        Self { text, pattern: None }
+    }
+
+    pub(crate) fn find_all(&self, text: &str) -> Vec<Range<usize>> {
+        match &self.pattern {
+            Some(pattern) => pattern.find_iter(text).map(|found| found.range()).collect(),
+            None => reach_analysis::origins::find_in(text, &self.text),
+        }
+    }
+
+    pub(crate) fn find(&self, text: &str) -> Option<Range<usize>> {
+        match &self.pattern {
+            Some(pattern) => pattern.find(text).map(|found| found.range()),
+            None => self.find_all(text).into_iter().next(),
+        }
     }
 
     pub(crate) fn is_in(&self, text: &str) -> bool {
-        self.pattern.is_match(text)
+        self.find(text).is_some()
     }
 
     /// Also looks behind escapes, such as `\u9000`, in strings and in JSON that strings hold.
@@ -40,17 +56,13 @@ impl Needle {
             })
     }
 
-    pub(crate) fn is_in_step(&self, step: &Step) -> bool {
-        let (prose, payloads) = searched(step);
-        { prose }.any(|text| self.is_in(text)) || { payloads }.any(|json| self.is_in_json(json.get()))
+    pub(crate) fn is_in_step(&self, step: &Step, with_args: bool) -> bool {
+        let optional = [&step.error, &step.model_output, &step.code, &step.decision.policy, &step.id];
+        let mut prose = [&step.tool].into_iter().chain(optional.into_iter().flatten()).chain(&step.warnings);
+        let mut payloads =
+            step.args.iter().filter(|_| with_args).chain(&step.result).chain(step.extra.values());
+        prose.any(|text| self.is_in(text)) || payloads.any(|json| self.is_in_json(json.get()))
     }
-}
-
-/// The parts of a step that a search looks in.
-pub(crate) fn searched(step: &Step) -> (impl Iterator<Item = &str>, impl Iterator<Item = &Json>) {
-    let optional = [&step.error, &step.model_output, &step.code, &step.decision.policy, &step.id];
-    let prose = [&step.tool].into_iter().chain(optional.into_iter().flatten()).chain(&step.warnings);
-    (prose.map(String::as_str), step.args.iter().chain(&step.result).chain(step.extra.values()))
 }
 
 #[cfg(test)]

@@ -8,8 +8,10 @@ use std::sync::Arc;
 use reach_client::ClientError;
 use reach_policy::{ConfigError, Rules};
 use reach_schemas::approval::{ApprovalDecision, ApprovalRequest};
-use reach_schemas::chain::Diff;
+use reach_schemas::chain::{Diff, DiffRow};
+use reach_schemas::failures::{Failures, SplitBy};
 use reach_schemas::traces::{Overview, OverviewQuery, SearchQuery, SearchReply, TraceFilter, TracePage};
+use reach_schemas::verdict::NewVerdict;
 use reach_schemas::{Chain, Code, Effect, Step};
 
 /// Pairs a reply with its request.
@@ -30,12 +32,20 @@ pub(crate) enum Request {
     },
     /// The ids of a session's traces, oldest first.
     Session(String),
-    /// With no `other`, against the nearest successful run.
+    /// With no `other`, against the most alike of the runs that went well.
     Compare {
         trace_id: String,
         other: Option<String>,
     },
+    /// The calls, from the step `from` on, whose arguments have a value.
+    Uses {
+        chain: Arc<Chain>,
+        value: String,
+        from: usize,
+    },
     Overview(OverviewQuery),
+    Failures(Box<TraceFilter>, Option<SplitBy>),
+    Verdict(NewVerdict),
     Approvals,
     Decide {
         action_id: String,
@@ -48,6 +58,10 @@ pub(crate) enum Request {
     },
     /// Adds a case to the policy tests.
     SaveTestCase(Box<Step>, Option<Arc<Rules>>),
+    /// Saves a run for `reach rerun`.
+    SaveFixture {
+        trace_id: String,
+    },
 }
 
 pub(crate) enum Reply {
@@ -57,11 +71,18 @@ pub(crate) enum Reply {
     Step(Arc<Step>),
     Session(Vec<String>),
     Comparison(Arc<Comparison>),
+    Uses(Uses),
     Overview(Overview),
+    Failures(Failures),
     Approvals(Vec<ApprovalRequest>),
     WhatIf(Changes),
     /// Something was done; this says what.
     Done(String),
+    /// The same, with the command to run next.
+    Prepared {
+        what: String,
+        command: String,
+    },
 }
 
 /// Why a request got no reply.
@@ -93,4 +114,17 @@ pub(crate) struct Comparison {
     pub(crate) left: Arc<Chain>,
     pub(crate) right: Arc<Chain>,
     pub(crate) diff: Diff,
+    /// The indexes of the diff's rows that are worth reading.
+    pub(crate) shown_rows: Vec<usize>,
+}
+
+impl Comparison {
+    pub(crate) fn row(&self, shown: usize) -> Option<&DiffRow> {
+        self.diff.rows.get(*self.shown_rows.get(shown)?)
+    }
+}
+
+pub(crate) struct Uses {
+    pub(crate) value: String,
+    pub(crate) steps: Vec<usize>,
 }

@@ -12,6 +12,7 @@ pub(crate) const ACCENT: Style = Style::new().cyan();
 pub(crate) const GOOD: Style = Style::new().green();
 pub(crate) const BAD: Style = Style::new().red();
 pub(crate) const WARN: Style = Style::new().yellow();
+pub(crate) const USER: Style = Style::new().blue();
 pub(crate) const LOOP: Style = Style::new().magenta();
 pub(crate) const MATCH: Style = Style::new().yellow().not_dim().bold().underlined();
 pub(crate) const KEY: Style = Style::new().cyan();

@@ -8,7 +8,8 @@ use crate::widgets::document::Document;
 
 const COLUMN_WIDTH: usize = 38;
 const MAX_COLUMNS: usize = 4;
-const MARKS: &str = "✓ done  ✗ failed  ⊘ denied  ◔ pending  ↻ loop  ◇ model  ◆ agent  ∥ parallel  ► cause";
+const MARKS: &str = "✓ done  ✗ failed  ○ no fault seen  ⊘ denied  ◔ pending  ↻ loop  » user  ◇ model  ◆ agent  \
+    § system prompt  ∥ parallel  ► cause  ! hint  ▲ context grew  ← origin";
 
 /// The keys that do nothing in `place` are faint.
 pub(super) fn write(document: &mut Document<'_>, preface: Option<&str>, place: Place) {

@@ -16,7 +16,9 @@ use tui_input::backend::crossterm::EventHandler;
 
 use crate::keymap::{self, Action, Motion, Place, Way};
 use crate::request::{Answer, Reply, Request, RequestError, Ticket};
-use crate::screens::{Approvals, Context, Overview, PromptError, Purpose, Screen, Traces};
+use crate::screens::{
+    Approvals, Context, Failures, Overview, PromptError, Purpose, Screen, TimeRange, Traces, parse_verdict,
+};
 use crate::source::TraceFile;
 use crate::widgets::reader::Reader;
 
@@ -89,6 +91,10 @@ impl App {
             }
             Message::Answer(ticket, answer) if context.reported.remove(&ticket.0) => match answer {
                 Ok(Reply::Done(what)) => context.say(what),
+                Ok(Reply::Prepared { what, command }) => {
+                    context.copy(command.clone());
+                    context.say(format!("{what} Copied: {command}"));
+                }
                 Ok(_) => {}
                 Err(why) => context.refuse(why.to_string()),
             },
@@ -111,6 +117,9 @@ impl App {
                 self.screens.iter_mut().for_each(|screen| screen.rules_changed(context));
             }
             Message::Rules(Err(failure)) => self.rules_failure = Some(failure.to_string()),
+        }
+        if std::mem::take(&mut self.context.is_range_new) {
+            self.screens.iter_mut().for_each(|screen| screen.range_changed(&mut self.context));
         }
         self.screens.extend(self.context.opened.take());
         if self.screens.len() > MAX_SCREENS {
@@ -152,10 +161,11 @@ impl App {
             }
             (Action::Show(place), None) => {
                 self.screens.truncate(1);
-                if place == Place::Overview {
-                    Overview::open(context);
-                } else if place == Place::Approvals {
-                    Approvals::open(context);
+                match place {
+                    Place::Overview => Overview::open(context),
+                    Place::Approvals => Approvals::open(context),
+                    Place::Failures => Failures::open(context),
+                    Place::Traces | Place::Replay | Place::Diff => {}
                 }
             }
             (Action::Back, None) => {
@@ -171,37 +181,53 @@ impl App {
     }
 
     fn type_in_prompt(&mut self, key: KeyEvent) {
-        let context = &mut self.context;
-        let Some(mut prompt) = context.prompt.take() else { return };
+        let Some(mut prompt) = self.context.prompt.take() else { return };
+        let is_interrupt = key.code == KeyCode::Char('c') && key.modifiers.contains(KeyModifiers::CONTROL);
         match key.code {
-            KeyCode::Esc => return,
-            KeyCode::Char('c') if key.modifiers.contains(KeyModifiers::CONTROL) => return,
-            KeyCode::Enter => {
-                let text = prompt.input.value().trim();
-                let accepted = match (&prompt.purpose, self.screens.last_mut()) {
-                    (Purpose::Export { .. }, _) if text.is_empty() => Err(PromptError::NoFileName),
-                    (Purpose::Export { trace_id }, _) => {
-                        context.order(Request::Export { trace_id: trace_id.clone(), path: text.into() });
-                        Ok(())
-                    }
-                    (purpose, screen) => {
-                        screen.map_or(Ok(()), |screen| screen.submit(purpose, text, context))
-                    }
-                };
-                let Err(why) = accepted else { return };
-                context.refuse(why.to_string());
+            _ if key.code == KeyCode::Esc || is_interrupt => return self.typed(&prompt.purpose, None),
+            KeyCode::Enter => match self.submit(&prompt.purpose, prompt.input.value().trim()) {
+                Ok(()) => return,
+                Err(why) => self.context.refuse(why.to_string()),
+            },
+            _ => {
+                prompt.input.handle_event(&Event::Key(key));
+                self.typed(&prompt.purpose, Some(prompt.input.value()));
             }
-            _ => drop(prompt.input.handle_event(&Event::Key(key))),
         }
-        context.prompt = Some(prompt);
+        self.context.prompt = Some(prompt);
+    }
+
+    fn typed(&mut self, purpose: &Purpose, text: Option<&str>) {
+        if let (Purpose::Filter, Some(screen)) = (purpose, self.screens.last_mut()) {
+            screen.typed(text, &mut self.context);
+        }
+    }
+
+    fn submit(&mut self, purpose: &Purpose, text: &str) -> Result<(), PromptError> {
+        let context = &mut self.context;
+        match (purpose, self.screens.last_mut()) {
+            (Purpose::Export { .. }, _) if text.is_empty() => return Err(PromptError::NoFileName),
+            (Purpose::Export { trace_id }, _) => {
+                context.order(Request::Export { trace_id: trace_id.clone(), path: text.into() })
+            }
+            (Purpose::Verdict { trace_id }, _) => {
+                context.order(Request::Verdict(parse_verdict(trace_id, text)?))
+            }
+            (Purpose::TimeRange, _) => context.set_range(TimeRange::parse(text, context)?),
+            (purpose, Some(screen)) => screen.submit(purpose, text, context)?,
+            (_, None) => {}
+        }
+        Ok(())
     }
 
     /// Pasted text goes into a prompt or nowhere: as keys it could approve a call.
     fn paste(&mut self, text: &str) {
-        let Some(prompt) = &mut self.context.prompt else { return };
+        let Some(mut prompt) = self.context.prompt.take() else { return };
         for character in reach_schemas::text::one_line(text, MAX_PASTE_CHARACTERS).chars() {
             prompt.input.handle(InputRequest::InsertChar(character));
         }
+        self.typed(&prompt.purpose, Some(prompt.input.value()));
+        self.context.prompt = Some(prompt);
     }
 
     /// False for what changes nothing, such as the pointer moving.

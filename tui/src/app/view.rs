@@ -14,7 +14,7 @@ use crate::widgets::paint;
 use crate::widgets::wrap::wrap;
 
 const NAME: &str = " reach ";
-const TABS: [Place; 3] = [Place::Traces, Place::Overview, Place::Approvals];
+const TABS: [Place; 4] = [Place::Traces, Place::Overview, Place::Approvals, Place::Failures];
 const MAX_BANNER_ROWS: usize = 8;
 
 /// The parts of the window, from top to bottom.
@@ -67,7 +67,7 @@ impl App {
             paint::line(buffer, paint::padded(row), line);
         }
         match &self.help {
-            Some(reader) => reader.draw(buffer, "Keys".into(), None, true),
+            Some(reader) => reader.draw(buffer, "Keys".into(), true),
             None => screen.draw(buffer, body, &self.context),
         }
         self.draw_notice(buffer, body);
@@ -115,7 +115,7 @@ impl App {
         line.extend(TABS.into_iter().flat_map(|place| tab(place, place == *shown)));
         let source = match (&self.context.file, &self.link) {
             (Some(file), _) => {
-                Span::styled(format!("{} ", preview(file.rsplit('/').next().unwrap_or(file), 30)), FAINT)
+                Span::styled(format!("{} ", preview(file.rsplit('/').next().unwrap_or(file), 22)), FAINT)
             }
             (None, None) => Span::styled("○ connecting ", FAINT),
             (None, Some(Ok(()))) => Span::styled("● live ", theme::GOOD),
@@ -132,7 +132,7 @@ impl App {
         let (text, style) = match (&self.context.notice, &self.context.prompt) {
             (Some(notice), _) if notice.is_failure => (format!("✗ {}", notice.text), theme::BAD),
             (Some(notice), _) => (notice.text.clone(), theme::GOOD),
-            (None, Some(prompt)) => (prompt.hint.to_owned(), FAINT),
+            (None, Some(prompt)) => (prompt.hint.clone(), FAINT),
             (None, None) => return,
         };
         let lines = wrap(&Line::styled(preview(&text, 600), style), paint::padded(body).width, 0);

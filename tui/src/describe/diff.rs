@@ -1,8 +1,8 @@
 //! How two steps differ.
 
 use ratatui::text::{Line, Span};
-use reach_schemas::chain::{Aspect, DiffRow};
-use reach_schemas::{Chain, Json, Step};
+use reach_schemas::chain::{Aspect, Diff, DiffRow};
+use reach_schemas::{Chain, Json, Step, StepKind};
 
 use crate::format::{json_preview, preview};
 use crate::theme::{self, BAD, FAINT, GOOD};
@@ -13,6 +13,14 @@ const VALUE_CHARACTERS: usize = 240;
 /// The steps that a row of a diff sets side by side.
 pub(crate) fn sides<'a>(row: &DiffRow, left: &'a Chain, right: &'a Chain) -> [Option<&'a Step>; 2] {
     [(row.left, left), (row.right, right)].map(|(step, chain)| chain.steps.get(step?))
+}
+
+/// The indexes of the rows worth reading: the calls and the first difference, or all where there is no call.
+pub(crate) fn shown_rows(diff: &Diff, left: &Chain, right: &Chain) -> Vec<usize> {
+    let is_call = |row| sides(row, left, right).into_iter().flatten().any(|step| step.kind == StepKind::Tool);
+    let has_calls = diff.rows.iter().any(is_call);
+    let is_shown = |row: &usize| !has_calls || diff.first == Some(*row) || is_call(&diff.rows[*row]);
+    (0..diff.rows.len()).filter(is_shown).collect()
 }
 
 /// The sign between the two sides.

@@ -2,9 +2,9 @@
 
 use ratatui::text::{Line, Span};
 use reach_schemas::Timestamp;
-use reach_schemas::traces::{Hit, TraceSummary};
+use reach_schemas::traces::{Hit, SortBy, TraceSummary};
 
-use crate::format::{count, duration, preview};
+use crate::format::{count, dollars, duration, preview, thousands};
 use crate::theme::{self, FAINT};
 use crate::widgets::paint;
 use crate::widgets::table::Column;
@@ -12,46 +12,50 @@ use crate::widgets::table::Column;
 /// How much of a snippet comes before its match, which a narrow window must still show.
 const LEAD_CHARACTERS: usize = 20;
 const DATED_AHEAD: &str = "dated ahead";
+const PREVIEW_CHARACTERS: usize = 160;
 
-pub(crate) const TRACE_COLUMNS: [Column; 10] = [
-    Column::text("STATUS", 9, 0),
-    Column::text("TRACE", 10, 0),
-    Column::number("STARTED", 60),
-    Column::text("AGENT", 8, 40),
-    Column::text("SCENE", 8, 70),
-    Column::text("USER", 6, 90),
-    Column::number("STEPS", 50),
-    Column::number("TIME", 90),
-    Column::number("TOKENS", 100),
-    Column::text("MARKS", 20, 30),
+/// Each with the order that sorts by it.
+pub(crate) const TRACE_COLUMNS: [(SortBy, Column); 10] = [
+    (SortBy::Status, Column::text("STATUS", 15, 0)),
+    (SortBy::Id, Column::text("TRACE", 16, 0)),
+    (SortBy::Time, Column::number("STARTED", 2)),
+    (SortBy::Agent, Column::text("AGENT", 14, 3)),
+    (SortBy::Steps, Column::number("STEPS", 4)),
+    (SortBy::Duration, Column::number("TIME", 5)),
+    (SortBy::Tokens, Column::number("TOKENS", 1)),
+    (SortBy::Cost, Column::number("COST", 1)),
+    (SortBy::Request, Column::text("REQUEST", 19, 0)),
+    (SortBy::Cause, Column::text("CAUSE", 19, 0)),
 ];
 
 pub(crate) const HIT_COLUMNS: [Column; 4] = [
-    Column::text("TRACE", 10, 0),
-    Column::number("TIME", 70),
-    Column::text("TOOL", 14, 50),
-    Column::text("MATCH", 50, 0),
+    Column::text("TRACE", 14, 0),
+    Column::number("TIME", 2),
+    Column::text("TOOL", 14, 1),
+    Column::text("MATCH", 30, 0),
 ];
 
 pub(crate) fn trace(trace: &TraceSummary, time: impl Fn(Timestamp) -> String) -> [Line<'static>; 10] {
-    let name = |name: &Option<String>| Line::raw(preview(name.as_deref().unwrap_or_default(), 40));
+    let text = |text: &Option<String>| preview(text.as_deref().unwrap_or_default(), PREVIEW_CHARACTERS);
     let marks = [
         trace.looping.then(|| Span::styled("↻ loop", theme::LOOP)),
         (trace.denials > 0).then(|| Span::styled(format!("⊘ {}", trace.denials), theme::BAD)),
         trace.dated_ahead.then(|| Span::styled(DATED_AHEAD, theme::WARN)),
     ];
-    let marks = Line::from_iter(marks.into_iter().flatten().flat_map(|mark| [Span::raw(" "), mark]).skip(1));
+    let cause =
+        trace.cause.as_ref().or(trace.failure.as_ref()).map(|cause| preview(cause, PREVIEW_CHARACTERS));
+    let marked_cause = marks.into_iter().flatten().chain(cause.map(Span::raw));
     [
-        super::status(trace.status).into(),
+        super::run_status(trace.status, trace.passed).into(),
         Line::raw(trace.trace_id.clone()),
         Line::styled(trace.started_at.map(time).unwrap_or_default(), FAINT),
-        name(&trace.agent_id),
-        name(&trace.scene),
-        name(&trace.user_id),
+        Line::raw(preview(&text(&trace.agent_id), 40)),
         Line::raw(trace.steps.to_string()),
         Line::raw(trace.duration_ms.map(duration).unwrap_or_default()),
-        Line::raw(if trace.tokens > 0 { trace.tokens.to_string() } else { String::new() }),
-        marks,
+        Line::raw(if trace.tokens > 0 { thousands(trace.tokens) } else { String::new() }),
+        Line::raw(trace.cost_usd.map(dollars).unwrap_or_default()),
+        Line::raw(text(&trace.request)),
+        marked_cause.flat_map(|part| [Span::raw(" "), part]).skip(1).collect(),
     ]
 }
 

@@ -2,42 +2,83 @@
 
 pub(crate) mod decision;
 pub(crate) mod diff;
+pub(crate) mod edit;
 pub(crate) mod failures;
 pub(crate) mod list;
+pub(crate) mod origin;
 pub(crate) mod step;
 
 use jiff::tz::TimeZone;
 use ratatui::text::Span;
-use reach_schemas::{Chain, Loop, Status};
+use reach_schemas::verdict::Verdict;
+use reach_schemas::{Chain, Loop, Status, Timestamp};
 
 use crate::{format, theme};
 
-/// `✗ error`.
+pub(crate) const UNEXPLAINED: &str =
+    "No step failed, and no passing run of its task shows where it went wrong.";
+
+/// How a step ended: `✗ error`.
 pub(crate) fn status(status: Status) -> Span<'static> {
     let mark = theme::status_mark(status);
     Span::styled(format!("{} {status}", mark.content), mark.style)
 }
 
-/// Its status, and who ran the trace, when and for how long.
-pub(crate) fn trace(chain: &Chain, zone: &TimeZone) -> Vec<Span<'static>> {
-    let mut spans = vec![status(chain.status)];
-    let named = |label, name: &Option<String>| name.as_deref().map(|name| (label, format::preview(name, 60)));
-    let facts = [
-        named("agent ", &chain.agent_id),
-        named("scene ", &chain.scene),
-        named("user ", &chain.user_id),
-        Some(("", format::count(chain.steps.len(), "step"))),
-        chain.duration_ms.map(|ms| ("", format::duration(ms))),
-        (chain.tokens > 0).then(|| ("", format::count(chain.tokens, "token"))),
-        chain.started_at.map(|time| {
-            ("", time.to_zoned_datetime(zone.clone()).strftime("%Y-%m-%d %H:%M:%S %Z").to_string())
-        }),
-        named("session ", &chain.session_id),
-    ];
-    for (label, value) in facts.into_iter().flatten() {
-        spans.extend([Span::styled(format!(" · {label}"), theme::FAINT), Span::raw(value)]);
+/// How a run ended. Only a verdict earns `passed`: a run may do the wrong thing with no error.
+pub(crate) fn run_status(ended: Status, passed: Option<bool>) -> Span<'static> {
+    match (passed, ended) {
+        (Some(true), _) => Span::styled("✓ passed", theme::GOOD),
+        (Some(false), _) => Span::styled("✗ failed", theme::BAD),
+        (None, Status::Success) => Span::raw("○ no fault seen"),
+        (None, _) => status(ended),
     }
-    spans
+}
+
+/// `failed, score 0.2, by nightly-eval: wrong card`. `None` if it says no more than the run's status does.
+pub(crate) fn verdict(verdict: &Verdict) -> Option<String> {
+    let Verdict { passed, score, note, by } = verdict;
+    let facts = [
+        passed.map(|passed| if passed { "passed" } else { "failed" }.to_owned()),
+        score.map(|score| format!("score {score}")),
+        by.as_deref().map(|by| format!("by {}", format::preview(by, 60))),
+    ];
+    let facts = facts.into_iter().flatten().collect::<Vec<_>>().join(", ");
+    match note {
+        Some(note) => Some(format!("{facts}: {}", format::preview(note, 600))),
+        None => (score.is_some() || by.is_some()).then_some(facts),
+    }
+}
+
+/// Its status, and who ran the trace, when, for how long and at what cost.
+pub(crate) fn trace(chain: &Chain, zone: &TimeZone) -> Vec<Span<'static>> {
+    let started =
+        |time: Timestamp| time.to_zoned_datetime(zone.clone()).strftime("%Y-%m-%d %H:%M:%S %Z").to_string();
+    let known = [
+        ("", Some(format::count(chain.steps.len(), "step"))),
+        ("", chain.duration_ms.map(format::duration)),
+        ("", (chain.tokens > 0).then(|| format::count(chain.tokens, "token"))),
+        ("", chain.cost_usd.map(format::dollars)),
+        ("agent ", chain.agent_id.clone()),
+        ("version ", chain.version.clone()),
+        ("task ", chain.task.clone()),
+        ("scene ", chain.scene.clone()),
+        ("user ", chain.user_id.clone()),
+        ("", chain.started_at.map(started)),
+        ("environment ", chain.environment.clone()),
+        ("session ", chain.session_id.clone()),
+    ];
+    facts(run_status(chain.status, chain.passed()), known)
+}
+
+/// A status, and after it each fact that is known, with its label.
+pub(crate) fn facts(
+    status: Span<'static>,
+    facts: impl IntoIterator<Item = (&'static str, Option<String>)>,
+) -> Vec<Span<'static>> {
+    let known = facts.into_iter().filter_map(|(label, value)| {
+        Some([Span::styled(format!(" · {label}"), theme::FAINT), Span::raw(format::preview(&value?, 60))])
+    });
+    [status].into_iter().chain(known.flatten()).collect()
 }
 
 /// What a loop cost, and what the guard makes of it.

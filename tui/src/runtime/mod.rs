@@ -1,5 +1,6 @@
 //! Joins the app to the world: its requests become jobs, and their answers become messages.
 
+mod save_test;
 mod terminal;
 mod watch;
 mod worker;
@@ -15,7 +16,7 @@ use reach_schemas::traces::TraceFilter;
 use tokio::task::JoinSet;
 
 use crate::app::{App, Message};
-use crate::screens::{Context, Diff, Landing, Replay, Traces};
+use crate::screens::{Context, Diff, Landing, Replay, TimeRange, Traces};
 use crate::source::Source;
 use worker::Worker;
 
@@ -48,7 +49,7 @@ pub struct LocalPolicies {
 /// The debugger. [`run`](Self::run) puts it on the terminal; the other methods drive it without one.
 pub struct Debugger {
     pub(crate) app: App,
-    worker: Worker,
+    pub(crate) worker: Worker,
     jobs: JoinSet<Message>,
     local_policies: Option<LocalPolicies>,
 }
@@ -67,9 +68,10 @@ impl Debugger {
             (Some(trace), other) => Diff::open(trace, other, &mut context),
             (None, _) => {}
         }
+        context.range = TimeRange::of(&options.filter);
         let list = Traces::new(options.filter, options.search.unwrap_or_default(), &mut context);
         let config_dir = options.what_if.as_ref().map(|local| local.dir.clone()).unwrap_or_default();
-        let worker = Worker { source, config_dir };
+        let worker = Worker { source, config_dir, fixtures_dir: "reach-fixtures".into() };
         let mut debugger = Self {
             app: App::new(context, list, options.notice),
             worker,

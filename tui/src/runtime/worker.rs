@@ -1,25 +1,22 @@
 //! Carries out the screens' requests.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::{fs, io};
 
-use reach_policy::{Redecision, Rules};
+use reach_schemas::Status;
 use reach_schemas::approval::Answer;
-use reach_schemas::files::replace;
-use reach_schemas::{Effect, Status, Step};
 
-use crate::request::{Comparison, Reply, Request, RequestError};
+use super::save_test;
+use crate::request::{Comparison, Reply, Request, RequestError, Uses};
 use crate::source::{Source, export, off_thread};
-use crate::what_if;
-
-const TESTS_FILE: &str = "policy-tests.yaml";
+use crate::{describe, what_if};
 
 #[derive(Clone)]
-pub(super) struct Worker {
+pub(crate) struct Worker {
     pub(super) source: Source,
     /// Where the policy tests are.
     pub(super) config_dir: PathBuf,
+    pub(crate) fixtures_dir: PathBuf,
 }
 
 impl Worker {
@@ -31,7 +28,7 @@ impl Worker {
         };
         Ok(match request {
             Request::Traces(filter) => Reply::Traces(source.traces(*filter).await?),
-            Request::Search(query) => Reply::Hits(source.search(query).await?),
+            Request::Search(query) => Reply::Hits(source.search_runs(query).await?),
             Request::Trace { id, whole: true } => Reply::Trace(source.trace(&id).await?),
             Request::Trace { id, whole: false } => Reply::Trace(source.quick_trace(&id).await?),
             Request::Step { trace_id, index } => Reply::Step(Arc::new(source.step(&trace_id, index).await?)),
@@ -43,8 +40,33 @@ impl Worker {
                     Some(other) => source.trace(&other).await?,
                     None => source.partner(&left).await?,
                 };
-                let compare = || Comparison { diff: reach_analysis::diff(&left, &right), left, right };
+                let compare = || {
+                    let diff = reach_analysis::diff(&left, &right);
+                    Comparison {
+                        shown_rows: describe::diff::shown_rows(&diff, &left, &right),
+                        diff,
+                        left,
+                        right,
+                    }
+                };
                 Reply::Comparison(Arc::new(off_thread(compare).await))
+            }
+            Request::Uses { chain, value, from } => {
+                let lacks_payloads = chain.steps.iter().any(|step| step.deferred);
+                let chain = if lacks_payloads { source.trace(&chain.trace_id).await? } else { chain };
+                let find = move || {
+                    let uses = reach_analysis::origins::uses(&chain, &value).into_iter();
+                    let mut steps: Vec<_> = uses.map(|(step, _)| step).filter(|step| *step >= from).collect();
+                    steps.dedup();
+                    Uses { value, steps }
+                };
+                Reply::Uses(off_thread(find).await)
+            }
+            Request::Failures(filter, by) => Reply::Failures(source.failures(*filter, by).await?),
+            Request::Verdict(verdict) => {
+                let word = if verdict.passed == Some(true) { "passed" } else { "failed" };
+                source.give_verdict(verdict).await?;
+                Reply::Done(format!("Recorded that the run {word}."))
             }
             Request::Approvals => Reply::Approvals(server()?.approvals().await?.approvals),
             Request::Decide { action_id, decision } => {
@@ -77,24 +99,16 @@ impl Worker {
                 Reply::Done(done)
             }
             Request::SaveTestCase(step, rules) => Reply::Done(
-                off_thread(move || save_test_case(*step, rules.as_deref(), &self.config_dir)).await?,
+                off_thread(move || save_test::policy_test(*step, rules.as_deref(), &self.config_dir)).await?,
             ),
+            Request::SaveFixture { trace_id } => {
+                let run = source.trace(&trace_id).await?;
+                let like = match run.nearest_passing.as_ref().filter(|_| run.status == Status::Error) {
+                    Some(passing) => Some(source.trace(passing).await?),
+                    None => None,
+                };
+                off_thread(move || save_test::fixture(run, like, &self.fixtures_dir)).await?
+            }
         })
     }
-}
-
-/// The case expects what the screen shows: the local policies' decision if there is one, else the recorded one.
-fn save_test_case(mut step: Step, rules: Option<&Rules>, config_dir: &Path) -> Result<String, RequestError> {
-    if let Some(Redecision::Decided(now)) = rules.map(|rules| rules.redecide(&step)) {
-        step.decision = reach_schemas::Decision { input: step.decision.input.take(), ..*now };
-    }
-    let path = config_dir.join(TESTS_FILE);
-    let failed = |error| RequestError::TestsFile(path.clone(), error);
-    let before = match fs::read_to_string(&path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
-        read => read.map_err(failed)?,
-    };
-    replace(&path, &reach_policy::add_test_case(&before, &step)?).map_err(failed)?;
-    let expected = step.decision.effect.max(Effect::Allow);
-    Ok(format!("Added a case that expects {expected} to {}. Run it with reach policy test.", path.display()))
 }

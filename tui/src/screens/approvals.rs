@@ -232,6 +232,6 @@ impl Screen for Approvals {
             ]
         });
         self.cursor.draw(buffer, is_focused);
-        self.details.draw(buffer, preview(&selected.tool, 100).into(), None, !is_focused);
+        self.details.draw(buffer, preview(&selected.tool, 100).into(), !is_focused);
     }
 }

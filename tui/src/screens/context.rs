@@ -10,7 +10,7 @@ use reach_schemas::approval::Answer;
 use reach_schemas::text::visible;
 use tui_input::Input;
 
-use super::Screen;
+use super::{Screen, TimeRange};
 use crate::format;
 use crate::request::{Request, Ticket};
 
@@ -26,6 +26,9 @@ pub(crate) struct Context {
     pub(crate) rules: Option<Arc<Rules>>,
     /// The trace that the next diff compares with.
     pub(crate) marked: Option<String>,
+    pub(crate) range: TimeRange,
+    /// Whether the screens have yet to hear of the range.
+    pub(crate) is_range_new: bool,
     pub(crate) notice: Option<Notice>,
     pub(crate) prompt: Option<Prompt>,
     pub(crate) requests: Vec<(Ticket, Request)>,
@@ -45,7 +48,7 @@ pub(crate) struct Notice {
 /// A line of text that the user is typing.
 pub(crate) struct Prompt {
     pub(crate) label: String,
-    pub(crate) hint: &'static str,
+    pub(crate) hint: String,
     pub(crate) input: Input,
     pub(crate) purpose: Purpose,
 }
@@ -54,6 +57,9 @@ pub(crate) enum Purpose {
     Search,
     Filter,
     TimeRange,
+    Verdict {
+        trace_id: String,
+    },
     Export {
         trace_id: String,
     },
@@ -73,6 +79,8 @@ impl Context {
             file,
             rules: None,
             marked: None,
+            range: TimeRange::default(),
+            is_range_new: false,
             notice: None,
             prompt: None,
             requests: Vec::new(),
@@ -95,6 +103,10 @@ impl Context {
         self.last_ticket
     }
 
+    pub(crate) fn set_range(&mut self, range: TimeRange) {
+        (self.range, self.is_range_new) = (range, true);
+    }
+
     pub(crate) fn open(&mut self, screen: impl Screen + 'static) {
         self.opened = Some(Box::new(screen));
     }
@@ -108,16 +120,10 @@ impl Context {
         self.notice = Some(Notice { text: text.into(), is_failure: true });
     }
 
-    pub(crate) fn prompt(
-        &mut self,
-        purpose: Purpose,
-        label: impl Into<String>,
-        hint: &'static str,
-        text: &str,
-    ) {
+    pub(crate) fn prompt(&mut self, purpose: Purpose, label: impl Into<String>, hint: &str, text: &str) {
         self.prompt = Some(Prompt {
             label: label.into(),
-            hint,
+            hint: hint.to_owned(),
             input: Input::new(visible(text).into_owned()),
             purpose,
         });

@@ -1,4 +1,4 @@
-//! Two traces side by side, opened where they first part.
+//! Two traces side by side, opened at the first difference that matters.
 
 use std::sync::Arc;
 
@@ -39,7 +39,7 @@ pub(crate) struct Diff {
 }
 
 impl Diff {
-    /// With no `other`, against the nearest successful run.
+    /// With no `other`, against the run that [`Source::partner`](crate::Source::partner) picks.
     pub(crate) fn open(trace_id: &str, other: Option<String>, context: &mut Context) {
         let mut diff = Self { trace_id: trace_id.to_owned(), other, ..Self::default() };
         diff.load(context);
@@ -53,7 +53,7 @@ impl Diff {
 }
 
 fn write_details(document: &mut Document<'_>, comparison: &Comparison, row: usize) {
-    let Some(row) = comparison.diff.rows.get(row) else { return };
+    let Some(row) = comparison.row(row) else { return };
     let lines =
         describe::diff::differences(row, describe::diff::sides(row, &comparison.left, &comparison.right));
     if lines.is_empty() {
@@ -105,22 +105,22 @@ impl Screen for Diff {
         let Some(comparison) = self.comparison.clone().filter(|_| action != Action::Refresh) else {
             return self.load(context);
         };
-        let Comparison { left, right, diff } = &*comparison;
+        let Comparison { left, right, shown_rows, .. } = &*comparison;
         let ids = [left.trace_id.as_str(), right.trace_id.as_str()];
         match action {
             _ if self.panes.act(action) => {}
             Action::Move(_) if self.panes.focus == DETAILS => self.details.act(action),
             Action::Move(motion) => self.cursor.go(motion),
             Action::Fold | Action::Unfold => self.side = usize::from(action == Action::Unfold),
-            Action::Jump(_, way) => match seek(diff.rows.len(), self.cursor.selected, way, |row| {
-                !diff.rows[row].differs.is_empty()
+            Action::Jump(_, way) => match seek(shown_rows.len(), self.cursor.selected, way, |row| {
+                comparison.row(row).is_some_and(|row| !row.differs.is_empty())
             }) {
                 Some(row) => self.cursor.selected = row,
                 None => context.say("The two traces do not differ."),
             },
             Action::Open => {
                 let steps =
-                    diff.rows.get(self.cursor.selected).map(|row| [row.left, row.right]).unwrap_or_default();
+                    comparison.row(self.cursor.selected).map(|row| [row.left, row.right]).unwrap_or_default();
                 let side = if steps[self.side].is_some() { self.side } else { 1 - self.side };
                 Replay::open(ids[side], steps[side].map_or(Landing::Cause, Landing::Step), context);
             }
@@ -141,7 +141,8 @@ impl Screen for Diff {
 
     fn receive(&mut self, ticket: Ticket, answer: &Answer, context: &mut Context) {
         if let Some(Reply::Comparison(comparison)) = self.feed.take(ticket, answer, context) {
-            self.cursor.selected = comparison.diff.first.unwrap_or(0);
+            let first = comparison.diff.first.unwrap_or(0);
+            self.cursor.selected = comparison.shown_rows.partition_point(|row| *row < first);
             (self.comparison, self.described) = (Some(comparison.clone()), None);
         }
     }
@@ -163,9 +164,9 @@ impl Screen for Diff {
     fn layout(&mut self, area: Rect, _: &Context) {
         let Some(comparison) = &self.comparison else { return };
         let body = paint::split_top(area, heading(&comparison.diff.summary, area).len() as u16).1;
-        let height = (comparison.diff.rows.len() + 3).min(usize::from(body.height) * 3 / 5);
+        let height = (comparison.shown_rows.len() + 3).min(usize::from(body.height) * 3 / 5);
         self.panes.place(body, paint::split_top(body, height as u16).into());
-        self.cursor.fit(comparison.diff.rows.len(), table::body(self.panes.areas[ROWS]));
+        self.cursor.fit(comparison.shown_rows.len(), table::body(self.panes.areas[ROWS]));
         if self.described.replace(self.cursor.selected) != self.described {
             self.details = Reader::default();
         }
@@ -175,7 +176,7 @@ impl Screen for Diff {
     }
 
     fn draw(&self, buffer: &mut Buffer, area: Rect, _: &Context) {
-        let Some(Comparison { left, right, diff }) = self.comparison.as_deref() else {
+        let Some(Comparison { left, right, diff, shown_rows }) = self.comparison.as_deref() else {
             paint::border(buffer, area, "Diff".into(), "", true);
             return draw_absence(buffer, paint::inside(area), &self.feed, "Loading…");
         };
@@ -191,12 +192,12 @@ impl Screen for Diff {
             let style = if side == self.side { theme::STRONG.underlined() } else { theme::PLAIN };
             let mut title =
                 Line::from(vec![sign.into(), Span::styled(preview(&chain.trace_id, 20), style), " ".into()]);
-            title.push_span(describe::status(chain.status));
+            title.push_span(describe::run_status(chain.status, chain.passed()));
             paint::line(buffer, place, &title);
         }
         let digits = left.steps.len().max(right.steps.len()).saturating_sub(1).to_string().len();
         for (row, line) in self.cursor.visible() {
-            let row = &diff.rows[row];
+            let row = &diff.rows[shown_rows[row]];
             let [left_area, sign, right_area] = columns(line);
             paint::line(buffer, sign, &describe::diff::sign(row).into());
             for (step, place) in
@@ -210,6 +211,6 @@ impl Screen for Diff {
             }
         }
         self.cursor.draw(buffer, is_focused);
-        self.details.draw(buffer, "What differs".into(), None, !is_focused);
+        self.details.draw(buffer, "What differs".into(), !is_focused);
     }
 }

@@ -17,6 +17,8 @@ pub(crate) struct Feed {
     asked_at: Timestamp,
     answered_at: Option<Timestamp>,
     changed_at: Option<Timestamp>,
+    /// Whether what to ask for has changed since the last request.
+    is_outdated: bool,
     /// Why the last request failed.
     pub(crate) failure: Option<String>,
 }
@@ -24,7 +26,7 @@ pub(crate) struct Feed {
 impl Feed {
     /// The answer to any earlier request will be ignored.
     pub(crate) fn ask(&mut self, request: Request, context: &mut Context) {
-        (self.pending, self.asked_at) = (Some(context.ask(request)), context.now);
+        (self.pending, self.asked_at, self.is_outdated) = (Some(context.ask(request)), context.now, false);
     }
 
     /// The reply, if it is this feed's and a good one.
@@ -46,6 +48,15 @@ impl Feed {
 
     pub(crate) fn is_first_load(&self) -> bool {
         self.answered_at.is_none()
+    }
+
+    /// What to ask for has changed, and may change again at the next key. It is due once nothing is under way.
+    pub(crate) fn outdate(&mut self) {
+        self.is_outdated = true;
+    }
+
+    pub(crate) fn awaits_request(&self) -> bool {
+        self.is_outdated && !self.is_loading()
     }
 
     /// The data has changed at its source.

@@ -3,9 +3,12 @@
 mod approvals;
 mod context;
 mod diff;
+mod failures;
 mod feed;
+mod filter;
 mod overview;
 mod replay;
+mod time_range;
 mod trace_actions;
 mod traces;
 
@@ -21,23 +24,27 @@ use crate::widgets::paint;
 pub(crate) use approvals::Approvals;
 pub(crate) use context::{Context, Prompt, Purpose};
 pub(crate) use diff::Diff;
+pub(crate) use failures::Failures;
 use feed::Feed;
 pub(crate) use overview::Overview;
 pub(crate) use replay::{Landing, Replay};
+pub(crate) use time_range::TimeRange;
+pub(crate) use trace_actions::parse_verdict;
 pub(crate) use traces::Traces;
-use traces::filter::HINT;
 
 /// What is wrong with the text typed at a prompt.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum PromptError {
     #[error("Name a file.")]
     NoFileName,
-    #[error("Write {HINT}.")]
-    NotAFilter,
-    #[error("{0:?} is not a field. Write {HINT}.")]
+    #[error("Write {}.", trace_actions::VERDICT_HINT)]
+    NotAVerdict,
+    #[error("{:?} is not a field. Write {}.", .0, filter::hint())]
     UnknownField(String),
     #[error("status: {0}")]
     Status(UnknownName),
+    #[error("verdict: {0}")]
+    Verdict(UnknownName),
     #[error("looping is true or false.")]
     Looping,
     #[error("A quote is not closed.")]
@@ -61,6 +68,11 @@ pub(crate) trait Screen: Send {
     fn submit(&mut self, _purpose: &Purpose, _text: &str, _context: &mut Context) -> Result<(), PromptError> {
         Ok(())
     }
+
+    /// Takes a filter as far as it is typed, or `None` if its prompt was cancelled.
+    fn typed(&mut self, _text: Option<&str>, _context: &mut Context) {}
+
+    fn range_changed(&mut self, _context: &mut Context) {}
 
     /// Every open screen sees every answer, and takes its own.
     fn receive(&mut self, ticket: Ticket, answer: &Answer, context: &mut Context);

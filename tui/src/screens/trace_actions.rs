@@ -2,11 +2,14 @@
 
 use reach_schemas::Step;
 use reach_schemas::text::shell_word;
+use reach_schemas::verdict::NewVerdict;
 
 use super::diff::Diff;
 use crate::describe::step::recorded;
 use crate::keymap::Action;
-use crate::screens::{Context, Purpose};
+use crate::screens::{Context, PromptError, Purpose};
+
+pub(super) const VERDICT_HINT: &str = "passed or failed (p or f will do), then a note if you like";
 
 pub(super) fn act(action: Action, trace_id: &str, context: &mut Context) {
     match action {
@@ -14,7 +17,7 @@ pub(super) fn act(action: Action, trace_id: &str, context: &mut Context) {
         Action::CopyCommand => context.copy(command("replay", &[trace_id], context)),
         Action::Mark if context.marked.as_deref() == Some(trace_id) => {
             context.marked = None;
-            context.say("Unmarked. = compares with the nearest successful run.");
+            context.say("Unmarked. = compares with the nearest run that passed.");
         }
         Action::Mark => {
             context.marked = Some(trace_id.to_owned());
@@ -24,11 +27,14 @@ pub(super) fn act(action: Action, trace_id: &str, context: &mut Context) {
             let other = context.marked.clone().filter(|marked| marked != trace_id);
             Diff::open(trace_id, other, context);
         }
+        Action::Verdict if context.file.is_some() => {
+            context.refuse("A file cannot keep a verdict. Load it into a server with `reach import` first.")
+        }
+        Action::Verdict => {
+            context.prompt(Purpose::Verdict { trace_id: trace_id.to_owned() }, "Verdict", VERDICT_HINT, "")
+        }
         Action::Export => {
-            let name: String = trace_id
-                .chars()
-                .map(|letter| if letter.is_alphanumeric() || letter == '-' { letter } else { '_' })
-                .collect();
+            let name = crate::format::file_name(trace_id);
             let hint = "One file, with the policies as they were. It opens with reach replay --file.";
             context.prompt(
                 Purpose::Export { trace_id: trace_id.to_owned() },
@@ -41,13 +47,25 @@ pub(super) fn act(action: Action, trace_id: &str, context: &mut Context) {
     }
 }
 
-/// The command that shows these traces, from the same source.
-pub(super) fn command(verb: &str, ids: &[&str], context: &Context) -> String {
+/// Reads `failed wrong card`.
+pub(crate) fn parse_verdict(trace_id: &str, text: &str) -> Result<NewVerdict, PromptError> {
+    let (word, note) = text.split_once([' ', ':']).unwrap_or((text, ""));
+    let passed = match word.to_lowercase().as_str() {
+        "p" | "pass" | "passed" => true,
+        "f" | "fail" | "failed" => false,
+        _ => return Err(PromptError::NotAVerdict),
+    };
+    let note = Some(note.trim().to_owned()).filter(|note| !note.is_empty());
+    Ok(NewVerdict { trace_id: trace_id.to_owned(), passed: Some(passed), note, ..NewVerdict::default() })
+}
+
+/// A command that reads from the same source. `verb` may have flags.
+pub(super) fn command(verb: &str, words: &[&str], context: &Context) -> String {
     let file =
         context.file.as_deref().map(|file| format!(" --file={}", shell_word(file))).unwrap_or_default();
-    let guard = if ids.iter().any(|id| id.starts_with('-')) { " --" } else { "" };
-    let ids: Vec<String> = ids.iter().map(|id| shell_word(id)).collect();
-    format!("reach {verb}{file}{guard} {}", ids.join(" "))
+    let guard = if words.iter().any(|word| word.starts_with('-')) { " --" } else { "" };
+    let words: String = words.iter().map(|word| format!(" {}", shell_word(word))).collect();
+    format!("reach {verb}{file}{guard}{words}")
 }
 
 /// The command that decides this step again, offline.

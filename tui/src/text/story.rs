@@ -1,16 +1,18 @@
-//! One trace, told briefly: who, the cause, the steps, and the details of what went wrong.
+//! One trace, told briefly: who, the cause, the conversation, and the details of what went wrong.
 
 use std::collections::BTreeMap;
 
 use jiff::tz::TimeZone;
 use ratatui::text::{Line, Span};
 use reach_schemas::approval::Approval;
+use reach_schemas::message::Speaker;
+use reach_schemas::text::prefix;
 use reach_schemas::words::{DATED_AHEAD, Standing};
 use reach_schemas::{Chain, Effect, Step};
 
 use super::{indented, left_out, plain};
 use crate::describe::step::recorded;
-use crate::format::{duration, json_preview, preview};
+use crate::format::{count, duration, json_preview, preview, thousands};
 use crate::outline::{Folds, Outline, Row};
 use crate::what_if::Change;
 use crate::{describe, theme};
@@ -18,6 +20,9 @@ use crate::{describe, theme};
 /// A longer trace keeps this many rows at its start, around its cause and at its end.
 const ROWS_KEPT: usize = 60;
 const MAX_EXPLAINED_DENIALS: usize = 5;
+const MAX_HINTS: usize = 10;
+const MAX_ORIGINS: usize = 20;
+const MAX_EDIT_LINES: usize = 40;
 const MAX_INDENT: usize = 12;
 const HEADLINE_CHARACTERS: usize = 160;
 const DETAIL_CHARACTERS: usize = 600;
@@ -27,9 +32,7 @@ pub fn story(chain: &Chain) -> String {
     let mut lines = vec![Line::raw(format!("Trace {}", chain.trace_id))];
     let facts = describe::trace(chain, &TimeZone::UTC);
     lines.push(Line::from(facts));
-    if let Some(cause) = &chain.cause {
-        lines.push(Line::raw(format!("Cause (step {}): {}", cause.step, cause.summary)));
-    }
+    lines.extend(judgement(chain).into_iter().map(Line::raw));
     lines.push(Line::default());
     lines.extend(steps(chain));
 
@@ -49,6 +52,29 @@ pub fn story(chain: &Chain) -> String {
     }
     lines.extend(explained.into_iter().flat_map(|step| details(chain, step)));
     plain(&lines)
+}
+
+/// The request, the verdict, the cause and the hints.
+fn judgement(chain: &Chain) -> Vec<String> {
+    let request = chain.request.as_deref().map(|request| preview(request, DETAIL_CHARACTERS));
+    let mut lines = Vec::from_iter(request.map(|request| format!("Request: {request}")));
+    lines.extend(
+        chain.verdict.as_ref().and_then(describe::verdict).map(|verdict| format!("Verdict: {verdict}")),
+    );
+    let answer = || chain.conversation.iter().rfind(|said| said.role == Speaker::Assistant);
+    lines.extend(match &chain.cause {
+        Some(cause) => Some(format!("Cause (step {}): {}", cause.step, cause.summary)),
+        None if chain.passed() == Some(false) => Some(format!("Cause unknown: {}", describe::UNEXPLAINED)),
+        None => answer().map(|answer| format!("Answer: {}", preview(&answer.text, DETAIL_CHARACTERS))),
+    });
+    let hints = describe::origin::beyond_cause(chain);
+    lines.extend(
+        hints.clone().take(MAX_HINTS).map(|hint| format!("Hint (step {}): {}", hint.step, hint.summary)),
+    );
+    let rest = hints.skip(MAX_HINTS).count();
+    lines.extend((rest > 0).then(|| format!("… {} left out; --json has them all", count(rest, "hint"))));
+    lines.extend(describe::origin::limit(chain, chain.steps.len()));
+    lines
 }
 
 /// The steps that local policies would decide otherwise, with the reasons for the first few.
@@ -75,14 +101,15 @@ pub fn what_if(chain: &Chain, changes: &BTreeMap<usize, Change>) -> String {
 fn steps(chain: &Chain) -> Vec<Line<'static>> {
     let outline = Outline::of(chain);
     let cause = chain.cause.as_ref().map(|cause| cause.step);
-    let mut rows = outline.rows(&Folds { open_loops: (0..chain.loops.len()).collect(), ..Folds::default() });
-    rows.retain(|row| match *row {
-        Row::Step(step) if Some(step) != cause && outline.node(step).under_loop.is_some() => {
-            outline.node(step).lap.is_some_and(|lap| lap.round == 0)
-        }
-        _ => true,
+    let folds = Folds { open_loops: (0..chain.loops.len()).collect(), ..Folds::default() };
+    let rows = outline.rows(&folds).into_iter().map(|place| (place, outline.entries[place]));
+    let rows = rows.filter(|(_, entry)| match entry.row {
+        _ if entry.under_loop.is_none() => true,
+        Row::Step(step) => Some(step) == cause || outline.node(step).lap.is_some_and(|lap| lap.round == 0),
+        Row::Loop(_) | Row::Message(_) => false,
     });
-    let cause_row = rows.iter().position(|row| Some(*row) == cause.map(Row::Step)).unwrap_or(0);
+    let rows: Vec<_> = rows.map(|(place, entry)| (entry.row, outline.indent(place, &folds))).collect();
+    let cause_row = rows.iter().position(|(row, _)| Some(*row) == cause.map(Row::Step)).unwrap_or(0);
     let is_kept = |place: usize| {
         rows.len() <= 3 * ROWS_KEPT
             || place < ROWS_KEPT
@@ -92,25 +119,30 @@ fn steps(chain: &Chain) -> Vec<Line<'static>> {
     let digits = chain.steps.len().to_string().len();
     let mut lines = Vec::new();
     let mut skipped = 0_usize;
-    for (place, row) in rows.iter().enumerate() {
+    for (place, (row, depth)) in rows.iter().enumerate() {
         if !is_kept(place) {
             skipped += 1;
             continue;
         }
         lines.extend(left_out(std::mem::take(&mut skipped)));
+        let indent = "  ".repeat((*depth).min(MAX_INDENT));
         lines.push(match *row {
+            Row::Message(message) => {
+                let mut line = Line::raw(format!("{:digits$} {indent}", ""));
+                line.extend(describe::step::message(&chain.conversation[message], HEADLINE_CHARACTERS));
+                line
+            }
             Row::Loop(found) => {
                 let found = &chain.loops[found];
                 let (first, last) = (found.steps.first().unwrap_or(&0), found.steps.last().unwrap_or(&0));
                 let cost = describe::loop_cost(found);
                 Line::raw(format!(
-                    "{:digits$} ↻ loop, steps {first} to {last}: {} ({cost})",
+                    "{:digits$} {indent}↻ loop, steps {first} to {last}: {} ({cost})",
                     "", found.summary
                 ))
             }
             Row::Step(index) => {
-                let (step, node) = (&chain.steps[index], outline.node(index));
-                let indent = "  ".repeat(node.depth.min(MAX_INDENT) + usize::from(node.under_loop.is_some()));
+                let step = &chain.steps[index];
                 let parallel = if step.parallel { " ∥ " } else { " " };
                 let mut line = Line::from(vec![
                     format!("{index:digits$} {indent}").into(),
@@ -122,10 +154,19 @@ fn steps(chain: &Chain) -> Vec<Line<'static>> {
                     step.decision.policy.as_ref().map(|policy| format!("{} {policy}", step.decision.effect));
                 let approval = step.approval.as_ref().map(Approval::summary);
                 let claimant = Standing::of_step(step).claimant.map(|key| format!("claimed by {key}"));
-                let notes: Vec<String> = [policy, approval, claimant, step.duration_ms.map(duration)]
-                    .into_iter()
-                    .flatten()
-                    .collect();
+                let growth = outline.growth.get(&index);
+                let growth = growth.map(|growth| format!("context ▲ +{}", thousands(growth.added_tokens)));
+                let notes: Vec<String> = [
+                    policy,
+                    approval,
+                    claimant,
+                    describe::step::spend(step),
+                    growth,
+                    step.duration_ms.map(duration),
+                ]
+                .into_iter()
+                .flatten()
+                .collect();
                 line.extend((!notes.is_empty()).then(|| Span::raw(format!("  [{}]", notes.join(", ")))));
                 line
             }
@@ -159,6 +200,17 @@ fn details(chain: &Chain, step: &Step) -> Vec<Line<'static>> {
     lines.extend(
         fields.into_iter().filter_map(|(label, value)| Some(Line::raw(format!("  {label}: {}", value?)))),
     );
+    let origins = step.origins.iter().take(MAX_ORIGINS).map(|origin| {
+        Line::from(vec![format!("    {} ", text(&origin.arg)).into(), describe::origin::note(chain, origin)])
+    });
+    lines.extend((!step.origins.is_empty()).then(|| Line::raw("  Origins:")).into_iter().chain(origins));
+    lines.extend(left_out(step.origins.len().saturating_sub(MAX_ORIGINS)));
+    if let Some(edit) = describe::edit::of(step) {
+        lines.push(Line::raw(format!("  {}:", edit.title)));
+        let shown = edit.diff.lines().take(MAX_EDIT_LINES);
+        lines.extend(shown.map(|line| Line::raw(format!("    {}", prefix(line, DETAIL_CHARACTERS)))));
+        lines.extend(left_out(edit.diff.lines().skip(MAX_EDIT_LINES).count()));
+    }
 
     let mut why = Vec::new();
     match step.decision.effect {

@@ -7,6 +7,7 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
 
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
@@ -14,6 +15,7 @@ use reach_schemas::Json;
 use reach_schemas::json::{TokenKind, tokens};
 use reach_schemas::text::prefix;
 
+use super::paint;
 use super::wrap::wrap;
 use crate::format::{self, json_preview, preview};
 use crate::needle::Needle;
@@ -55,11 +57,40 @@ pub(crate) enum Handle {
     More,
 }
 
+/// A value by the title of its section and its path there, such as `cards[0]`.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Field {
+    pub(crate) section: String,
+    pub(crate) path: String,
+}
+
+impl Field {
+    pub(crate) fn new(section: &str, path: &str) -> Self {
+        Self { section: section.to_owned(), path: path.to_owned() }
+    }
+
+    fn child(&self, key: Option<&str>, place: usize) -> Self {
+        let path = match key {
+            Some(key) if self.path.is_empty() => key.to_owned(),
+            Some(key) => format!("{}.{key}", self.path),
+            None => format!("{}[{place}]", self.path),
+        };
+        Self { section: self.section.clone(), path }
+    }
+
+    /// Whether `other` is this value, or lies within it.
+    pub(crate) fn holds(&self, other: &Self) -> bool {
+        let rest = other.path.strip_prefix(&self.path).filter(|_| self.section == other.section);
+        rest.is_some_and(|rest| self.path.is_empty() || rest.is_empty() || rest.starts_with(['.', '[']))
+    }
+}
+
 #[derive(Debug, Clone)]
 pub(crate) struct Row {
     pub(crate) line: Line<'static>,
     /// The value that it shows.
     pub(crate) node: Option<NodeId>,
+    pub(crate) field: Option<Arc<Field>>,
     pub(crate) handle: Handle,
     pub(crate) depth: usize,
 }
@@ -70,6 +101,10 @@ pub(crate) struct Document<'a> {
     pub(crate) folds: &'a Folds,
     /// What matches this starts open.
     pub(crate) needle: Option<&'a Needle>,
+    /// The value that the reader was sent to, which also starts open.
+    pub(crate) sought: Option<&'a Field>,
+    /// What to say beside some values.
+    pub(crate) notes: HashMap<Field, Span<'static>>,
     /// A value whose whole text is wanted, and that text once it has been met.
     pub(crate) wanted: Option<(NodeId, String)>,
 }
@@ -77,14 +112,24 @@ pub(crate) struct Document<'a> {
 /// A value's place in the document.
 struct Slot {
     id: NodeId,
+    field: Arc<Field>,
     depth: usize,
     label: Span<'static>,
     is_aside: bool,
 }
 
-impl Document<'_> {
+impl<'a> Document<'a> {
+    pub(crate) fn new(
+        width: u16,
+        folds: &'a Folds,
+        needle: Option<&'a Needle>,
+        sought: Option<&'a Field>,
+    ) -> Self {
+        Self { rows: Vec::new(), width, folds, needle, sought, notes: HashMap::new(), wanted: None }
+    }
+
     pub(crate) fn line(&mut self, line: impl Into<Line<'static>>) {
-        self.push(&line.into(), 2, None, Handle::Leaf, 0);
+        self.push(line.into(), 2, None, 0);
     }
 
     pub(crate) fn lines(&mut self, lines: impl IntoIterator<Item = Line<'static>>) {
@@ -93,6 +138,11 @@ impl Document<'_> {
 
     /// A titled section of prose.
     pub(crate) fn text(&mut self, title: &str, text: &str, style: Style) {
+        self.prose(Self::section(title), text, |_| style);
+    }
+
+    /// The same, with a style for each line.
+    pub(crate) fn styled_text(&mut self, title: &str, text: &str, style: fn(&str) -> Style) {
         self.prose(Self::section(title), text, style);
     }
 
@@ -109,6 +159,7 @@ impl Document<'_> {
     fn section(title: &str) -> Slot {
         Slot {
             id: NodeId::of(title),
+            field: Arc::new(Field::new(title, "")),
             depth: 0,
             is_aside: false,
             label: Span::styled(title.to_owned(), theme::STRONG),
@@ -132,14 +183,16 @@ impl Document<'_> {
         } else if slot.depth > 0 && text.len() <= INLINE_BYTES && !text.contains('\n') {
             self.leaf(slot, &text, Span::styled(format!("\"{text}\""), theme::STRING));
         } else {
-            self.prose(slot, &text, theme::PLAIN);
+            self.prose(slot, &text, |_| theme::PLAIN);
         }
     }
 
     fn leaf(&mut self, slot: Slot, whole: &str, shown: Span<'static>) {
         self.offer(slot.id, whole);
-        let line = Line::from(vec![indent(slot.depth + 1), slot.label, Span::styled(": ", FAINT), shown]);
-        self.push(&line, 2, Some(slot.id), Handle::Leaf, slot.depth);
+        let mut line =
+            Line::from(vec![indent(slot.depth + 1), slot.label.clone(), Span::styled(": ", FAINT), shown]);
+        line.extend(self.note(&slot));
+        self.push(line, 2, Some(&slot), slot.depth);
     }
 
     fn container(&mut self, slot: Slot, json: &str, note: &'static str) {
@@ -161,12 +214,19 @@ impl Document<'_> {
                 }
                 matches_left -= 1;
             }
+            let field = Arc::new(slot.field.child(key.as_deref(), place));
             let label = match key {
                 Some(key) => Span::styled(preview(&key, INLINE_BYTES), theme::KEY),
                 None => Span::styled(place.to_string(), FAINT),
             };
             self.value(
-                Slot { id: NodeId::of((slot.id, place)), depth: slot.depth + 1, label, is_aside: false },
+                Slot {
+                    id: NodeId::of((slot.id, place)),
+                    field,
+                    depth: slot.depth + 1,
+                    label,
+                    is_aside: false,
+                },
                 child,
             );
         }
@@ -175,8 +235,8 @@ impl Document<'_> {
         }
     }
 
-    fn prose(&mut self, slot: Slot, text: &str, style: Style) {
-        let found = self.needle.and_then(|needle| needle.find_all(text).next());
+    fn prose(&mut self, slot: Slot, text: &str, style: impl Fn(&str) -> Style) {
+        let found = self.needle.and_then(|needle| needle.find(text));
         if !self.heading(&slot, text, "", || found.is_some(), preview) {
             return;
         }
@@ -189,8 +249,11 @@ impl Document<'_> {
             self.more(&slot, format!("… {} before", format::bytes(start)));
         }
         for line in page.lines() {
-            let line = Line::from(vec![indent(slot.depth + 2), Span::styled(line, style)]);
-            self.push(&line, 0, Some(slot.id), Handle::Leaf, slot.depth + 1);
+            let line = Line::from(vec![
+                indent(slot.depth + 2),
+                Span::styled(line.replace('\t', "    "), style(line)),
+            ]);
+            self.push(line, 0, Some(&slot), slot.depth + 1);
         }
         if start + page.len() < text.len() {
             self.more(&slot, format!("… {} more", format::bytes(text.len() - start - page.len())));
@@ -211,20 +274,27 @@ impl Document<'_> {
         let has_room = |rows| slot.depth < OPEN_DEPTH && self.rows.len() < rows;
         let is_open = chosen.unwrap_or_else(|| {
             (!slot.is_aside && (slot.depth == 0 || has_room(OPEN_ROWS)))
+                || self.sought.is_some_and(|sought| slot.field.holds(sought))
                 || (has_room(4 * OPEN_ROWS) && holds_match())
         });
         let (arrow, handle, rest) = match is_open {
             true => ("▾ ", Handle::Open, note.to_owned()),
             false => ("▸ ", Handle::Closed, format!("  {}", summary(whole, usize::from(self.width)))),
         };
-        let line = Line::from(vec![
+        let mut line = Line::from(vec![
             indent(slot.depth),
             Span::styled(arrow, FAINT),
             slot.label.clone(),
             Span::styled(rest, FAINT),
         ]);
-        self.rows.push(Row { line, node: Some(slot.id), handle, depth: slot.depth });
+        line.extend(self.note(slot));
+        let (line, field) = (paint::highlighted(line, self.needle), Some(slot.field.clone()));
+        self.rows.push(Row { line, node: Some(slot.id), field, handle, depth: slot.depth });
         is_open
+    }
+
+    fn note(&self, slot: &Slot) -> Vec<Span<'static>> {
+        self.notes.get(&slot.field).map(|note| vec![Span::raw("  "), note.clone()]).unwrap_or_default()
     }
 
     fn more(&mut self, slot: &Slot, text: String) {
@@ -233,7 +303,13 @@ impl Document<'_> {
             Span::styled(text, theme::ACCENT),
             Span::styled(" (enter)", FAINT),
         ]);
-        self.rows.push(Row { line, node: Some(slot.id), handle: Handle::More, depth: slot.depth + 1 });
+        self.rows.push(Row {
+            line,
+            node: Some(slot.id),
+            field: None,
+            handle: Handle::More,
+            depth: slot.depth + 1,
+        });
     }
 
     /// Each request for more shows four times as much.
@@ -247,11 +323,14 @@ impl Document<'_> {
         }
     }
 
-    fn push(&mut self, line: &Line<'_>, hang: usize, node: Option<NodeId>, handle: Handle, depth: usize) {
-        self.rows.extend(wrap(line, self.width, hang).into_iter().map(|line| Row {
+    /// Matches are marked first, so that one which is wrapped still shows.
+    fn push(&mut self, line: Line<'_>, hang: usize, slot: Option<&Slot>, depth: usize) {
+        let lines = wrap(&paint::highlighted(line, self.needle), self.width, hang);
+        self.rows.extend(lines.into_iter().map(|line| Row {
             line,
-            node,
-            handle,
+            node: slot.map(|slot| slot.id),
+            field: slot.map(|slot| slot.field.clone()),
+            handle: Handle::Leaf,
             depth,
         }));
     }

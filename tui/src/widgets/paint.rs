@@ -98,7 +98,7 @@ pub(crate) fn message(buffer: &mut Buffer, area: Rect, text: &str, style: Style)
 /// The line with each match of the search standing out.
 pub(crate) fn highlighted<'a>(line: Line<'a>, needle: Option<&Needle>) -> Line<'a> {
     let Some(needle) = needle else { return line };
-    let spans = line.iter().flat_map(|span| mark(span, needle.find_all(&span.content)));
+    let spans = line.iter().flat_map(|span| mark(span, needle.find_all(&span.content).into_iter()));
     spans.collect::<Line<'_>>().style(line.style)
 }
 

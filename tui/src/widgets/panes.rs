@@ -2,19 +2,22 @@
 
 use ratatui::layout::{Position, Rect};
 
-use crate::keymap::{Action, Way};
+use super::cursor::seek;
+use crate::keymap::Action;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Panes<const N: usize> {
     pub(crate) focus: usize,
     is_zoomed: bool,
+    /// The panes with nothing to say, which Tab passes over.
+    pub(crate) is_idle: [bool; N],
     /// A pane that is out of sight has no area.
     pub(crate) areas: [Rect; N],
 }
 
 impl<const N: usize> Default for Panes<N> {
     fn default() -> Self {
-        Self { focus: 0, is_zoomed: false, areas: [Rect::ZERO; N] }
+        Self { focus: 0, is_zoomed: false, is_idle: [false; N], areas: [Rect::ZERO; N] }
     }
 }
 
@@ -27,12 +30,14 @@ impl<const N: usize> Panes<N> {
 
     /// False if the action is not about panes. Going back undoes the zoom, then returns to the first pane.
     pub(crate) fn act(&mut self, action: Action) -> bool {
+        let first = self.is_idle.iter().position(|is_idle| !is_idle).unwrap_or(0);
         match action {
-            Action::Pane(Way::Next) => self.focus = (self.focus + 1) % N,
-            Action::Pane(Way::Previous) => self.focus = (self.focus + N - 1) % N,
+            Action::Pane(way) => {
+                self.focus = seek(N, self.focus, way, |pane| !self.is_idle[pane]).unwrap_or(self.focus)
+            }
             Action::Zoom => self.is_zoomed = !self.is_zoomed,
             Action::Back if self.is_zoomed => self.is_zoomed = false,
-            Action::Back if self.focus != 0 => self.focus = 0,
+            Action::Back if self.focus != first => self.focus = first,
             _ => return false,
         }
         true

@@ -43,6 +43,17 @@ pub(crate) fn wrap(line: &Line<'_>, width: u16, hang: usize) -> Vec<Line<'static
     rows
 }
 
+/// The first `rows` rows. The last takes the rest of the text, so that it ends in an ellipsis when it is drawn.
+pub(crate) fn wrap_within(line: &Line<'_>, width: u16, rows: usize) -> Vec<Line<'static>> {
+    let mut lines = wrap(line, width, 2);
+    let rest = lines.split_off(rows.min(lines.len()));
+    if let (Some(last), Some(next)) = (lines.last_mut(), rest.into_iter().next()) {
+        last.push_span(" ");
+        last.extend(next.into_iter().skip(1));
+    }
+    lines
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

@@ -1,14 +1,14 @@
-//! Calls, errors, denials, loops and latency: over time, by tool and by policy. Each leads to its traces.
+//! Calls, errors, denials, loops and latency: over time, by tool and by policy; and tokens and cost, by model
+//! and by agent. Each leads to its traces.
 
 mod view;
 
 use jiff::SignedDuration;
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
-use reach_schemas::traces::{self, OverviewQuery, Tally, TraceFilter};
+use reach_schemas::traces::{self, OverviewQuery, TraceFilter};
 
-use super::traces::filter;
-use super::{Screen, Traces};
+use super::{Screen, TimeRange, Traces};
 use crate::keymap::{Action, Motion, Place, Way};
 use crate::needle::Needle;
 use crate::request::{Answer, Reply, Request, Ticket};
@@ -18,67 +18,76 @@ use crate::widgets::panes::Panes;
 
 const TOOLS: usize = 0;
 const POLICIES: usize = 1;
-const TIME: usize = 2;
+const MODELS: usize = 2;
+const AGENTS: usize = 3;
+const TIME: usize = 4;
 /// As many as an 80-column window has room for.
 const PERIODS: u32 = 48;
 
+#[derive(Default)]
 pub(crate) struct Overview {
-    query: OverviewQuery,
     figures: traces::Overview,
-    /// The tools and the policies that match the search.
-    tables: [Vec<(String, Tally)>; 2],
+    /// For each table, the indexes in the figures of the names that match the search.
+    tables: [Vec<usize>; 4],
     needle: Option<Needle>,
     feed: Feed,
-    panes: Panes<3>,
-    cursors: [Cursor; 3],
+    panes: Panes<5>,
+    cursors: [Cursor; 5],
 }
 
 impl Overview {
     pub(crate) fn open(context: &mut Context) {
-        let mut overview = Self {
-            query: OverviewQuery { buckets: Some(PERIODS), ..OverviewQuery::default() },
-            figures: traces::Overview::default(),
-            tables: Default::default(),
-            needle: None,
-            feed: Feed::default(),
-            panes: Panes::default(),
-            cursors: Default::default(),
-        };
+        let mut overview = Self::default();
         overview.load(context);
         context.open(overview);
     }
 
     fn load(&mut self, context: &mut Context) {
-        self.feed.ask(Request::Overview(self.query.clone()), context);
+        let TimeRange { since, until } = context.range.clone();
+        self.feed.ask(Request::Overview(OverviewQuery { since, until, buckets: Some(PERIODS) }), context);
     }
 
-    fn relist(&mut self) {
-        for (pane, all) in [(TOOLS, &self.figures.by_tool), (POLICIES, &self.figures.by_policy)] {
-            let cursor = &mut self.cursors[pane];
-            let fitting =
-                all.iter().filter(|(name, _)| self.needle.as_ref().is_none_or(|needle| needle.is_in(name)));
-            let before = std::mem::replace(&mut self.tables[pane], fitting.cloned().collect());
-            let kept = before
-                .get(cursor.selected)
-                .and_then(|(kept, _)| self.tables[pane].iter().position(|(name, _)| name == kept));
-            cursor.selected = kept.unwrap_or(0);
+    fn name(&self, pane: usize, index: usize) -> Option<&String> {
+        match pane {
+            TOOLS => Some(&self.figures.by_tool.get(index)?.0),
+            POLICIES => Some(&self.figures.by_policy.get(index)?.0),
+            MODELS => Some(&self.figures.by_model.get(index)?.0),
+            _ => Some(&self.figures.by_agent.get(index)?.0),
         }
     }
 
-    fn selected_name(&self) -> Option<String> {
-        Some(self.tables.get(self.panes.focus)?.get(self.cursors[self.panes.focus].selected)?.0.clone())
+    fn selected_in(&self, pane: usize) -> Option<String> {
+        self.name(pane, *self.tables.get(pane)?.get(self.cursors[pane].selected)?).cloned()
     }
 
-    /// The filter that lists the traces behind the selected figure.
-    fn selected_traces(&self) -> Option<TraceFilter> {
-        let mut filter = TraceFilter {
-            since: self.query.since.clone(),
-            until: self.query.until.clone(),
-            ..TraceFilter::default()
-        };
+    /// Lists the tables again, with new figures if there are any. Each cursor keeps to its name.
+    fn relist(&mut self, figures: Option<&traces::Overview>) {
+        let kept = [TOOLS, POLICIES, MODELS, AGENTS].map(|pane| (pane, self.selected_in(pane)));
+        figures.into_iter().for_each(|figures| self.figures = figures.clone());
+        for (pane, kept) in kept {
+            let names = (0..).map_while(|index| Some((index, self.name(pane, index)?)));
+            let fitting: Vec<_> = names
+                .filter(|(_, name)| self.needle.as_ref().is_none_or(|needle| needle.is_in(name)))
+                .collect();
+            let selected = fitting.iter().position(|(_, name)| Some(*name) == kept.as_ref()).unwrap_or(0);
+            self.tables[pane] = fitting.into_iter().map(|(index, _)| index).collect();
+            self.cursors[pane].selected = selected;
+            self.panes.is_idle[pane] = self.tables[pane].is_empty();
+        }
+        if self.panes.is_idle[self.panes.focus] {
+            self.panes.act(Action::Pane(Way::Next));
+        }
+    }
+
+    /// The filter, or the words to search for, that list the traces behind the selected figure.
+    fn selected_traces(&self, context: &Context) -> Option<(TraceFilter, String)> {
+        let (mut filter, name) =
+            (context.range.on(TraceFilter::default()), self.selected_in(self.panes.focus));
         match self.panes.focus {
-            TOOLS => filter.tool = Some(self.selected_name()?),
-            POLICIES => filter.policy = Some(self.selected_name()?),
+            TOOLS => filter.tool = Some(name?),
+            POLICIES => filter.policy = Some(name?),
+            MODELS => return Some((filter, serde_json::Value::from(name?).to_string())),
+            AGENTS => filter.agent = Some(name?),
             _ => {
                 let (start, _) = self.figures.over_time.get(self.cursors[TIME].selected)?;
                 let end = start
@@ -87,7 +96,7 @@ impl Overview {
                 (filter.since, filter.until) = (Some(start.to_string()), Some(end.to_string()));
             }
         }
-        Some(filter)
+        Some((filter, String::new()))
     }
 }
 
@@ -113,21 +122,20 @@ impl Screen for Overview {
                     Way::Next
                 }));
             }
-            Action::Open => match self.selected_traces() {
-                Some(filter) => {
-                    let list = Traces::new(filter, String::new(), context);
+            Action::Open => match self.selected_traces(context) {
+                Some((filter, words)) => {
+                    let list = Traces::new(filter, words, context);
                     context.open(list);
                 }
                 None => context.refuse("Nothing is selected."),
             },
-            Action::TimeRange => {
-                let range = filter::show_range(&self.query.since, &self.query.until);
-                context.prompt(Purpose::TimeRange, "Time", filter::RANGE_HINT, &range);
-            }
+            Action::TimeRange => context.range.clone().prompt(context),
             Action::Search => {
-                context.prompt(Purpose::Search, "Only names with", "Part of a tool's or a policy's name.", "")
+                context.prompt(Purpose::Search, "Only names with", "Part of a name in the tables.", "")
             }
-            Action::CopyValue => self.selected_name().into_iter().for_each(|name| context.copy(name)),
+            Action::CopyValue => {
+                self.selected_in(self.panes.focus).into_iter().for_each(|name| context.copy(name))
+            }
             Action::Refresh => self.load(context),
             _ => {}
         }
@@ -135,19 +143,18 @@ impl Screen for Overview {
 
     fn back(&mut self, _: &mut Context) -> bool {
         let went_back = self.panes.act(Action::Back) || self.needle.take().is_some();
-        self.relist();
+        self.relist(None);
         went_back
     }
 
-    fn submit(&mut self, purpose: &Purpose, text: &str, context: &mut Context) -> Result<(), PromptError> {
-        if let Purpose::TimeRange = purpose {
-            (self.query.since, self.query.until) = filter::parse_range(text, context)?;
-            self.load(context);
-        } else {
-            self.needle = Needle::new(text);
-            self.relist();
-        }
+    fn submit(&mut self, _: &Purpose, text: &str, _: &mut Context) -> Result<(), PromptError> {
+        self.needle = Needle::new(text);
+        self.relist(None);
         Ok(())
+    }
+
+    fn range_changed(&mut self, context: &mut Context) {
+        self.load(context);
     }
 
     fn receive(&mut self, ticket: Ticket, answer: &Answer, context: &mut Context) {
@@ -159,8 +166,7 @@ impl Screen for Overview {
             if figures.behind > 0 {
                 self.feed.touch(context);
             }
-            self.figures = figures.clone();
-            self.relist();
+            self.relist(Some(figures));
         }
     }
 

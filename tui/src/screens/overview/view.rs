@@ -1,17 +1,16 @@
-//! Draws the overview: a chart for each measure, above the two tables.
+//! Draws the overview: a chart for each measure, above the tables that have rows.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
-use reach_schemas::traces::Tally;
+use reach_schemas::traces::{Spend, Tally};
 
-use super::{Overview, POLICIES, TIME, TOOLS};
+use super::{AGENTS, MODELS, Overview, POLICIES, TIME, TOOLS};
 use crate::describe::list;
-use crate::format::duration;
+use crate::format::{dollars, duration, thousands};
 use crate::screens::Context;
 use crate::screens::draw_absence;
-use crate::screens::traces::filter;
 use crate::theme::{self, FAINT};
 use crate::widgets::paint;
 use crate::widgets::table::{self, Column};
@@ -41,15 +40,41 @@ const MEASURES: [Measure; 5] = [
 pub(super) fn layout(overview: &mut Overview, area: Rect) {
     let rows_each = (area.height / 20).clamp(1, 3);
     let (time, rest) = paint::split_top(area, rows_each * MEASURES.len() as u16 + 3);
-    let (tools, policies) = match area.width >= SIDE_BY_SIDE_WIDTH {
-        true => paint::split_right(rest, rest.width / 2),
-        false => paint::split_top(rest, rest.height.div_ceil(2)),
+    let mut areas = [time; 5];
+    let bands: &[&[usize]] = match area.width >= SIDE_BY_SIDE_WIDTH {
+        true => &[&[TOOLS, POLICIES], &[MODELS, AGENTS]],
+        false => &[&[TOOLS], &[POLICIES], &[MODELS, AGENTS]],
     };
-    overview.panes.place(area, [tools, policies, time]);
-    for pane in [TOOLS, POLICIES] {
+    let needs = |pane: &usize| match overview.tables[*pane].len() {
+        0 => 0,
+        rows => rows.saturating_add(3).min(rest.height.into()) as u16,
+    };
+    let heights =
+        share(rest.height, bands.iter().map(|band| band.iter().map(needs).max().unwrap_or(0)).collect());
+    let mut below = rest;
+    for (band, height) in bands.iter().zip(heights) {
+        let mut row;
+        (row, below) = paint::split_top(below, height);
+        let width = row.width.div_ceil(band.iter().filter(|pane| needs(pane) > 0).count().max(1) as u16);
+        for pane in *band {
+            let own = if needs(pane) > 0 { width } else { 0 };
+            (areas[*pane], row) = paint::split_right(row, row.width.saturating_sub(own));
+        }
+    }
+    overview.panes.place(area, areas);
+    for pane in [TOOLS, POLICIES, MODELS, AGENTS] {
         overview.cursors[pane].fit(overview.tables[pane].len(), table::body(overview.panes.areas[pane]));
     }
     overview.cursors[TIME].fit(overview.figures.over_time.len(), Rect::ZERO);
+}
+
+/// Takes rows from the tallest until all fit.
+fn share(room: u16, mut heights: Vec<u16>) -> Vec<u16> {
+    let total: usize = heights.iter().copied().map(usize::from).sum();
+    for _ in usize::from(room)..total {
+        heights.iter_mut().max().into_iter().for_each(|tallest| *tallest -= 1);
+    }
+    heights
 }
 
 /// The columns that the charts are drawn in.
@@ -65,13 +90,13 @@ pub(super) fn period_at(overview: &Overview, at: Position) -> Option<usize> {
 }
 
 pub(super) fn draw(overview: &Overview, buffer: &mut Buffer, area: Rect, context: &Context) {
-    let range = filter::show_range(&overview.query.since, &overview.query.until);
+    let range = context.range.to_string();
     let mut title = Line::from("Over time");
     title.extend((!range.is_empty()).then(|| Span::styled(format!(" {range}"), theme::WARN)));
     title.extend(overview.feed.failure.as_ref().map(|_| Span::styled(" ✗ not up to date", theme::BAD)));
     let lag = list::lag(overview.figures.behind, &overview.figures.unanswered);
     title.extend(lag.map(|lag| Span::styled(format!(" ({lag})"), theme::WARN)));
-    if overview.figures.total.calls == 0 {
+    if overview.figures.total.calls == 0 && overview.figures.by_model.is_empty() {
         paint::border(buffer, area, title, "", true);
         return draw_absence(
             buffer,
@@ -81,7 +106,17 @@ pub(super) fn draw(overview: &Overview, buffer: &mut Buffer, area: Rect, context
         );
     }
     draw_charts(overview, buffer, title, context);
-    for (pane, name, heading) in [(TOOLS, "By tool", "TOOL"), (POLICIES, "By policy", "POLICY")] {
+    let (figures, tables) = (&overview.figures, &overview.tables);
+    if tables.iter().all(Vec::is_empty) {
+        let beneath = paint::split_top(area, overview.panes.areas[TIME].height).1;
+        return paint::message(buffer, beneath, "No name matches.", FAINT);
+    }
+    for (pane, name, heading) in [
+        (TOOLS, "By tool", "TOOL"),
+        (POLICIES, "By policy", "POLICY"),
+        (MODELS, "By model", "MODEL"),
+        (AGENTS, "By agent", "AGENT"),
+    ] {
         let (area, cursor, is_focused) =
             (overview.panes.areas[pane], &overview.cursors[pane], overview.panes.focus == pane);
         let mut title = Line::from(name);
@@ -89,18 +124,27 @@ pub(super) fn draw(overview: &Overview, buffer: &mut Buffer, area: Rect, context
             overview.needle.iter().map(|needle| Span::styled(format!(" /{}", needle.text), theme::WARN)),
         );
         paint::border(buffer, area, title, &cursor.out_of_sight(), is_focused);
-        let numbers = [("CALLS", 0), ("ERRORS", 0), ("DENIALS", 40), ("LOOPS", 50), ("P50", 60), ("P95", 55)];
-        let [calls, errors, denials, loops, p50, p95] =
-            numbers.map(|(title, needs)| Column::number(title, needs));
-        let columns = [Column::text(heading, 10, 0), calls, errors, denials, loops, p50, p95];
-        table::draw(buffer, area, &columns, cursor, |row| cells(&overview.tables[pane][row]));
+        let numbers: &[_] = match pane {
+            TOOLS | POLICIES => {
+                &[("CALLS", 0), ("ERRORS", 0), ("DENIALS", 1), ("LOOPS", 2), ("P50", 4), ("P95", 3)]
+            }
+            _ => &[("TURNS", 1), ("TOKENS", 0), ("COST", 0)],
+        };
+        let mut columns = vec![Column::text(heading, 16, 0)];
+        columns.extend(numbers.iter().map(|(title, expendable)| Column::number(title, *expendable)));
+        table::draw(buffer, area, &columns, cursor, |row| match (pane, tables[pane][row]) {
+            (TOOLS, index) => Vec::from(cells(&figures.by_tool[index])),
+            (POLICIES, index) => cells(&figures.by_policy[index]).into(),
+            (MODELS, index) => spend_cells(&figures.by_model[index]).into(),
+            (_, index) => spend_cells(&figures.by_agent[index]).into(),
+        });
         cursor.draw(buffer, is_focused);
-        if overview.tables[pane].is_empty() {
-            let why =
-                if overview.needle.is_some() { "No name matches." } else { "No policy decided these calls." };
-            paint::message(buffer, paint::inside(area), why, FAINT);
-        }
     }
+}
+
+fn spend_cells((name, spend): &(String, Spend)) -> [Line<'static>; 4] {
+    let cost = spend.cost_usd.map_or_else(|| Line::styled("?", FAINT), |cost| Line::raw(dollars(cost)));
+    [Line::raw(name.clone()), Line::raw(spend.turns.to_string()), Line::raw(thousands(spend.tokens)), cost]
 }
 
 fn cells((name, tally): &(String, Tally)) -> [Line<'static>; 7] {

@@ -1,14 +1,14 @@
 //! What each key does in a replay.
 
-use reach_schemas::{Effect, Status, StepKind};
+use reach_schemas::{Effect, Status, Step, StepKind};
 
-use super::{Landing, Replay, STEP, TREE, WHY, details};
+use super::{Landing, Replay, STEP, TREE, WHY, details, why};
+use crate::describe::origin::findings_at;
 use crate::keymap::{Action, Target, Way};
-use crate::outline::Row;
+use crate::outline::{Entry, Row};
 use crate::request::Request;
 use crate::screens::trace_actions;
 use crate::screens::{Context, Purpose};
-use crate::widgets::document::Document;
 
 const SEARCH_HINT: &str =
     "Text in any step. A capital letter makes case count. Then n and N go from match to match.";
@@ -26,15 +26,19 @@ impl Replay {
             },
             Action::Why => self.panes.focus = if self.panes.focus == WHY { TREE } else { WHY },
             Action::Cause => match self.tree.cause() {
-                Some(cause) => self.tree.select(cause),
+                Some(cause) => self.tree.select(Row::Step(cause)),
+                None if self.tree.chain.passed() == Some(false) => context.say(crate::describe::UNEXPLAINED),
                 None => context.say("This run has no fault that it did not recover from."),
             },
+            Action::Origin => self.go_to_origin(context),
+            Action::Uses => self.ask_for_uses(context),
+            Action::Plumbing => self.tree.toggle_plumbing(),
             Action::Jump(target, way) => self.jump(target, way, context),
             Action::Search => context.prompt(Purpose::Search, "Find", SEARCH_HINT, ""),
             Action::Pause if self.playback.is_playing() => self.playback.pause(),
             Action::Pause => {
-                if self.tree.is_at_end(Way::Next) {
-                    self.tree.select(0);
+                if self.tree.neighbour(Way::Next).is_none() {
+                    self.tree.cursor.selected = 0;
                 }
                 self.playback.play(context.now);
             }
@@ -49,13 +53,7 @@ impl Replay {
                 }
                 None => context.refuse("This trace names no session, so it has no earlier or later traces."),
             },
-            Action::TestCase => match self.step().filter(|step| step.kind == StepKind::Tool) {
-                Some(step) if step.deferred => context.refuse("This step is still loading."),
-                Some(step) => {
-                    context.order(Request::SaveTestCase(Box::new(step.clone()), context.rules.clone()))
-                }
-                None => context.refuse("Only a tool call can be a policy test."),
-            },
+            Action::TestCase => self.save_test(context),
             Action::CopyValue => {
                 self.selected_value(context).into_iter().for_each(|value| context.copy(value))
             }
@@ -66,6 +64,16 @@ impl Replay {
                     .for_each(|command| context.copy(command));
             }
             _ => trace_actions::act(action, &self.trace_id, context),
+        }
+    }
+
+    /// A policy test needs a call that a policy decides. Anything else is tested by running the agent again.
+    fn save_test(&self, context: &mut Context) {
+        let is_decided = |step: &&Step| step.decision.effect != Effect::Unchecked || context.rules.is_some();
+        match self.step().filter(|step| step.kind == StepKind::Tool).filter(is_decided) {
+            Some(step) if step.deferred => context.refuse("This step is still loading."),
+            Some(step) => context.order(Request::SaveTestCase(Box::new(step.clone()), context.rules.clone())),
+            None => context.order(Request::SaveFixture { trace_id: self.trace_id.clone() }),
         }
     }
 
@@ -86,35 +94,35 @@ impl Replay {
     }
 
     pub(super) fn jump(&mut self, target: Target, way: Way, context: &mut Context) {
-        let (tree, steps) = (&self.tree, &self.tree.chain.steps);
+        let tree = &self.tree;
+        let seek_step = |fits: &dyn Fn(usize) -> bool| {
+            tree.seek(way, |entry| matches!(entry.row, Row::Step(step) if fits(step)))
+        };
         let (found, otherwise) = match target {
-            Target::Step if tree.is_at_end(way) => (None, "There are no more steps this way."),
-            Target::Step => (tree.seek(way, |_| true), ""),
-            Target::Error => (tree.seek(way, |step| steps[step].status == Status::Error), "No step failed."),
-            Target::Denial => {
-                (tree.seek(way, |step| steps[step].decision.effect == Effect::Deny), "No step was denied.")
-            }
+            Target::Step => (tree.neighbour(way), "There are no more steps this way."),
+            Target::Error => (tree.seek(way, |entry| entry.status == Status::Error), "No step failed."),
+            Target::Denial => (tree.seek(way, |entry| entry.effect == Effect::Deny), "No step was denied."),
             Target::Loop => {
                 let here = tree.step_index().and_then(|step| tree.outline.node(step).under_loop);
-                let in_loop = |step| tree.outline.node(step).under_loop;
-                let other = tree.seek(way, |step| in_loop(step).is_some() && in_loop(step) != here);
-                (other.or_else(|| tree.seek(way, |step| in_loop(step).is_some())), "This trace has no loop.")
+                let other = tree.seek(way, |entry| entry.under_loop.is_some_and(|found| Some(found) != here));
+                let loop_of = |row| Some(tree.outline.entries[tree.outline.place(row)?]);
+                let other = other.and_then(loop_of).and_then(|Entry { under_loop, .. }| under_loop);
+                (other.or(here).map(Row::Loop), "This trace has no loop.")
             }
+            Target::Finding if tree.chain.findings.is_empty() => (None, "This run has no hints."),
+            Target::Finding => (seek_step(&|step| findings_at(&tree.chain, step).next().is_some()), ""),
             Target::Match if self.needle.is_none() => (None, "Press / to search first."),
-            Target::Match => {
-                (tree.seek(way, |step| self.matches.binary_search(&step).is_ok()), "No step matches.")
-            }
+            Target::Match => (tree.seek(way, |entry| self.matches.contains(&entry.row)), "No step matches."),
             Target::Change if context.rules.is_none() => {
                 (None, "Start with --config-dir to decide the steps again under local policies.")
             }
             Target::Change => (
-                tree.seek(way, |step| self.what_if.changes.contains_key(&step)),
+                seek_step(&|step| self.what_if.changes.contains_key(&step)),
                 "The local policies change no step.",
             ),
         };
         match found {
-            Some(step) if target == Target::Loop => self.tree.select_folded(step),
-            Some(step) => self.tree.select(step),
+            Some(row) => self.tree.select(row),
             None => context.refuse(otherwise),
         }
     }
@@ -132,18 +140,15 @@ impl Replay {
         }
     }
 
-    /// In the tree, the whole step as JSON.
-    fn selected_value(&self, context: &Context) -> Option<String> {
-        let (step, needle) = (self.step()?, self.needle.as_ref());
-        let write_why = |document: &mut Document<'_>| {
-            details::write_why(document, &self.tree, step, context.rules.as_deref())
-        };
+    /// In the tree, a message's words or the whole step as JSON.
+    pub(super) fn selected_value(&self, context: &Context) -> Option<String> {
+        let (tree, step, needle) = (&self.tree, self.step(), self.trail.highlight(&self.needle));
         match self.panes.focus {
             STEP => self
                 .step_pane
-                .selected_value(needle, |document| details::write_step(document, &self.tree, step, context)),
-            WHY => self.why_pane.selected_value(needle, write_why),
-            _ => serde_json::to_string(step).ok(),
+                .selected_value(needle, |document| details::write(document, tree, step, context)),
+            WHY => self.why_pane.selected_value(needle, |document| why::write(document, tree, step, context)),
+            _ => tree.message().map(|said| said.text.clone()).or_else(|| serde_json::to_string(step?).ok()),
         }
     }
 }

@@ -1,24 +1,49 @@
-//! The Step and Why panes: all that is known of the selected step.
+//! The Step pane: all that is known of the selected step or message.
 
 use ratatui::text::{Line, Span};
-use reach_policy::{Redecision, Rules};
 use reach_schemas::event::{Change, ChangeKind};
+use reach_schemas::message::Speaker;
+use reach_schemas::origin::Origin;
 use reach_schemas::words::Standing;
-use reach_schemas::{Code, Effect, Json, Loop, Status, Step, StepKind};
+use reach_schemas::{Chain, Code, Json, Loop, Status, Step, StepKind};
 
 use super::tree::Tree;
 use crate::describe::{self, step::recorded};
-use crate::format::{count, duration, preview};
-use crate::outline::Row;
+use crate::format::{count, dollars, duration, preview};
+use crate::outline::{Growth, Row};
 use crate::screens::Context;
 use crate::theme::{self, BAD, FAINT, LOOP, PLAIN, STRONG, WARN};
-use crate::widgets::document::Document;
+use crate::widgets::document::{Document, Field};
 
-pub(super) fn write_step(document: &mut Document<'_>, tree: &Tree, step: &Step, context: &Context) {
+pub(super) const ARGUMENTS: &str = "Arguments";
+pub(super) const RESULT: &str = "Result";
+/// More origins than this belong to values that the pane would not have laid out.
+const MAX_NOTES: usize = 500;
+
+pub(super) fn write(document: &mut Document<'_>, tree: &Tree, step: Option<&Step>, context: &Context) {
+    if let Some(said) = tree.message() {
+        let title = match said.role {
+            _ if said.relayed => "Written by a program in the user's place",
+            Speaker::System => "Instructions",
+            _ => "Said",
+        };
+        document.text(title, &said.text, PLAIN);
+    }
+    step.into_iter().for_each(|step| write_step(document, tree, step, context));
+}
+
+fn write_step(document: &mut Document<'_>, tree: &Tree, step: &Step, context: &Context) {
     if let Some(Row::Loop(found)) = tree.row() {
         write_loop(document, &tree.chain.loops[found]);
     }
     document.line(outcome(step));
+    document.lines(describe::origin::findings_at(&tree.chain, step.index).map(describe::origin::finding));
+    if let Some(Growth { since, added_tokens }) = tree.outline.growth.get(&step.index) {
+        document.line(Line::styled(
+            format!("▲ Its context grew by {added_tokens} tokens since step {since}"),
+            WARN,
+        ));
+    }
     if let Some(error) = &step.error {
         document.text("Error", error, BAD);
     }
@@ -30,17 +55,9 @@ pub(super) fn write_step(document: &mut Document<'_>, tree: &Tree, step: &Step, 
     if step.deferred {
         document.line(Line::styled("Loading the arguments and the result…", FAINT));
     }
-    if let Some(said) = describe::step::model_said(&tree.chain, step) {
-        document.text("Model said", said, PLAIN.italic());
-    }
-    let titles = if step.kind == StepKind::Tool { ["Arguments", "Result"] } else { ["Input", "Output"] };
-    let mut payloads = [(titles[0], &step.args), (titles[1], &step.result)];
-    if step.status == Status::Error && step.error.is_none() {
-        // The result is then all that says what went wrong.
-        payloads.reverse();
-    }
-    for (title, json) in payloads {
-        recorded(json).into_iter().for_each(|json| document.json(title, json));
+    match step.kind {
+        StepKind::Tool => write_call(document, &tree.chain, step),
+        _ => write_turn(document, step),
     }
     write_handling(document, step);
     if let Some(lap) = tree.outline.node(step.index).lap
@@ -58,49 +75,51 @@ pub(super) fn write_step(document: &mut Document<'_>, tree: &Tree, step: &Step, 
     document.line(Line::default());
     document.line(Line::styled(identity(step, context), FAINT));
     if !step.extra.is_empty() {
-        let is_all_there_is = payloads.iter().all(|(_, json)| recorded(json).is_none());
+        let is_all_there_is = recorded(&step.args).or(recorded(&step.result)).is_none();
         let write = if is_all_there_is { Document::json } else { Document::aside };
         write(document, "Other fields", &Json::of(&step.extra));
     }
 }
 
-pub(super) fn write_why(document: &mut Document<'_>, tree: &Tree, step: &Step, rules: Option<&Rules>) {
-    if step.kind != StepKind::Tool && step.decision.effect == Effect::Unchecked {
-        return document.line(Line::styled("Policies decide tool calls, and this step is not one.", FAINT));
+/// The arguments, each with its origin, or the edit that they make; the result; and the words that led to the call.
+fn write_call(document: &mut Document<'_>, chain: &Chain, step: &Step) {
+    let note = |origin: &Origin| (Field::new(ARGUMENTS, &origin.arg), describe::origin::note(chain, origin));
+    document.notes.extend(step.origins.iter().take(MAX_NOTES).map(note));
+    let mut result = recorded(&step.result);
+    if step.status == Status::Error && step.error.is_none() {
+        // The result is then all that says what went wrong.
+        result.take().into_iter().for_each(|result| document.json(RESULT, result));
     }
-    if let Some(rules) = rules.filter(|_| !step.deferred) {
-        write_what_if(document, step, &tree.chain.steps, rules);
-    }
-    document.lines(describe::decision::of_step(step, describe::step::policies(&tree.chain, step)));
-    document.lines(step.handling.iter().flat_map(describe::decision::guards));
-    if let Some(input) = &step.decision.input {
-        document.line(Line::default());
-        document.aside("Decided on", &Json::of(input));
-    }
-    if step.decision.effect == Effect::Unchecked && rules.is_none() {
-        document.line(Line::styled("Start with --config-dir to see what your policies would say.", FAINT));
+    let edit = describe::edit::of(step);
+    let write_args = if edit.is_some() { Document::aside } else { Document::json };
+    recorded(&step.args).into_iter().for_each(|args| write_args(document, ARGUMENTS, args));
+    document.lines(describe::origin::limit(chain, step.index).map(|limit| Line::styled(limit, WARN)));
+    edit.iter().for_each(|edit| document.styled_text(&edit.title, &edit.diff, describe::edit::line_style));
+    result.into_iter().for_each(|result| document.json(RESULT, result));
+    if let Some(said) = describe::step::model_said(chain, step) {
+        document.text("Model said", said, PLAIN.italic());
     }
 }
 
-fn write_what_if(document: &mut Document<'_>, step: &Step, steps: &[Step], rules: &Rules) {
-    let title = Span::styled("What if ⇒ ", theme::ACCENT.bold());
-    match rules.redecide_among(step, steps) {
-        Redecision::CannotTell(why) => {
-            document.line(vec![title, Span::styled(format!("Cannot tell: {why}"), WARN)])
-        }
-        Redecision::Decided(now)
-            if (now.effect, &now.policy) == (reach_policy::recorded_effect(step), &step.decision.policy) =>
-        {
-            return;
-        }
-        Redecision::NotACall => return,
-        Redecision::Decided(now) => {
-            let mut lines = describe::decision::explanation(&now, None);
-            lines.iter_mut().take(1).for_each(|verdict| verdict.spans.insert(0, title.clone()));
-            document.lines(lines);
+/// A model's reply in its parts, with its input folded. Any other span's input and output are shown as they are.
+fn write_turn(document: &mut Document<'_>, step: &Step) {
+    let (input, output) = (recorded(&step.args), recorded(&step.result));
+    let Some(reply) = output.filter(|_| step.kind == StepKind::Model).and_then(describe::step::reply) else {
+        step.model_output.iter().for_each(|said| document.text("Model said", said, PLAIN));
+        input.into_iter().for_each(|input| document.json("Input", input));
+        return output.into_iter().for_each(|output| document.json("Output", output));
+    };
+    let said = step.model_output.as_ref().filter(|_| reply.content.is_empty()).unwrap_or(&reply.content);
+    for (title, text, style) in [("Said", said, PLAIN), ("Thought", &reply.reasoning, PLAIN.italic())] {
+        if !text.is_empty() {
+            document.text(title, text, style);
         }
     }
-    document.line(Line::styled("── as recorded ──", FAINT));
+    for (call, number) in reply.calls.iter().zip(1_usize..) {
+        let title = format!("Call {number}: {}", preview(&call.tool, 60));
+        document.json(&title, call.args.as_ref().unwrap_or(&Json::of(&())));
+    }
+    input.into_iter().for_each(|input| document.aside("Input", input));
 }
 
 fn write_loop(document: &mut Document<'_>, found: &Loop) {
@@ -115,12 +134,17 @@ fn outcome(step: &Step) -> Line<'static> {
     let mut line = Line::from(describe::status(step.status));
     let tokens = step.tokens.map(|tokens| match (tokens.input, tokens.output) {
         (0, 0) => count(tokens.total, "token"),
+        (input, output) if tokens.cached > 0 => {
+            format!("{input} tokens in ({} cached), {output} out", tokens.cached)
+        }
         (input, output) => format!("{input} tokens in, {output} out"),
     });
     let facts = [
         step.code.clone().filter(|code| code != Code::Ok.as_str()),
         step.duration_ms.map(duration),
         tokens,
+        step.cost_usd.map(dollars),
+        step.writes.then(|| "changes something".into()),
         step.parallel.then(|| "in parallel".into()),
         step.replay_of.as_ref().map(|first| format!("not run again: the outcome of {first}")),
         (step.kind == StepKind::Missing).then(|| "its children name this step, but it never arrived".into()),

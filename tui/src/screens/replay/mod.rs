@@ -1,18 +1,24 @@
-//! One trace: the tree of its steps, the selected step, and why it was decided as it was.
+//! One trace: its conversation, the selected step, and why it was decided as it was.
 
 mod actions;
 mod details;
+mod heading;
 mod playback;
+mod search;
+mod trail;
 mod tree;
 mod tree_view;
 mod view;
 mod waterfall;
 mod what_if;
+mod why;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
+use ratatui::text::Line;
 use reach_schemas::traces::Hit;
 use reach_schemas::{Chain, Step};
 
@@ -25,6 +31,7 @@ use crate::screens::{Context, Feed, PromptError, Purpose};
 use crate::widgets::panes::Panes;
 use crate::widgets::reader::Reader;
 use playback::Playback;
+use trail::Trail;
 use tree::Tree;
 use what_if::WhatIf;
 
@@ -34,6 +41,7 @@ const WHY: usize = 2;
 
 /// Where the cursor starts.
 pub(crate) enum Landing {
+    /// The cause or, in a run that has none, the request.
     Cause,
     Step(usize),
     /// The call with this id.
@@ -48,6 +56,7 @@ pub(crate) struct Replay {
     /// `None` once the trace has loaded.
     landing: Option<Landing>,
     feed: Feed,
+    heading: Vec<Line<'static>>,
     tree: Tree,
     panes: Panes<3>,
     step_pane: Reader,
@@ -58,10 +67,12 @@ pub(crate) struct Replay {
     whole_step: Option<Arc<Step>>,
     step_feed: Feed,
     needle: Option<Needle>,
-    /// The steps that hold the needle, in order.
-    matches: Vec<usize>,
+    /// The rows that hold the needle.
+    matches: BTreeSet<Row>,
     /// Whether to go to the first match once the payloads have come.
     awaits_match: bool,
+    trail: Trail,
+    uses_feed: Feed,
     playback: Playback,
     what_if: WhatIf,
     session_feed: Feed,
@@ -107,35 +118,37 @@ impl Replay {
         self.find_matches();
         self.what_if.decide_again(&self.tree, context);
         match self.landing.take() {
-            Some(Landing::Cause) => self.tree.select_folded(self.tree.cause().unwrap_or(0)),
-            Some(Landing::Step(step)) => self.tree.select(step),
-            Some(Landing::Action(id)) => self
-                .tree
-                .select(chain.steps.iter().position(|step| step.id.as_ref() == Some(&id)).unwrap_or(0)),
-            Some(Landing::Hit(hit, _)) => {
-                // A step of several events goes by its action's id, so the likeliest step has to do.
-                let likeness = |step: &&Step| {
-                    let is_named = step.id.clone().unwrap_or_else(|| step.index.to_string()) == hit.event_id;
-                    (
-                        is_named,
-                        self.matches.binary_search(&step.index).is_ok(),
-                        step.tool == hit.tool,
-                        step.time == hit.time,
-                    )
-                };
-                self.tree.select(chain.steps.iter().rev().max_by_key(likeness).map_or(0, |step| step.index));
+            Some(Landing::Cause) => self.tree.select_opening(),
+            Some(Landing::Step(step)) => self.tree.select(Row::Step(step)),
+            Some(Landing::Action(id)) => {
+                let step = chain.steps.iter().position(|step| step.id.as_ref() == Some(&id));
+                step.into_iter().for_each(|step| self.tree.select(Row::Step(step)));
             }
+            Some(Landing::Hit(hit, _)) => self.select_hit(&hit),
             None => {}
         }
     }
 
+    /// A step of several events goes by its action's id, so the likeliest match has to do.
+    fn select_hit(&mut self, hit: &Hit) {
+        let Tree { chain, outline, .. } = &self.tree;
+        let likeness = |row: &Row| {
+            let step = if let Row::Step(step) = row { chain.steps.get(*step) } else { None };
+            let is_named =
+                |step: &Step| step.id.clone().unwrap_or_else(|| step.index.to_string()) == hit.event_id;
+            let alike = step.map(|step| (is_named(step), step.tool == hit.tool && step.time == hit.time));
+            alike.unwrap_or_default()
+        };
+        let entries = outline.entries.iter().rev();
+        let likeliest = entries.max_by_key(|entry| {
+            (self.matches.contains(&entry.row), !entry.is_plumbing, likeness(&entry.row))
+        });
+        likeliest.map(|entry| entry.row).into_iter().for_each(|row| self.tree.select(row));
+    }
+
     fn find_matches(&mut self) {
-        let steps = &self.tree.chain.steps;
-        let found = self
-            .needle
-            .iter()
-            .flat_map(|needle| (0..steps.len()).filter(|step| needle.is_in_step(&steps[*step])));
-        self.matches = found.collect();
+        let found = |needle| search::matches(needle, &self.tree.chain, &self.tree.outline);
+        self.matches = self.needle.as_ref().map(found).unwrap_or_default();
         self.step_pane.refresh();
         self.why_pane.refresh();
     }
@@ -173,27 +186,28 @@ impl Screen for Replay {
         let pane = Pane(Way::Next);
         let mut hints: Vec<Action> = self.needle.iter().map(|_| next(Target::Match)).collect();
         hints.extend(self.what_if.changes.first_key_value().map(|_| next(Target::Change)));
-        hints.extend(match self.panes.focus {
-            _ if self.landing.is_some() => return vec![Back, Refresh],
-            _ if self.playback.is_playing() => vec![Speed(Way::Next), Speed(Way::Previous), Back],
-            STEP => vec![Fold, Unfold, CopyValue, Zoom, next(Target::Step), pane, Back],
-            WHY => vec![TestCase, CopyCommand, Zoom, next(Target::Step), pane, Back],
-            _ => vec![
-                Open,
-                Why,
-                pane,
-                next(Target::Error),
-                Search,
-                Compare,
-                Back,
-                Cause,
-                Pause,
-                next(Target::Denial),
-                next(Target::Loop),
-                Export,
-                Zoom,
-            ],
-        });
+        if self.landing.is_some() {
+            return vec![Back, Refresh];
+        }
+        let only_if = |is_useful: bool, action| is_useful.then_some(action);
+        let has_origins = self.step().is_some_and(|step| !step.origins.is_empty());
+        hints.extend(only_if(self.trail.caption().is_some(), Back));
+        hints.extend(only_if(has_origins && self.panes.focus != WHY, Origin));
+        match self.panes.focus {
+            _ if self.playback.is_playing() => return vec![Speed(Way::Next), Speed(Way::Previous), Back],
+            STEP => hints.extend([Uses, CopyValue, Zoom, next(Target::Step), pane, Fold, Unfold]),
+            WHY => hints.extend([TestCase, CopyCommand, Zoom, next(Target::Step), pane]),
+            _ => {
+                let Tree { chain, outline, has_decisions, .. } = &self.tree;
+                hints.push(Open);
+                hints.extend(only_if(*has_decisions, Why));
+                hints.extend(only_if(!chain.findings.is_empty(), next(Target::Finding)));
+                hints.extend([Compare, Search]);
+                hints.extend(only_if(outline.plumbing > 0, Plumbing));
+                hints.extend([TestCase, Verdict, Cause, next(Target::Error), pane, Pause, Export, Zoom]);
+            }
+        }
+        hints.extend(only_if(self.trail.caption().is_none(), Back));
         hints
     }
 
@@ -202,9 +216,11 @@ impl Screen for Replay {
         self.follow_cursor(context);
     }
 
-    fn back(&mut self, _: &mut Context) -> bool {
+    fn back(&mut self, context: &mut Context) -> bool {
         if self.playback.is_playing() {
             self.playback.pause();
+        } else if self.retrace() {
+            self.follow_cursor(context);
         } else if !self.panes.act(Action::Back) {
             let was_searching = self.needle.take().is_some();
             self.find_matches();
@@ -215,15 +231,14 @@ impl Screen for Replay {
 
     fn submit(&mut self, _: &Purpose, text: &str, context: &mut Context) -> Result<(), PromptError> {
         self.needle = Needle::new(text);
-        self.described = None;
+        (self.described, self.trail) = (None, Trail::default());
+        self.tree.show_all();
         self.find_matches();
         if self.needle.is_some() && self.lacks_payloads() {
             context.say("Fetching every payload of this large trace, to search them…");
             self.awaits_match = true;
             self.load(context);
-        } else if self.needle.is_some()
-            && !matches!(self.tree.row(), Some(Row::Step(step)) if self.matches.contains(&step))
-        {
+        } else if self.needle.is_some() && !self.tree.row().is_some_and(|row| self.matches.contains(&row)) {
             self.jump(Target::Match, Way::Next, context);
         }
         self.follow_cursor(context);
@@ -240,13 +255,18 @@ impl Screen for Replay {
         }
         if let Some(Reply::Step(step)) = self.step_feed.take(ticket, answer, context) {
             self.whole_step = Some(step.clone());
-            self.step_pane.refresh();
+            self.step_pane.restart();
             self.why_pane.refresh();
         }
         if let Some(Reply::Session(trace_ids)) = self.session_feed.take(ticket, answer, context) {
             self.go_along_session(trace_ids, context);
         }
-        self.session_feed.failure.take().into_iter().for_each(|failure| context.refuse(failure));
+        if let Some(Reply::Uses(uses)) = self.uses_feed.take(ticket, answer, context) {
+            self.show_uses(uses, context);
+        }
+        for feed in [&mut self.session_feed, &mut self.uses_feed] {
+            feed.failure.take().into_iter().for_each(|failure| context.refuse(failure));
+        }
         self.what_if.receive(ticket, answer, &self.tree, context);
         self.follow_cursor(context);
     }
@@ -273,7 +293,7 @@ impl Screen for Replay {
         if !self.playback.take_turn(context.now) {
             return false;
         }
-        if self.tree.is_at_end(Way::Next) {
+        if self.tree.neighbour(Way::Next).is_none() {
             self.playback.pause();
         } else {
             self.act(Action::Jump(Target::Step, Way::Next), context);
@@ -299,7 +319,7 @@ impl Screen for Replay {
         view::layout(self, area, context);
     }
 
-    fn draw(&self, buffer: &mut Buffer, area: Rect, context: &Context) {
-        view::draw(self, buffer, area, context);
+    fn draw(&self, buffer: &mut Buffer, area: Rect, _: &Context) {
+        view::draw(self, buffer, area);
     }
 }

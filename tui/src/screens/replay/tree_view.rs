@@ -8,35 +8,37 @@ use reach_schemas::{Chain, Json, Step};
 
 use super::Replay;
 use crate::describe;
-use crate::format::{duration, preview};
+use crate::format::{duration, preview, thousands};
 use crate::outline::{Lap, Row};
 use crate::theme::{self, FAINT, LOOP};
 use crate::widgets::paint;
 
 const DURATION_WIDTH: u16 = 9;
+/// A narrower pane has no room for the waterfall beside the conversation.
+const BAR_WIDTH: u16 = 100;
 /// Larger payloads are compared whole, not field by field, so that a frame stays quick.
 const MAX_COMPARED_BYTES: usize = 2048;
 const CHANGE_CHARACTERS: usize = 24;
 
 pub(super) fn draw(replay: &Replay, buffer: &mut Buffer, is_focused: bool) {
     let tree = &replay.tree;
-    for (place, area) in tree.cursor.visible() {
-        let row = tree.rows[place];
-        let rest = draw_timing(replay, row, buffer, paint::padded(area));
-        let mut line = match row {
-            Row::Step(step) => step_line(replay, step, rest.width),
-            Row::Loop(found) => loop_line(replay, found, rest.width),
-        };
-        let is_cause = tree.cause().is_some_and(|cause| match row {
-            Row::Step(step) => step == cause,
-            Row::Loop(found) => {
-                tree.outline.node(cause).under_loop == Some(found) && tree.is_open(row) == Some(false)
+    for (position, area) in tree.cursor.visible() {
+        let place = tree.rows[position];
+        let row = tree.outline.entries[place].row;
+        let mut rest = draw_timing(replay, row, buffer, paint::padded(area));
+        let mut line = margin(replay, place, rest.width);
+        match row {
+            Row::Step(step) => {
+                rest = draw_spend(replay, step, buffer, rest);
+                add_step(&mut line, replay, step, rest.width);
             }
-        });
-        line.spans.insert(0, Span::styled(if is_cause { "►" } else { " " }, theme::BAD.bold()));
-
-        paint::line(buffer, rest, &paint::highlighted(line, replay.needle.as_ref()));
-        if replay.playback.is_playing() && place > tree.cursor.selected {
+            Row::Loop(found) => add_loop(&mut line, replay, found, rest.width),
+            Row::Message(message) => {
+                line.extend(describe::step::message(&tree.chain.conversation[message], rest.width.into()))
+            }
+        }
+        paint::line(buffer, rest, &paint::highlighted(line, replay.trail.highlight(&replay.needle)));
+        if replay.playback.is_playing() && position > tree.cursor.selected {
             buffer.set_style(area, FAINT);
         }
     }
@@ -46,41 +48,72 @@ pub(super) fn draw(replay: &Replay, buffer: &mut Buffer, is_focused: bool) {
 /// Draws the duration and the bar, where there is room, and returns what is left.
 fn draw_timing(replay: &Replay, row: Row, buffer: &mut Buffer, area: Rect) -> Rect {
     let tree = &replay.tree;
-    if tree.waterfall.is_empty() || area.width < 50 {
+    if tree.waterfall.is_empty() || area.width < 50 || matches!(row, Row::Message(_)) {
         return area;
     }
-    let (rest, bar) = paint::split_right(area, area.width / 6);
+    let has_bar = area.width >= BAR_WIDTH || tree.folds.shows_plumbing || tree.chain.conversation.is_empty();
+    let (rest, bar) = paint::split_right(area, if has_bar { area.width / 6 } else { 0 });
     let (rest, time) = paint::split_right(rest, DURATION_WIDTH);
 
     let (ms, style) = match row {
         Row::Step(step) => {
             (tree.chain.steps[step].duration_ms, theme::step_mark(&tree.chain.steps[step]).style)
         }
-        Row::Loop(_) => (tree.waterfall.span(row).map(|span| span.end - span.start), LOOP),
+        _ => (tree.waterfall.span(row).map(|span| span.end - span.start), LOOP),
     };
     paint::line(buffer, bar, &Line::styled(tree.waterfall.bar(row, bar.width), style));
     paint::right(buffer, time, &Line::styled(ms.map(|ms| duration(ms) + " ").unwrap_or_default(), FAINT));
     rest
 }
 
-/// The number, the indent and the fold arrow.
-fn margin(replay: &Replay, row: Row, depth: usize, width: u16) -> Line<'static> {
-    let digits = replay.tree.chain.steps.len().saturating_sub(1).to_string().len();
+/// Draws a step's tokens and cost, and how much its context grew, and returns what is left.
+fn draw_spend(replay: &Replay, step: usize, buffer: &mut Buffer, area: Rect) -> Rect {
+    let tree = &replay.tree;
+    let Some(spend) = describe::step::spend(&tree.chain.steps[step]).filter(|_| area.width >= 50) else {
+        return area;
+    };
+    let growth = tree.outline.growth.get(&step);
+    let growth =
+        growth.map(|growth| Span::styled(format!(" ▲ +{}", thousands(growth.added_tokens)), theme::WARN));
+    paint::right(
+        buffer,
+        area,
+        &growth.into_iter().chain([Span::styled(format!(" {spend}"), FAINT)]).collect(),
+    )
+}
+
+/// The mark of the cause or of a hint, the number, the indent and the fold arrow.
+fn margin(replay: &Replay, place: usize, width: u16) -> Line<'static> {
+    let tree = &replay.tree;
+    let row = tree.outline.entries[place].row;
+    let is_cause = tree.cause().is_some_and(|cause| match row {
+        Row::Loop(found) => {
+            tree.outline.node(cause).under_loop == Some(found) && tree.is_open(row) == Some(false)
+        }
+        _ => row == Row::Step(cause),
+    });
+    let mark = match row {
+        _ if is_cause => Span::styled("►", theme::BAD.bold()),
+        Row::Step(step) if describe::origin::findings_at(&tree.chain, step).next().is_some() => {
+            Span::styled("!", theme::WARN.bold())
+        }
+        _ => Span::raw(" "),
+    };
+    let digits = tree.chain.steps.len().saturating_sub(1).to_string().len();
     let number = if let Row::Step(step) = row { step.to_string() } else { String::new() };
-    let arrow = match replay.tree.is_open(row) {
+    let arrow = match tree.is_open(row) {
         Some(true) => "▾ ",
         Some(false) => "▸ ",
         None => "  ",
     };
+    let depth = if tree.listed.is_some() { 0 } else { tree.outline.indent(place, &tree.folds) };
     let indent = "│ ".repeat(depth.min(usize::from(width) / 8));
-    Line::from(Span::styled(format!("{number:>digits$} {indent}{arrow}"), FAINT))
+    Line::from(vec![mark, Span::styled(format!("{number:>digits$} {indent}{arrow}"), FAINT)])
 }
 
-fn step_line(replay: &Replay, index: usize, width: u16) -> Line<'static> {
+fn add_step(line: &mut Line<'static>, replay: &Replay, index: usize, width: u16) {
     let chain = &replay.tree.chain;
     let (step, node) = (&chain.steps[index], replay.tree.outline.node(index));
-    let mut line =
-        margin(replay, Row::Step(index), node.depth + usize::from(node.under_loop.is_some()), width);
     line.extend([
         theme::step_mark(step),
         Span::styled(if step.parallel { " ∥ " } else { " " }, theme::ACCENT),
@@ -89,24 +122,22 @@ fn step_line(replay: &Replay, index: usize, width: u16) -> Line<'static> {
         Some(effect) => Span::styled(format!("⇒ {effect} "), theme::effect(*effect).bold()),
         None => Span::styled("⇒ ? ", theme::WARN.bold()),
     }));
-    let mut headline = describe::step::headline(step, usize::from(width).saturating_sub(line.width() + 1));
-    if let Some(change) = node.lap.and_then(|lap| since_last_round(chain, step, lap)) {
+    let mut headline = describe::step::headline(step, usize::from(width).saturating_sub(line.width()));
+    if let Some(change) =
+        node.lap.filter(|_| replay.tree.listed.is_none()).and_then(|lap| since_last_round(chain, step, lap))
+    {
         headline.splice(1.., change);
     }
     line.extend(headline);
-    line
 }
 
-fn loop_line(replay: &Replay, index: usize, width: u16) -> Line<'static> {
+fn add_loop(line: &mut Line<'static>, replay: &Replay, index: usize, width: u16) {
     let found = &replay.tree.chain.loops[index];
-    let depth = found.steps.first().map_or(0, |first| replay.tree.outline.node(*first).depth);
-    let mut line = margin(replay, Row::Loop(index), depth, width);
     line.push_span(Span::styled("↻ ", LOOP));
     line.extend(
         replay.what_if.changed_loops.contains(&index).then(|| Span::styled("⇒ ", theme::WARN.bold())),
     );
     line.push_span(Span::styled(preview(&found.summary, usize::from(width)), LOOP.bold()));
-    line
 }
 
 /// In a loop's later rounds, what is new stands in place of the arguments and the result.

@@ -5,61 +5,58 @@ use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 use reach_schemas::Effect;
 
-use super::{Replay, STEP, TREE, WHY, details, selected_step, tree_view};
+use super::{Replay, STEP, TREE, WHY, details, heading, selected_step, tree_view, why};
 use crate::describe;
 use crate::format::{count, preview};
 use crate::screens::Context;
 use crate::screens::draw_absence;
-use crate::theme::{self, FAINT, WARN};
+use crate::theme::{FAINT, WARN};
 use crate::widgets::paint;
-use crate::widgets::wrap::wrap;
 
 const SIDE_BY_SIDE_WIDTH: u16 = 110;
 /// From this height a narrow window has room for all three panes.
 const THREE_PANES_HEIGHT: u16 = 36;
-const EMPTY_WHY_HEIGHT: u16 = 5;
-const MAX_CAUSE_ROWS: usize = 3;
 
 pub(super) fn layout(replay: &mut Replay, area: Rect, context: &Context) {
-    let body = paint::split_top(area, heading(replay, area, context).len() as u16).1;
-    let areas = pane_areas(replay, body, context);
+    replay.heading = heading::lines(replay, area, context);
+    let body = paint::split_top(area, replay.heading.len() as u16).1;
+    replay.panes.is_idle[WHY] = !replay.step().is_some_and(|step| why::has_reasons(step, context));
+    let areas = pane_areas(replay, body);
     replay.panes.place(body, areas);
-    let Replay { tree, panes, step_pane, why_pane, needle, whole_step, .. } = replay;
+    let Replay { tree, panes, step_pane, why_pane, needle, trail, whole_step, .. } = replay;
     tree.cursor.fit(tree.rows.len(), paint::inside(panes.areas[TREE]));
-    let step = selected_step(tree, whole_step.as_deref());
-    step_pane.layout(panes.areas[STEP], needle.as_ref(), |document| {
-        step.into_iter().for_each(|step| details::write_step(document, tree, step, context));
-    });
-    why_pane.layout(panes.areas[WHY], needle.as_ref(), |document| {
-        step.into_iter().for_each(|step| details::write_why(document, tree, step, context.rules.as_deref()));
-    });
+    let (step, needle) = (selected_step(tree, whole_step.as_deref()), trail.highlight(needle));
+    step_pane.layout(panes.areas[STEP], needle, |document| details::write(document, tree, step, context));
+    why_pane.layout(panes.areas[WHY], needle, |document| why::write(document, tree, step, context));
 }
 
-/// The tree gets a tall column only if it can fill one, and Why more room where it has more to say.
-fn pane_areas(replay: &Replay, body: Rect, context: &Context) -> [Rect; 3] {
-    let tree = &replay.tree;
+/// The tree gets a tall column only if it can fill one. Why gets room only if it has something to say.
+fn pane_areas(replay: &Replay, body: Rect) -> [Rect; 3] {
+    let (tree, focus) = (&replay.tree, replay.panes.focus);
     let was_refused = replay.step().is_some_and(|step| {
         step.decision.effect == Effect::Deny || replay.what_if.changes.contains_key(&step.index)
     });
-    let has_reasons = tree.has_decisions || context.rules.is_some();
+    let has_why = focus == WHY || !replay.panes.is_idle[WHY];
     let one_above_other = |details: Rect| {
-        let why_height = match (was_refused, has_reasons) {
+        let why_height = match (was_refused, has_why) {
             (true, _) => details.height - details.height / 5 * 2,
             (false, true) => details.height / 3,
-            (false, false) => EMPTY_WHY_HEIGHT,
+            (false, false) => 0,
         };
         paint::split_top(details, details.height.saturating_sub(why_height))
     };
     let top_height = usize::from(body.height) * 9 / 20;
     let is_wide = body.width >= SIDE_BY_SIDE_WIDTH;
-    if is_wide && tree.chain.steps.len() + tree.chain.loops.len() + 2 > top_height {
+    let hidden = if tree.folds.shows_plumbing { 0 } else { tree.outline.plumbing };
+    if is_wide && tree.outline.entries.len() - hidden + 2 > top_height {
         let (tree, details) = paint::split_right(body, body.width / 20 * 9);
         let (step, why) = one_above_other(details);
         return [tree, step, why];
     }
     let (top, details) = paint::split_top(body, (tree.rows.len() + 2).min(top_height) as u16);
-    let (step, why) = match replay.panes.focus {
-        _ if is_wide => paint::split_right(details, details.width / if has_reasons { 2 } else { 4 }),
+    let (step, why) = match focus {
+        _ if !has_why => (details, Rect::ZERO),
+        _ if is_wide => paint::split_right(details, details.width / 2),
         _ if body.height >= THREE_PANES_HEIGHT => one_above_other(details),
         WHY => (Rect::ZERO, details),
         TREE if was_refused => (Rect::ZERO, details),
@@ -68,64 +65,45 @@ fn pane_areas(replay: &Replay, body: Rect, context: &Context) -> [Rect; 3] {
     [top, step, why]
 }
 
-/// The facts of the trace, its cause, and what local policies would change.
-fn heading(replay: &Replay, area: Rect, context: &Context) -> Vec<Line<'static>> {
-    let chain = &replay.tree.chain;
-    let width = paint::padded(area).width;
-    let mut lines = vec![Line::from(describe::trace(chain, &context.zone))];
-    if let Some(cause) = &chain.cause {
-        let title = Span::styled(format!("► Cause, step {}: ", cause.step), theme::BAD.bold());
-        let summary = preview(&cause.summary, usize::from(width.saturating_sub(12)) * MAX_CAUSE_ROWS);
-        lines.extend(
-            wrap(&Line::from(vec![title, Span::raw(summary)]), width, 2).into_iter().take(MAX_CAUSE_ROWS),
-        );
-    }
-    if context.rules.is_some() {
-        lines.push(Line::from(vec![
-            Span::styled("⇒ What if: ", theme::ACCENT.bold()),
-            replay.what_if.summary().into(),
-        ]));
-    }
-    if let Some(failure) = replay.feed.failure.as_ref().or(replay.step_feed.failure.as_ref()) {
-        lines.push(Line::styled(format!("✗ Not up to date: {failure}"), theme::BAD));
-    }
-    lines.truncate(usize::from(area.height / 3));
-    lines
-}
-
-pub(super) fn draw(replay: &Replay, buffer: &mut Buffer, area: Rect, context: &Context) {
+pub(super) fn draw(replay: &Replay, buffer: &mut Buffer, area: Rect) {
     let mut title = Line::from(format!("Replay {}", replay.trace_id));
     if replay.landing.is_some() {
         paint::border(buffer, area, title, "", true);
         return draw_absence(buffer, paint::inside(area), &replay.feed, "Loading…");
     }
-    for (line, row) in heading(replay, area, context).iter().zip(area.rows()) {
+    for (line, row) in replay.heading.iter().zip(area.rows()) {
         paint::line(buffer, paint::padded(row), line);
     }
-    let (focus, areas, needle) = (replay.panes.focus, replay.panes.areas, replay.needle.as_ref());
+    let (tree, focus, areas) = (&replay.tree, replay.panes.focus, replay.panes.areas);
 
     title.extend(
         replay.playback.is_playing().then(|| Span::styled(format!(" ▶ {}", replay.playback.speed()), WARN)),
     );
-    let found = needle
-        .map(|needle| format!("/{} in {} ", preview(&needle.text, 20), count(replay.matches.len(), "step")));
-    paint::border(
-        buffer,
-        areas[TREE],
-        title,
-        (found.unwrap_or_default() + &replay.tree.cursor.out_of_sight()).trim_end(),
-        focus == TREE,
-    );
+    let found = |needle: &crate::needle::Needle| {
+        format!("/{} in {}", preview(&needle.text, 20), count(replay.matches.len(), "row"))
+    };
+    let hides_spans = tree.outline.plumbing > 0 && !tree.folds.shows_plumbing && tree.listed.is_none();
+    let notes = [
+        replay.needle.as_ref().map(found),
+        hides_spans.then(|| format!("p shows {}", count(tree.outline.plumbing, "more span"))),
+        Some(tree.cursor.out_of_sight()).filter(|rows| !rows.is_empty()),
+    ];
+    let notes = notes.into_iter().flatten().collect::<Vec<_>>().join(" · ");
+    paint::border(buffer, areas[TREE], title, &notes, focus == TREE);
     tree_view::draw(replay, buffer, focus == TREE);
 
-    let name =
-        replay.step().map(|step| format!(" {}: {}", step.index, preview(&step.tool, 40))).unwrap_or_default();
-    let shares_place = |other: usize| areas[other].is_empty() && !areas[TREE].is_empty();
+    let name = match (replay.step(), tree.message()) {
+        (Some(step), _) => format!("Step {}: {}", step.index, preview(&step.tool, 40)),
+        (None, Some(said)) => format!("Message: {}", describe::step::speaker(said).1),
+        (None, None) => "Step".into(),
+    };
+    let shares_place =
+        |other: usize| areas[other].is_empty() && !areas[TREE].is_empty() && !replay.panes.is_idle[other];
     let title = |own: String, other: usize, hint: &'static str| {
         let mut title = Line::from(own);
         title.extend(shares_place(other).then(|| Span::styled(hint, FAINT.not_bold())));
         title
     };
-    replay.step_pane.draw(buffer, title(format!("Step{name}"), WHY, " · w for why"), needle, focus == STEP);
-    replay.why_pane.draw(buffer, title("Why".into(), STEP, " · tab for the step"), needle, focus == WHY);
+    replay.step_pane.draw(buffer, title(name, WHY, " · w for why"), focus == STEP);
+    replay.why_pane.draw(buffer, title("Why".into(), STEP, " · tab for the step"), focus == WHY);
 }

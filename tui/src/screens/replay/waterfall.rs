@@ -45,6 +45,7 @@ impl Waterfall {
         match row {
             Row::Step(step) => self.steps.get(step)?.clone(),
             Row::Loop(found) => self.loops.get(found)?.clone(),
+            Row::Message(_) => None,
         }
     }
 

@@ -1,20 +1,22 @@
-//! The list of traces, live and newest first; or, during a search, of the events that match.
+//! The live list of traces; or, during a search, of the runs that match.
 
-pub(super) mod filter;
 mod view;
+
+use std::collections::BTreeSet;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 use reach_schemas::Status;
-use reach_schemas::traces::{Hit, SearchQuery, TraceFilter, TraceSummary};
+use reach_schemas::traces::{Hit, SearchQuery, SortBy, TraceFilter, TraceSummary};
 
-use super::{Landing, Replay, Screen, trace_actions};
+use super::filter::{self, Filter};
+use super::{Landing, Replay, Screen, TimeRange, trace_actions};
 use crate::describe::list;
-use crate::keymap::{Action, Place};
+use crate::format::SHORT_ID_CHARACTERS;
+use crate::keymap::{Action, Place, Way};
 use crate::request::{Answer, Reply, Request, Ticket};
 use crate::screens::{Context, Feed, PromptError, Purpose};
-use crate::widgets::cursor::Cursor;
-use crate::widgets::table;
+use crate::widgets::cursor::{Cursor, seek};
 
 const PAGE: usize = 200;
 /// The next page is fetched when the cursor is this near the end.
@@ -23,13 +25,13 @@ const SEARCH_HINT: &str = "Words in any argument, result or error. Empty to list
 
 #[derive(Default)]
 pub(crate) struct Traces {
-    filter: TraceFilter,
-    /// The filter that the screen opened with, to which Esc returns.
-    first_filter: TraceFilter,
+    filter: Filter,
     words: String,
     traces: Vec<TraceSummary>,
     hits: Vec<Hit>,
     total_hits: u64,
+    /// How much of an id tells it from the others in the list.
+    id_characters: usize,
     /// What the last reply said that it lacks.
     lag: Option<String>,
     next_page: Option<String>,
@@ -42,7 +44,7 @@ pub(crate) struct Traces {
 
 impl Traces {
     pub(crate) fn new(filter: TraceFilter, words: String, context: &mut Context) -> Self {
-        let mut list = Self { first_filter: filter.clone(), filter, words, ..Self::default() };
+        let mut list = Self { filter: Filter::new(filter), words, ..Self::default() };
         list.load(None, context);
         list
     }
@@ -60,9 +62,9 @@ impl Traces {
         self.is_extending = cursor.is_some();
         let limit = Some(PAGE as u32);
         let request = if self.words.is_empty() {
-            Request::Traces(Box::new(TraceFilter { limit, cursor, ..self.filter.clone() }))
+            Request::Traces(Box::new(TraceFilter { limit, cursor, ..self.filter.now.clone() }))
         } else {
-            let (since, until) = (self.filter.since.clone(), self.filter.until.clone());
+            let TimeRange { since, until } = TimeRange::of(&self.filter.now);
             Request::Search(SearchQuery { q: self.words.clone(), since, until, limit, cursor })
         };
         self.feed.ask(request, context);
@@ -79,6 +81,38 @@ impl Traces {
         if is_near_end && self.next_page.is_some() && !self.feed.is_loading() {
             self.load(self.next_page.clone(), context);
         }
+    }
+
+    fn sort(&mut self, way: Way, context: &mut Context) {
+        let (columns, filter) = (&list::TRACE_COLUMNS, &mut self.filter.now);
+        let here = columns.iter().position(|(order, _)| *order == filter.sort.unwrap_or_default());
+        let next = seek(columns.len(), here.unwrap_or(0), way, |_| true).map(|column| columns[column].0);
+        (filter.sort, filter.reverse) = (next.filter(|order| *order != SortBy::default()), None);
+        context.say(format!("Sorted by {}. S reverses the order.", filter.sort.unwrap_or_default()));
+        self.start_over(context);
+    }
+
+    /// The command that prints this list.
+    fn command(&self, context: &Context) -> String {
+        if self.words.is_empty() {
+            return trace_actions::command(
+                &format!("traces{}", filter::flags(&self.filter.now)),
+                &[],
+                context,
+            );
+        }
+        let range = TimeRange::of(&self.filter.now).on(TraceFilter::default());
+        trace_actions::command(&format!("search{}", filter::flags(&range)), &[&self.words], context)
+    }
+
+    fn shorten_ids(&mut self) {
+        let ids =
+            self.traces.iter().map(|trace| &trace.trace_id).chain(self.hits.iter().map(|hit| &hit.trace_id));
+        let ids = Vec::from_iter(BTreeSet::from_iter(ids));
+        let shared =
+            |pair: &[&String]| pair[0].chars().zip(pair[1].chars()).take_while(|(a, b)| a == b).count();
+        self.id_characters =
+            ids.windows(2).map(|pair| shared(pair) + 1).fold(SHORT_ID_CHARACTERS, usize::max);
     }
 
     fn open_selected(&self, trace_id: &str, context: &mut Context) {
@@ -98,7 +132,20 @@ impl Screen for Traces {
     fn hints(&self) -> Vec<Action> {
         use Action::*;
         match self.words.is_empty() {
-            true => vec![Open, Search, Filter, Status, TimeRange, Compare, Pause, Mark, Export, CopyId],
+            true => vec![
+                Open,
+                Search,
+                Filter,
+                Status,
+                TimeRange,
+                Sort(Way::Next),
+                Compare,
+                Verdict,
+                Pause,
+                Mark,
+                Export,
+                CopyCommand,
+            ],
             false => vec![Open, Back, Search, TimeRange, CopyId],
         }
     }
@@ -110,18 +157,21 @@ impl Screen for Traces {
                 self.look_ahead(context);
             }
             Action::Search => context.prompt(Purpose::Search, "Search", SEARCH_HINT, &self.words),
-            Action::Filter | Action::Status if !self.words.is_empty() => {
-                context.refuse("Filters apply to the list of traces. Press esc to end the search.");
+            Action::Filter | Action::Status | Action::Sort(_) | Action::Reverse if !self.words.is_empty() => {
+                context
+                    .refuse("Filters and sorting apply to the list of traces. Press esc to end the search.");
             }
-            Action::Filter => {
-                context.prompt(Purpose::Filter, "Filter", filter::HINT, &filter::show(&self.filter))
+            Action::Filter => self.filter.prompt(context),
+            Action::TimeRange => TimeRange::of(&self.filter.now).prompt(context),
+            Action::Sort(way) => self.sort(way, context),
+            Action::Reverse => {
+                self.filter.now.reverse = self.filter.now.reverse.xor(Some(true));
+                self.start_over(context);
             }
-            Action::TimeRange => {
-                let range = filter::show_range(&self.filter.since, &self.filter.until);
-                context.prompt(Purpose::TimeRange, "Time", filter::RANGE_HINT, &range);
-            }
+            Action::CopyCommand => context.copy(self.command(context)),
             Action::Status => {
-                (self.filter.status, self.filter.looping) = match (self.filter.status, self.filter.looping) {
+                let filter = &mut self.filter.now;
+                (filter.status, filter.looping) = match (filter.status, filter.looping) {
                     (None, None) => (Some(Status::Error), None),
                     (Some(Status::Error), _) => (None, Some(true)),
                     (None, Some(_)) => (Some(Status::Pending), None),
@@ -145,9 +195,7 @@ impl Screen for Traces {
     fn back(&mut self, context: &mut Context) -> bool {
         if !self.words.is_empty() {
             self.words.clear();
-        } else if self.filter != self.first_filter {
-            self.filter = self.first_filter.clone();
-        } else {
+        } else if !self.filter.reset() {
             return false;
         }
         self.start_over(context);
@@ -156,14 +204,27 @@ impl Screen for Traces {
 
     fn submit(&mut self, purpose: &Purpose, text: &str, context: &mut Context) -> Result<(), PromptError> {
         match purpose {
-            Purpose::Filter => self.filter = filter::parse(text, context)?,
-            Purpose::TimeRange => {
-                (self.filter.since, self.filter.until) = filter::parse_range(text, context)?
-            }
+            Purpose::Filter => self.filter.submit(text, context)?,
             _ => text.clone_into(&mut self.words),
         }
         self.start_over(context);
         Ok(())
+    }
+
+    /// The rows stay until the new ones come, and one request at a time is under way.
+    fn typed(&mut self, text: Option<&str>, context: &mut Context) {
+        if self.filter.typed(text, context) {
+            self.cursor.selected = 0;
+            self.feed.outdate();
+        }
+        if self.feed.awaits_request() {
+            self.load(None, context);
+        }
+    }
+
+    fn range_changed(&mut self, context: &mut Context) {
+        self.filter.set_range(&context.range);
+        self.start_over(context);
     }
 
     fn receive(&mut self, ticket: Ticket, answer: &Answer, context: &mut Context) {
@@ -191,9 +252,11 @@ impl Screen for Traces {
                 (self.total_hits, self.next_page) = (reply.total, reply.next.clone());
                 self.lag = list::lag(reply.behind, &reply.unanswered);
             }
+            _ if self.feed.awaits_request() => {}
             _ => return,
         }
-        self.look_ahead(context);
+        self.shorten_ids();
+        if self.feed.awaits_request() { self.load(None, context) } else { self.look_ahead(context) }
     }
 
     fn changed(&mut self, _: Option<&str>, context: &Context) {
@@ -217,7 +280,7 @@ impl Screen for Traces {
     }
 
     fn layout(&mut self, area: Rect, _: &Context) {
-        self.cursor.fit(self.len(), table::body(area));
+        view::layout(self, area);
     }
 
     fn draw(&self, buffer: &mut Buffer, area: Rect, context: &Context) {
