@@ -34,6 +34,7 @@ use crate::status::{self, NotReady, Status};
 use crate::store::{Health, Inserter, Store, StoreError};
 use crate::tasks::Tasks;
 use crate::traces::{self, Traces};
+use crate::verdicts;
 use crate::{Metrics, Settings, StartError};
 
 /// How long a stopping collector goes on storing. What is left waits in the journal for the next start.
@@ -186,6 +187,7 @@ impl Collector {
             // One line an area.
             self.needing_store(audit::routes(&self.keys, self.audit.clone())),
             ingest::routes(&self.keys, self.ingest.clone()),
+            verdicts::routes(&self.keys, self.ingest.clone()),
             otlp::http_routes(self.otlp.clone()),
             self.needing_store(search::routes(&self.keys, self.search.clone())),
             status::routes(&self.keys, self.status.clone()),
@@ -267,6 +269,7 @@ impl Collector {
 pub fn describe(api: &mut OpenApi) {
     audit::describe(api);
     ingest::describe(api);
+    verdicts::describe(api);
     otlp::describe(api);
     search::describe(api);
     status::describe(api);

@@ -48,6 +48,7 @@ mod store;
 mod tasks;
 mod tombstones;
 mod traces;
+mod verdicts;
 
 pub use audit::{GatewayError, LocalGateway, unfinished_removals};
 pub use backup::{BackupError, restore};

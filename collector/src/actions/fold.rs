@@ -121,6 +121,33 @@ impl<'a> Naming<'a> {
     }
 }
 
+/// Each distinct agent, scene and user of a trace's events, as `actions` has them, in three lists of one length.
+#[derive(Default)]
+pub(crate) struct Owners {
+    pub(crate) agents: Vec<String>,
+    pub(crate) scenes: Vec<String>,
+    pub(crate) users: Vec<String>,
+}
+
+impl Owners {
+    /// `events` are all those of one trace, in order of arrival.
+    pub(crate) fn of(events: &[Row], routers: &Format1Routers) -> Self {
+        let (naming, mut seen) = (Naming::among(events, routers), foldhash::HashSet::default());
+        let mut owners = Self::default();
+        for event in events {
+            let is_claim =
+                routers.recorded_by(event.format, &event.sender, event.routed) == RecordedBy::Sender;
+            let [(user, _), _] = naming.of(event, is_claim);
+            if seen.insert((&event.agent_id, &event.scene, user.clone())) {
+                owners.agents.push(event.agent_id.clone());
+                owners.scenes.push(event.scene.clone());
+                owners.users.push(user);
+            }
+        }
+        owners
+    }
+}
+
 /// What is needed, beyond some events of a trace, to work out their rows.
 pub(super) struct Fold<'a> {
     pub(super) routers: &'a Format1Routers,

@@ -23,8 +23,9 @@ use reach_ledger::Format1Routers;
 use reach_schemas::Timestamp;
 use tokio::sync::{Mutex, OnceCell};
 
+pub(crate) use fold::Owners;
 pub(crate) use read::TraceExtent;
-pub(crate) use write::{Arrived, delete_traces, drop_replaced_rows};
+pub(crate) use write::{Arrived, delete_traces};
 
 use crate::log::Log;
 use crate::store::Store;

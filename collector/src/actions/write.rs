@@ -66,7 +66,7 @@ impl Actions {
         self.write(rows, arrived.others.clone(), &wanted).await.map(|()| arrived)
     }
 
-    /// Writes every row of these traces again. Their earlier rows stay on disk until [`drop_replaced_rows`].
+    /// Writes every row of these traces again. Their earlier rows stay on disk until they are merged away.
     pub(crate) async fn rewrite(&self, traces: Vec<TraceExtent>) -> Result<()> {
         let _writing = self.writing.lock().await;
         self.write(Vec::new(), traces, &Wanted::All).await
@@ -79,19 +79,6 @@ impl Actions {
         }
         writer.flush().await
     }
-}
-
-/// Merges away the rows that later versions replaced, since they may name someone who was erased.
-pub(crate) async fn drop_replaced_rows(store: &Store) -> Result<()> {
-    for node in store.nodes() {
-        let merge = node.query_raw(&format!("OPTIMIZE TABLE {} FINAL", store.local("actions")));
-        merge
-            .with_setting("optimize_skip_merged_partitions", "1")
-            .with_setting("alter_sync", "2")
-            .execute()
-            .await?;
-    }
-    Ok(())
 }
 
 /// Deletes every row of these traces.

@@ -41,12 +41,7 @@ const VERSIONS: &[&[Step]] = &[
         Create(ACTION_HOURS),
         Create(ACTION_TOTALS),
         Create(FOLLOWED),
-        Alter(
-            "traces",
-            "DROP COLUMN IF EXISTS call_outcomes, DROP COLUMN IF EXISTS call_times,
-             DROP COLUMN IF EXISTS call_durations, ADD COLUMN IF NOT EXISTS dated_ahead Bool,
-             ADD COLUMN IF NOT EXISTS cost_usd Nullable(Float64)",
-        ),
+        Alter("traces", FORMAT_2_SUMMARIES),
         Run(AUDIT_ACTIONS),
     ],
 ];
@@ -112,6 +107,31 @@ const FORMAT_2_COLUMNS: &str = "
     ADD COLUMN IF NOT EXISTS extended_from String,
     ADD COLUMN IF NOT EXISTS approver String,
     ADD COLUMN IF NOT EXISTS approver_seal String";
+
+/// The follower fills these in as it goes through every stored event again. Text from payloads is not
+/// `LowCardinality`, so that no dictionary keeps a word whose row has gone.
+const FORMAT_2_SUMMARIES: &str = "
+    DROP COLUMN IF EXISTS call_outcomes, DROP COLUMN IF EXISTS call_times, DROP COLUMN IF EXISTS call_durations,
+    ADD COLUMN IF NOT EXISTS dated_ahead Bool,
+    ADD COLUMN IF NOT EXISTS cost_usd Nullable(Float64),
+    ADD COLUMN IF NOT EXISTS request String,
+    ADD COLUMN IF NOT EXISTS cause String,
+    ADD COLUMN IF NOT EXISTS failure String,
+    ADD COLUMN IF NOT EXISTS task String,
+    ADD COLUMN IF NOT EXISTS verdict LowCardinality(String),
+    ADD COLUMN IF NOT EXISTS agent_version String,
+    ADD COLUMN IF NOT EXISTS environment String,
+    ADD COLUMN IF NOT EXISTS tags Array(String),
+    ADD COLUMN IF NOT EXISTS spend Array(Tuple(String, String, UInt64, UInt64, Nullable(Float64))),
+    ADD COLUMN IF NOT EXISTS owner_agents Array(LowCardinality(String)),
+    ADD COLUMN IF NOT EXISTS owner_scenes Array(LowCardinality(String)),
+    ADD COLUMN IF NOT EXISTS owner_users Array(String),
+    ADD COLUMN IF NOT EXISTS task_key UInt64,
+    ADD COLUMN IF NOT EXISTS writes String,
+    ADD COLUMN IF NOT EXISTS writes_hash UInt64,
+    ADD COLUMN IF NOT EXISTS compared_with UInt64,
+    ADD COLUMN IF NOT EXISTS uncompared_cause String,
+    ADD COLUMN IF NOT EXISTS uncompared_failure String";
 
 /// Partitions keep a late row from making `FINAL` merge the whole table. Senders choose their times, so all
 /// that is older than this product shares one.

@@ -83,6 +83,11 @@ impl Row {
         self.kind == EventKind::Admin.as_str()
     }
 
+    /// A verdict is part of its trace, and no step of it.
+    pub(crate) fn is_verdict(&self) -> bool {
+        self.kind == EventKind::Verdict.as_str()
+    }
+
     /// Whether its user and session, if it had any, are still there.
     pub(crate) fn has_identity(&self) -> bool {
         Seal::from_bytes(&self.identity_seal).is_some_and(|seal| !seal.is_gone())

@@ -16,6 +16,9 @@ use crate::store::Row;
 /// How much is kept in memory, in the unit of [`Part::weight`]. Further rows are only counted.
 pub(super) const MAX_KEPT_WEIGHT: u64 = 64 << 10;
 
+/// Ends the `log` of a part that counts verdicts. They are counted apart, since they must not decide where a run is listed.
+pub(super) const OF_VERDICTS: &str = "/verdicts";
+
 /// A row of `trace_parts`: what one log holds of one trace. ClickHouse adds such rows up.
 #[derive(Debug, clickhouse::Row, Serialize)]
 pub(super) struct Part {
@@ -30,7 +33,8 @@ pub(super) struct Part {
 
 #[derive(Default)]
 pub(super) struct Arrivals {
-    by_trace: HashMap<String, (Part, Vec<Row>)>,
+    /// The part for its steps, the part for its verdicts, and its rows.
+    by_trace: HashMap<String, ([Option<Part>; 2], Vec<Row>)>,
     /// Admin events are part of no trace, and have no weight.
     admin: Vec<Row>,
     weight: u64,
@@ -64,9 +68,11 @@ impl Arrivals {
             return self.admin.push(Row { payload: String::new(), ..row });
         }
         let first = (row.leaf, row.received_at, row.time / 1000);
-        let (part, rows) = self.by_trace.entry(row.trace_id.clone()).or_insert_with(|| {
-            let (trace_id, log) = (row.trace_id.clone(), row.log.clone());
-            (Part { trace_id, log, first, last_received: 0, weight: 0 }, Vec::new())
+        let ([steps, verdicts], rows) = self.by_trace.entry(row.trace_id.clone()).or_default();
+        let (part, ending) = if row.is_verdict() { (verdicts, OF_VERDICTS) } else { (steps, "") };
+        let part = part.get_or_insert_with(|| {
+            let (trace_id, log) = (row.trace_id.clone(), [&row.log, ending].concat());
+            Part { trace_id, log, first, last_received: 0, weight: 0 }
         });
         part.first = part.first.min(first);
         part.last_received = part.last_received.max(row.received_at);
@@ -78,7 +84,7 @@ impl Arrivals {
     }
 
     pub(super) fn parts(&self) -> impl Iterator<Item = &Part> {
-        self.by_trace.values().map(|(part, _)| part)
+        self.by_trace.values().flat_map(|(parts, _)| parts).flatten()
     }
 
     pub(super) fn trace_ids(&self) -> Vec<String> {

@@ -1,16 +1,21 @@
 //! Leaves the payloads out of a large trace, so that it opens quickly.
 
+use reach_schemas::chain::Said;
+use reach_schemas::text::prefix;
 use reach_schemas::{Chain, Step};
 
 const MAX_WHOLE_STEPS: usize = 2000;
 const MAX_WHOLE_BYTES: usize = 32 << 20;
+/// How much of each message an outline keeps: enough for its row.
+const MAX_SAID_BYTES: usize = 400;
 
 /// `bytes` is the size of its events' payloads.
 pub(super) fn is_large(chain: &Chain, bytes: usize) -> bool {
     chain.steps.len() > MAX_WHOLE_STEPS || bytes > MAX_WHOLE_BYTES
 }
 
-/// The chain with every payload deferred but the cause's, on which the debugger opens.
+/// The chain with every payload deferred but the cause's, on which the debugger opens. Long messages are cut
+/// short, except the last, which may be the answer.
 pub(super) fn outline(chain: &Chain) -> Chain {
     let cause = chain.cause.as_ref().map(|cause| cause.step);
     let outlined = |step: &Step| match cause == Some(step.index) {
@@ -23,6 +28,12 @@ pub(super) fn outline(chain: &Chain) -> Chain {
             extra: Default::default(),
             ..step.clone()
         },
+    };
+    let shortened = |(place, said): (usize, &Said)| {
+        let is_whole = said.text.len() <= MAX_SAID_BYTES || place + 1 == chain.conversation.len();
+        let text =
+            if is_whole { said.text.clone() } else { format!("{}…", prefix(&said.text, MAX_SAID_BYTES)) };
+        Said { text, ..*said }
     };
     Chain {
         steps: chain.steps.iter().map(outlined).collect(),
@@ -40,7 +51,7 @@ pub(super) fn outline(chain: &Chain) -> Chain {
         version: chain.version.clone(),
         environment: chain.environment.clone(),
         tags: chain.tags.clone(),
-        conversation: chain.conversation.clone(),
+        conversation: chain.conversation.iter().enumerate().map(shortened).collect(),
         findings: chain.findings.clone(),
         nearest_passing: chain.nearest_passing.clone(),
         ..*chain

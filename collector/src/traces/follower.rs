@@ -13,8 +13,8 @@ use tokio::time::sleep;
 use super::Traces;
 use super::arrivals::{Arrivals, MAX_KEPT_WEIGHT};
 use super::schedule::Schedule;
-use super::summarise::{self, summarise};
-use super::{overview, progress};
+use super::summarise::{self, Change, Summariser};
+use super::{overview, progress, recompare};
 use crate::log;
 use crate::store::{LEAVES_PER_BLOCK, insert};
 
@@ -28,6 +28,7 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
 
 pub(crate) fn start(traces: &Arc<Traces>) {
     traces.tasks.spawn(follow(traces.clone()));
+    traces.tasks.spawn(recompare::keep_compared(traces.clone()));
     traces.tasks.spawn(overview::keep_counted(traces.clone()));
 }
 
@@ -133,6 +134,7 @@ impl<'a> Follower<'a> {
     /// Takes the next leaves of those below `stored`.
     async fn round(&mut self, stored: u64) -> Result<()> {
         let Traces { log, store, actions, wanted, summarised, .. } = &**self.traces;
+        let summariser = Summariser::wait_for_turn(self.traces).await;
         let is_recent = self.is_own() && self.next >= log.accepted_at_start();
         let (mut arrivals, end) = if stored <= self.next {
             (Arrivals::default(), self.next)
@@ -159,7 +161,9 @@ impl<'a> Follower<'a> {
         let is_awaited = *wanted.borrow() > self.done();
         let due = self.schedule.due(Instant::now(), is_awaited);
         let in_memory = arrived.whole.into_iter().map(|(_, rows)| rows).collect();
-        let mut weights = summarise(self.traces, &due, known, in_memory).await?;
+        let mut weights = summariser.summarise(&due, known, in_memory, Change::Arrival).await?;
+        recompare::one_batch(&summariser).await?;
+        drop(summariser);
         // In a log that has stopped growing, nothing is gained by delaying the analysis of a large trace.
         weights.retain(|_| self.is_own());
         self.schedule.analysed(Instant::now(), &due, weights);

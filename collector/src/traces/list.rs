@@ -3,25 +3,33 @@
 use std::collections::HashMap;
 
 use clickhouse::Client;
-use clickhouse::query::Query;
-use reach_policy::fold_name;
-use reach_query::{ParamError, TimeRange};
+use reach_query::{Order, Position};
 use reach_schemas::Timestamp;
 use reach_schemas::keys::Pins;
-use reach_schemas::traces::{TraceFilter, TracePage, TraceSummary};
+use reach_schemas::traces::{SortBy, TraceFilter, TracePage, TraceSummary};
 use serde::Deserialize;
-use serde_json::Value;
 
-use super::Traces;
+use super::columns::{Columns, onward_and_order, verdict_name};
 use super::freshness::Lag;
-use super::{IDS_PER_QUERY, TraceError, wait_for_summaries};
+use super::{IDS_PER_QUERY, TraceError, Traces, wait_for_summaries};
 use crate::actions::pins;
 use crate::params::page_size;
 
+/// A row of `traces`, as one key may see it.
 #[derive(clickhouse::Row, Deserialize)]
-struct Line {
-    trace_id: String,
+pub(super) struct Line {
+    sort_number: i64,
+    sort_text: String,
     agent_id: String,
+    request: String,
+    cause: String,
+    failure: String,
+    task: String,
+    verdict: String,
+    agent_version: String,
+    environment: String,
+    tags: Vec<String>,
+    pub(super) trace_id: String,
     scene: String,
     status: String,
     looping: bool,
@@ -33,8 +41,34 @@ struct Line {
     cost_usd: Option<f64>,
     started_at: i64,
     listed_at: i64,
-    first_received: i64,
+    pub(super) weight: u64,
+    pub(super) first_received: i64,
     last_received: i64,
+}
+
+impl Line {
+    /// The SQL for its fields, in order.
+    fn fields(columns: Columns<'_>, sort: SortBy) -> String {
+        let [request, task, verdict, version, environment] =
+            ["request", "task", "verdict", "agent_version", "environment"].map(|name| columns.text(name));
+        let (agent, cause, failure, tags) =
+            (columns.agent(), columns.cause(), columns.failure(), columns.tags());
+        format!(
+            "{}, {agent}, {request}, {cause}, {failure}, {task}, {verdict}, {version}, {environment}, {tags}, trace_id,
+             scene, status, looping, dated_ahead, duration_ms, steps, denials, tokens, cost_usd, started_at, listed_at,
+             version, first_received, last_received",
+            columns.position(sort)
+        )
+    }
+
+    /// Keeps the first `length` lines, and returns the cursor of the next page if there were more.
+    pub(super) fn end_page(lines: &mut Vec<Self>, length: usize) -> Option<String> {
+        let has_more = lines.len() > length;
+        lines.truncate(length);
+        let last = lines.last().filter(|_| has_more)?;
+        let (text, trace_id) = (last.sort_text.clone(), last.trace_id.clone());
+        Some(Position { number: last.sort_number, text, listed_at: last.listed_at, trace_id }.to_string())
+    }
 }
 
 pub(super) async fn list(
@@ -42,29 +76,30 @@ pub(super) async fn list(
     filter: &TraceFilter,
     pins: &Pins,
 ) -> Result<TracePage, TraceError> {
-    let (conditions, limit) = (Conditions::of(filter, pins)?, page_size(filter.limit));
-    let Lag { behind, unanswered } = wait_for_summaries(traces).await;
-    let client = traces.store.client_for_few_rows();
-    let mut lines = newest(&client, &conditions, limit + 1).await?;
-    let has_more = lines.len() > limit;
-    lines.truncate(limit);
-    let last = lines.last().filter(|_| has_more);
-    let next = last.map(|line| format!("{}.{}", line.listed_at, hex::encode(&line.trace_id)));
+    let limit = page_size(filter.limit);
+    let (mut lines, Lag { behind, unanswered }) = lines(traces, filter, pins, limit + 1).await?;
+    let next = Line::end_page(&mut lines, limit);
 
-    let mut names = names(&client, &lines, pins).await?;
+    let mut names = names(&traces.store.client_for_few_rows(), &lines, pins).await?;
     let some = |text: String| Some(text).filter(|text| !text.is_empty());
     let summary = |line: Line| {
-        let Names { user_id, session_id, agent_id, scene, .. } =
-            names.remove(&line.trace_id).unwrap_or_default();
-        // The trace's first agent and scene may be outside a key's pins.
-        let (agent_id, scene) = if pins.is_empty() { (line.agent_id, line.scene) } else { (agent_id, scene) };
+        let Names { user_id, session_id, scene, .. } = names.remove(&line.trace_id).unwrap_or_default();
         TraceSummary {
             trace_id: line.trace_id,
             status: line.status.parse().unwrap_or_default(),
+            passed: some(line.verdict).map(|verdict| verdict == verdict_name(Some(true))),
+            request: some(line.request),
+            cause: some(line.cause),
+            failure: some(line.failure),
+            task: some(line.task),
+            version: some(line.agent_version),
+            environment: some(line.environment),
+            tags: line.tags,
             looping: line.looping,
             dated_ahead: line.dated_ahead,
-            agent_id: some(agent_id),
-            scene: some(scene),
+            agent_id: some(line.agent_id),
+            // The trace's first scene may be outside a key's pins.
+            scene: some(if pins.is_empty() { line.scene } else { scene }),
             user_id: some(user_id),
             session_id: some(session_id),
             started_at: Timestamp::from_microsecond(line.started_at).ok(),
@@ -73,95 +108,55 @@ pub(super) async fn list(
             denials: line.denials,
             tokens: line.tokens,
             cost_usd: line.cost_usd,
-            ..TraceSummary::default()
         }
     };
     Ok(TracePage { traces: lines.into_iter().map(summary).collect(), next, behind, unanswered })
 }
 
-/// SQL conditions on `traces`, each with its values.
-struct Conditions(Vec<(String, Vec<Value>)>);
+/// The first `count` traces that a filter keeps, in its order.
+pub(super) async fn lines(
+    traces: &Traces,
+    filter: &TraceFilter,
+    pins: &Pins,
+    count: usize,
+) -> Result<(Vec<Line>, Lag), TraceError> {
+    let (columns, order) = (Columns(pins), Order::of(filter)?);
+    let (onward, order_by) = onward_and_order(&order);
+    let is_wanted = format!("{} AND {onward}", columns.matching(filter)?);
+    let lag = wait_for_summaries(traces).await;
 
-impl Conditions {
-    fn of(filter: &TraceFilter, pins: &Pins) -> Result<Self, ParamError> {
-        let text = |text: &Option<String>| text.clone().filter(|text| !text.is_empty()).map(Value::from);
-        let times = TimeRange::parse(&filter.since, &filter.until)?.bounds();
-        let cursor = filter
-            .cursor
-            .as_deref()
-            .filter(|cursor| !cursor.is_empty())
-            .map(|cursor| position(cursor).ok_or(ParamError::Cursor))
-            .transpose()?;
-        let scene = filter.scene.as_deref().map(|scene| fold_name(scene).into());
-        let of_whole_trace = [
-            ("status = ?", filter.status.map(|status| status.as_str().into())),
-            ("looping = ?", filter.looping.map(Value::from)),
-            ("ended_at >= ?", Some((*times.start()).into())),
-            ("started_at <= ?", Some((*times.end()).into())),
-        ];
-        // What one event must have: in the summary, if that holds it, and in `actions`.
-        let is_scene = format!("{} = ?", pins::folded_scene("scene"));
-        let of_one_event = [
-            (Some("has(agents, ?)"), "agent_id = ?", text(&filter.agent)),
-            (Some("has(scenes, ?)"), &is_scene, text(&scene)),
-            (Some("has(call_tools, ?)"), "tool = ?", text(&filter.tool)),
-            (Some("has(call_policies, ?)"), "policy = ?", text(&filter.policy)),
-            (None, "for_user = ?", text(&filter.user)),
-            (None, "in_session = ?", text(&filter.session)),
-        ];
-        let has_event = |condition: &str| {
-            format!(
-                "trace_id GLOBAL IN (SELECT trace_id FROM actions WHERE {condition} AND {})",
-                pins::within(pins)
-            )
-        };
-        let of_one_event = of_one_event.into_iter().map(|(in_summary, in_actions, value)| {
-            // A summary covers events that are outside a key's pins too.
-            (
-                in_summary.filter(|_| pins.is_empty()).map_or_else(|| has_event(in_actions), String::from),
-                value,
-            )
-        });
-        let conditions =
-            of_whole_trace.into_iter().map(|(sql, value)| (sql.into(), value)).chain(of_one_event);
-        let given = conditions.filter_map(|(sql, value)| Some((sql, vec![value?])));
-        let given = given.chain((!pins.is_empty()).then(|| (has_event("1"), Vec::new())));
-        let onward = cursor.map(|(time, trace_id)| {
-            (
-                "(listed_at < ? OR (listed_at = ? AND trace_id < ?))".into(),
-                vec![time.into(), time.into(), trace_id.into()],
-            )
-        });
-        Ok(Self(given.chain(onward).collect()))
+    // `FINAL` reads every column that is named, for all of its range. So a narrow query first finds the range.
+    let client = traces.client();
+    let fields = Line::fields(columns, order.column);
+    let page = |client: &Client, range: String| {
+        let sql = format!(
+            "SELECT {fields} FROM traces FINAL WHERE {range} AND {is_wanted} ORDER BY {order_by} LIMIT {count}"
+        );
+        client.query(&sql).fetch_all::<Line>()
+    };
+    if order.column != SortBy::Time {
+        let range = format!(
+            "listed_at GLOBAL IN (SELECT listed_at FROM (
+                 SELECT listed_at, {} FROM traces FINAL WHERE {is_wanted} ORDER BY {order_by} LIMIT {count}))",
+            columns.position(order.column)
+        );
+        return Ok((page(&client, range).await?, lag));
     }
-
-    fn query(&self, client: &Client, before: &str, after: &str) -> Query {
-        let conditions: String = self.0.iter().map(|(sql, _)| format!(" AND {sql}")).collect();
-        let query = client.query(&format!("{before} WHERE NOT hidden{conditions} {after}"));
-        self.0.iter().flat_map(|(_, values)| values).fold(query, Query::bind)
-    }
-}
-
-fn position(cursor: &str) -> Option<(i64, String)> {
-    let (time, trace_id) = cursor.split_once('.')?;
-    Some((time.parse().ok()?, String::from_utf8(hex::decode(trace_id).ok()?).ok()?))
-}
-
-/// `FINAL` reads all of its range, so a quick look that ignores versions first finds how far back to go.
-async fn newest(client: &Client, conditions: &Conditions, count: usize) -> Result<Vec<Line>, TraceError> {
+    // In order of time, that query can ignore versions and stop early. Replaced rows may make it stop too early.
+    let client = client.with_setting("max_threads", "1");
+    let (direction, furthest, within) =
+        if order.is_reversed { ("ASC", "max", "<=") } else { ("DESC", "min", ">=") };
     let mut depth = 4 * count as u64;
     loop {
-        let before = "SELECT min(listed_at), count() FROM (SELECT listed_at FROM traces";
-        let look = conditions.query(client, before, "ORDER BY listed_at DESC LIMIT ?)").bind(depth);
-        let (floor, seen) = look.fetch_all::<(i64, u64)>().await?.pop().unwrap_or_default();
-        if seen == 0 {
-            return Ok(Vec::new());
-        }
-        let order = "AND listed_at >= ? ORDER BY listed_at DESC, trace_id DESC LIMIT ?";
-        let page = conditions.query(client, "SELECT ?fields FROM traces FINAL", order);
-        let lines = page.bind(floor).bind(count).fetch_all().await?;
+        let sql = format!(
+            "SELECT {furthest}(listed_at), count()
+             FROM (SELECT listed_at FROM traces WHERE {is_wanted} ORDER BY listed_at {direction} LIMIT {depth})"
+        );
+        let (edge, seen) = client.query(&sql).fetch_all::<(i64, u64)>().await?.pop().unwrap_or_default();
+        let lines =
+            if seen == 0 { Vec::new() } else { page(&client, format!("listed_at {within} {edge}")).await? };
         if seen < depth || lines.len() == count {
-            return Ok(lines);
+            return Ok((lines, lag));
         }
         depth *= 8;
     }
@@ -173,20 +168,18 @@ struct Names {
     trace_id: String,
     user_id: String,
     session_id: String,
-    agent_id: String,
     scene: String,
 }
 
-/// The names in each trace's events within the pins. People are not named in summaries, so that an erasure need not
-/// rewrite those.
+/// The names in each trace's events within the pins.
 async fn names(client: &Client, lines: &[Line], pins: &Pins) -> Result<HashMap<String, Names>, TraceError> {
     let first = |column| {
         format!("toString(argMinIf({column}, (time, received_at, leaf), {column} != '')) AS first_{column}")
     };
-    let firsts = ["user_id", "session_id", "agent_id", "scene"].map(first).join(", ");
+    let firsts = ["user_id", "session_id", "scene"].map(first).join(", ");
     let sql = format!(
         "WITH ? AS ids SELECT trace_id, first_user_id AS user_id, first_session_id AS session_id,
-             first_agent_id AS agent_id, first_scene AS scene
+             first_scene AS scene
          FROM (SELECT trace_id, {firsts} FROM events WHERE trace_id IN ids AND {}
                AND received_at BETWEEN fromUnixTimestamp64Nano(toInt64(?)) AND fromUnixTimestamp64Nano(toInt64(?))
                GROUP BY trace_id)",

@@ -1,22 +1,28 @@
-//! Traces: the list, one trace, the overview and the live tail.
+//! Traces: the list, groups of failures, one trace, the overview and the live tail.
 //!
 //! Status and looping come from `reach_analysis` alone. A follower runs it over each trace that has new
 //! rows, and keeps the result in the table `traces`, so that the list never reads a payload. Everything in
-//! that table can be made again from `events`, and none of it names a person.
+//! that table can be made again from `events`. It quotes users, so erasure and expiry rewrite it.
 
 mod arrivals;
+mod chains;
+mod columns;
 mod defer;
 mod error;
+mod failures;
 mod follower;
 mod freshness;
 mod list;
 mod open;
 mod openings;
 mod overview;
+mod passing;
 mod progress;
 mod read;
+mod recompare;
 mod routes;
 mod schedule;
+mod spend;
 mod summarise;
 mod summary;
 mod tail;
@@ -24,6 +30,7 @@ mod tail;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use clickhouse::Client;
 use reach_analysis::Analyser;
 use tokio::sync::watch;
 
@@ -44,6 +51,7 @@ use crate::tasks::Tasks;
 
 /// So many of the longest ids, escaped, stay under ClickHouse's limit of 256 KiB a query.
 pub(crate) const IDS_PER_QUERY: usize = 750;
+const MAX_QUERY_BYTES: &str = "4194304";
 
 /// What requests share with the follower.
 pub(crate) struct Traces {
@@ -62,6 +70,9 @@ pub(crate) struct Traces {
     /// How many leaves of logs with no running collector are yet to be followed; `None` until that is known.
     adopted_backlog: watch::Sender<Option<u64>>,
     adopting: tokio::sync::Mutex<()>,
+    /// Held by the one [`summarise::Summariser`] that is at work.
+    summarising: tokio::sync::Mutex<()>,
+    noted_tasks: recompare::NotedTasks,
     opened: open::Opened,
     openings: openings::Openings,
 }
@@ -88,10 +99,17 @@ impl Traces {
             wanted: Default::default(),
             adopted_backlog: Default::default(),
             adopting: Default::default(),
-            opened: open::Opened::new(analyser.clone()),
+            summarising: Default::default(),
+            noted_tasks: Default::default(),
+            opened: open::Opened::new(),
             openings: Default::default(),
             analyser,
         }
+    }
+
+    /// For queries that name many ids, and whose columns are read by position.
+    fn client(&self) -> Client {
+        self.store.client().with_setting("max_query_size", MAX_QUERY_BYTES).with_validation(false)
     }
 
     pub(crate) fn summarised(&self) -> watch::Receiver<u64> {

@@ -7,21 +7,21 @@ use std::sync::Arc;
 use clickhouse::Client;
 use futures_util::stream::{Stream, try_unfold};
 use parking_lot::Mutex;
-use reach_analysis::Analyser;
-use reach_ledger::Format1Routers;
+use reach_analysis::passing::{compare, task_key};
 use reach_schemas::keys::{Grant, Pins};
-use reach_schemas::{Chain, Event, Step};
+use reach_schemas::{Chain, Event, EventKind, Step};
 use tokio::sync::Semaphore;
 
 use super::TraceError;
 use super::Traces;
 use super::defer::{is_large, outline};
 use super::error::CANDIDATES_SHOWN;
-use super::freshness::wait_for_events;
+use super::freshness::{wait_for_events, wait_for_summaries};
 use super::openings;
+use super::passing::PassingRuns;
 use super::read::{self, CitedSets, NOT_ADMIN, Rows, event_of};
 use crate::actions::pins;
-use crate::store::Row;
+use crate::store::{Row, string_literal};
 
 const MAX_KEPT_TRACES: usize = 4;
 const MAX_KEPT_BYTES: usize = 256 << 20;
@@ -31,7 +31,6 @@ const MAX_OPENING_AT_ONCE: usize = 4;
 pub(super) struct Opened {
     kept: Mutex<VecDeque<Arc<Loaded>>>,
     opening: Semaphore,
-    analyser: Arc<Analyser>,
 }
 
 #[derive(Clone)]
@@ -45,10 +44,32 @@ pub(super) struct Loaded {
 /// The trace with this id or unique prefix. The payloads of a large one are deferred.
 pub(crate) async fn chain(traces: &Arc<Traces>, id: &str, pins: &Pins) -> Result<Chain, TraceError> {
     let loaded = load(traces, id, pins).await?;
-    if is_large(&loaded.chain, loaded.bytes) {
-        return Ok(crate::blocking(move || outline(&loaded.chain)).await);
+    if loaded.chain.passed() == Some(false) {
+        // Its cause depends on the passing runs, which may only just have arrived.
+        wait_for_summaries(traces).await;
     }
-    Ok(Arc::unwrap_or_clone(loaded).chain)
+    compared(traces, vec![loaded], pins).await?.pop().ok_or_else(|| TraceError::UnknownTrace(id.into()))
+}
+
+/// The chains as they are shown: compared with the passing runs of their tasks, and outlined if they are large.
+pub(super) async fn compared(
+    traces: &Traces,
+    loaded: Vec<Arc<Loaded>>,
+    pins: &Pins,
+) -> Result<Vec<Chain>, TraceError> {
+    let task_of = |loaded: &Loaded| task_key(&loaded.chain).filter(|_| loaded.chain.passed() != Some(true));
+    let passing = PassingRuns::of(traces, loaded.iter().filter_map(|it| task_of(it)).collect(), pins).await?;
+    let shown = move |loaded: Arc<Loaded>| {
+        let passing = task_of(&loaded).map_or(&[][..], |task| passing.of_task(task));
+        let is_large = is_large(&loaded.chain, loaded.bytes);
+        if is_large && passing.is_empty() {
+            return outline(&loaded.chain);
+        }
+        let mut chain = Arc::unwrap_or_clone(loaded).chain;
+        compare(&mut chain, passing);
+        if is_large { outline(&chain) } else { chain }
+    };
+    Ok(crate::blocking(move || loaded.into_iter().map(shown).collect()).await)
 }
 
 /// One step with its payloads, which the chain of a large trace leaves out.
@@ -74,10 +95,10 @@ pub(super) async fn events(
     let (client, pins) = (traces.store.client(), key.pins());
     wait_for_events(traces, None, &pins).await?;
     let trace_id = resolve(&client, id, &pins).await?;
-    openings::record(traces, key, &trace_id).await?;
+    openings::record(traces, key, &[&trace_id]).await?;
     let sql = format!(
         "SELECT ?fields FROM events WHERE trace_id = ? AND {NOT_ADMIN} AND {} ORDER BY received_at, log, leaf",
-        visible_in(&trace_id, &pins)
+        visible_in(&[&trace_id], &pins)
     );
     let rows = client.query(&sql).bind(trace_id).fetch::<Row>()?;
     let routers = traces.actions.format_1_routers().await?;
@@ -103,43 +124,44 @@ fn write_line(lines: &mut Vec<u8>, event: &Event) -> serde_json::Result<()> {
     serde_json::to_writer(&mut *lines, event).map(|()| lines.push(b'\n'))
 }
 
-/// A SQL predicate for the events of a trace that are within the pins.
-fn visible_in(trace_id: &str, pins: &Pins) -> String {
-    pins::events_within(pins, &format!("trace_id = {}", crate::store::string_literal(trace_id)))
+/// A SQL predicate for the events of some traces that are within the pins.
+fn visible_in(trace_ids: &[&str], pins: &Pins) -> String {
+    let ids: Vec<_> = trace_ids.iter().map(|id| string_literal(id)).collect();
+    pins::events_within(pins, &format!("trace_id IN ({})", ids.join(", ")))
 }
 
 pub(super) async fn load(traces: &Arc<Traces>, id: &str, pins: &Pins) -> Result<Arc<Loaded>, TraceError> {
     wait_for_events(traces, Some(id), pins).await?;
-    let (opened, client) = (&traces.opened, traces.store.client_for_few_rows());
-    let routers = traces.actions.format_1_routers().await?;
-    let _permit = opened.opening.acquire().await;
-    if let Some(loaded) = opened.load(&client, &routers, id, pins).await? {
+    let _permit = traces.opened.permit().await;
+    if let Some(loaded) = traces.opened.load(traces, id, pins).await? {
         return Ok(loaded);
     }
     wait_for_events(traces, None, pins).await?;
-    opened
-        .load(&client, &routers, &resolve(&client, id, pins).await?, pins)
-        .await?
-        .ok_or_else(|| TraceError::UnknownTrace(id.into()))
+    let whole_id = resolve(&traces.store.client_for_few_rows(), id, pins).await?;
+    traces.opened.load(traces, &whole_id, pins).await?.ok_or_else(|| TraceError::UnknownTrace(id.into()))
 }
 
 impl Opened {
-    pub(super) fn new(analyser: Arc<Analyser>) -> Self {
-        Self { kept: Mutex::default(), opening: Semaphore::new(MAX_OPENING_AT_ONCE), analyser }
+    pub(super) fn new() -> Self {
+        Self { kept: Mutex::default(), opening: Semaphore::new(MAX_OPENING_AT_ONCE) }
+    }
+
+    /// Bounds the memory of the traces that are being read.
+    pub(super) async fn permit(&self) -> impl Send {
+        self.opening.acquire().await
     }
 
     async fn load(
         &self,
-        client: &Client,
-        routers: &Arc<Format1Routers>,
+        traces: &Traces,
         trace_id: &str,
         pins: &Pins,
     ) -> Result<Option<Arc<Loaded>>, TraceError> {
+        let read =
+            async || read_chains(traces, &[trace_id], 0, pins).await.map(|mut it| it.pop().map(Arc::new));
         // Only whole traces are kept, and they are not for a pinned key.
         if !pins.is_empty() {
-            return Ok(read_chain(client, routers, self.analyser.clone(), trace_id, pins)
-                .await?
-                .map(Arc::new));
+            return read().await;
         }
         let kept = self.kept.lock().iter().find(|loaded| loaded.chain.trace_id == trace_id).cloned();
         if let Some(kept) = kept {
@@ -147,17 +169,14 @@ impl Opened {
                 "SELECT count(), sum(length(identity_seal) + length(payload_seal) + length(approver_seal)) FROM events
                  WHERE trace_id = ? AND {NOT_ADMIN}"
             );
+            let client = traces.store.client_for_few_rows();
             if client.query(&sql).bind(trace_id).fetch_all::<(u64, u64)>().await? == [kept.state] {
                 return Ok(Some(kept));
             }
             self.kept.lock().retain(|loaded| loaded.chain.trace_id != trace_id);
         }
 
-        let Some(loaded) =
-            read_chain(client, routers, self.analyser.clone(), trace_id, pins).await?.map(Arc::new)
-        else {
-            return Ok(None);
-        };
+        let Some(loaded) = read().await? else { return Ok(None) };
         if is_large(&loaded.chain, loaded.bytes) {
             let mut kept = self.kept.lock();
             kept.push_front(loaded.clone());
@@ -170,37 +189,47 @@ impl Opened {
     }
 }
 
-async fn read_chain(
-    client: &Client,
-    routers: &Arc<Format1Routers>,
-    analyser: Arc<Analyser>,
-    trace_id: &str,
+/// Reads some traces, in order of id. One that has nothing but verdicts within the pins is left out.
+pub(super) async fn read_chains(
+    traces: &Traces,
+    trace_ids: &[&str],
+    received_from: i64,
     pins: &Pins,
-) -> Result<Option<Loaded>, TraceError> {
-    let Rows { mut rows, bytes, is_partial } =
-        read::rows_of(client, &[trace_id], 0, &visible_in(trace_id, pins)).await?;
+) -> Result<Vec<Loaded>, TraceError> {
+    if trace_ids.is_empty() {
+        return Ok(Vec::new());
+    }
+    let client = traces.client().with_setting("max_threads", "1");
+    let Rows { mut rows, is_partial, .. } =
+        read::rows_of(&client, trace_ids, received_from, &visible_in(trace_ids, pins)).await?;
     if is_partial {
         return Err(TraceError::TooLarge);
     }
-    if rows.is_empty() {
-        return Ok(None);
-    }
-    let seals = rows
-        .iter()
-        .map(|row| (row.identity_seal.len() + row.payload_seal.len() + row.approver_seal.len()) as u64)
-        .sum();
-    let state = (rows.len() as u64, seals);
+    let routers = traces.actions.format_1_routers().await?;
     let known = routers.clone();
-    let (mut events, cited) = crate::blocking(move || {
+    let (decoded, cited) = crate::blocking(move || {
         Row::sort_by_trace(&mut rows);
-        let mut cited = CitedSets::default();
-        let events: Vec<Event> =
-            rows.into_iter().map(|row| event_of(row, &known)).inspect(|event| cited.note(event)).collect();
-        (events, cited)
+        let of_each = rows.chunk_by(|a, b| a.trace_id == b.trace_id).map(|rows| {
+            let seal = |row: &Row| row.identity_seal.len() + row.payload_seal.len() + row.approver_seal.len();
+            (rows.len(), rows.iter().map(seal).sum(), rows.iter().map(|row| row.payload.len()).sum())
+        });
+        let sizes: Vec<(usize, usize, usize)> = of_each.collect();
+        let (mut events, mut cited) =
+            (rows.into_iter().map(|row| event_of(row, &known)), CitedSets::default());
+        let decode = |(count, seals, bytes): (usize, usize, usize)| {
+            let events: Vec<_> = events.by_ref().take(count).inspect(|event| cited.note(event)).collect();
+            (events, bytes, (count as u64, seals as u64))
+        };
+        (Vec::from_iter(sizes.into_iter().map(decode)), cited)
     })
     .await;
-    events.extend(cited.events(client, routers).await?);
-    Ok(Some(Loaded { chain: crate::blocking(move || analyser.chain(events)).await, bytes, state }))
+    let (sets, analyser) = (cited.events(&client, &routers).await?, traces.analyser.clone());
+    let analyse = move |(mut events, bytes, state): (Vec<Event>, _, _)| {
+        events.iter().find(|event| event.kind != EventKind::Verdict)?;
+        events.extend_from_slice(&sets);
+        Some(Loaded { chain: analyser.chain(events), bytes, state })
+    };
+    Ok(crate::blocking(move || decoded.into_iter().filter_map(analyse).collect()).await)
 }
 
 /// The trace with this id, or else the only one whose id starts so.
@@ -210,7 +239,8 @@ async fn resolve(client: &Client, id: &str, pins: &Pins) -> Result<String, Trace
     let (table, is_visible) = (if pins.is_empty() { "events" } else { "actions FINAL" }, pins::within(pins));
     let sql = format!(
         "SELECT DISTINCT trace_id, trace_id = ? AS is_whole FROM {table}
-         WHERE (startsWith(trace_id, ?) OR startsWith(trace_id, ?)) AND {NOT_ADMIN} AND {is_visible}
+         WHERE (startsWith(trace_id, ?) OR startsWith(trace_id, ?)) AND {NOT_ADMIN} AND kind != 'verdict'
+         AND {is_visible}
          ORDER BY is_whole DESC, trace_id LIMIT ?"
     );
     let query = client.query(&sql).bind(id).bind(id).bind(as_otlp).bind(CANDIDATES_SHOWN + 1);

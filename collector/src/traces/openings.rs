@@ -25,13 +25,13 @@ type LastRecorded = Mutex<HashMap<(String, String), Timestamp>>;
 #[derive(Default)]
 pub(super) struct Openings(OnceCell<LastRecorded>);
 
-/// Returns once this opening, or one of the last hour, is on disk.
-pub(super) async fn record(traces: &Traces, key: &Grant, trace_id: &str) -> Result<(), TraceError> {
+/// Returns once the opening of each trace, or one of the last hour, is on disk.
+pub(super) async fn record(traces: &Traces, key: &Grant, trace_ids: &[&str]) -> Result<(), TraceError> {
     let now = Timestamp::now();
     let since = now.checked_sub(QUIET_PERIOD).unwrap_or(now);
     let recorded = traces.openings.0.get_or_try_init(|| recorded_since(traces, since)).await?;
-    let opening = (key.name.clone(), trace_id.to_owned());
-    let is_new = {
+    let mut openings: Vec<_> = trace_ids.iter().map(|&id| (key.name.clone(), id.to_owned())).collect();
+    {
         let mut recorded = recorded.lock();
         if recorded.len() >= MAX_REMEMBERED {
             recorded.retain(|_, &mut at| at > since);
@@ -39,21 +39,20 @@ pub(super) async fn record(traces: &Traces, key: &Grant, trace_id: &str) -> Resu
                 recorded.clear();
             }
         }
-        let is_new = recorded.get(&opening).is_none_or(|&at| at <= since);
-        recorded.extend(is_new.then(|| (opening.clone(), now)));
-        is_new
-    };
-    if !is_new {
+        openings.retain(|opening| recorded.get(opening).is_none_or(|&at| at <= since));
+        recorded.extend(openings.iter().map(|opening| (opening.clone(), now)));
+    }
+    if openings.is_empty() {
         return Ok(());
     }
-    let event = Event {
-        agent_id: Some(key.name.clone()),
+    let event = |(key, trace_id): &(String, String)| Event {
+        agent_id: Some(key.clone()),
         input_snapshot: Some(Json::of(&serde_json::json!({"trace": trace_id}))),
         ..Event::admin(TOOL)
     };
-    let written = traces.log.record(vec![event]).await;
-    if written.is_err() {
-        recorded.lock().remove(&opening);
+    let written = traces.log.record(openings.iter().map(event).collect()).await;
+    for opening in openings.iter().filter(|_| written.is_err()) {
+        recorded.lock().remove(opening);
     }
     Ok(written.map(drop)?)
 }

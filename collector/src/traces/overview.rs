@@ -1,4 +1,4 @@
-//! `/api/overview`: tool calls counted over time, by tool and by policy.
+//! `/api/overview`: tool calls counted over time, by tool and by policy; and what models spent.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,7 +10,7 @@ use reach_schemas::traces::{Overview, OverviewQuery, Tally};
 
 use super::Traces;
 use super::freshness::Lag;
-use super::{TraceError, wait_for_summaries};
+use super::{TraceError, spend, wait_for_summaries};
 use crate::actions::totals::{self, Group, Totals};
 
 const DEFAULT_BUCKETS: u32 = 48;
@@ -27,8 +27,13 @@ pub(super) async fn overview(
     let until = times.until.map(|until| until.saturating_mul(1000).saturating_add(999).max(-1));
     let Lag { behind, unanswered } = wait_for_summaries(traces).await;
     let buckets = query.buckets.unwrap_or(DEFAULT_BUCKETS).clamp(1, MAX_BUCKETS);
-    let totals = totals::count(&traces.store, since, until, buckets, pins).await?;
-    Ok(Overview { behind, unanswered, ..totals.map(arrange).unwrap_or_default() })
+    let (totals, spend) = tokio::try_join!(
+        totals::count(&traces.store, since, until, buckets, pins),
+        spend::rows(traces, times, pins)
+    )?;
+    let mut overview = Overview { behind, unanswered, ..totals.map(arrange).unwrap_or_default() };
+    reach_query::spend::add_to(&mut overview, &spend);
+    Ok(overview)
 }
 
 /// Counts what has changed now and then, so that whoever opens the whole overview finds it counted.

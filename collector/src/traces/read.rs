@@ -23,7 +23,7 @@ pub(super) const NOT_ADMIN: &str = "kind != 'admin'";
 pub(super) struct Rows {
     pub(super) rows: Vec<Row>,
     /// The size of their payloads.
-    pub(super) bytes: usize,
+    bytes: usize,
     /// Whether payloads or rows were left out to stay within the limits.
     pub(super) is_partial: bool,
 }

@@ -1,23 +1,25 @@
-//! The routes under `/api/traces`, the overview and the tail, and those that collectors call on one another.
+//! The routes under `/api/traces`, the failures, the overview and the tail, and those that collectors call on one another.
 
 use std::sync::Arc;
 
 use axum::body::Body;
-use axum::extract::State;
+use axum::extract::{Query, State};
+use axum::http::Uri;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
 use reach_http::{ApiError, ApiPath, ApiQuery, Authorized, protect, protect_narrowed};
 use reach_keys::Keys;
+use reach_schemas::failures::{Failures, SplitBy};
 use reach_schemas::keys::Permission;
 use reach_schemas::openapi::OpenApi;
-use reach_schemas::traces::{Overview, OverviewQuery, TraceFilter, TracePage};
+use reach_schemas::traces::{ChainPage, Overview, OverviewQuery, TraceFilter, TracePage};
 use reach_schemas::{Chain, Step};
 use serde::Deserialize;
 
 use super::Traces;
-use super::{freshness, list, open, openings, overview, tail};
+use super::{chains, failures, freshness, list, open, openings, overview, tail};
 
 pub(crate) fn routes(keys: &Keys, traces: Arc<Traces>) -> Router {
     let for_readers = Router::new()
@@ -25,6 +27,8 @@ pub(crate) fn routes(keys: &Keys, traces: Arc<Traces>) -> Router {
         .route("/api/traces/{id}", get(chain))
         .route("/api/traces/{id}/steps/{index}", get(step))
         .route("/api/traces/{id}/events", get(events))
+        .route("/api/chains", get(chains))
+        .route("/api/failures", get(failures))
         .route("/api/overview", get(overview))
         .route("/api/tail", get(tail::tail));
     let for_peers = Router::new()
@@ -41,7 +45,7 @@ pub(crate) fn describe(api: &mut OpenApi) {
     api.route("GET", "/api/traces", "List traces")
         .needs(read)
         .query::<TraceFilter>()
-        .reply::<TracePage>(200, "One page, newest first.")
+        .reply::<TracePage>(200, "One page, newest first unless `sort` says otherwise.")
         .add();
     api.route("GET", "/api/traces/{id}", "Open a trace, by its id or a unique prefix")
         .needs(read)
@@ -55,7 +59,18 @@ pub(crate) fn describe(api: &mut OpenApi) {
         .needs(read)
         .reply_as("application/x-ndjson", "Its events, and the policy sets that they cite.")
         .add();
-    api.route("GET", "/api/overview", "Count calls over time, by tool and by policy")
+    api.route("GET", "/api/chains", "Open many traces at once")
+        .needs(read)
+        .query::<TraceFilter>()
+        .reply::<ChainPage>(200, "One page of the list, as chains.")
+        .add();
+    api.route("GET", "/api/failures", "Group failed runs by what went wrong")
+        .needs(read)
+        .query::<TraceFilter>()
+        .query::<SplitQuery>()
+        .reply::<Failures>(200, "The groups, largest first.")
+        .add();
+    api.route("GET", "/api/overview", "Count calls, tokens and cost")
         .needs(read)
         .query::<OverviewQuery>()
         .reply::<Overview>(200, "The counts.")
@@ -70,6 +85,39 @@ pub(crate) fn describe(api: &mut OpenApi) {
 #[derive(Deserialize)]
 struct InQuery {
     id: Option<String>,
+}
+
+/// What `/api/failures` takes beside the filters.
+#[derive(Deserialize, schemars::JsonSchema)]
+struct SplitQuery {
+    /// Splits the counts by this label.
+    by: Option<SplitBy>,
+}
+
+async fn failures(
+    State(traces): State<Arc<Traces>>,
+    Extension(key): Authorized,
+    ApiQuery(SplitQuery { by }): ApiQuery<SplitQuery>,
+    uri: Uri,
+) -> Result<Json<Failures>, ApiError> {
+    // A filter refuses the names that it does not know, so it is read from the rest of the query.
+    let rest: Vec<_> =
+        uri.query().unwrap_or_default().split('&').filter(|pair| !pair.starts_with("by=")).collect();
+    let rest = format!("/?{}", rest.join("&")).parse().unwrap_or(uri);
+    let Query(filter) =
+        Query::try_from_uri(&rest).map_err(|error| ApiError::bad_request(error.body_text()))?;
+    Ok(Json(failures::failures(&traces, &filter, by, &key.pins()).await?))
+}
+
+async fn chains(
+    State(traces): State<Arc<Traces>>,
+    Extension(key): Authorized,
+    ApiQuery(filter): ApiQuery<TraceFilter>,
+) -> Result<Response, ApiError> {
+    let page = chains::chains(&traces, &filter, &key.pins()).await?;
+    let ids: Vec<_> = page.chains.iter().map(|chain| chain.trace_id.as_str()).collect();
+    openings::record(&traces, &key, &ids).await?;
+    Ok(crate::blocking(move || Json(page).into_response()).await)
 }
 
 async fn list(
@@ -95,7 +143,7 @@ async fn chain(
     ApiQuery(query): ApiQuery<InQuery>,
 ) -> Result<Response, ApiError> {
     let chain = open::chain(&traces, &query.id.unwrap_or(id), &key.pins()).await?;
-    openings::record(&traces, &key, &chain.trace_id).await?;
+    openings::record(&traces, &key, &[&chain.trace_id]).await?;
     Ok(crate::blocking(move || Json(chain).into_response()).await)
 }
 
@@ -106,7 +154,7 @@ async fn step(
     ApiQuery(query): ApiQuery<InQuery>,
 ) -> Result<Response, ApiError> {
     let loaded = open::load(&traces, &query.id.unwrap_or(id), &key.pins()).await?;
-    openings::record(&traces, &key, &loaded.chain.trace_id).await?;
+    openings::record(&traces, &key, &[&loaded.chain.trace_id]).await?;
     Ok(Json(open::step_of(&loaded.chain, index)?).into_response())
 }
 

@@ -27,7 +27,8 @@ struct Change {
 
 impl Schedule {
     pub(super) fn note(&mut self, trace_id: String, first_leaf: u64, weight: u64) {
-        self.changed.entry(trace_id).or_insert(Change { first_leaf, weight: 0 }).weight += weight;
+        let change = self.changed.entry(trace_id).or_insert(Change { first_leaf, weight: 0 });
+        (change.first_leaf, change.weight) = (change.first_leaf.min(first_leaf), change.weight + weight);
     }
 
     /// The traces to analyse now. `is_awaited` says that a reader is waiting for them.

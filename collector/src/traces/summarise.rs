@@ -4,18 +4,22 @@
 //! `trace_parts`, then reads that count, then reads the rows, and writes the count as the summary's
 //! version. So a higher version was always made from at least the rows that a lower one counted.
 
+use std::mem::take;
 use std::sync::Arc;
 
-use clickhouse::Client;
 use clickhouse::error::Result;
 use foldhash::HashMap;
 use reach_analysis::Analyser;
 use reach_ledger::Format1Routers;
-use reach_schemas::Timestamp;
+use reach_schemas::keys::Pins;
 use reach_schemas::time::is_dated_ahead;
+use reach_schemas::{Chain, Timestamp};
 use serde::Deserialize;
+use tokio::sync::MutexGuard;
 
 use super::Traces;
+use super::arrivals::OF_VERDICTS;
+use super::passing::PassingRuns;
 use super::read;
 use super::summary::{Resend, Summary};
 use crate::actions::{self, totals};
@@ -26,40 +30,33 @@ const TRACES_PER_QUERY: usize = 4096;
 const WEIGHT_PER_QUERY: u64 = 64 << 10;
 
 /// What is known of a trace before its rows are read.
-#[derive(Debug, clickhouse::Row, Deserialize)]
+#[derive(Debug, Default, clickhouse::Row, Deserialize)]
 pub(super) struct KnownTrace {
     pub(super) trace_id: String,
-    /// The receipt and the time of each log's first row, in order. The first says where it is listed.
+    /// The receipt and the time of each log's first row, verdicts aside, in order. The first says where it is listed.
     firsts: Vec<(i64, i64)>,
+    /// When its first row of any kind was received.
+    pub(super) first_received: i64,
     /// Never decreases.
     pub(super) weight: u64,
 }
 
 impl KnownTrace {
-    /// When its first row was received, and where that row lists it.
-    pub(super) fn first(&self) -> (i64, i64) {
+    pub(super) fn listed_at(&self) -> i64 {
         self.firsts.first().copied().map(listed).unwrap_or_default()
-    }
-
-    fn first_received(&self) -> i64 {
-        self.first().0
     }
 }
 
 /// Gives a first row that is dated ahead the time of its receipt. That is in nanoseconds, and a time in microseconds.
-fn listed((received_at, time): (i64, i64)) -> (i64, i64) {
+fn listed((received_at, time): (i64, i64)) -> i64 {
     let is_ahead = is_dated_ahead(time.saturating_mul(1000), received_at);
-    (received_at, if is_ahead { received_at / 1000 } else { time })
+    if is_ahead { received_at / 1000 } else { time }
 }
 
 impl From<&KnownTrace> for actions::TraceExtent {
     fn from(trace: &KnownTrace) -> Self {
-        Self { id: trace.trace_id.clone(), first_received: trace.first_received(), weight: trace.weight }
+        Self { id: trace.trace_id.clone(), first_received: trace.first_received, weight: trace.weight }
     }
-}
-
-fn client_for_many_ids(state: &Traces) -> Client {
-    state.store.client().with_setting("max_query_size", (TRACES_PER_QUERY * 512).to_string())
 }
 
 /// What `trace_parts` says of these traces. Of one that it lacks, nothing is known.
@@ -67,83 +64,106 @@ pub(super) async fn look_up(state: &Traces, mut trace_ids: Vec<String>) -> Resul
     trace_ids.sort_unstable();
     let mut traces: Vec<KnownTrace> = Vec::new();
     for trace_ids in trace_ids.chunks(TRACES_PER_QUERY) {
-        let sql =
-            "SELECT trace_id, arraySort(groupArray((earliest.2, earliest.3))) AS firsts, sum(size) AS weight
-                   FROM (SELECT trace_id, min(first) AS earliest, sum(weight) AS size FROM trace_parts
+        let sql = "SELECT trace_id, arraySort(groupArrayIf((earliest.2, earliest.3), NOT endsWith(log, ?))),
+                       min(earliest.2), sum(size)
+                   FROM (SELECT trace_id, log, min(first) AS earliest, sum(weight) AS size FROM trace_parts
                          WHERE trace_id IN ? GROUP BY trace_id, log)
                    GROUP BY trace_id";
-        traces.extend(client_for_many_ids(state).query(sql).bind(trace_ids).fetch_all::<KnownTrace>().await?);
+        traces.extend(
+            state.client().query(sql).bind(OF_VERDICTS).bind(trace_ids).fetch_all::<KnownTrace>().await?,
+        );
     }
     if traces.len() < trace_ids.len() {
         let found: foldhash::HashSet<_> = traces.iter().map(|trace| &trace.trace_id).collect();
         trace_ids.retain(|trace_id| !found.contains(trace_id));
-        traces.extend(trace_ids.into_iter().map(|trace_id| KnownTrace {
-            trace_id,
-            firsts: Vec::new(),
-            weight: 0,
-        }));
+        traces.extend(trace_ids.into_iter().map(|trace_id| KnownTrace { trace_id, ..KnownTrace::default() }));
     }
     Ok(traces)
 }
 
-/// Summarises the traces that are `due`, and returns how large each is. `traces` were just looked up, and
-/// `in_memory` holds every row of some of them, which saves reading those again.
-pub(super) async fn summarise(
-    state: &Traces,
-    due: &[String],
-    mut traces: Vec<KnownTrace>,
-    in_memory: Vec<Vec<Row>>,
-) -> Result<Vec<(String, u64)>> {
-    let client = client_for_many_ids(state);
-    let mut unknown: foldhash::HashSet<&String> = due.iter().collect();
-    traces.retain(|trace| unknown.remove(&trace.trace_id));
-    traces.extend(look_up(state, unknown.into_iter().cloned().collect()).await?);
-    traces.retain(|trace| !trace.firsts.is_empty());
-    let weights = traces.iter().map(|trace| (trace.trace_id.clone(), trace.weight)).collect();
+/// Why traces are summarised.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Change {
+    /// They, or others of their task, have new events.
+    Arrival,
+    /// Some of their events were blanked or deleted, so a verdict may be gone.
+    Removal,
+}
 
-    let mut summaries = Summaries {
-        routers: state.actions.format_1_routers().await?,
-        analyser: state.analyser.clone(),
-        ..Default::default()
-    };
-    let (mut summaries, mut traces) = crate::blocking(move || {
-        let of_trace =
-            |rows: Vec<Row>| Some((rows.first().filter(|row| !row.is_admin())?.trace_id.clone(), rows));
-        let mut in_memory: HashMap<String, Vec<Row>> = in_memory.into_iter().filter_map(of_trace).collect();
-        traces.retain(|trace| {
-            in_memory.remove(&trace.trace_id).map(|rows| summaries.add(trace, rows)).is_none()
-        });
-        (summaries, traces)
-    })
-    .await;
+/// The right to write summaries, which one job has at a time. It is taken before events are read, so that what an
+/// erasure writes is never followed by a summary of the events as they were.
+pub(super) struct Summariser<'a> {
+    pub(super) traces: &'a Traces,
+    _turn: MutexGuard<'a, ()>,
+}
 
-    // Neighbours by id share granules, and one old trace must not send the new ones' query through old blocks.
-    let newest = traces.iter().map(KnownTrace::first_received).max().unwrap_or_default();
-    let age =
-        move |trace: &KnownTrace| (newest.abs_diff(trace.first_received()) / 60_000_000_000).checked_ilog(16);
-    traces.sort_by(|a, b| (age(a), &a.trace_id).cmp(&(age(b), &b.trace_id)));
-    let mut traces = traces.into_iter().peekable();
-    while let Some(first) = traces.next() {
-        let (group_age, mut weight, mut group) = (age(&first), first.weight, vec![first]);
-        while let Some(next) = traces.next_if(|next| {
-            group.len() < TRACES_PER_QUERY
-                && age(next) == group_age
-                && weight + next.weight <= WEIGHT_PER_QUERY
-        }) {
-            weight += next.weight;
-            group.push(next);
-        }
-        let ids: Vec<&str> = group.iter().map(|trace| trace.trace_id.as_str()).collect();
-        let received_from = group.iter().map(KnownTrace::first_received).min().unwrap_or_default();
-        let rows = read::rows_of(&client, &ids, received_from, "1").await?.rows;
-        summaries = crate::blocking(move || summaries.with(&group, rows)).await;
+impl<'a> Summariser<'a> {
+    pub(super) async fn wait_for_turn(traces: &'a Traces) -> Self {
+        Self { traces, _turn: traces.summarising.lock().await }
     }
-    tokio::try_join!(
-        insert(&client, "resends", &summaries.resends),
-        insert(&client, "traces", &summaries.traces)
-    )?;
-    totals::note_changes(&state.store, summaries.times).await?;
-    Ok(weights)
+
+    /// Summarises the traces that are `due`, and returns how large each is. `traces` were just looked up, and
+    /// `in_memory` holds every row of some of them, which saves reading those again.
+    pub(super) async fn summarise(
+        &self,
+        due: &[String],
+        mut traces: Vec<KnownTrace>,
+        in_memory: Vec<Vec<Row>>,
+        change: Change,
+    ) -> Result<Vec<(String, u64)>> {
+        let (state, client) = (self.traces, self.traces.client());
+        let mut unknown: foldhash::HashSet<&String> = due.iter().collect();
+        traces.retain(|trace| unknown.remove(&trace.trace_id));
+        traces.extend(look_up(state, unknown.into_iter().cloned().collect()).await?);
+        // A verdict that came before its run lists nothing.
+        traces.retain(|trace| !trace.firsts.is_empty());
+        let weights = traces.iter().map(|trace| (trace.trace_id.clone(), trace.weight)).collect();
+
+        let mut summaries = Summaries {
+            routers: state.actions.format_1_routers().await?,
+            analyser: state.analyser.clone(),
+            ..Default::default()
+        };
+        let (mut summaries, mut traces) = crate::blocking(move || {
+            let of_trace =
+                |rows: Vec<Row>| Some((rows.first().filter(|row| !row.is_admin())?.trace_id.clone(), rows));
+            let mut in_memory: HashMap<String, Vec<Row>> =
+                in_memory.into_iter().filter_map(of_trace).collect();
+            traces.retain(|trace| {
+                in_memory.remove(&trace.trace_id).map(|rows| summaries.add(trace, rows)).is_none()
+            });
+            (summaries, traces)
+        })
+        .await;
+
+        // Neighbours by id share granules, and one old trace must not send the new ones' query through old blocks.
+        let newest = traces.iter().map(|trace| trace.first_received).max().unwrap_or_default();
+        let age = move |trace: &KnownTrace| {
+            (newest.abs_diff(trace.first_received) / 60_000_000_000).checked_ilog(16)
+        };
+        traces.sort_by(|a, b| (age(a), &a.trace_id).cmp(&(age(b), &b.trace_id)));
+        let mut traces = traces.into_iter().peekable();
+        while let Some(first) = traces.next() {
+            let (group_age, mut weight, mut group) = (age(&first), first.weight, vec![first]);
+            while let Some(next) = traces.next_if(|next| {
+                group.len() < TRACES_PER_QUERY
+                    && age(next) == group_age
+                    && weight + next.weight <= WEIGHT_PER_QUERY
+            }) {
+                weight += next.weight;
+                group.push(next);
+            }
+            let ids: Vec<&str> = group.iter().map(|trace| trace.trace_id.as_str()).collect();
+            let received_from = group.iter().map(|trace| trace.first_received).min().unwrap_or_default();
+            let rows = read::rows_of(&client, &ids, received_from, "1").await?.rows;
+            summaries = crate::blocking(move || summaries.with(&group, rows)).await;
+            // Chains are large, so they are not left to pile up.
+            if !summaries.failed.is_empty() {
+                summaries.write(state, change).await?;
+            }
+        }
+        summaries.write(state, change).await.map(|()| weights)
+    }
 }
 
 /// New rows for the tables of these names.
@@ -154,10 +174,40 @@ struct Summaries {
     /// When the calls are listed whose trace may have begun or ceased to have a loop.
     times: Vec<i64>,
     traces: Vec<Summary>,
+    /// The runs whose verdict is that they failed, which are yet to be compared with those that passed.
+    failed: Vec<(Summary, Chain)>,
     resends: Vec<Resend>,
 }
 
 impl Summaries {
+    /// Writes and forgets what has been gathered. Failed runs go last, to be compared with the others too.
+    async fn write(&mut self, state: &Traces, change: Change) -> Result<()> {
+        let (client, failed) = (state.client(), take(&mut self.failed));
+        let (summaries, resends) = (take(&mut self.traces), take(&mut self.resends));
+        let all = || summaries.iter().chain(failed.iter().map(|(summary, _)| summary));
+        let may_have_passed = all().filter(|summary| change == Change::Removal || summary.has_verdict);
+        let mut tasks =
+            tasks_passed_by(state, may_have_passed.map(|summary| summary.listed_at).collect()).await?;
+        tasks.extend(all().map(|summary| summary.task_key).filter(|&task| task != 0));
+
+        let written = async {
+            tokio::try_join!(insert(&client, "resends", &resends), insert(&client, "traces", &summaries))?;
+            if !failed.is_empty() {
+                let of_failed = failed.iter().map(|(summary, _)| summary.task_key).collect();
+                let passing = PassingRuns::of(state, of_failed, &Pins::default()).await?;
+                let compare = move |(summary, chain): (Summary, Chain)| summary.compared(chain, &passing);
+                let compared: Vec<_> =
+                    crate::blocking(move || failed.into_iter().map(compare).collect()).await;
+                insert(&client, "traces", &compared).await?;
+            }
+            totals::note_changes(&state.store, take(&mut self.times)).await
+        };
+        let written = written.await;
+        // Also after a failure, since a second try would no longer find the summaries that were replaced.
+        state.noted_tasks.note(tasks);
+        written
+    }
+
     /// `rows` are all those of `traces`.
     fn with(mut self, traces: &[KnownTrace], rows: Vec<Row>) -> Self {
         let mut by_trace: HashMap<&str, Vec<Row>> =
@@ -180,14 +230,27 @@ impl Summaries {
         times.dedup_by_key(|time| *time / totals::HOUR);
         self.times.append(&mut times);
         self.resends.extend(Resend::among(&rows));
-        let summary = Summary::of(trace, rows, &self.routers, &self.analyser);
+        let (summary, failed) = Summary::of(trace, rows, &self.routers, &self.analyser);
         // A collector that saw only its own log's rows may have listed the trace at that log's time, and format 1
         // listed it at a time that was ahead.
-        let times = trace.firsts.iter().flat_map(|&first| [first.1, listed(first).1]);
+        let times = trace.firsts.iter().flat_map(|&first| [first.1, listed(first)]);
         let other_times = times.filter(|&time| time != summary.listed_at);
         self.traces.extend(other_times.map(|time| summary.hiding(time)));
-        self.traces.push(summary);
+        match failed {
+            Some(chain) => self.failed.push((summary, chain)),
+            None => self.traces.push(summary),
+        }
     }
+}
+
+/// The tasks of the runs that are listed at these times, and that have so far been summarised as passing.
+async fn tasks_passed_by(state: &Traces, listed_at: Vec<i64>) -> Result<Vec<u64>> {
+    if listed_at.is_empty() {
+        return Ok(Vec::new());
+    }
+    let sql =
+        "SELECT DISTINCT task_key FROM traces WHERE listed_at IN ? AND verdict = 'passed' AND task_key != 0";
+    state.client().query(sql).bind(listed_at).fetch_all().await
 }
 
 /// Works out the summaries and the `actions` of traces again, after their rows were blanked or deleted. The
@@ -196,7 +259,10 @@ pub(crate) async fn refresh(state: &Traces, trace_ids: Vec<String>) -> Result<()
     for trace_ids in trace_ids.chunks(16 * TRACES_PER_QUERY) {
         let traces = look_up(state, trace_ids.into()).await?;
         state.actions.rewrite(traces.iter().map(Into::into).collect()).await?;
-        summarise(state, trace_ids, traces, Vec::new()).await?;
+        let summariser = Summariser::wait_for_turn(state).await;
+        // They are looked up again, since the follower may have written a higher version meanwhile.
+        summariser.summarise(trace_ids, Vec::new(), Vec::new(), Change::Removal).await?;
+        super::recompare::one_batch(&summariser).await?;
     }
     Ok(())
 }

@@ -3,13 +3,17 @@
 use std::collections::hash_map::{Entry, HashMap};
 
 use reach_analysis::Analyser;
+use reach_analysis::passing::{Writes, compare, task_key};
 use reach_ledger::Format1Routers;
-use reach_policy::fold_name;
-use reach_schemas::{Step, StepKind, Timestamp};
+use reach_query::Listing;
+use reach_schemas::{Chain, Json};
 use serde::{Deserialize, Serialize};
 
+use super::columns::verdict_name;
+use super::passing::PassingRuns;
 use super::read::event_of;
 use super::summarise::KnownTrace;
+use crate::actions::Owners;
 use crate::store::Row;
 
 /// A row of `traces`. Times are microseconds since 1970, but those of receipt are nanoseconds.
@@ -42,6 +46,33 @@ pub(super) struct Summary {
     /// The tools that it called, and the policies that decided.
     call_tools: Vec<String>,
     call_policies: Vec<String>,
+    request: String,
+    cause: String,
+    failure: String,
+    task: String,
+    /// `passed`, `failed` or empty.
+    verdict: String,
+    agent_version: String,
+    environment: String,
+    tags: Vec<String>,
+    /// A model and an agent, with their turns, tokens and cost.
+    spend: Vec<(String, String, u64, u64, Option<f64>)>,
+    /// As [`Owners`].
+    owner_agents: Vec<String>,
+    owner_scenes: Vec<String>,
+    owner_users: Vec<String>,
+    /// 0 unless it has a task and passed or failed.
+    pub(super) task_key: u64,
+    /// For a run that passed, its [`Writes`] as JSON, and their fingerprint.
+    writes: String,
+    writes_hash: u64,
+    /// For a run that failed, the [`PassingRuns::hash`] of its task, and what was said of it before the comparison.
+    compared_with: u64,
+    uncompared_cause: String,
+    uncompared_failure: String,
+    /// Whether it has a verdict of any kind, even one that only gives a score. It is not stored.
+    #[serde(skip)]
+    pub(super) has_verdict: bool,
 }
 
 impl Summary {
@@ -52,49 +83,42 @@ impl Summary {
         Self { listed_at, trace_id, version, hidden: true, first_received, last_received, ..Self::default() }
     }
 
-    /// `rows` are all those of one trace, in order of arrival.
+    /// `rows` are all those of one trace, in order of arrival. A run that is still to be [`Self::compared`] comes
+    /// with its chain.
     pub(super) fn of(
         trace: &KnownTrace,
         mut rows: Vec<Row>,
         routers: &Format1Routers,
         analyser: &Analyser,
-    ) -> Self {
-        let (first_received, listed_at) = trace.first();
+    ) -> (Self, Option<Chain>) {
+        let (first_received, listed_at) = (trace.first_received, trace.listed_at());
         let (trace_id, version) = (trace.trace_id.clone(), trace.weight);
-        let Some(last_received) = rows.last().map(|row| row.received_at) else {
-            return Self { listed_at, trace_id, version, hidden: true, first_received, ..Self::default() };
-        };
+        let last_received = rows.last().map_or(0, |row| row.received_at);
+        let place = Self { listed_at, trace_id, version, first_received, last_received, ..Self::default() };
         let mut dated_ahead = false;
         for row in &mut rows {
             dated_ahead |= row.time != row.listed_at();
             row.time = row.listed_at();
         }
-        let last_time = rows.iter().map(|row| row.time / 1000).max().unwrap_or(listed_at);
-        let chain = analyser.chain(rows.into_iter().map(|row| event_of(row, routers)).collect());
-        let line = reach_analysis::summary(&chain);
-        let started_at = line.started_at.map_or(first_received / 1000, Timestamp::as_microsecond);
-        let length = (line.duration_ms.unwrap_or_default().max(0.0) * 1000.0) as i64;
-        let distinct = |name: fn(&Step) -> Option<String>| {
-            let mut names: Vec<String> = chain.steps.iter().filter_map(name).collect();
-            names.sort_unstable();
-            names.dedup();
-            names
+        let of_steps = || rows.iter().filter(|row| !row.is_verdict());
+        let received = of_steps().map(|row| row.received_at / 1000).min();
+        let Some((received, last_time)) = received.zip(of_steps().map(|row| row.time / 1000).max()) else {
+            return (Self { hidden: true, ..place }, None);
         };
-        Self {
-            listed_at,
-            version,
-            hidden: false,
-            first_received,
-            last_received,
+        let owners = Owners::of(&rows, routers);
+        let chain = analyser.brief(rows.into_iter().map(|row| event_of(row, routers)).collect());
+        let Listing { summary: line, started_at, ended_at, agents, scenes, tools, policies, .. } =
+            Listing::of(&chain);
+        let length = (line.duration_ms.unwrap_or_default().max(0.0) * 1000.0) as i64;
+        let task_key = line.passed.and_then(|_| task_key(&chain));
+        let writes = (line.passed == Some(true) && task_key.is_some()).then(|| Writes::of(&chain));
+        let spend = reach_analysis::spend(&chain).into_iter();
+        let summary = Self {
             status: line.status.as_str().into(),
             looping: line.looping,
             dated_ahead,
-            started_at,
-            ended_at: started_at.saturating_add(length).max(if line.started_at.is_some() {
-                0
-            } else {
-                last_time
-            }),
+            started_at: started_at.unwrap_or(received),
+            ended_at: ended_at.unwrap_or(received.saturating_add(length).max(last_time)),
             duration_ms: line.duration_ms,
             steps: line.steps,
             denials: line.denials,
@@ -102,13 +126,42 @@ impl Summary {
             cost_usd: line.cost_usd,
             agent_id: line.agent_id.unwrap_or_default(),
             scene: line.scene.unwrap_or_default(),
-            agents: distinct(|step| step.agent_id.clone()),
-            scenes: distinct(|step| Some(fold_name(step.scene.as_ref()?).into())),
-            call_tools: distinct(|step| (step.kind == StepKind::Tool).then(|| step.tool.clone())),
-            call_policies: distinct(|step| {
-                step.decision.policy.clone().filter(|_| step.kind == StepKind::Tool)
-            }),
-            trace_id,
+            agents,
+            scenes,
+            call_tools: tools,
+            call_policies: policies,
+            request: line.request.unwrap_or_default(),
+            cause: line.cause.unwrap_or_default(),
+            failure: line.failure.unwrap_or_default(),
+            task: line.task.unwrap_or_default(),
+            verdict: verdict_name(line.passed).into(),
+            agent_version: line.version.unwrap_or_default(),
+            environment: line.environment.unwrap_or_default(),
+            tags: line.tags,
+            spend: spend.map(|(model, agent, it)| (model, agent, it.turns, it.tokens, it.cost_usd)).collect(),
+            owner_agents: owners.agents,
+            owner_scenes: owners.scenes,
+            owner_users: owners.users,
+            task_key: task_key.unwrap_or_default(),
+            writes_hash: writes.as_ref().map_or(0, Writes::fingerprint),
+            writes: writes.map(|writes| Json::of(&writes).to_string()).unwrap_or_default(),
+            has_verdict: chain.verdict.is_some(),
+            ..place
+        };
+        (summary, (line.passed == Some(false) && task_key.is_some()).then_some(chain))
+    }
+
+    /// With the cause that its chain has beside the passing runs of its task.
+    pub(super) fn compared(self, mut chain: Chain, passing: &PassingRuns) -> Self {
+        compare(&mut chain, passing.of_task(self.task_key));
+        let line = reach_analysis::summary(&chain);
+        Self {
+            cause: line.cause.unwrap_or_default(),
+            failure: line.failure.unwrap_or_default(),
+            compared_with: passing.hash(self.task_key),
+            uncompared_cause: self.cause,
+            uncompared_failure: self.failure,
+            ..self
         }
     }
 }

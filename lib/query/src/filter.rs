@@ -5,7 +5,7 @@ use reach_schemas::Status;
 use reach_schemas::traces::{TraceFilter, VerdictFilter};
 
 use crate::listing::Listing;
-use crate::params::{ParamError, TimeRange, given};
+use crate::params::{MAX_TEXT_WORDS, ParamError, TimeRange, given};
 
 /// One thing that a filter asks of a run. Times are microseconds since 1970.
 #[derive(Debug, Clone, PartialEq)]
@@ -97,6 +97,9 @@ pub fn conditions(filter: &TraceFilter) -> Result<Vec<Condition>, ParamError> {
     ];
     let names = names.map(|(field, name)| Some(Condition::Named(field, Pattern::parse(given(name)?))));
     let words = filter.text.iter().flat_map(|text| text.split_whitespace());
+    if words.clone().count() > MAX_TEXT_WORDS {
+        return Err(ParamError::TooManyWords);
+    }
     let words = words.map(|word| Condition::Word(word.to_lowercase()));
     Ok(of_whole_run.into_iter().chain(names).flatten().chain(words).collect())
 }

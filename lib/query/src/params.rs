@@ -6,6 +6,9 @@ use jiff::tz::TimeZone;
 use reach_schemas::Timestamp;
 use reach_schemas::time::{Edge, TimeError, parse_bound};
 
+/// How many words the filter `text` may have.
+pub(crate) const MAX_TEXT_WORDS: usize = 32;
+
 /// A parameter that cannot be read.
 #[derive(Debug, thiserror::Error)]
 pub enum ParamError {
@@ -15,6 +18,9 @@ pub enum ParamError {
     /// `cursor`.
     #[error("`cursor` is not one of this server's; give the `next` of the page before, unchanged")]
     Cursor,
+    /// `text`.
+    #[error("`text` has over {MAX_TEXT_WORDS} words; give a few, or use search")]
+    TooManyWords,
 }
 
 /// A parameter's text. An empty one, as a form sends it, counts as not given.

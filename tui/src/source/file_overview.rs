@@ -24,6 +24,11 @@ impl TraceFile {
             by_policy: busiest_first(&calls, |step| step.decision.policy.as_ref()),
             ..Overview::default()
         };
+        let runs = self.chains.iter().filter(|chain| times.contains(chain.started_at));
+        reach_query::spend::add_to(
+            &mut overview,
+            &Vec::from_iter(runs.flat_map(|chain| reach_analysis::spend(chain))),
+        );
         let times = calls.iter().filter_map(|(_, step)| step.time);
         if let (Some(first), Some(last)) = (times.clone().min(), times.max()) {
             let periods = i64::from(query.buckets.unwrap_or(1).max(1));

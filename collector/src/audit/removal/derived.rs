@@ -5,10 +5,12 @@ use reach_ledger::{Extent, Ranges};
 use reach_schemas::audit::RemovalStage;
 
 use super::{RemovalError, Remover, mutate, named_by};
-use crate::actions::{self, totals};
+use crate::actions::totals;
 use crate::audit::sql::Params;
 use crate::traces;
 
+/// The tables made from `events` that name people or quote them.
+pub(super) const PERSONAL_TABLES: [&str; 2] = ["actions", "traces"];
 /// How many traces are worked out again at a time.
 const TRACES_PER_REFRESH: usize = 64 << 10;
 
@@ -43,8 +45,18 @@ pub(super) async fn refresh(
     Ok(())
 }
 
-/// Has ClickHouse drop the rows that [`refresh`] replaced. Call it once after all of those, and then wait for the
-/// old parts of `actions` to go, as for those of `events`.
+/// Has ClickHouse merge away the rows that [`refresh`] replaced. Call it once after all of those, and then wait for the
+/// old parts of these tables to go, as for those of `events`.
 pub(super) async fn finish(remover: &Remover) -> Result<(), RemovalError> {
-    Ok(actions::drop_replaced_rows(&remover.store).await?)
+    for node in remover.store.nodes() {
+        for table in PERSONAL_TABLES {
+            let merge = node.query_raw(&format!("OPTIMIZE TABLE {} FINAL", remover.store.local(table)));
+            merge
+                .with_setting("optimize_skip_merged_partitions", "1")
+                .with_setting("alter_sync", "2")
+                .execute()
+                .await?;
+        }
+    }
+    Ok(())
 }

@@ -141,13 +141,13 @@ async fn delete_old_files(remover: &Remover) -> Result<(), RemovalError> {
 /// A mutation writes new parts. The data is gone only when ClickHouse has deleted the ones they replace.
 async fn wait_for_old_parts(remover: &Remover) -> Result<(), RemovalError> {
     let started = Instant::now();
+    let tables = ["events"].iter().chain(&derived::PERSONAL_TABLES);
+    let tables: Vec<_> = tables.map(|table| remover.store.local(table)).collect();
     for node in remover.store.nodes() {
         let old_parts = || {
             let sql = "SELECT concat(table, '/', name) FROM system.parts
                        WHERE database = currentDatabase() AND table IN ? AND _state != 'Active'";
-            node.query(sql)
-                .bind(["events", "actions"].map(|table| remover.store.local(table)).as_slice())
-                .fetch_all::<String>()
+            node.query(sql).bind(&tables).fetch_all::<String>()
         };
         let mut lingering = old_parts().await?;
         while !lingering.is_empty() {
