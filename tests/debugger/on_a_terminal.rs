@@ -83,7 +83,7 @@ fn traces_arrive_live_and_a_lost_server_is_found_again() {
         .types("2")
         .shows("By policy")
         .shows("small_refunds");
-    terminal.types("1/退款\r").shows("of 2 hits").types("q").is_given_back();
+    terminal.types("1/退款\r").shows("2 hits").types("q").is_given_back();
 }
 
 #[test]

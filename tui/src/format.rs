@@ -48,6 +48,7 @@ pub(crate) fn thousands(number: u64) -> String {
 pub(crate) fn dollars(cost: f64) -> String {
     match cost {
         0.0 => "$0".into(),
+        ..0.000095 => format!("${cost:.5}"),
         ..0.00995 => format!("${cost:.4}"),
         ..0.9995 => format!("${cost:.3}"),
         _ => format!("${cost:.2}"),

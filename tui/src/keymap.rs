@@ -29,6 +29,7 @@ pub(crate) enum Target {
     Match,
     Change,
     Finding,
+    Write,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -165,6 +166,7 @@ pub(crate) const GROUPS: &[(&str, &[Binding])] = {
             bind(&["E"], Jump(Target::Error, Previous), "error", "Previous error", &[Replay]),
             bind(&["d"], Jump(Target::Denial, Next), "denial", "Next denial", &[Replay]),
             bind(&["D"], Jump(Target::Denial, Previous), "denial", "Previous denial", &[Replay]),
+            bind(&["W"], Jump(Target::Write, Next), "write", "Next write", &[Replay]),
             bind(&["o"], Jump(Target::Loop, Next), "loop", "Next loop", &[Replay]),
             bind(&["O"], Jump(Target::Loop, Previous), "loop", "Previous loop", &[Replay]),
             bind(&["space"], Pause, "play/pause", "Play or pause; freeze the list", &[Traces, Replay]),

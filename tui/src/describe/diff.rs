@@ -35,17 +35,19 @@ pub(crate) fn sign(row: &DiffRow) -> Span<'static> {
 
 /// Each thing that differs: the left side after `-`, and the right after `+`.
 pub(crate) fn differences(row: &DiffRow, sides: [Option<&Step>; 2]) -> Vec<Line<'static>> {
-    let [Some(left), Some(right)] = sides else {
+    let is_one_tool = !row.differs.contains(&Aspect::Tool);
+    let ([Some(left), Some(right)], true) = (sides, is_one_tool) else {
         let headlines = sides.map(|step| {
-            step.map(|step| Line::from(super::step::headline(step, VALUE_CHARACTERS)).to_string())
+            step.map(|step| Line::from(super::step::headline(step, 2 * VALUE_CHARACTERS)).to_string())
         });
-        return change("only one trace has this step".into(), headlines);
+        let title = if sides.iter().all(Option::is_some) { "tool" } else { "only one trace has this step" };
+        return change(title.into(), headlines);
     };
     let both = |part: &dyn Fn(&Step) -> Option<String>| [part(left), part(right)];
     let mut lines = Vec::new();
     for aspect in &row.differs {
         match aspect {
-            Aspect::Tool => lines.extend(change("tool".into(), both(&|step| Some(step.tool.clone())))),
+            Aspect::Tool => {}
             Aspect::Arguments => lines.extend(fields("arguments", &left.args, &right.args)),
             Aspect::Decision => {
                 let verdicts =

@@ -15,8 +15,13 @@ use reach_schemas::{Chain, Loop, Status, Timestamp};
 
 use crate::{format, theme};
 
-pub(crate) const UNEXPLAINED: &str =
-    "No step failed, and no passing run of its task shows where it went wrong.";
+/// Why a run that was judged to have failed has no cause.
+pub(crate) fn unexplained(chain: &Chain) -> &'static str {
+    match chain.nearest_passing {
+        Some(_) => "its writes are like a passing run's, so read what it said.",
+        None => "no fault seen, and no passing run of its task to compare.",
+    }
+}
 
 /// How a step ended: `✗ error`.
 pub(crate) fn status(status: Status) -> Span<'static> {

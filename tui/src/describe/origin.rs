@@ -21,6 +21,11 @@ pub(crate) fn note(chain: &Chain, origin: &Origin) -> Span<'static> {
     Span::styled(format!("← {}{}", source(chain, origin), host.unwrap_or_default()), style)
 }
 
+/// A call's only argument may have no name.
+pub(crate) fn arg_name(origin: &Origin) -> String {
+    if origin.arg.is_empty() { "argument".into() } else { preview(&origin.arg, 80) }
+}
+
 fn source(chain: &Chain, origin: &Origin) -> String {
     let said = origin.message.and_then(|message| chain.conversation.get(message));
     let step = origin.step.and_then(|step| chain.steps.get(step)).map(|step| {
@@ -54,12 +59,12 @@ pub(crate) fn finding(finding: &Finding) -> Line<'static> {
     ])
 }
 
-/// The findings that say something which the cause does not.
-pub(crate) fn beyond_cause(chain: &Chain) -> impl Iterator<Item = &Finding> + Clone {
-    let cause = chain.cause.as_ref();
-    chain.findings.iter().filter(move |finding| {
-        cause.is_none_or(|cause| cause.step != finding.step || !cause.summary.contains(&finding.summary))
-    })
+/// Whether the cause says all that a finding does.
+pub(crate) fn is_the_cause(chain: &Chain, finding: &Finding) -> bool {
+    chain
+        .cause
+        .as_ref()
+        .is_some_and(|cause| cause.step == finding.step && cause.summary.contains(&finding.summary))
 }
 
 /// The findings about one step.

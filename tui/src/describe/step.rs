@@ -24,7 +24,11 @@ pub(crate) fn headline(step: &Step, characters: usize) -> Vec<Span<'static>> {
     let name = Span::styled(preview(&step.tool, 60), if is_actor { theme::STRONG } else { theme::PLAIN });
     let room = characters.saturating_sub(name.width() + " → ".len()).max(MIN_CHARACTERS);
     if step.kind == StepKind::Model && step.status == Status::Success {
-        return [name.style(theme::ACCENT)].into_iter().chain(turn(step, room)).collect();
+        // A model's name often ends in a date, which is in the Step pane.
+        let undated = step.tool.split_once("-202").map_or(step.tool.as_str(), |(name, _)| name);
+        let name = Span::styled(preview(undated, (characters / 3).max(MIN_CHARACTERS)), theme::ACCENT);
+        let room = characters.saturating_sub(name.width() + ": ".len()).max(MIN_CHARACTERS);
+        return [name].into_iter().chain(turn(step, room)).collect();
     }
     let args = |room| {
         let args = recorded(&step.args).filter(|args| step.kind == StepKind::Tool && args.get() != "{}");
@@ -50,7 +54,7 @@ fn turn(step: &Step, characters: usize) -> Vec<Span<'static>> {
     let calls = reply.iter().flat_map(|reply| &reply.calls).map(|call| format!("{}(...)", call.tool));
     let calls = preview(&calls.collect::<Vec<_>>().join(", "), characters);
     let room = characters.saturating_sub(if calls.is_empty() { 0 } else { calls.len() + " · calls ".len() });
-    let room = room.max(characters / 2);
+    let room = room.max(characters / 3);
     let words = match (&step.model_output, &reply) {
         (Some(words), _) => preview(words, room),
         (None, Some(reply)) => preview(&reply.content, room),
@@ -69,16 +73,17 @@ pub(crate) fn reply(result: &Json) -> Option<Message> {
 }
 
 fn is_envelope(result: &Json) -> bool {
-    reach_schemas::text::prefix(result.get(), 40).contains("messages")
+    result.get().starts_with('{') || result.get().starts_with("\"{")
 }
 
 /// Who said a message, as a mark and a name.
 pub(crate) fn speaker(said: &Said) -> (&'static str, &'static str) {
     match said.role {
+        _ if said.relayed => ("›", "relayed"),
         Speaker::System => ("§", "system prompt"),
         Speaker::Assistant => ("◇", "assistant"),
-        Speaker::User if !said.relayed => ("»", "user"),
-        Speaker::User | Speaker::Tool => ("›", "relayed"),
+        Speaker::User => ("»", "user"),
+        Speaker::Tool => ("›", "tool"),
     }
 }
 
@@ -86,13 +91,14 @@ pub(crate) fn speaker(said: &Said) -> (&'static str, &'static str) {
 pub(crate) fn message(said: &Said, characters: usize) -> Vec<Span<'static>> {
     let (mark, name) = speaker(said);
     let (title, text) = match said.role {
+        _ if said.relayed => (theme::FAINT, theme::FAINT),
         Speaker::System => {
             let line = format!("{mark} {name}, {}: {}", bytes(said.text.len()), preview(&said.text, 40));
             return vec![Span::styled(line, theme::FAINT)];
         }
         Speaker::Assistant => (theme::ACCENT, theme::PLAIN),
-        Speaker::User if !said.relayed => (theme::USER.bold(), theme::USER),
-        Speaker::User | Speaker::Tool => (theme::FAINT, theme::FAINT),
+        Speaker::User => (theme::USER.bold(), theme::USER),
+        Speaker::Tool => (theme::FAINT, theme::FAINT),
     };
     vec![Span::styled(format!("{mark} {name}: "), title), Span::styled(preview(&said.text, characters), text)]
 }
@@ -113,7 +119,7 @@ fn outcome(step: &Step, characters: usize) -> Option<Span<'static>> {
         Status::Error => (text(&step.error).or_else(result).or_else(|| text(&step.code))?, theme::BAD),
         Status::Pending => (text(&step.code).unwrap_or_else(|| "pending".into()), theme::WARN),
         Status::Success if step.replay_of.is_some() => ("replayed, not run again".into(), theme::FAINT),
-        // What an agent or a span hands on is an envelope around what the steps beneath it show.
+        // An object that an agent or a span hands on is an envelope around what the steps beneath it show.
         Status::Success if step.kind != StepKind::Tool && step.result.as_ref().is_some_and(is_envelope) => {
             return None;
         }

@@ -36,6 +36,7 @@ pub(crate) struct Entry {
     depth: Depth,
     pub(crate) status: Status,
     pub(crate) effect: Effect,
+    pub(crate) writes: bool,
     /// Whether it is a framework's own span, which the conversation leaves out.
     pub(crate) is_plumbing: bool,
 }
@@ -96,9 +97,9 @@ impl Outline {
     }
 
     fn add(&mut self, row: Row, node: &Node) {
-        let &Node { under_loop, depth, status, effect, is_plumbing, .. } = node;
+        let &Node { under_loop, depth, status, effect, writes, is_plumbing, .. } = node;
         let end = self.entries.len() + 1;
-        self.entries.push(Entry { row, under_loop, end, depth, status, effect, is_plumbing });
+        self.entries.push(Entry { row, under_loop, end, depth, status, effect, writes, is_plumbing });
         if let Some(heading) = under_loop.and_then(|found| self.place(Row::Loop(found))) {
             self.entries[heading].end = end;
         }

@@ -23,6 +23,7 @@ pub(crate) struct Node {
     pub(super) kind: StepKind,
     pub(super) status: Status,
     pub(super) effect: Effect,
+    pub(super) writes: bool,
     pub(super) is_plumbing: bool,
     /// Whether any step beneath it is not plumbing.
     pub(super) holds_more_than_plumbing: bool,
@@ -35,6 +36,15 @@ pub(super) struct Depth {
     pub(super) in_conversation: u32,
 }
 
+/// What lies beneath a step.
+#[derive(Clone, Copy, Default)]
+struct Beneath {
+    /// Whether a step failed or is pending.
+    has_faltered: bool,
+    /// Whether there is a call or a turn that no other agent made.
+    has_work: bool,
+}
+
 /// A node for each step, and the steps' indexes depth first.
 pub(super) fn of(chain: &Chain) -> (Vec<Node>, Vec<usize>) {
     let has_conversation =
@@ -45,20 +55,29 @@ pub(super) fn of(chain: &Chain) -> (Vec<Node>, Vec<usize>) {
         kind: step.kind,
         status: step.status,
         effect: step.decision.effect,
+        writes: step.writes,
         ..Node::default()
     };
     let mut nodes: Vec<Node> = chain.steps.iter().enumerate().map(node).collect();
-    let mut holds_failure = vec![false; nodes.len()];
+    let mut beneath = vec![Beneath::default(); nodes.len()];
     for index in (0..nodes.len()).rev() {
-        let node = &mut nodes[index];
-        // A span that only passes on the failure of a step beneath it adds nothing.
-        let is_news = cause == Some(index) || (node.status == Status::Error && !holds_failure[index]);
-        node.is_plumbing = has_conversation && !is_news && is_framework_span(&chain.steps[index]);
+        let (node, own) = (&mut nodes[index], beneath[index]);
+        let has_faltered = node.status != Status::Success;
+        // A span that only passes on how a step beneath it ended adds nothing.
+        let is_news = cause == Some(index) || (has_faltered && !own.has_faltered);
+        let only_wraps_agents = node.kind == StepKind::Agent
+            && node.parent.is_none()
+            && node.holds_more_than_plumbing
+            && !own.has_work;
+        node.is_plumbing =
+            has_conversation && !is_news && (only_wraps_agents || is_framework_span(&chain.steps[index]));
         let node = *node;
         if let Some(parent) = node.parent {
             nodes[parent].descendants += node.descendants + 1;
             nodes[parent].holds_more_than_plumbing |= node.holds_more_than_plumbing || !node.is_plumbing;
-            holds_failure[parent] |= holds_failure[index] || node.status == Status::Error;
+            beneath[parent].has_faltered |= own.has_faltered || has_faltered;
+            beneath[parent].has_work |=
+                if node.is_plumbing { own.has_work } else { node.kind != StepKind::Agent };
         }
     }
     for index in 0..nodes.len() {
@@ -72,10 +91,15 @@ pub(super) fn of(chain: &Chain) -> (Vec<Node>, Vec<usize>) {
     (nodes, order)
 }
 
-/// LangGraph names the node around each of a model's turns `agent`, and its tracers take that for an agent.
 fn is_framework_span(step: &Step) -> bool {
-    let is_graph_node = step.kind == StepKind::Agent && step.tool == "agent" && step.parent.is_some();
-    (step.kind == StepKind::Other || is_graph_node) && step.decision.effect == Effect::Unchecked
+    let is_glue = match step.kind {
+        // What a retriever found is part of the conversation.
+        StepKind::Other => !step.tool.contains("etriever"),
+        // LangGraph names the node around each of a model's turns `agent`, and its tracers take that for an agent.
+        StepKind::Agent => step.tool == "agent" && step.parent.is_some(),
+        StepKind::Tool | StepKind::Model | StepKind::Missing => false,
+    };
+    is_glue && step.decision.effect == Effect::Unchecked
 }
 
 /// A loop takes in its own steps, what lies beneath them, and the model's turns between them.

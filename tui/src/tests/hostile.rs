@@ -5,7 +5,7 @@ use reach_schemas::{Chain, Json, Step};
 use serde_json::json;
 use unicode_width::UnicodeWidthStr;
 
-use super::{Driver, shop};
+use super::{Driver, open, replacement, shop};
 use crate::{Options, keymap, text};
 
 const NASTY: &str = "退款🙂\0\t\x1b[2J\x1b]52;c;aGk=\x07\u{9b}\u{202e}\r'$(id)'";
@@ -14,16 +14,15 @@ fn nasty() -> Chain {
     let check = json!({"condition": NASTY, "wanted": NASTY, "seen": NASTY, "note": NASTY});
     let step = json!({"tool": NASTY, "args": {NASTY: NASTY.repeat(9)}, "result": NASTY.repeat(9), "error": NASTY, "status": "error",
         "model_output": NASTY, "warnings": [NASTY], "code": NASTY, "parent": 77, "turn": 99, "duration_ms": 5,
+        "origins": [{"arg": NASTY, "from": "text", "step": 1, "path": NASTY}, {"arg": "a", "from": "user", "message": 99}],
         "decision": {"effect": "deny", "policy": NASTY, "policy_set": "h", "checks": [check]}});
     let head = json!({"trace_id": NASTY, "agent_id": NASTY, "status": "error", "cause": {"step": 0, "summary": NASTY},
+        "request": NASTY, "verdict": {"note": NASTY, "by": NASTY}, "version": NASTY, "origins_limited_from": 1,
+        "conversation": [{"text": NASTY, "step": 0}, {"role": "system", "text": NASTY, "step": 99, "unanswered": true}],
+        "findings": [{"kind": "stale", "step": 0, "summary": NASTY}, {"kind": "stale", "step": 99, "summary": NASTY}],
         "policy_sets": {"h": {NASTY: NASTY}},
         "loops": [{"steps": [2, 1, 1, 500], "period": 0, "summary": NASTY}, {"steps": [], "period": 9}]});
     shop::chain(head, 0, vec![step.clone(), step.clone(), step])
-}
-
-async fn open(chain: Chain) -> Driver {
-    let options = Options { trace: Some(chain.trace_id.clone()), ..Options::default() };
-    Driver::open(vec![chain], options).await
 }
 
 #[track_caller]
@@ -37,7 +36,7 @@ fn assert_inert(text: &str) {
 #[tokio::test]
 async fn control_characters_become_visible_on_the_screen_and_in_text() {
     let mut driver = open(nasty()).await;
-    for keys in ["c", "tab", "x", "esc 1", "2"] {
+    for keys in ["c", "b", "u", "esc esc tab", "x", "esc 1", "2", "4"] {
         assert_inert(&driver.press(keys).await.sees("␛[2J").screen());
     }
     let (chain, other) = (nasty(), shop::chains().remove(0));
@@ -73,7 +72,7 @@ async fn wide_characters_are_cut_by_width_and_leave_the_border_whole() {
 #[tokio::test]
 async fn no_window_is_too_small() {
     let mut driver = Driver::shop(Some("tr_denied")).await;
-    for keys in ["c", "w", "z", "=", "?", "esc 2", "tab tab", "1", "/"] {
+    for keys in ["c", "w", "z", "=", "?", "esc 2", "tab tab", "4 V", "1", "/"] {
         driver.press(keys).await;
         for (width, height) in [(10, 11), (1, 1), (0, 0), (2, 40), (120, 2), (20, 5), (3, 3)] {
             driver.resize(width, height);
@@ -141,7 +140,7 @@ proptest! {
         // These two would write files.
         let keys: Vec<&str> = keymap::bindings().map(|binding| binding.keys[0]).filter(|key| !["x", "T"].contains(key)).collect();
         tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async {
-            let chains = shop::chains().into_iter().chain([nasty(), Chain::default()]).collect();
+            let chains = shop::chains().into_iter().chain(replacement::chains()).chain([nasty(), Chain::default()]).collect();
             let mut driver = Driver::open(chains, Options::default()).await;
             for (key, width, height) in moves {
                 let in_prompt = driver.0.app.context.prompt.is_some();

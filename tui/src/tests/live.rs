@@ -189,3 +189,27 @@ fn neither_esc_nor_a_paste_approves_anything() {
     live.send(Message::Input(Event::Paste("a\r".into())));
     assert!(live.is_quiet() && live.app.context.prompt.is_none());
 }
+
+#[test]
+fn typing_a_filter_costs_one_request_at_a_time_and_keeps_the_rows() {
+    let mut live = Live::new();
+    live.press("f r e f u n d");
+    assert!(live.app.context.requests.len() == 1 && live.screen().contains("tr_1"));
+    live.answer(page(&["tr_2"]));
+    let Request::Traces(filter) = live.answer(page(&["tr_3"])) else { panic!() };
+    assert_eq!(filter.text.as_deref(), Some("refund"));
+    assert!(live.is_quiet() && live.screen().contains("tr_3"));
+}
+
+#[test]
+fn a_verdict_goes_to_the_server_with_its_note() {
+    let mut live = Live::new();
+    live.press("v x enter");
+    assert!(live.is_quiet() && live.screen().contains("Write passed or failed"));
+    live.press("ctrl-u f space b a d enter");
+    let Request::Verdict(verdict) = live.answer(Reply::Done("Recorded.".into())) else { panic!() };
+    assert_eq!(
+        (&*verdict.trace_id, verdict.passed, verdict.note.as_deref()),
+        ("tr_1", Some(false), Some("bad"))
+    );
+}

@@ -1,8 +1,11 @@
 //! Keys go to the real app, and the tests read its screen.
 
+mod conversation;
 mod hostile;
+mod lists;
 mod live;
 mod navigation;
+mod replacement;
 mod shop;
 mod snapshots;
 mod what_if;
@@ -28,12 +31,7 @@ impl Driver {
     }
 
     async fn open(chains: Vec<Chain>, options: Options) -> Self {
-        let file = TraceFile {
-            name: "shop.jsonl".into(),
-            chains: chains.into_iter().map(Arc::new).collect(),
-            ..TraceFile::default()
-        };
-        let mut debugger = Debugger::new(Source::File(Arc::new(file)), options);
+        let mut debugger = Debugger::new(source(chains), options);
         (debugger.app.context.zone, debugger.app.context.now) = (TimeZone::UTC, shop::at(3_600_000));
         let mut driver = Self(debugger);
         driver.resize(80, 24);
@@ -59,6 +57,15 @@ impl Driver {
         self.0.input(key("ctrl-u"));
         self.0.input(Event::Paste(text.into()));
         self.press("enter").await
+    }
+
+    /// Types into the open prompt, one character at a time.
+    async fn types(&mut self, text: &str) -> &mut Self {
+        for character in text.chars() {
+            self.0.input(Event::Key(KeyCode::Char(character).into()));
+            self.0.settle().await;
+        }
+        self
     }
 
     async fn mouse(&mut self, kind: MouseEventKind, column: u16, row: u16) -> &mut Self {
@@ -125,6 +132,17 @@ impl Driver {
     fn clipboard(&mut self) -> String {
         self.0.app.context.clipboard.take().expect("something copied")
     }
+}
+
+/// The replay of one run.
+async fn open(chain: Chain) -> Driver {
+    let options = Options { trace: Some(chain.trace_id.clone()), ..Options::default() };
+    Driver::open(vec![chain], options).await
+}
+
+fn source(chains: Vec<Chain>) -> Source {
+    let chains = chains.into_iter().map(Arc::new).collect();
+    Source::File(Arc::new(TraceFile { name: "shop.jsonl".into(), chains, ..TraceFile::default() }))
 }
 
 fn key(name: &str) -> Event {

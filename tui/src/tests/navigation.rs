@@ -70,17 +70,9 @@ async fn play_keeps_to_its_speed_and_stops_at_the_end() {
 #[tokio::test]
 async fn find_goes_from_match_to_match() {
     let mut driver = Driver::shop(Some("tr_denied")).await;
-    driver.press("/").await.enter("退款").await.sees("in 2 steps").is_on("请帮我");
+    driver.press("/").await.enter("退款").await.sees("in 2 rows").is_on("请帮我");
     driver.press("n").await.is_on("order.get").press("N").await.is_on("请帮我");
-    driver
-        .press("esc")
-        .await
-        .lacks("in 2 steps")
-        .press("/")
-        .await
-        .enter("So-7")
-        .await
-        .sees("No step matches");
+    driver.press("esc").await.lacks("in 2 rows").press("/").await.enter("So-7").await.sees("No step matches");
 }
 
 #[tokio::test]
@@ -91,7 +83,7 @@ async fn a_hit_opens_its_trace_at_the_match() {
         .await
         .enter("客户")
         .await
-        .sees("1 of 2 hits")
+        .sees("1/2 · 2 hits")
         .press("enter")
         .await
         .is_on("order.get");

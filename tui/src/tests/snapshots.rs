@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Driver, live, shop};
+use super::{Driver, live, replacement, shop};
 use crate::app::Message;
 use crate::text;
 
@@ -28,6 +28,33 @@ async fn screens() {
     ] {
         snapshot(name, Driver::shop(trace).await.press(keys).await);
     }
+}
+
+#[tokio::test]
+async fn screens_of_a_run_that_failed_with_no_error() {
+    for (name, trace, keys) in [
+        ("runs_with_verdicts", None, "j"),
+        ("conversation", Some(replacement::FAILED), "c"),
+        ("no_fault_seen", Some(replacement::UNJUDGED), "j"),
+        ("origin", Some(replacement::FAILED), "b"),
+        ("diff_with_passing", Some(replacement::FAILED), "="),
+        ("failures_by_version", None, "4 V"),
+        ("overview_of_spend", None, "2"),
+    ] {
+        snapshot(name, replacement::open(trace).await.press(keys).await);
+    }
+}
+
+#[test]
+fn story_of_a_run_that_failed_with_no_error() {
+    insta::assert_snapshot!(text::story(&replacement::chains()[1]));
+}
+
+#[tokio::test]
+async fn failures_as_text() {
+    let by = Some(reach_schemas::failures::SplitBy::Version);
+    let failures = super::source(replacement::chains()).failures(Default::default(), by).await.unwrap();
+    insta::assert_snapshot!(text::failures(&failures));
 }
 
 #[tokio::test]

@@ -31,9 +31,10 @@ async fn a_test_case_expects_what_the_local_policies_decide() {
     let options = Options { trace: Some("tr_denied".into()), what_if: Some(local), ..Options::default() };
     let mut driver = Driver::open(shop::chains(), options).await;
     driver.send(rules(1000)).await.press("T").await.sees("Added a case that expects allow");
-    driver.press("k T").await.sees("Only a tool call");
+    driver.press("T").await.sees("has this case already");
     let cases = std::fs::read_to_string(folder.path().join("policy-tests.yaml")).unwrap();
     assert!(cases.contains("order.refund") && cases.contains("900") && cases.contains("allow"), "{cases}");
+    assert_eq!(cases.matches("tool: order.refund").count(), 1, "{cases}");
 }
 
 #[tokio::test]

@@ -64,10 +64,12 @@ fn judgement(chain: &Chain) -> Vec<String> {
     let answer = || chain.conversation.iter().rfind(|said| said.role == Speaker::Assistant);
     lines.extend(match &chain.cause {
         Some(cause) => Some(format!("Cause (step {}): {}", cause.step, cause.summary)),
-        None if chain.passed() == Some(false) => Some(format!("Cause unknown: {}", describe::UNEXPLAINED)),
+        None if chain.passed() == Some(false) => {
+            Some(format!("Cause unknown: {}", describe::unexplained(chain)))
+        }
         None => answer().map(|answer| format!("Answer: {}", preview(&answer.text, DETAIL_CHARACTERS))),
     });
-    let hints = describe::origin::beyond_cause(chain);
+    let hints = chain.findings.iter().filter(|finding| !describe::origin::is_the_cause(chain, finding));
     lines.extend(
         hints.clone().take(MAX_HINTS).map(|hint| format!("Hint (step {}): {}", hint.step, hint.summary)),
     );
@@ -201,7 +203,10 @@ fn details(chain: &Chain, step: &Step) -> Vec<Line<'static>> {
         fields.into_iter().filter_map(|(label, value)| Some(Line::raw(format!("  {label}: {}", value?)))),
     );
     let origins = step.origins.iter().take(MAX_ORIGINS).map(|origin| {
-        Line::from(vec![format!("    {} ", text(&origin.arg)).into(), describe::origin::note(chain, origin)])
+        Line::from(vec![
+            format!("    {} ", describe::origin::arg_name(origin)).into(),
+            describe::origin::note(chain, origin),
+        ])
     });
     lines.extend((!step.origins.is_empty()).then(|| Line::raw("  Origins:")).into_iter().chain(origins));
     lines.extend(left_out(step.origins.len().saturating_sub(MAX_ORIGINS)));

@@ -27,7 +27,9 @@ impl Replay {
             Action::Why => self.panes.focus = if self.panes.focus == WHY { TREE } else { WHY },
             Action::Cause => match self.tree.cause() {
                 Some(cause) => self.tree.select(Row::Step(cause)),
-                None if self.tree.chain.passed() == Some(false) => context.say(crate::describe::UNEXPLAINED),
+                None if self.tree.chain.passed() == Some(false) => {
+                    context.say(format!("Cause unknown: {}", crate::describe::unexplained(&self.tree.chain)))
+                }
                 None => context.say("This run has no fault that it did not recover from."),
             },
             Action::Origin => self.go_to_origin(context),
@@ -102,6 +104,7 @@ impl Replay {
             Target::Step => (tree.neighbour(way), "There are no more steps this way."),
             Target::Error => (tree.seek(way, |entry| entry.status == Status::Error), "No step failed."),
             Target::Denial => (tree.seek(way, |entry| entry.effect == Effect::Deny), "No step was denied."),
+            Target::Write => (tree.seek(way, |entry| entry.writes), "No call changes anything."),
             Target::Loop => {
                 let here = tree.step_index().and_then(|step| tree.outline.node(step).under_loop);
                 let other = tree.seek(way, |entry| entry.under_loop.is_some_and(|found| Some(found) != here));

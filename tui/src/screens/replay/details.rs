@@ -8,6 +8,7 @@ use reach_schemas::words::Standing;
 use reach_schemas::{Chain, Code, Json, Loop, Status, Step, StepKind};
 
 use super::tree::Tree;
+use crate::describe::origin::{findings_at, is_the_cause};
 use crate::describe::{self, step::recorded};
 use crate::format::{count, dollars, duration, preview};
 use crate::outline::{Growth, Row};
@@ -17,6 +18,8 @@ use crate::widgets::document::{Document, Field};
 
 pub(super) const ARGUMENTS: &str = "Arguments";
 pub(super) const RESULT: &str = "Result";
+/// The heading has room for a cause of this length, so the pane need not repeat it.
+const HEADING_BYTES: usize = 190;
 /// More origins than this belong to values that the pane would not have laid out.
 const MAX_NOTES: usize = 500;
 
@@ -37,7 +40,9 @@ fn write_step(document: &mut Document<'_>, tree: &Tree, step: &Step, context: &C
         write_loop(document, &tree.chain.loops[found]);
     }
     document.line(outcome(step));
-    document.lines(describe::origin::findings_at(&tree.chain, step.index).map(describe::origin::finding));
+    let findings = findings_at(&tree.chain, step.index)
+        .filter(|finding| !is_the_cause(&tree.chain, finding) || finding.summary.len() > HEADING_BYTES);
+    document.lines(findings.map(describe::origin::finding));
     if let Some(Growth { since, added_tokens }) = tree.outline.growth.get(&step.index) {
         document.line(Line::styled(
             format!("▲ Its context grew by {added_tokens} tokens since step {since}"),

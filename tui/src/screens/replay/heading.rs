@@ -8,7 +8,7 @@ use super::Replay;
 use crate::describe;
 use crate::format::{count, preview};
 use crate::screens::Context;
-use crate::theme::{ACCENT, BAD, FAINT, USER, WARN};
+use crate::theme::{ACCENT, BAD, USER, WARN};
 use crate::widgets::paint;
 use crate::widgets::wrap::wrap_within;
 
@@ -26,24 +26,20 @@ pub(super) fn lines(replay: &Replay, area: Rect, context: &Context) -> Vec<Line<
         lines.push(Line::styled(format!("✗ Not up to date: {failure}"), BAD));
     }
     if let Some(caption) = replay.trail.caption() {
-        let mut caption = caption.clone();
-        caption.push_span(Span::styled(" · esc returns", FAINT));
-        lines.extend(wrap_within(&caption, width, 2));
+        lines.extend(wrap_within(caption, width, 2));
         return lines;
     }
     lines.extend(chain.request.iter().flat_map(|request| titled("» Request: ".into(), USER, request, 1)));
-    match (&chain.cause, replay.tree.answer()) {
-        (Some(cause), _) => lines.extend(titled(
-            format!("► Cause, step {}: ", cause.step),
-            BAD,
-            &cause.summary,
-            MAX_CAUSE_ROWS,
-        )),
-        (None, _) if chain.passed() == Some(false) => {
-            lines.extend(titled("► Cause unknown: ".into(), BAD, describe::UNEXPLAINED, 2))
+    if let Some(cause) = &chain.cause {
+        lines.extend(titled(format!("► Cause, step {}: ", cause.step), BAD, &cause.summary, MAX_CAUSE_ROWS));
+    } else {
+        let has_failed = chain.passed() == Some(false);
+        let answer = replay.tree.answer().map(|answer| answer.text.as_str());
+        let rows = if has_failed { 1 } else { 2 };
+        lines.extend(answer.iter().flat_map(|answer| titled("◇ Answer: ".into(), ACCENT, answer, rows)));
+        if has_failed {
+            lines.extend(titled("► Cause unknown: ".into(), BAD, describe::unexplained(chain), 2));
         }
-        (None, Some(answer)) => lines.extend(titled("◇ Answer: ".into(), ACCENT, &answer.text, 2)),
-        (None, None) => {}
     }
     if context.rules.is_some() {
         lines.extend(titled("⇒ What if: ".into(), ACCENT, &replay.what_if.summary(), 1));

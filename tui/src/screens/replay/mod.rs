@@ -204,7 +204,17 @@ impl Screen for Replay {
                 hints.extend(only_if(!chain.findings.is_empty(), next(Target::Finding)));
                 hints.extend([Compare, Search]);
                 hints.extend(only_if(outline.plumbing > 0, Plumbing));
-                hints.extend([TestCase, Verdict, Cause, next(Target::Error), pane, Pause, Export, Zoom]);
+                hints.extend([
+                    TestCase,
+                    next(Target::Write),
+                    Verdict,
+                    Cause,
+                    next(Target::Error),
+                    pane,
+                    Pause,
+                    Export,
+                    Zoom,
+                ]);
             }
         }
         hints.extend(only_if(self.trail.caption().is_none(), Back));

@@ -70,12 +70,18 @@ impl Replay {
         let Some(row) = row_of(source).filter(|row| self.tree.outline.place(*row).is_some()) else {
             let why = limit.as_deref().unwrap_or("The model made it up, or worked it out.");
             let value = preview(&value, VALUE_CHARACTERS);
-            context.say(format!("{} {value} was not seen before this call. {why}", origin.arg));
+            context.say(format!(
+                "{} \"{value}\" was not seen before. {why}",
+                describe::origin::arg_name(origin)
+            ));
             (self.step_pane, self.panes.focus) = (Reader::at(Field::new(ARGUMENTS, &origin.arg)), STEP);
             return;
         };
         let caption = Line::from(vec![
-            Span::styled(format!("Step {} {} ", step.index, preview(&origin.arg, 60)), ACCENT.bold()),
+            Span::styled(
+                format!("Step {} {} ", step.index, describe::origin::arg_name(origin)),
+                ACCENT.bold(),
+            ),
             Span::styled(preview(&value, VALUE_CHARACTERS), MATCH),
             Span::raw(" "),
             describe::origin::note(chain, origin),

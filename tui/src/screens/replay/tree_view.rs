@@ -48,11 +48,11 @@ pub(super) fn draw(replay: &Replay, buffer: &mut Buffer, is_focused: bool) {
 /// Draws the duration and the bar, where there is room, and returns what is left.
 fn draw_timing(replay: &Replay, row: Row, buffer: &mut Buffer, area: Rect) -> Rect {
     let tree = &replay.tree;
-    if tree.waterfall.is_empty() || area.width < 50 || matches!(row, Row::Message(_)) {
+    let has_room = area.width >= BAR_WIDTH || tree.folds.shows_plumbing || tree.chain.conversation.is_empty();
+    if tree.waterfall.is_empty() || area.width < 50 || !has_room || matches!(row, Row::Message(_)) {
         return area;
     }
-    let has_bar = area.width >= BAR_WIDTH || tree.folds.shows_plumbing || tree.chain.conversation.is_empty();
-    let (rest, bar) = paint::split_right(area, if has_bar { area.width / 6 } else { 0 });
+    let (rest, bar) = paint::split_right(area, area.width / 6);
     let (rest, time) = paint::split_right(rest, DURATION_WIDTH);
 
     let (ms, style) = match row {
