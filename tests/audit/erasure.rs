@@ -3,7 +3,7 @@
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::{files_holding, findings, ids, refund, with};
+use super::{SUMMARISED_WORDS, files_holding, findings, ids, judged_run, places_holding, refund, with};
 use crate::support::{ADMIN_KEY, Reply, Sandbox, Server, Terminal, eventually};
 
 const USER: &str = "zqxjuserkvw";
@@ -20,17 +20,6 @@ fn her_events() -> Vec<Value> {
         json!({"trace_id": "tr_otel", "event_id": "child", "tool": "search", "output_snapshot": child}),
         json!({"trace_id": "tr_otel", "event_id": "root", "tool": "agent", "kind": "span", "user_id": user}),
     ]
-}
-
-/// Every row of every table, decompressed, and the files that hold the text as it is.
-#[track_caller]
-fn places_holding(server: &Server, text: &str) -> Vec<String> {
-    let tables = server.sql("SELECT name FROM system.tables WHERE database = currentDatabase()");
-    assert!(tables.contains("events"));
-    let tables = tables.lines().filter(|table| server.sql(&format!("SELECT * FROM {table}")).contains(text));
-    let files = files_holding(&server.data_dir(), text).into_iter().map(|path| path.display().to_string());
-    let is_indexed = server.get(&format!("/api/search?q={text}"))["total"] != 0;
-    tables.map(String::from).chain(files).chain(is_indexed.then(|| "the index".into())).collect()
 }
 
 #[test]
@@ -72,6 +61,21 @@ fn an_erased_user_is_gone_from_disk_and_the_log_still_verifies() {
     assert_eq!((&left["total"], &left["records"][1]["receipt"]["erased"]), (&json!(2), &json!(true)));
     let record = &server.get("/api/audit?kind=admin&tool=reach.erasure")["records"][0];
     assert_eq!((&record["action_id"], &record["agent_id"]), (&receipt["erasure_id"], &json!("admin")));
+}
+
+#[test]
+fn an_erasure_takes_her_words_from_every_version_of_a_summary() {
+    let server = Server::start();
+    judged_run(&server, USER);
+    let parts = "SELECT name FROM system.parts WHERE database = currentDatabase() AND table = 'traces'";
+    let old_parts = server.sql(parts);
+    server.reach(&["audit", "erase", "--user", USER, "--reason", "asked", "--yes"]).exits(0);
+    assert!(server.sql(parts).lines().all(|part| !old_parts.lines().any(|old| old == part)));
+    for word in SUMMARISED_WORDS.into_iter().chain([USER]) {
+        assert_eq!(places_holding(&server, word), [""; 0], "{word}");
+    }
+    assert_eq!(server.get("/api/traces")["traces"][0]["steps"], 2);
+    assert_eq!(findings(&server, &[]), [""; 0]);
 }
 
 #[test]

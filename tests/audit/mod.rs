@@ -75,3 +75,34 @@ fn files_holding(folder: &Path, text: &str) -> Vec<PathBuf> {
     }
     found
 }
+
+/// Every row of every table, decompressed, and the files that hold the text as it is.
+#[track_caller]
+fn places_holding(server: &Server, text: &str) -> Vec<String> {
+    let tables = server.sql("SELECT name FROM system.tables WHERE database = currentDatabase()");
+    assert!(tables.contains("events"));
+    let tables = tables.lines().filter(|table| server.sql(&format!("SELECT * FROM {table}")).contains(text));
+    let files = files_holding(&server.data_dir(), text).into_iter().map(|path| path.display().to_string());
+    let is_indexed = server.get(&format!("/api/search?q={text}"))["total"] != 0;
+    tables.map(String::from).chain(files).chain(is_indexed.then(|| "the index".into())).collect()
+}
+
+/// In the request, the write, the task, the version, the tag and the note of [`judged_run`]. No compressor folds them.
+const SUMMARISED_WORDS: [&str; 6] = ["qvzaskjxw", "zjxcardqkv", "wqjtaskvzx", "kzvbuildxq", "xjqtagzwv", "vqznotekjx"];
+
+/// Sends a run that failed, and then its verdict that it passed after all, so that its summary has several versions.
+fn judged_run(server: &Server, user: &str) {
+    let [request, card, task, version, tag, note] = SUMMARISED_WORDS;
+    server.ingest(&[
+        json!({"trace_id": "tr_judged", "kind": "model", "tool": "gpt", "user_id": user, "version": version,
+               "tags": [tag], "input_snapshot": [{"role": "user", "content": request}]}),
+        json!({"trace_id": "tr_judged", "tool": "order.refund", "input_snapshot": {"card": card}}),
+    ]);
+    let mut summarised = String::new();
+    for judgement in ["--failed", "--passed"] {
+        server.reach(&["verdict", "tr_judged", judgement, "--note", note, "--task", task]).exits(0);
+        server.get("/api/traces");
+        summarised += &server.sql("SELECT * FROM traces");
+    }
+    assert!(SUMMARISED_WORDS.iter().all(|word| summarised.contains(word)), "{summarised}");
+}

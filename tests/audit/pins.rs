@@ -30,11 +30,13 @@ fn pinned_keys(server: &Server) -> [String; 3] {
 }
 
 /// The routes that narrow their answers: how to ask each, and something that the answer must hold.
-const NARROWED: [(&str, &str, &str); 17] = [
+const NARROWED: [(&str, &str, &str); 19] = [
     ("/api/traces", "", r#""user_id":"ann""#),
     ("/api/traces/{id}", "", "for-ann"),
     ("/api/traces/{id}/steps/{index}", "", "for-ann"),
     ("/api/traces/{id}/events", "", "for-ann"),
+    ("/api/chains", "", "for-ann"),
+    ("/api/failures", "by=agent", r#""runs":1,"#),
     ("/api/search", "q=parcel", r#""total":1,"#),
     ("/api/overview", "", r#""total":{"calls":1,"#),
     ("/api/audit", "", r#""total":1,"#),

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{findings, ids, refund, with};
+use super::{SUMMARISED_WORDS, findings, ids, judged_run, places_holding, refund, with};
 use crate::support::{Server, eventually};
 
 #[test]
@@ -37,6 +37,19 @@ fn payloads_and_records_expire_apart_and_the_log_still_verifies() {
     server.sql("INSERT INTO expired_leaves SELECT log, leaf, hash FROM events WHERE event_id = 'e1'");
     server.sql("ALTER TABLE events DELETE WHERE event_id = 'e1' SETTINGS mutations_sync = 2");
     assert_eq!(findings(&server, &[]), ["deleted"]);
+}
+
+#[test]
+fn expiry_takes_the_words_of_payloads_from_summaries() {
+    for retention in ["payloads", "records"] {
+        let mut server = Server::start();
+        judged_run(&server, "ann");
+        server.sandbox.write("reach.yaml", format!("retention: {{{retention}: 1s}}\n"));
+        server.restart();
+        for word in SUMMARISED_WORDS {
+            eventually(word, || places_holding(&server, word).is_empty().then_some(()));
+        }
+    }
 }
 
 #[test]

@@ -5,9 +5,12 @@ mod grpc;
 mod lag;
 mod otlp;
 mod otlp_logs;
+mod parity;
 mod queries;
+mod runs;
 mod spans;
 mod traces;
+mod verdicts;
 
 use reqwest::Method;
 use serde_json::Value;

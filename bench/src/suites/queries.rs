@@ -8,6 +8,7 @@ use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 use reach_schemas::Chain;
 use reach_schemas::audit::AuditPage;
+use reach_schemas::failures::Failures;
 use reach_schemas::traces::{Overview, SearchReply, TracePage};
 
 use super::ingest::{PER_REQUEST, send};
@@ -21,7 +22,7 @@ use crate::wire::Format;
 /// Asks about the call with this number, and says whether the answer is right.
 type Query = fn(&Server, &SampleCalls, usize) -> anyhow::Result<bool>;
 
-const QUERIES: [(&str, Query); 9] = [
+const QUERIES: [(&str, Query); 12] = [
     ("open a trace", |server, calls, number| {
         let chain: Chain =
             server.get(&format!("/api/traces/{}", hex::encode(calls.get(number).trace_id)), &[])?;
@@ -30,6 +31,12 @@ const QUERIES: [(&str, Query); 9] = [
     ("first page of the list", |server, _, _| {
         Ok(!server.get::<TracePage>("/api/traces", &[])?.traces.is_empty())
     }),
+    ("the list, by duration", |server, _, _| {
+        Ok(server.get::<TracePage>("/api/traces", &[("sort", "duration")])?.traces.is_sorted_by(|a, b| a.duration_ms >= b.duration_ms))
+    }),
+    // One call in fifty fails and is not tried again, which fails about a third of the runs.
+    ("the failures of everything", |server, calls, _| failures(server, calls, &[])),
+    ("the failures, by agent", |server, calls, _| failures(server, calls, &[("by", "agent")])),
     ("search a rare word", |server, calls, number| {
         let found = search(server, &calls.order_id(number))?;
         Ok(found.total == 1 && found.hits.iter().all(|hit| hit.event_id == hex::encode(calls.get(number).id)))
@@ -153,6 +160,11 @@ fn times(
 
 fn prints(server: &Server, args: &[&str], expected: &str) -> anyhow::Result<bool> {
     Ok(timed(&mut server.command(args))?.0.contains(expected))
+}
+
+fn failures(server: &Server, calls: &SampleCalls, query: &[(&str, &str)]) -> anyhow::Result<bool> {
+    let found: Failures = server.get("/api/failures", query)?;
+    Ok(found.runs >= (calls.count() / CALLS_PER_TRACE) as u64 && found.groups.first().is_some_and(|it| it.count > 0))
 }
 
 fn search(server: &Server, words: &str) -> anyhow::Result<SearchReply> {
