@@ -13,6 +13,8 @@ use crate::theme;
 
 /// Less of a value than this tells the reader nothing.
 const MIN_CHARACTERS: usize = 12;
+/// Of ` → `.
+const ARROW_WIDTH: usize = 3;
 const MAX_APPROVAL_CHARACTERS: usize = 2000;
 /// A longer reply is not read for its row, so that a frame stays quick.
 const MAX_REPLY_BYTES: usize = 64 << 10;
@@ -22,7 +24,7 @@ const MAX_REPLY_BYTES: usize = 64 << 10;
 pub(crate) fn headline(step: &Step, characters: usize) -> Vec<Span<'static>> {
     let is_actor = matches!(step.kind, StepKind::Tool | StepKind::Agent);
     let name = Span::styled(preview(&step.tool, 60), if is_actor { theme::STRONG } else { theme::PLAIN });
-    let room = characters.saturating_sub(name.width() + " → ".len()).max(MIN_CHARACTERS);
+    let room = characters.saturating_sub(name.width() + ARROW_WIDTH + 1).max(MIN_CHARACTERS);
     if step.kind == StepKind::Model && step.status == Status::Success {
         // A model's name often ends in a date, which is in the Step pane.
         let undated = step.tool.split_once("-202").map_or(step.tool.as_str(), |(name, _)| name);
@@ -39,7 +41,8 @@ pub(crate) fn headline(step: &Step, characters: usize) -> Vec<Span<'static>> {
         Status::Success => room / 4,
         Status::Error | Status::Pending => room / 2,
     };
-    let args = args(room - outcome(step, share).map_or(0, |outcome| outcome.width().min(share)));
+    let for_outcome = outcome(step, share).filter(|_| share > 0).map(|outcome| outcome.width().min(share));
+    let args = args(for_outcome.map_or(room + ARROW_WIDTH, |taken| room - taken));
     let rest = room.saturating_sub(args.as_ref().map_or(0, Span::width)).max(share);
     let outcome = outcome(step, rest)
         .filter(|_| share > 0 || rest >= MIN_CHARACTERS)

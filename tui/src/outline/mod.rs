@@ -56,7 +56,7 @@ pub(crate) struct Outline {
     pub(crate) entries: Vec<Entry>,
     step_places: Vec<usize>,
     loop_places: BTreeMap<usize, usize>,
-    message_places: BTreeMap<usize, usize>,
+    message_places: Vec<Option<usize>>,
     /// How many of the entries are plumbing.
     pub(crate) plumbing: usize,
     pub(crate) growth: BTreeMap<usize, Growth>,
@@ -67,8 +67,9 @@ impl Outline {
         let (nodes, order) = nodes::of(chain);
         let mut messages = Messages::of(chain);
         let mut outline = Self {
-            entries: Vec::with_capacity(nodes.len()),
+            entries: Vec::with_capacity(nodes.len() + chain.conversation.len() + chain.loops.len()),
             step_places: vec![0; nodes.len()],
+            message_places: vec![None; chain.conversation.len()],
             plumbing: nodes.iter().filter(|node| node.is_plumbing).count(),
             growth: growth::of(chain, &nodes),
             nodes,
@@ -107,7 +108,7 @@ impl Outline {
 
     fn add_messages(&mut self, messages: Option<Vec<usize>>, depth: Depth, under_loop: Option<usize>) {
         for message in messages.into_iter().flatten() {
-            self.message_places.insert(message, self.entries.len());
+            self.message_places[message] = Some(self.entries.len());
             self.add(Row::Message(message), &Node { depth, under_loop, ..Node::default() });
         }
     }
@@ -128,7 +129,7 @@ impl Outline {
         match row {
             Row::Step(step) => self.step_places.get(step).copied(),
             Row::Loop(found) => self.loop_places.get(&found).copied(),
-            Row::Message(message) => self.message_places.get(&message).copied(),
+            Row::Message(message) => *self.message_places.get(message)?,
         }
     }
 

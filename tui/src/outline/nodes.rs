@@ -56,6 +56,7 @@ pub(super) fn of(chain: &Chain) -> (Vec<Node>, Vec<usize>) {
         status: step.status,
         effect: step.decision.effect,
         writes: step.writes,
+        is_plumbing: is_framework_span(step),
         ..Node::default()
     };
     let mut nodes: Vec<Node> = chain.steps.iter().enumerate().map(node).collect();
@@ -69,8 +70,7 @@ pub(super) fn of(chain: &Chain) -> (Vec<Node>, Vec<usize>) {
             && node.parent.is_none()
             && node.holds_more_than_plumbing
             && !own.has_work;
-        node.is_plumbing =
-            has_conversation && !is_news && (only_wraps_agents || is_framework_span(&chain.steps[index]));
+        node.is_plumbing = has_conversation && !is_news && (only_wraps_agents || node.is_plumbing);
         let node = *node;
         if let Some(parent) = node.parent {
             nodes[parent].descendants += node.descendants + 1;

@@ -42,7 +42,7 @@ async fn a_value_is_followed_back_to_the_user_and_esc_retraces_the_way() {
     driver.press("b").await.sees("Message: user").is_on("ana@shop.test");
     driver.press("b").await.sees("A message is where a value begins");
     driver.press("esc").await.is_on("28 Old Mill Road").press("esc").await.is_on("ship_replacement");
-    driver.press("enter G k k k").await.is_on("← step 2 get_customer: customer_id");
+    driver.press("enter G k k k k k").await.is_on("← step 2 get_customer: customer_id");
     driver.press("b").await.sees("Step 2: get_customer").is_on(r#"customer_id: "C-41""#);
 }
 

@@ -153,7 +153,7 @@ async fn copies_values_ids_and_commands() {
     assert_eq!(driver.press("C").await.clipboard(), "reach replay --file=shop.jsonl tr_denied");
     assert_eq!(
         driver.press("w C").await.clipboard(),
-        r#"reach check --agent=support-bot --role=support --tool=order.refund --payload='{"order_id":"SO-7","amount":900}'"#
+        r#"reach check --agent=support-bot --role=support --scene=order_refund --tool=order.refund --payload='{"order_id":"SO-7","amount":900}'"#
     );
     driver.press("esc /").await.enter("900.50").await.press("enter").await.is_on("total: 900.50");
     assert_eq!(

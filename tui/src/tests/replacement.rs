@@ -51,7 +51,7 @@ fn run(trace_id: &str, start_ms: i64, version: &str, shipped_to: &str) -> Vec<Ev
         ),
     ];
     let turn = |reply: Value, input: u64| json!({"kind": "model", "tool": "gpt-4o", "output_snapshot": reply, "tokens": {"input": input, "output": 40}});
-    let mut steps = vec![json!({"kind": "other", "tool": "graph", "version": version})];
+    let mut steps = vec![json!({"kind": "span", "tool": "graph", "version": version})];
     for ((tool, args, result), input) in calls.into_iter().zip([900, 9000, 9200]) {
         steps.push(turn(
             json!({"role": "assistant", "content": "", "calls": [{"tool": tool, "args": args}]}),

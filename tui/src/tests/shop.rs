@@ -36,7 +36,7 @@ pub(super) fn chain(mut head: Value, start_ms: i64, mut steps: Vec<Value>) -> Ch
     let mut clock = start_ms;
     for (index, step) in steps.iter_mut().enumerate() {
         step["index"] = json!(index);
-        step["agent_id"] = head["agent_id"].clone();
+        (step["agent_id"], step["scene"]) = (head["agent_id"].clone(), head["scene"].clone());
         if step["time"].is_null() {
             step["time"] = json!(at(clock));
             clock += step["duration_ms"].as_i64().unwrap_or(0);
