@@ -18,7 +18,7 @@ use crate::{format, theme};
 /// Why a run that was judged to have failed has no cause.
 pub(crate) fn unexplained(chain: &Chain) -> &'static str {
     match chain.nearest_passing {
-        Some(_) => "its writes are like a passing run's, so read what it said.",
+        Some(_) => "no write sets it apart from the runs that passed, so read what it said.",
         None => "no fault seen, and no passing run of its task to compare.",
     }
 }

@@ -104,7 +104,7 @@ impl Replay {
             Target::Step => (tree.neighbour(way), "There are no more steps this way."),
             Target::Error => (tree.seek(way, |entry| entry.status == Status::Error), "No step failed."),
             Target::Denial => (tree.seek(way, |entry| entry.effect == Effect::Deny), "No step was denied."),
-            Target::Write => (tree.seek(way, |entry| entry.writes), "No call changes anything."),
+            Target::Write => (tree.seek(way, |entry| entry.writes), "No tool that writes was called."),
             Target::Loop => {
                 let here = tree.step_index().and_then(|step| tree.outline.node(step).under_loop);
                 let other = tree.seek(way, |entry| entry.under_loop.is_some_and(|found| Some(found) != here));

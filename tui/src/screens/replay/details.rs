@@ -149,7 +149,7 @@ fn outcome(step: &Step) -> Line<'static> {
         step.duration_ms.map(duration),
         tokens,
         step.cost_usd.map(dollars),
-        step.writes.then(|| "changes something".into()),
+        step.writes.then(|| "a tool that writes".into()),
         step.parallel.then(|| "in parallel".into()),
         step.replay_of.as_ref().map(|first| format!("not run again: the outcome of {first}")),
         (step.kind == StepKind::Missing).then(|| "its children name this step, but it never arrived".into()),

@@ -41,7 +41,7 @@ const WHY: usize = 2;
 
 /// Where the cursor starts.
 pub(crate) enum Landing {
-    /// The cause or, in a run that has none, the request.
+    /// The cause, or where to begin in a run that has none.
     Cause,
     Step(usize),
     /// The call with this id.

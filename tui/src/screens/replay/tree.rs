@@ -145,10 +145,11 @@ impl Tree {
         self.cursor.selected = parent.unwrap_or(self.cursor.selected);
     }
 
-    /// Moves to the cause or, in a run that has none, to the request.
+    /// Moves to the cause or, in a run that failed without one, to its first hint; or else to the request.
     pub(super) fn select_opening(&mut self) {
-        match (self.cause(), self.request) {
-            (Some(cause), _) => self.select_folded(cause),
+        let hint = self.chain.findings.first().filter(|_| self.chain.passed() == Some(false));
+        match (self.cause().or(hint.map(|hint| hint.step)), self.request) {
+            (Some(step), _) => self.select_folded(step),
             (None, Some(request)) => self.select(Row::Message(request)),
             (None, None) => self.cursor.selected = 0,
         }
