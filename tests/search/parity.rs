@@ -23,7 +23,7 @@ fn events() -> Vec<Value> {
         match n % 4 {
             0 | 1 => events.push(verdict(&id, n.is_multiple_of(4))),
             2 => events[2]["error"] = format!("card declined after {n} tries").into(),
-            _ => (events[1]["reach_policy"], events[1]["allowed"]) = ("reads".into(), true.into()),
+            _ => events[1]["reach_policy"] = "reads".into(),
         }
         events
     };
@@ -153,7 +153,7 @@ fn failures_chains_search_and_spend() {
         ("decl* status:failed tool:order.ref*", 6),
         ("visa_22 NOT tool:order.get", 6),
         ("(lamp OR 退款) kind:model user:u1", 8),
-        ("policy:* effect:allow", 6),
+        ("policy:* kind:call", 6),
     ] {
         assert_eq!(both.same(&["search", words])["total"], total, "{words}");
     }
@@ -163,5 +163,9 @@ fn failures_chains_search_and_spend() {
     let overview = both.0.get("/api/overview?since=2026-05-01T10:02:00Z&until=2026-05-01T10:04:30Z");
     let spent = |turns, tokens, cost| json!({"turns": turns, "tokens": tokens, "cost_usd": cost});
     assert_eq!(overview["by_model"], json!([["small", spent(2, 614, 0.75)], ["large", spent(1, 307, 0.375)]]));
+    let tokens = || both.0.get("/api/overview")["by_model"][0][1]["tokens"].as_u64().unwrap();
+    let before = tokens();
+    both.0.ingest(&refund("one-more", 1, "Hello", "visa_11", &json!({})));
+    assert_eq!(tokens(), before + 107, "a day's sums are added up again");
     assert_eq!(overview["by_agent"], json!([["bot", spent(2, 614, 0.75)], ["Clerk", spent(1, 307, 0.375)]]));
 }

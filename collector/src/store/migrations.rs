@@ -4,7 +4,7 @@
 
 use clickhouse::Client;
 
-use self::Step::{Alter, Create, Run};
+use self::Step::{Alter, Create, Index, Run};
 use super::address::is_plain_name;
 use super::{LEAVES_PER_BLOCK, Store, StoreError};
 
@@ -22,6 +22,8 @@ enum Step {
     Create(Table),
     /// A table's name, and the changes of one `ALTER`.
     Alter(&'static str, &'static str),
+    /// A table's name, and a skipping index for the parts that are written from now on.
+    Index(&'static str, &'static str),
     /// A statement that is the same with and without a cluster.
     Run(&'static str),
 }
@@ -42,6 +44,7 @@ const VERSIONS: &[&[Step]] = &[
         Create(ACTION_TOTALS),
         Create(FOLLOWED),
         Alter("traces", FORMAT_2_SUMMARIES),
+        Index("traces", "by_task task_key TYPE bloom_filter(0.001) GRANULARITY 8"),
         Run(AUDIT_ACTIONS),
     ],
 ];
@@ -114,6 +117,7 @@ const FORMAT_2_SUMMARIES: &str = "
     DROP COLUMN IF EXISTS call_outcomes, DROP COLUMN IF EXISTS call_times, DROP COLUMN IF EXISTS call_durations,
     ADD COLUMN IF NOT EXISTS dated_ahead Bool,
     ADD COLUMN IF NOT EXISTS cost_usd Nullable(Float64),
+    ADD COLUMN IF NOT EXISTS first_leaf UInt64,
     ADD COLUMN IF NOT EXISTS request String,
     ADD COLUMN IF NOT EXISTS cause String,
     ADD COLUMN IF NOT EXISTS failure String,
@@ -341,6 +345,7 @@ impl Store {
         match step {
             Create(table) => self.create(table),
             Run(statement) => vec![statement.to_string()],
+            Index(table, index) => vec![format!("ALTER TABLE {} ADD INDEX IF NOT EXISTS {index}", self.local(table))],
             Alter(table, changes) => {
                 let spread = self.cluster.as_ref().map(|_| table.to_string());
                 let tables = [self.local(table)].into_iter().chain(spread);

@@ -1,5 +1,6 @@
 //! `/api/failures`: the counts that `reach_query` arranges into groups, from the summaries alone.
 
+use foldhash::HashMap;
 use reach_query::failures::{EXAMPLES, GroupCount, MAX_GROUPS, Periods, SplitCount, arrange};
 use reach_schemas::failures::{Failures, SplitBy};
 use reach_schemas::keys::Pins;
@@ -13,7 +14,8 @@ use super::{TraceError, Traces, wait_for_summaries};
 #[derive(clickhouse::Row, Deserialize)]
 struct Group {
     failure: String,
-    examples: Vec<String>,
+    /// Where its newest few runs are listed.
+    newest: Vec<i64>,
     by_split: (Vec<String>, Vec<u64>),
     by_period: (Vec<i64>, Vec<u64>),
     first: i64,
@@ -50,22 +52,35 @@ pub(super) async fn failures(
     if let Some(Periods { start, length }) = Periods::covering(&splits) {
         // The inner query leaves few rows for `sumMap`, which is slow.
         let sql = format!(
-            "SELECT way, arrayMap(run -> run.2, arraySlice(arrayReverseSort(groupArrayArray(newest)), 1, {EXAMPLES})),
+            "SELECT way, arrayMap(time -> -time, groupArraySortedArray({EXAMPLES})(newest)),
                  sumMap([split], [runs]), sumMap([period], [runs]), min(first), max(last), count() OVER ()
              FROM (SELECT {} AS way, toString({split}) AS split, toInt64(intDiv(started_at - {start}, {length})) AS period,
                        count() AS runs, min(started_at) AS first, max(started_at) AS last,
-                       arraySlice(arrayReverseSort(groupArray((listed_at, trace_id))), 1, {EXAMPLES}) AS newest
+                       groupArraySorted({EXAMPLES})(-listed_at) AS newest
                    FROM {runs} AND way != '' GROUP BY way, split, period)
              GROUP BY way ORDER BY sum(runs) DESC, way LIMIT {MAX_GROUPS}",
             columns.failure()
         );
         groups = client.query(&sql).fetch_all().await?;
     }
+    // Ids cost more to read than all the rest, so only the examples' are.
+    let mut examples = HashMap::<String, Vec<String>>::default();
+    if !groups.is_empty() {
+        let sql = format!(
+            "SELECT {} AS way, trace_id, listed_at FROM {runs} AND listed_at IN {:?} AND way != ''
+             ORDER BY listed_at DESC, trace_id DESC LIMIT {EXAMPLES} BY way",
+            columns.failure(),
+            Vec::from_iter(groups.iter().flat_map(|group| &group.newest))
+        );
+        for (failure, trace_id, _) in client.query(&sql).fetch_all::<(String, String, i64)>().await? {
+            examples.entry(failure).or_default().push(trace_id);
+        }
+    }
     let group_count = groups.first().map_or(0, |group| group.group_count);
-    let counted = |Group { failure, examples, by_split, by_period, first, last, .. }| GroupCount {
+    let counted = |Group { failure, by_split, by_period, first, last, .. }| GroupCount {
+        examples: examples.remove(&failure).unwrap_or_default(),
         failure,
         span: Some((first, last)),
-        examples,
         by_period: by_period.0.into_iter().zip(by_period.1).collect(),
         by_split: by_split.0.into_iter().zip(by_split.1).collect(),
     };

@@ -125,41 +125,31 @@ pub(super) async fn lines(
     let is_wanted = format!("{} AND {onward}", columns.matching(filter)?);
     let lag = wait_for_summaries(traces).await;
 
-    // `FINAL` reads every column that is named, for all of its range. So a narrow query first finds the range.
-    let client = traces.client();
+    // `FINAL` reads every column that is named, for all of its range. So a narrow query first finds the page's times.
     let fields = Line::fields(columns, order.column);
-    let page = |client: &Client, range: String| {
+    let page = |client: &Client, times: String| {
         let sql = format!(
-            "SELECT {fields} FROM traces FINAL WHERE {range} AND {is_wanted} ORDER BY {order_by} LIMIT {count}"
+            "SELECT {fields} FROM traces FINAL WHERE listed_at {times} AND {is_wanted} ORDER BY {order_by} LIMIT {count}"
         );
         client.query(&sql).fetch_all::<Line>()
     };
-    if order.column != SortBy::Time {
-        let range = format!(
-            "listed_at GLOBAL IN (SELECT listed_at FROM (
-                 SELECT listed_at, {} FROM traces FINAL WHERE {is_wanted} ORDER BY {order_by} LIMIT {count}))",
-            columns.position(order.column)
-        );
-        return Ok((page(&client, range).await?, lag));
-    }
-    // In order of time, that query can ignore versions and stop early. Replaced rows may make it stop too early.
-    let client = client.with_setting("max_threads", "1");
-    let (direction, furthest, within) =
-        if order.is_reversed { ("ASC", "max", "<=") } else { ("DESC", "min", ">=") };
-    let mut depth = 4 * count as u64;
-    loop {
-        let sql = format!(
-            "SELECT {furthest}(listed_at), count()
-             FROM (SELECT listed_at FROM traces WHERE {is_wanted} ORDER BY listed_at {direction} LIMIT {depth})"
-        );
-        let (edge, seen) = client.query(&sql).fetch_all::<(i64, u64)>().await?.pop().unwrap_or_default();
-        let lines =
-            if seen == 0 { Vec::new() } else { page(&client, format!("listed_at {within} {edge}")).await? };
-        if seen < depth || lines.len() == count {
+    // In order of time, that query can ignore versions and stop early, unless most of what it finds was replaced.
+    let (client, direction) = (traces.client(), if order.is_reversed { "ASC" } else { "DESC" });
+    for depth in [4 * count, 64 * count].into_iter().filter(|_| order.column == SortBy::Time) {
+        let client = client.clone().with_setting("max_threads", "1");
+        let sql = format!("SELECT listed_at FROM traces WHERE {is_wanted} ORDER BY listed_at {direction} LIMIT {depth}");
+        let times: Vec<i64> = client.query(&sql).fetch_all().await?;
+        let lines = if times.is_empty() { Vec::new() } else { page(&client, format!("IN {times:?}")).await? };
+        if times.len() < depth || lines.len() == count {
             return Ok((lines, lag));
         }
-        depth *= 8;
     }
+    let times = format!(
+        "GLOBAL IN (SELECT listed_at FROM (
+             SELECT listed_at, {} FROM traces FINAL WHERE {is_wanted} ORDER BY {order_by} LIMIT {count}))",
+        columns.position(order.column)
+    );
+    Ok((page(&client, times).await?, lag))
 }
 
 /// The first of each that a trace's events name.

@@ -73,6 +73,7 @@ pub(crate) struct Traces {
     /// Held by the one [`summarise::Summariser`] that is at work.
     summarising: tokio::sync::Mutex<()>,
     noted_tasks: recompare::NotedTasks,
+    daily_spend: spend::DailySpend,
     opened: open::Opened,
     openings: openings::Openings,
 }
@@ -101,6 +102,7 @@ impl Traces {
             adopting: Default::default(),
             summarising: Default::default(),
             noted_tasks: Default::default(),
+            daily_spend: Default::default(),
             opened: open::Opened::new(),
             openings: Default::default(),
             analyser,

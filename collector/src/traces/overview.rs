@@ -43,7 +43,9 @@ pub(super) async fn keep_counted(traces: Arc<Traces>) {
         tokio::time::sleep(RECOUNT_EVERY).await;
         summarised.mark_unchanged();
         // The follower reports an outage itself, and a reader counts what is left.
-        let _ = totals::count(&traces.store, None, None, DEFAULT_BUCKETS, &Pins::default()).await;
+        let (always, anyone) = (TimeRange::default(), Pins::default());
+        let _ = totals::count(&traces.store, None, None, DEFAULT_BUCKETS, &anyone).await;
+        let _ = spend::rows(&traces, always, &anyone).await;
     }
 }
 

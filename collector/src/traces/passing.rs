@@ -35,16 +35,16 @@ impl PassingRuns {
             // A task may have passed a great many times, so the runs are chosen before their writes are read.
             let sql = format!(
                 "SELECT listed_at, trace_id, task_key FROM (
-                     SELECT listed_at, trace_id, task_key, started_at FROM {} AND {}
-                     ORDER BY started_at, trace_id LIMIT 1 BY task_key, writes_hash)
-                 ORDER BY started_at, trace_id LIMIT {MAX_PASSING_RUNS} BY task_key",
+                     SELECT listed_at, trace_id, task_key, started_at, first_leaf FROM {} AND {}
+                     ORDER BY started_at, first_leaf LIMIT 1 BY task_key, writes_hash)
+                 ORDER BY started_at, first_leaf LIMIT {MAX_PASSING_RUNS} BY task_key",
                 runs_judged("passed", tasks),
                 Columns(pins).is_wholly_visible()
             );
             let chosen: Vec<(i64, String, u64)> = client.query(&sql).fetch_all().await?;
             for chosen in chosen.chunks(super::IDS_PER_QUERY) {
                 let sql = "SELECT trace_id, writes, task_key FROM traces FINAL
-                           WHERE (listed_at, trace_id) IN ? AND verdict = 'passed' ORDER BY started_at, trace_id";
+                           WHERE (listed_at, trace_id) IN ? AND verdict = 'passed' ORDER BY started_at, first_leaf";
                 let keys: Vec<_> = chosen.iter().map(|(time, trace_id, _)| (time, trace_id)).collect();
                 for (trace_id, writes, task) in
                     client.query(sql).bind(keys).fetch_all::<(String, String, u64)>().await?

@@ -171,7 +171,7 @@ impl<'a> Summariser<'a> {
 struct Summaries {
     routers: Arc<Format1Routers>,
     analyser: Arc<Analyser>,
-    /// When the calls are listed whose trace may have begun or ceased to have a loop.
+    /// The times whose cached counts these summaries may change: of loops, tokens and cost.
     times: Vec<i64>,
     traces: Vec<Summary>,
     /// The runs whose verdict is that they failed, which are yet to be compared with those that passed.
@@ -231,6 +231,7 @@ impl Summaries {
         self.times.append(&mut times);
         self.resends.extend(Resend::among(&rows));
         let (summary, failed) = Summary::of(trace, rows, &self.routers, &self.analyser);
+        self.times.push(summary.started_at.saturating_mul(1000));
         // A collector that saw only its own log's rows may have listed the trace at that log's time, and format 1
         // listed it at a time that was ahead.
         let times = trace.firsts.iter().flat_map(|&first| [first.1, listed(first)]);

@@ -28,10 +28,12 @@ pub(super) struct Summary {
     hidden: bool,
     first_received: i64,
     last_received: i64,
+    /// Tells which of two runs that were received together came first.
+    first_leaf: u64,
     status: String,
     looping: bool,
     dated_ahead: bool,
-    started_at: i64,
+    pub(super) started_at: i64,
     ended_at: i64,
     duration_ms: Option<f64>,
     steps: u64,
@@ -105,6 +107,7 @@ impl Summary {
         let Some((received, last_time)) = received.zip(of_steps().map(|row| row.time / 1000).max()) else {
             return (Self { hidden: true, ..place }, None);
         };
+        let first_leaf = of_steps().next().map_or(0, |row| row.leaf);
         let owners = Owners::of(&rows, routers);
         let chain = analyser.brief(rows.into_iter().map(|row| event_of(row, routers)).collect());
         let Listing { summary: line, started_at, ended_at, agents, scenes, tools, policies, .. } =
@@ -115,6 +118,7 @@ impl Summary {
         let spend = reach_analysis::spend(&chain).into_iter();
         let summary = Self {
             status: line.status.as_str().into(),
+            first_leaf,
             looping: line.looping,
             dated_ahead,
             started_at: started_at.unwrap_or(received),

@@ -29,7 +29,7 @@ pub fn given(parameter: &Option<String>) -> Option<&str> {
 }
 
 /// From `since` to `until`, both included, in microseconds since 1970.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct TimeRange {
     /// `None` if it has no start.
     pub since: Option<i64>,
