@@ -88,7 +88,8 @@ fn places_holding(server: &Server, text: &str) -> Vec<String> {
 }
 
 /// In the request, the write, the task, the version, the tag and the note of [`judged_run`]. No compressor folds them.
-const SUMMARISED_WORDS: [&str; 6] = ["qvzaskjxw", "zjxcardqkv", "wqjtaskvzx", "kzvbuildxq", "xjqtagzwv", "vqznotekjx"];
+const SUMMARISED_WORDS: [&str; 6] =
+    ["qvzaskjxw", "zjxcardqkv", "wqjtaskvzx", "kzvbuildxq", "xjqtagzwv", "vqznotekjx"];
 
 /// Sends a run that failed, and then its verdict that it passed after all, so that its summary has several versions.
 fn judged_run(server: &Server, user: &str) {

@@ -29,7 +29,8 @@ fn a_data_folder_of_format_1_opens_answers_and_verifies() {
     let failures = crate::support::eventually("the summaries to be made again", || {
         Some(server.get("/api/failures")).filter(|failures| failures["behind"] == 0)
     });
-    let grouped: u64 = failures["groups"].as_array().unwrap().iter().filter_map(|it| it["count"].as_u64()).sum();
+    let grouped: u64 =
+        failures["groups"].as_array().unwrap().iter().filter_map(|it| it["count"].as_u64()).sum();
     assert!(grouped > 0 && failures["failed"] == grouped, "{failures}");
     assert_eq!(server.sql("SELECT count() FROM traces FINAL WHERE NOT hidden AND empty(owner_users)"), "0\n");
     assert_eq!(server.get("/api/search?q=申请退款")["total"], 1);

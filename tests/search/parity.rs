@@ -13,10 +13,10 @@ fn events() -> Vec<Value> {
     let run = |n: u32| {
         let id = format!("run-{n:02}");
         let labels = json!({
-            "agent_id": (n % 7 != 0).then(|| ["bot", "Clerk"][n as usize % 2]), "user_id": format!("u{}", n % 3),
+            "agent_id": (!n.is_multiple_of(7)).then(|| ["bot", "Clerk"][n as usize % 2]), "user_id": format!("u{}", n % 3),
             "session_id": format!("s{}", n / 10), "scene": "OrderRefund", "version": (n > 1).then(|| format!("v{}", n / 12)),
             "environment": (["prod", "staging"][n as usize % 2]), "tags": [format!("t{}", n % 5), "all"],
-            "task": (n % 3 == 0).then_some("refund-7"),
+            "task": n.is_multiple_of(3).then_some("refund-7"),
         });
         let card = if n % 4 == 1 { "visa_22" } else { "visa_11" };
         let mut events = refund(&id, n, REQUESTS[n as usize % 3], card, &labels);
@@ -35,9 +35,13 @@ struct Both(Server);
 impl Both {
     fn start() -> Self {
         let (server, events) = (Server::start(), events());
-        server.sandbox.write("runs.jsonl", String::from_iter(events.iter().map(|event| format!("{event}\n"))));
+        server
+            .sandbox
+            .write("runs.jsonl", String::from_iter(events.iter().map(|event| format!("{event}\n"))));
         // The runs that passed come after those that are compared with them.
-        let has_passed = |event: &Value| event["trace_id"].as_str().unwrap()[4..].parse::<u32>().unwrap() % 4 == 0;
+        let has_passed = |event: &Value| {
+            event["trace_id"].as_str().unwrap().trim_start_matches("run-").parse::<u32>().unwrap() % 4 == 0
+        };
         let (late, early): (Vec<_>, Vec<_>) = events.into_iter().partition(has_passed);
         for batch in [early, late] {
             server.ingest(&batch);
@@ -57,7 +61,8 @@ impl Both {
     #[track_caller]
     fn same(&self, args: &[&str]) -> Value {
         let [server, file] = self.print(&[args, &["--json"]].concat()).map(|text| {
-            let mut values: Vec<Value> = text.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+            let mut values: Vec<Value> =
+                text.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
             if values.len() == 1 { values.remove(0) } else { values.into() }
         });
         assert_eq!(server, file, "{args:?}");
@@ -111,7 +116,10 @@ fn filters_orders_and_pages() {
     }
     assert_eq!(both.same(&["traces", "--sort", "tokens"])["traces"][0]["trace_id"], "run-23");
     assert_eq!(both.same(&["traces", "--sort", "request"])["traces"][0]["request"], REQUESTS[2]);
-    assert_eq!(ask(&both.0, "/api/traces", &[("status", "failed")]).expect(200)["traces"][0]["status"], "error");
+    assert_eq!(
+        ask(&both.0, "/api/traces", &[("status", "failed")]).expect(200)["traces"][0]["status"],
+        "error"
+    );
     for refused in [("status", "broken"), ("sort", "colour"), ("cursor", "7"), ("text", &"a ".repeat(33))] {
         ask(&both.0, "/api/traces", &[refused]).expect(400);
     }
@@ -125,12 +133,14 @@ fn failures_chains_search_and_spend() {
     let names = failures["splits"].as_array().unwrap().iter().map(|split| &split["name"]);
     assert_eq!(json!(Vec::from_iter(names)), json!([null, "v0", "v1"]));
     let groups = failures["groups"].as_array().unwrap();
-    let wrong_card = groups.iter().find(|group| group["summary"].as_str().unwrap().contains("differs")).unwrap();
+    let wrong_card =
+        groups.iter().find(|group| group["summary"].as_str().unwrap().contains("differs")).unwrap();
     assert_eq!((groups.len(), &wrong_card["split_counts"]), (2, &json!([1, 2, 3])));
     assert_eq!(wrong_card["examples"], json!(["run-21", "run-17", "run-13"]));
     let listed = both.same(&["traces", "--failure", wrong_card["summary"].as_str().unwrap()]);
     assert_eq!(listed["traces"].as_array().unwrap().len(), 6);
-    for more in [&[][..], &["--by", "agent"], &["--by", "environment", "--tag", "t1"], &["--user", "nobody"]] {
+    for more in [&[][..], &["--by", "agent"], &["--by", "environment", "--tag", "t1"], &["--user", "nobody"]]
+    {
         both.same(&[&["failures"], more].concat());
     }
     let [from_server, from_file] = both.print(&["failures"]);
@@ -162,7 +172,10 @@ fn failures_chains_search_and_spend() {
 
     let overview = both.0.get("/api/overview?since=2026-05-01T10:02:00Z&until=2026-05-01T10:04:30Z");
     let spent = |turns, tokens, cost| json!({"turns": turns, "tokens": tokens, "cost_usd": cost});
-    assert_eq!(overview["by_model"], json!([["small", spent(2, 614, 0.75)], ["large", spent(1, 307, 0.375)]]));
+    assert_eq!(
+        overview["by_model"],
+        json!([["small", spent(2, 614, 0.75)], ["large", spent(1, 307, 0.375)]])
+    );
     let tokens = || both.0.get("/api/overview")["by_model"][0][1]["tokens"].as_u64().unwrap();
     let before = tokens();
     both.0.ingest(&refund("one-more", 1, "Hello", "visa_11", &json!({})));

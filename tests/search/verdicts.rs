@@ -23,8 +23,10 @@ fn failure_of(server: &Server, id: &str) -> Value {
 #[test]
 fn a_verdict_is_an_event_of_its_trace_and_the_latest_counts() {
     let server = Server::start();
-    let (app, reader) = (server.add_key(&["eval", "--can", "ingest"]), server.add_key(&["eng", "--can", "read"]));
-    let mut tail = BufReader::new(server.request(Method::GET, "/api/tail", ADMIN_KEY).send().unwrap()).lines();
+    let (app, reader) =
+        (server.add_key(&["eval", "--can", "ingest"]), server.add_key(&["eng", "--can", "read"]));
+    let mut tail =
+        BufReader::new(server.request(Method::GET, "/api/tail", ADMIN_KEY).send().unwrap()).lines();
     let early = json!({"trace_id": "tr_early", "passed": false, "note": "zebra", "task": "t7"});
     server.post("/v1/verdicts", &reader, &early).expect(403);
     assert_eq!(server.post("/v1/verdicts", &app, &early).expect(200)["accepted"], 1);
@@ -51,12 +53,16 @@ fn a_verdict_is_an_event_of_its_trace_and_the_latest_counts() {
     assert_eq!(chain["verdict"], json!({"passed": false, "score": null, "note": "zebra", "by": "eval"}));
     assert_eq!(chain["steps"].as_array().unwrap().len(), 3);
 
-    assert!(server.reach(&["verdict", "tr_e", "--passed", "--note", "fine"]).exits(0).stderr.contains("tr_early"));
+    assert!(
+        server.reach(&["verdict", "tr_e", "--passed", "--note", "fine"]).exits(0).stderr.contains("tr_early")
+    );
     Run::of(server.command(&app).args(["verdict", "tr_later", "--failed"])).exits(0);
     assert_eq!(listed(&server, &[("verdict", "passed")]), ["tr_early"]);
     assert_eq!(listed(&server, &[("verdict", "failed")]), ["tr_later"]);
     server.reach(&["verdict", "tr_none", "--failed"]).exits(1);
-    for wrong in [&["tr_", "--failed"][..], &["tr_e"], &["tr_e", "--passed", "--failed"], &["tr_e", "--score", "NaN"]] {
+    for wrong in
+        [&["tr_", "--failed"][..], &["tr_e"], &["tr_e", "--passed", "--failed"], &["tr_e", "--score", "NaN"]]
+    {
         server.reach(&[&["verdict"], wrong].concat()).exits(2);
     }
 
@@ -83,7 +89,10 @@ fn a_failed_run_is_compared_again_whenever_the_passing_runs_change() {
     assert!(server.get("/api/traces/bad")["cause"]["summary"].as_str().unwrap().contains("visa_11"));
 
     server.reach(&["verdict", "good", "--failed"]).exits(0);
-    assert_eq!([failure_of(&server, "bad"), failure_of(&server, "good")], [unexplained.clone(), unexplained.clone()]);
+    assert_eq!(
+        [failure_of(&server, "bad"), failure_of(&server, "good")],
+        [unexplained.clone(), unexplained.clone()]
+    );
     server.reach(&["verdict", "good", "--passed"]).exits(0);
     assert_eq!(failure_of(&server, "bad"), WRONG_CARD);
     server.reach(&["verdict", "good", "--passed", "--task", "another"]).exits(0);
@@ -114,11 +123,20 @@ fn a_large_run_keeps_its_cause_origins_and_conversation() {
     let request = format!("{REQUEST} {}", "Thanks. ".repeat(100));
     let mut events = refund("large", 1, &request, "visa_22", &json!({"task": "t"}));
     events.extend((0..2100).map(|n| json!({"trace_id": "large", "tool": "page.get", "input_snapshot": n})));
-    events.extend([verdict("large", false)].into_iter().chain(judged("good", 2, "visa_11", true, &json!({"task": "t"}))));
+    events.extend([verdict("large", false)].into_iter().chain(judged(
+        "good",
+        2,
+        "visa_11",
+        true,
+        &json!({"task": "t"}),
+    )));
     server.ingest(&events);
 
     let outline = server.get("/api/traces/large");
-    assert_eq!((&outline["steps"][0]["deferred"], &outline["cause"]["pattern"]), (&json!(true), &json!(WRONG_CARD)));
+    assert_eq!(
+        (&outline["steps"][0]["deferred"], &outline["cause"]["pattern"]),
+        (&json!(true), &json!(WRONG_CARD))
+    );
     assert!(outline["conversation"][0]["text"].as_str().unwrap().ends_with('…'));
     let whole = server.reach(&["replay", "large", "--json"]).exits(0).json();
     assert_eq!(whole["conversation"][0]["text"].as_str().unwrap().trim(), request.trim());
@@ -152,11 +170,16 @@ fn a_pinned_key_learns_no_text_from_outside_its_pins() {
             assert!(get(&format!("/api/traces?sort={sort}&reverse={reverse}&limit=1"))["next"].is_string());
         }
     }
-    for filter in ["text=zq", "text=differs", "version=zq*", "environment=zq2", "tag=*", "task=zq4", "agent=zq*"] {
+    for filter in
+        ["text=zq", "text=differs", "version=zq*", "environment=zq2", "tag=*", "task=zq4", "agent=zq*"]
+    {
         assert_eq!(get(&format!("/api/traces?{filter}"))["traces"], json!([]), "{filter}");
     }
     let lines = get("/api/traces")["traces"].take();
-    assert_eq!(json!([lines[0]["request"], lines[1]["request"], lines[1]["agent_id"]]), json!([REQUEST, null, "bot"]));
+    assert_eq!(
+        json!([lines[0]["request"], lines[1]["request"], lines[1]["agent_id"]]),
+        json!([REQUEST, null, "bot"])
+    );
     for by in reach_schemas::failures::SplitBy::NAMES {
         let failures = get(&format!("/api/failures?by={by}"));
         assert!(failures["failed"] == 2 && !failures.to_string().contains("differs"), "{failures}");

@@ -32,7 +32,10 @@ const QUERIES: [(&str, Query); 12] = [
         Ok(!server.get::<TracePage>("/api/traces", &[])?.traces.is_empty())
     }),
     ("the list, by duration", |server, _, _| {
-        Ok(server.get::<TracePage>("/api/traces", &[("sort", "duration")])?.traces.is_sorted_by(|a, b| a.duration_ms >= b.duration_ms))
+        Ok(server
+            .get::<TracePage>("/api/traces", &[("sort", "duration")])?
+            .traces
+            .is_sorted_by(|a, b| a.duration_ms >= b.duration_ms))
     }),
     // One call in fifty fails and is not tried again, which fails about a third of the runs.
     ("the failures of everything", |server, calls, _| failures(server, calls, &[])),
@@ -164,7 +167,8 @@ fn prints(server: &Server, args: &[&str], expected: &str) -> anyhow::Result<bool
 
 fn failures(server: &Server, calls: &SampleCalls, query: &[(&str, &str)]) -> anyhow::Result<bool> {
     let found: Failures = server.get("/api/failures", query)?;
-    Ok(found.runs >= (calls.count() / CALLS_PER_TRACE) as u64 && found.groups.first().is_some_and(|it| it.count > 0))
+    Ok(found.runs >= (calls.count() / CALLS_PER_TRACE) as u64
+        && found.groups.first().is_some_and(|it| it.count > 0))
 }
 
 fn search(server: &Server, words: &str) -> anyhow::Result<SearchReply> {

@@ -345,7 +345,9 @@ impl Store {
         match step {
             Create(table) => self.create(table),
             Run(statement) => vec![statement.to_string()],
-            Index(table, index) => vec![format!("ALTER TABLE {} ADD INDEX IF NOT EXISTS {index}", self.local(table))],
+            Index(table, index) => {
+                vec![format!("ALTER TABLE {} ADD INDEX IF NOT EXISTS {index}", self.local(table))]
+            }
             Alter(table, changes) => {
                 let spread = self.cluster.as_ref().map(|_| table.to_string());
                 let tables = [self.local(table)].into_iter().chain(spread);

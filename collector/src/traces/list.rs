@@ -137,9 +137,12 @@ pub(super) async fn lines(
     let (client, direction) = (traces.client(), if order.is_reversed { "ASC" } else { "DESC" });
     for depth in [4 * count, 64 * count].into_iter().filter(|_| order.column == SortBy::Time) {
         let client = client.clone().with_setting("max_threads", "1");
-        let sql = format!("SELECT listed_at FROM traces WHERE {is_wanted} ORDER BY listed_at {direction} LIMIT {depth}");
+        let sql = format!(
+            "SELECT listed_at FROM traces WHERE {is_wanted} ORDER BY listed_at {direction} LIMIT {depth}"
+        );
         let times: Vec<i64> = client.query(&sql).fetch_all().await?;
-        let lines = if times.is_empty() { Vec::new() } else { page(&client, format!("IN {times:?}")).await? };
+        let lines =
+            if times.is_empty() { Vec::new() } else { page(&client, format!("IN {times:?}")).await? };
         if times.len() < depth || lines.len() == count {
             return Ok((lines, lag));
         }

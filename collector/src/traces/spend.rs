@@ -63,7 +63,8 @@ async fn add_up(traces: &Traces, stretches: Vec<(i64, i64)>, pins: &Pins) -> Res
     if stretches.is_empty() {
         return Ok(by_day);
     }
-    let within: Vec<_> = stretches.iter().map(|(first, last)| format!("started_at BETWEEN {first} AND {last}")).collect();
+    let within: Vec<_> =
+        stretches.iter().map(|(first, last)| format!("started_at BETWEEN {first} AND {last}")).collect();
     let sql = format!(
         "SELECT toInt64(intDiv(started_at, {DAY})) AS day, part.1 AS model, part.2 AS agent, sum(part.3), sum(part.4),
              if(countIf(isNull(part.5)) = 0, sum(part.5), NULL)
@@ -72,7 +73,8 @@ async fn add_up(traces: &Traces, stretches: Vec<(i64, i64)>, pins: &Pins) -> Res
         within.join(" OR "),
         Columns(pins).is_wholly_visible()
     );
-    let sums: Vec<(i64, String, String, u64, u64, Option<f64>)> = traces.client().query(&sql).fetch_all().await?;
+    let sums: Vec<(i64, String, String, u64, u64, Option<f64>)> =
+        traces.client().query(&sql).fetch_all().await?;
     for (day, model, agent, turns, tokens, cost_usd) in sums {
         by_day.entry(day).or_default().push((model, agent, Spend { turns, tokens, cost_usd }));
     }
