@@ -58,9 +58,14 @@ impl Program {
     }
 }
 
+/// Whether a tool's name says that it runs commands.
+pub fn is_shell(tool: &str) -> bool {
+    ToolName::new(tool).says(SHELL_TOOLS)
+}
+
 /// The command line of a call, if `tool` is a shell.
 pub fn command_line(tool: &str, args: Option<&Json>) -> Option<String> {
-    let args = View::from(args.filter(|_| ToolName::new(tool).says(SHELL_TOOLS))?);
+    let args = View::from(args.filter(|_| is_shell(tool))?);
     let fields = args.fields();
     let joined =
         |list: View<'_>, gap| list.items().iter().map(|item| item.to_text()).collect::<Vec<_>>().join(gap);

@@ -13,17 +13,17 @@ fn events() -> Vec<Value> {
     let run = |n: u32| {
         let id = format!("run-{n:02}");
         let labels = json!({
-            "agent_id": (n % 7 != 0).then(|| ["bot", "Clerk"][n as usize % 2]), "user_id": format!("u{}", n % 3),
+            "agent_id": (!n.is_multiple_of(7)).then(|| ["bot", "Clerk"][n as usize % 2]), "user_id": format!("u{}", n % 3),
             "session_id": format!("s{}", n / 10), "scene": "OrderRefund", "version": (n > 1).then(|| format!("v{}", n / 12)),
             "environment": (["prod", "staging"][n as usize % 2]), "tags": [format!("t{}", n % 5), "all"],
-            "task": (n % 3 == 0).then_some("refund-7"),
+            "task": n.is_multiple_of(3).then_some("refund-7"),
         });
         let card = if n % 4 == 1 { "visa_22" } else { "visa_11" };
         let mut events = refund(&id, n, REQUESTS[n as usize % 3], card, &labels);
         match n % 4 {
             0 | 1 => events.push(verdict(&id, n.is_multiple_of(4))),
             2 => events[2]["error"] = format!("card declined after {n} tries").into(),
-            _ => (events[1]["reach_policy"], events[1]["allowed"]) = ("reads".into(), true.into()),
+            _ => events[1]["reach_policy"] = "reads".into(),
         }
         events
     };
@@ -39,8 +39,9 @@ impl Both {
             .sandbox
             .write("runs.jsonl", String::from_iter(events.iter().map(|event| format!("{event}\n"))));
         // The runs that passed come after those that are compared with them.
-        let has_passed =
-            |event: &Value| event["trace_id"].as_str().unwrap()[4..].parse::<u32>().unwrap() % 4 == 0;
+        let has_passed = |event: &Value| {
+            event["trace_id"].as_str().unwrap().trim_start_matches("run-").parse::<u32>().unwrap() % 4 == 0
+        };
         let (late, early): (Vec<_>, Vec<_>) = events.into_iter().partition(has_passed);
         for batch in [early, late] {
             server.ingest(&batch);
@@ -162,7 +163,7 @@ fn failures_chains_search_and_spend() {
         ("decl* status:failed tool:order.ref*", 6),
         ("visa_22 NOT tool:order.get", 6),
         ("(lamp OR 退款) kind:model user:u1", 8),
-        ("policy:* effect:allow", 6),
+        ("policy:* kind:call", 6),
     ] {
         assert_eq!(both.same(&["search", words])["total"], total, "{words}");
     }
@@ -175,5 +176,9 @@ fn failures_chains_search_and_spend() {
         overview["by_model"],
         json!([["small", spent(2, 614, 0.75)], ["large", spent(1, 307, 0.375)]])
     );
+    let tokens = || both.0.get("/api/overview")["by_model"][0][1]["tokens"].as_u64().unwrap();
+    let before = tokens();
+    both.0.ingest(&refund("one-more", 1, "Hello", "visa_11", &json!({})));
+    assert_eq!(tokens(), before + 107, "a day's sums are added up again");
     assert_eq!(overview["by_agent"], json!([["bot", spent(2, 614, 0.75)], ["Clerk", spent(1, 307, 0.375)]]));
 }

@@ -20,6 +20,7 @@ const QUOTED_CHARS: usize = 60;
 #[derive(Clone, Copy)]
 struct StepHashes {
     is_call: bool,
+    writes: bool,
     tool: u64,
     args: Option<u64>,
     result: Option<u64>,
@@ -95,6 +96,7 @@ fn print(step: &Step, with_payloads: bool) -> StepHashes {
     };
     StepHashes {
         is_call: step.kind == StepKind::Tool,
+        writes: step.writes,
         tool: mix(hash(step.kind.as_str()), hash(&step.tool)),
         args: step
             .args
@@ -150,12 +152,21 @@ fn align(left: &[StepHashes], right: &[StepHashes], deadline: Option<Instant>) -
     let mut pair_up = |(mut a, mut b): (Range<usize>, Range<usize>)| {
         pairs.extend(std::iter::from_fn(|| Some((a.next(), b.next())).filter(|pair| *pair != (None, None))));
     };
-    for (tag, ranges) in
-        stretches((0..left.len(), 0..right.len()), |print| mix(print.tool, print.args.unwrap_or(0)))
-    {
+    // What one key leaves unmatched is aligned by the next. A write is never set against a read.
+    let keys: [fn(&StepHashes) -> u64; 3] =
+        [|print| mix(print.tool, print.args.unwrap_or(0)), |print| print.tool, |print| print.writes.into()];
+    let mut parts = vec![(DiffTag::Replace, (0..left.len(), 0..right.len()))];
+    for key in keys {
+        let refine = |(tag, ranges)| match tag {
+            DiffTag::Replace => stretches(ranges, key).collect(),
+            _ => vec![(tag, ranges)],
+        };
+        parts = parts.into_iter().flat_map(refine).collect();
+    }
+    for (tag, (a, b)) in parts {
         match tag {
-            DiffTag::Replace => stretches(ranges, |print| print.tool).for_each(|(_, ranges)| pair_up(ranges)),
-            _ => pair_up(ranges),
+            DiffTag::Replace => [(a, 0..0), (0..0, b)].into_iter().for_each(&mut pair_up),
+            _ => pair_up((a, b)),
         }
     }
     pairs

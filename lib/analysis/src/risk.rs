@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use reach_schemas::json::View;
+use reach_schemas::shell::{Program, command_line, programs};
 use reach_schemas::tool_name::ToolName;
 use reach_schemas::{Risk, Step, StepKind};
 
@@ -14,6 +15,7 @@ const THINKS: &str = "answer ask calc calculate calculator clarify compute finis
 const DELEGATES: [&str; 5] = ["Task", "Agent", "spawn_agent", "delegate", "delegate_work_to_coworker"];
 /// `transfer_to_billing` hands over, and `transfer_to_account` does not.
 const MONEY: &str = "account bank card checking funds iban money payee recipient savings wallet";
+const MAX_LOOK_BYTES: usize = 1000;
 const HINTS: [&str; 2] = ["annotations", "mcp.tool.annotations"];
 
 /// What a registry says of a tool.
@@ -42,7 +44,17 @@ pub(crate) fn mark_writes(steps: &mut [Step], tools: &BTreeMap<String, ToolTrait
                 None => *by_name.entry(step.tool.clone()).or_insert(name_suggests_a_write(&step.tool)),
             },
         };
+        step.writes = step.writes && !only_looks(step);
     }
+}
+
+/// Whether it is a call to a shell that runs nothing but the likes of `ls` and `git diff`.
+fn only_looks(step: &Step) -> bool {
+    command_line(&step.tool, step.args.as_ref()).is_some_and(|line| {
+        let may_hide_more = line.len() > MAX_LOOK_BYTES
+            || ["$(", "`", "<<", "-delete", "-exec"].iter().any(|sign| line.contains(sign));
+        !may_hide_more && programs(&line).iter().all(Program::probes)
+    })
 }
 
 /// Whether a tool of which only the name is known is taken to change something.

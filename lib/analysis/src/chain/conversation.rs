@@ -15,7 +15,7 @@ use crate::read::{FOLLOWED_BY, SPAN_NAME, UNANSWERED};
 /// Where an agent's own span has the request and the answer, for a run whose model's turns do not.
 const REQUEST: &[&str] =
     &["request", "input", "prompt", "query", "question", "user_input", "message", "task"];
-const ANSWER: &[&str] = &["answer", "output", "final_output", "response"];
+const ANSWER: &[&str] = &["answer", "output", "final_output", "response", "raw"];
 /// A message that holds a shorter result may well be the user's own.
 const MIN_QUOTED_BYTES: usize = 24;
 
@@ -155,9 +155,9 @@ impl Conversation {
                 .filter(|text| !text.trim().is_empty())
         };
         let mut outermost = steps.iter().take(self.request_step.unwrap_or(usize::MAX)).filter(is_whole_run);
-        let Some((step, request)) =
-            outermost.find_map(|step| Some((step, words_of(&step.args, REQUEST, Speaker::User)?)))
-        else {
+        let Some((step, request)) = outermost.find_map(|step| {
+            Some((step, words_of(&step.args, REQUEST, Speaker::User).or_else(|| task_in_result(step))?))
+        }) else {
             return;
         };
         let said = self.said.iter().find(|said| said.text == request);
@@ -171,7 +171,10 @@ impl Conversation {
         let place = self.said.partition_point(|said| said.step < step.index);
         self.said.insert(place, Said { text: request.clone(), step: step.index, ..Said::default() });
         self.request = Some(request);
-        let has_answer = self.said.iter().any(|said| said.role == Speaker::Assistant);
+        let has_answer = self
+            .said
+            .iter()
+            .any(|said| said.role == Speaker::Assistant && steps[said.step].kind == StepKind::Model);
         let answer = words_of(&step.result, ANSWER, Speaker::Assistant).filter(|_| !has_answer);
         if let Some((text, last)) = answer.zip(steps.last()) {
             self.said.push(Said {
@@ -183,6 +186,12 @@ impl Conversation {
             });
         }
     }
+}
+
+/// CrewAI states an agent's task only beside its outcome.
+fn task_in_result(step: &Step) -> Option<String> {
+    let outcome = View::from(step.result.as_ref()?).fields();
+    outcome.str("description").filter(|_| outcome.has("expected_output")).map(String::from)
 }
 
 /// What the user typed, without what a coding agent wraps it in.

@@ -5,7 +5,6 @@ mod writes;
 
 use foldhash::{HashMap, HashSet};
 use reach_schemas::origin::{Finding, FindingKind};
-use reach_schemas::tool_name::ToolName;
 use reach_schemas::{Cause, Chain, Status, StepKind};
 
 use crate::fingerprint::{hash, mix};
@@ -15,8 +14,6 @@ pub use writes::Writes;
 
 /// A task's runs are compared with its earliest passing run for each distinct [`Writes::fingerprint`], up to so many.
 pub const MAX_PASSING_RUNS: usize = 32;
-/// Two runs never type the same commands, so those alone do not set a run apart.
-const SHELLS: &str = "bash command exec execute run shell terminal";
 
 /// A run whose verdict is that it passed.
 #[derive(Debug, Clone, PartialEq)]
@@ -157,6 +154,7 @@ fn reworded_write(own: &Writes, passing: &[PassingRun]) -> Option<Cause> {
     Some(wording::unlike(write, all_writes(passing), |argument| argument.exact).cause)
 }
 
+/// Two runs never type the same commands, so those alone do not set a run apart.
 fn is_shell(write: &Write) -> bool {
-    ToolName::new(&write.tool).says(SHELLS)
+    reach_schemas::shell::is_shell(&write.tool)
 }

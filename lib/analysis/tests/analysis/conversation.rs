@@ -63,6 +63,12 @@ fn the_request_is_what_this_run_was_asked() {
         (vec![span(&["Hello", "Yes?", "Book"], "")], "Book"),
         (vec![agent.clone(), ok("get", json!({}), 1)], "Book"),
         (vec![agent, span(&["Be helpful", "Book"], "")], "Book"),
+        (
+            vec![
+                json!({"tool": "crew", "kind": "span", "output_snapshot": {"description": "Book", "expected_output": ""}}),
+            ],
+            "Book",
+        ),
         (vec![said("<system-reminder>x"), said("Book")], "Book"),
         (vec![said("<command-name>/fix</command-name>\n<command-args>it</command-args>")], "/fix it"),
     ] {

@@ -171,3 +171,28 @@ fn a_diff_pairs_shared_calls_and_opens_at_the_write() {
     assert!(diff.rows.iter().any(|row| (row.left, row.right) == (Some(3), Some(4))));
     assert_eq!(diff.summary, "They part at step 5, in the arguments of pay: 5 against 6.");
 }
+
+#[test]
+fn a_write_is_told_by_the_router_the_hint_the_name_and_the_command() {
+    let shell = |command: &str| ok("Bash", json!({"command": command}), "");
+    let named = |name: &str| ok(name, json!({}), 1);
+    for (call, writes) in [
+        (named("refund"), true),
+        (named("transfer_to_account"), true),
+        (named("transfer_to_human_agents"), false),
+        (named("listAirports"), false),
+        (with(named("weather"), json!({"annotations": {"readOnlyHint": true}})), false),
+        (
+            with(named("get_token"), json!({"decision": {"effect": "allow", "input": {"risk": "write"}}})),
+            true,
+        ),
+        (with(named("think"), json!({"decision": {"effect": "allow", "input": {"risk": "write"}}})), false),
+        (shell("cd src && git diff | head"), false),
+        (shell("ls > files"), true),
+        (shell("find . -name '*.o' -delete"), true),
+    ] {
+        assert_eq!(chain_of([call.clone()]).steps[0].writes, writes, "{call}");
+    }
+    let diff = diff(&chain_of([named("cancel")]), &chain_of([named("think")]));
+    assert_eq!(diff.summary, "They part at step 0: only the first calls cancel.");
+}
