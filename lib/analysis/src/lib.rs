@@ -24,6 +24,7 @@ mod prices;
 pub mod read;
 pub mod recording;
 mod risk;
+mod scripts;
 mod steps;
 
 pub use chain::{Analyser, ErrorRule, chain, chains, session, spend, summary};
@@ -31,3 +32,4 @@ pub use diff::diff;
 pub use fields::changed_fields;
 pub use prices::Price;
 pub use risk::{ToolTraits, name_suggests_a_write};
+pub use scripts::is_unspaced;

@@ -9,6 +9,8 @@ use std::sync::LazyLock;
 
 use foldhash::quality::RandomState;
 
+use crate::is_unspaced;
+
 /// Seeded anew by each process, so that nobody can write an address that passes for another.
 static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
 
@@ -83,11 +85,6 @@ fn separates_thousands(before: &[u8], after: &[u8]) -> bool {
     let digits = |bytes: &[u8]| bytes.iter().take_while(|byte| byte.is_ascii_digit()).count();
     let is_grouped = || before.iter().all(|byte| byte.is_ascii_digit() || *byte == b',');
     before.len() < 20 && (1..=3).contains(&digits(before)) && digits(after) == 3 && is_grouped()
-}
-
-/// Scripts that put no spaces between words, in which each character is a word.
-fn is_unspaced(character: char) -> bool {
-    matches!(character, '\u{e01}'..='\u{eff}' | '\u{2e80}'..='\u{d7a3}' | '\u{f900}'..='\u{faff}' | '\u{20000}'..)
 }
 
 fn hash(word: &str) -> u64 {

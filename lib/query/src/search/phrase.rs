@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use super::words::{Words, is_unspaced};
+use reach_analysis::is_unspaced;
+
+use super::words::Words;
 
 /// One or more words in a row.
 #[derive(Debug, Clone, PartialEq)]

@@ -6,6 +6,8 @@
 
 use std::ops::Range;
 
+use reach_analysis::is_unspaced;
+
 /// A longer word is known by its start. A SHA-512 in hex fits.
 const MAX_WORD_BYTES: usize = 128;
 
@@ -68,22 +70,6 @@ impl Iterator for Words<'_> {
 fn continues_word(character: char) -> bool {
     let is_accent = matches!(character, '\u{300}'..='\u{36f}');
     is_accent || (character.is_alphanumeric() && !is_unspaced(character))
-}
-
-/// Chinese, Japanese, Korean (whose particles join their word), Thai, Lao, Myanmar and Khmer.
-pub(super) fn is_unspaced(character: char) -> bool {
-    matches!(character,
-        '\u{e01}'..='\u{eff}'
-        | '\u{1000}'..='\u{109f}'
-        | '\u{1780}'..='\u{17d3}'
-        | '\u{3005}'..='\u{3007}'
-        | '\u{3041}'..='\u{30fa}'
-        | '\u{30fc}'..='\u{31ff}'
-        | '\u{3400}'..='\u{9fff}'
-        | '\u{ac00}'..='\u{d7a3}'
-        | '\u{f900}'..='\u{faff}'
-        | '\u{ff66}'..='\u{ff9f}'
-        | '\u{20000}'..='\u{323af}')
 }
 
 /// East Asian keyboards type full-width forms of Latin letters and digits.
