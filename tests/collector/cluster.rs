@@ -1,14 +1,48 @@
 //! Two collectors over two real shards.
 
+use reqwest::Method;
 use serde_json::json;
 
 use super::clickhouse::{ClickHouse, free_port};
 use super::{assert_counted_once, calls, send};
-use crate::support::{Sandbox, Server, eventually};
+use crate::support::runs::{refund, verdict};
+use crate::support::{ADMIN_KEY, Reply, Sandbox, Server, eventually};
 
 fn cluster_settings(shards: &[ClickHouse]) -> String {
     let nodes: Vec<_> = shards.iter().map(|shard| format!("http://127.0.0.1:{}", shard.port)).collect();
     format!("cluster: {}\n", json!({"name": "main", "nodes": nodes}))
+}
+
+/// One collector has the runs that failed, and the other the one that passed.
+fn assert_compared_across_shards(first: &Server, second: &Server) {
+    let labels = json!({"user_id": "ann", "agent_id": "bot", "version": "v1"});
+    for (server, minutes, card, passed) in [(first, 1..9, "visa_22", false), (second, 9..10, "visa_11", true)]
+    {
+        for (id, minute) in minutes.map(|minute| (format!("run-{minute}"), minute)) {
+            let events =
+                [refund(&id, minute, "Refund SO-7.", card, &labels), vec![verdict(&id, passed)]].concat();
+            server.post("/v1/events", ADMIN_KEY, &events.into()).expect(200);
+        }
+    }
+    let pinned = first.add_key(&["ann", "--can", "read", "--user", "ann"]);
+    for key in [ADMIN_KEY, &pinned] {
+        let get = |path: &str| Reply::of(first.request(Method::GET, path, key)).expect(200);
+        let group = eventually("the failed runs to be compared", || {
+            let group = get("/api/failures?by=agent&version=v*")["groups"][0].take();
+            (group["count"] == 8 && group["summary"].as_str()?.contains("differs")).then_some(group)
+        });
+        assert_eq!(group["examples"], json!(["run-8", "run-7", "run-6"]));
+        for (sort, second_id) in
+            [("time", "run-8"), ("tokens", "run-8"), ("cause", "run-7"), ("agent", "run-8")]
+        {
+            let list = format!("/api/traces?text=refund+run-&user=an*&sort={sort}&limit=1");
+            let next = get(&format!("{list}&cursor={}", get(&list)["next"].as_str().unwrap()));
+            assert_eq!(next["traces"][0]["trace_id"], second_id, "{sort}");
+        }
+        assert_eq!(get("/api/chains?verdict=failed")["chains"][7]["nearest_passing"], "run-9");
+        let by_agent = get("/api/overview?since=2026-05-01&until=2026-05-01")["by_agent"].take();
+        assert_eq!(by_agent[0][1]["turns"], 9, "{by_agent}");
+    }
 }
 
 #[test]
@@ -72,6 +106,8 @@ fn any_collector_answers_for_all() {
     eventually("the key to work at the other", || {
         (second.post("/v1/events", &key, &json!(calls(0..0))).status == 200).then_some(())
     });
+
+    assert_compared_across_shards(&first, &second);
 
     second.kill();
     for path in ["/api/stats", "/api/search?q=parcel"] {

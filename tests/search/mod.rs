@@ -7,7 +7,6 @@ mod otlp;
 mod otlp_logs;
 mod parity;
 mod queries;
-mod runs;
 mod spans;
 mod traces;
 mod verdicts;

@@ -1,10 +1,14 @@
 //! A file and a server give the same answers about the same events.
 
+use std::sync::Arc;
+
+use reach_schemas::traces::{OverviewQuery, SearchQuery};
+use reach_tui::{Source, TraceFile};
 use serde_json::{Value, json};
 
-use super::runs::{refund, verdict};
 use super::{ask, each};
-use crate::support::Server;
+use crate::support::runs::{refund, verdict};
+use crate::support::{ADMIN_KEY, Server};
 
 const REQUESTS: [&str; 3] = ["Please refund SO-7.", "Ärger: my Lamp is broken", "a late parcel, 请退款"];
 
@@ -126,7 +130,7 @@ fn filters_orders_and_pages() {
 }
 
 #[test]
-fn failures_chains_search_and_spend() {
+fn failures_chains_and_search() {
     let both = Both::start();
     let failures = both.same(&["failures", "--by", "version"]);
     assert_eq!([&failures["runs"], &failures["failed"]], [24, 12]);
@@ -169,16 +173,43 @@ fn failures_chains_search_and_spend() {
     }
     let [from_server, from_file] = both.print(&["search", "SO-7", "--limit", "20"]);
     assert_eq!((from_server.matches("run-").count(), &from_server), (20, &from_file));
+}
 
-    let overview = both.0.get("/api/overview?since=2026-05-01T10:02:00Z&until=2026-05-01T10:04:30Z");
+#[tokio::main(flavor = "current_thread")]
+async fn ask_as_the_debugger(source: Source) {
+    let (since, until) = (Some("2026-05-01T10:02:00Z".into()), Some("2026-05-01T10:04:30Z".into()));
+    let overview = source.overview(OverviewQuery { since, until, buckets: None }).await.unwrap();
     let spent = |turns, tokens, cost| json!({"turns": turns, "tokens": tokens, "cost_usd": cost});
     assert_eq!(
-        overview["by_model"],
+        json!(overview.by_model),
         json!([["small", spent(2, 614, 0.75)], ["large", spent(1, 307, 0.375)]])
     );
-    let tokens = || both.0.get("/api/overview")["by_model"][0][1]["tokens"].as_u64().unwrap();
+    assert_eq!(
+        json!(overview.by_agent),
+        json!([["bot", spent(2, 614, 0.75)], ["Clerk", spent(1, 307, 0.375)]])
+    );
+
+    // A run's hits lie on both sides of the end of a page.
+    let mut query = SearchQuery { q: "SO-7".into(), limit: Some(2), ..SearchQuery::default() };
+    let mut runs = Vec::new();
+    while runs.is_empty() || query.cursor.is_some() {
+        let page = source.search_runs(query.clone()).await.unwrap();
+        assert_eq!((page.total, page.hits.len()), (56, 2));
+        runs.extend(page.hits.into_iter().map(|hit| hit.trace_id));
+        query.cursor = page.next;
+    }
+    assert_eq!(runs, Vec::from_iter((0..24).rev().map(|n| format!("run-{n:02}"))));
+}
+
+#[test]
+fn tokens_cost_and_pages_of_runs() {
+    let Both(server) = Both::start();
+    let file = TraceFile::open(&server.sandbox.path().join("runs.jsonl"), &Default::default()).unwrap();
+    ask_as_the_debugger(Source::File(Arc::new(file)));
+    ask_as_the_debugger(Source::Server(reach_client::Client::new(&server.url, Some(ADMIN_KEY)).unwrap()));
+
+    let tokens = || server.get("/api/overview")["by_model"][0][1]["tokens"].as_u64().unwrap();
     let before = tokens();
-    both.0.ingest(&refund("one-more", 1, "Hello", "visa_11", &json!({})));
+    server.ingest(&refund("one-more", 1, "Hello", "visa_11", &json!({})));
     assert_eq!(tokens(), before + 107, "a day's sums are added up again");
-    assert_eq!(overview["by_agent"], json!([["bot", spent(2, 614, 0.75)], ["Clerk", spent(1, 307, 0.375)]]));
 }

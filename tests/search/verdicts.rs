@@ -5,8 +5,8 @@ use std::io::{BufRead, BufReader};
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::runs::{refund, verdict};
 use super::{each, listed};
+use crate::support::runs::{refund, verdict};
 use crate::support::{ADMIN_KEY, Reply, Run, Server, eventually};
 
 const REQUEST: &str = "Please refund SO-7.";

@@ -2,6 +2,7 @@
 
 mod clickhouse;
 mod command;
+pub(crate) mod runs;
 mod server;
 mod terminal;
 

@@ -109,7 +109,8 @@ impl Source {
         }
     }
 
-    pub(crate) async fn overview(&self, query: OverviewQuery) -> Result<Overview, ClientError> {
+    /// Calls counted over time, by tool and by policy; and tokens and cost, by model and by agent.
+    pub async fn overview(&self, query: OverviewQuery) -> Result<Overview, ClientError> {
         match self {
             Self::Server(client) => client.overview(&query).await,
             Self::File(file) => ask(file, move |file| file.overview(&query)).await,

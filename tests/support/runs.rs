@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 /// A run in which the agent looks an order up and refunds it to `card`. Each of its events has the fields of `labels`.
-pub(super) fn refund(id: &str, minute: u32, request: &str, card: &str, labels: &Value) -> Vec<Value> {
+pub(crate) fn refund(id: &str, minute: u32, request: &str, card: &str, labels: &Value) -> Vec<Value> {
     let steps = [
         json!({"kind": "model", "tool": if minute.is_multiple_of(2) { "small" } else { "large" },
                "input_snapshot": [{"role": "user", "content": request}], "model_output": "I will look it up.",
@@ -24,6 +24,6 @@ pub(super) fn refund(id: &str, minute: u32, request: &str, card: &str, labels: &
     (0..).zip(steps).map(event).collect()
 }
 
-pub(super) fn verdict(id: &str, passed: bool) -> Value {
+pub(crate) fn verdict(id: &str, passed: bool) -> Value {
     json!({"trace_id": id, "tool": "verdict", "kind": "verdict", "verdict": {"passed": passed, "by": "eval"}})
 }
