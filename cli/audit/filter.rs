@@ -46,7 +46,7 @@ pub(crate) struct Filter {
     /// A recorded value, such as 'args.amount>500' or 'result.id=R-9', with = != < <= > >= or ~ (contains)
     #[arg(long = "where", value_name = "CONDITION")]
     conditions: Vec<String>,
-    /// call, started, approval, model, span, admin or all [default: one record an action]
+    /// call, started, approval, model, span, verdict, admin or all [default: one record an action]
     #[arg(long)]
     kind: Option<String>,
     /// RFC 3339, a date, or a span such as 7d

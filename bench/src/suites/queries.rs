@@ -37,7 +37,7 @@ const QUERIES: [(&str, Query); 12] = [
             .traces
             .is_sorted_by(|a, b| a.duration_ms >= b.duration_ms))
     }),
-    // One call in fifty fails and is not tried again, which fails about a third of the runs.
+    // One call in fifty fails, so about a third of the runs have an error.
     ("the failures of everything", |server, calls, _| failures(server, calls, &[])),
     ("the failures, by agent", |server, calls, _| failures(server, calls, &[("by", "agent")])),
     ("search a rare word", |server, calls, number| {

@@ -132,7 +132,8 @@ impl Columns<'_> {
     /// The `number` and `text` of a trace's [`reach_query::Position`], named `sort_number` and `sort_text`.
     pub(super) fn position(self, column: SortBy) -> String {
         let text = |text: &str| (format!("{text} != ''"), format!("lower({text})"));
-        let scaled = |number: &str| (format!("if(isNull({number}), -1, least({number}, 9e18))"), "''".into());
+        let scaled =
+            |number: &str| (format!("if(isNull({number}), -1, least({number} + 0.5, 9e18))"), "''".into());
         let (number, text) = match column {
             SortBy::Time => text("''"),
             SortBy::Id => text("trace_id"),

@@ -162,7 +162,8 @@ impl<'a> Follower<'a> {
         let due = self.schedule.due(Instant::now(), is_awaited);
         let in_memory = arrived.whole.into_iter().map(|(_, rows)| rows).collect();
         let mut weights = summariser.summarise(&due, known, in_memory, Change::Arrival).await?;
-        recompare::one_batch(&summariser).await?;
+        // What fails here is tried again, and reported, in the background. It must not hold up the list.
+        let _ = recompare::one_batch(&summariser).await;
         drop(summariser);
         // In a log that has stopped growing, nothing is gained by delaying the analysis of a large trace.
         weights.retain(|_| self.is_own());

@@ -31,8 +31,9 @@ impl Position {
             let text = text.unwrap_or_default();
             (i64::from(!text.is_empty()), text.to_ascii_lowercase())
         };
-        let scaled =
-            |number: Option<f64>, scale: f64| (number.map_or(-1, |n| (n * scale) as i64), String::new());
+        let scaled = |number: Option<f64>, scale: f64| {
+            (number.map_or(-1, |n| (n * scale + 0.5) as i64), String::new())
+        };
         let (number, text) = match column {
             SortBy::Time => text(None),
             SortBy::Id => text(Some(&summary.trace_id)),
