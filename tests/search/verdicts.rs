@@ -195,3 +195,18 @@ fn a_pinned_key_learns_no_text_from_outside_its_pins() {
     server.reach(&["verdict", "his", "--failed"]).exits(0);
     assert_eq!(get("/api/traces?text=hers")["traces"][0]["failure"], WRONG_CARD);
 }
+
+#[test]
+fn a_key_that_sees_a_whole_run_sees_its_verdict() {
+    let server = Server::start();
+    let of_bot = json!({"agent_id": "bot"});
+    let shared = json!({"trace_id": "shared", "tool": "look", "agent_id": "other"});
+    let runs = [judged("bad", 1, "visa_22", false, &of_bot), judged("good", 2, "visa_11", true, &of_bot)];
+    server.ingest(&[runs.concat(), judged("shared", 3, "visa_22", false, &of_bot), vec![shared]].concat());
+    let key = server.add_key(&["team", "--can", "read", "--agent", "bot"]);
+    let get = |path: &str| Reply::of(server.request(Method::GET, path, &key)).expect(200);
+    assert_eq!(get("/api/traces?text=bad")["traces"][0]["failure"], WRONG_CARD);
+    let opened = get("/api/traces/bad");
+    assert_eq!(json!([opened["verdict"]["passed"], opened["nearest_passing"]]), json!([false, "good"]));
+    assert_eq!(get("/api/traces/shared")["verdict"], Value::Null);
+}

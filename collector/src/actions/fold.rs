@@ -122,6 +122,7 @@ impl<'a> Naming<'a> {
 }
 
 /// Each distinct agent, scene and user of a trace's events, as `actions` has them, in three lists of one length.
+/// A verdict that names no agent or scene takes those of the first step.
 #[derive(Default)]
 pub(crate) struct Owners {
     pub(crate) agents: Vec<String>,
@@ -133,14 +134,16 @@ impl Owners {
     /// `events` are all those of one trace, in order of arrival.
     pub(crate) fn of(events: &[Row], routers: &Format1Routers) -> Self {
         let (naming, mut seen) = (Naming::among(events, routers), foldhash::HashSet::default());
-        let mut owners = Self::default();
+        let (mut owners, first_step) = (Self::default(), events.iter().find(|event| !event.is_verdict()));
         for event in events {
             let is_claim =
                 routers.recorded_by(event.format, &event.sender, event.routed) == RecordedBy::Sender;
             let [(user, _), _] = naming.of(event, is_claim);
-            if seen.insert((&event.agent_id, &event.scene, user.clone())) {
-                owners.agents.push(event.agent_id.clone());
-                owners.scenes.push(event.scene.clone());
+            let is_bare_verdict = event.is_verdict() && event.agent_id.is_empty() && event.scene.is_empty();
+            let Row { agent_id, scene, .. } = first_step.filter(|_| is_bare_verdict).unwrap_or(event);
+            if seen.insert((agent_id, scene, user.clone())) {
+                owners.agents.push(agent_id.clone());
+                owners.scenes.push(scene.clone());
                 owners.users.push(user);
             }
         }

@@ -33,6 +33,22 @@ pub(crate) fn events_within(pins: &Pins, condition: &str) -> String {
     }
 }
 
+/// The same for whole traces, with their verdicts. An evaluation names no agent or scene, so its verdict is within the
+/// pins on those when all the rest of its trace is. [`Owners`](super::Owners) counts it the same way.
+pub(crate) fn events_and_verdicts_within(pins: &Pins, of_traces: &str) -> String {
+    if pins.is_empty() {
+        return "1".into();
+    }
+    let is_theirs = within(&Pins { users: pins.users.clone(), ..Pins::default() });
+    let is_seen =
+        format!("({} OR (kind = 'verdict' AND agent_id = '' AND scene = '' AND {is_theirs}))", within(pins));
+    format!(
+        "(log, leaf) GLOBAL IN (SELECT log, leaf FROM actions FINAL WHERE {of_traces} AND {is_seen} AND ({}
+             OR trace_id GLOBAL NOT IN (SELECT trace_id FROM actions FINAL WHERE {of_traces} AND NOT {is_seen})))",
+        within(pins)
+    )
+}
+
 /// A scene as policies compare it: `OrderRefund` is `order_refund`.
 pub(crate) fn folded_scene(scene: &str) -> String {
     format!("lowerUTF8(replaceRegexpAll({scene}, '[-_]', ''))")

@@ -127,7 +127,7 @@ fn write_line(lines: &mut Vec<u8>, event: &Event) -> serde_json::Result<()> {
 /// A SQL predicate for the events of some traces that are within the pins.
 fn visible_in(trace_ids: &[&str], pins: &Pins) -> String {
     let ids: Vec<_> = trace_ids.iter().map(|id| string_literal(id)).collect();
-    pins::events_within(pins, &format!("trace_id IN ({})", ids.join(", ")))
+    pins::events_and_verdicts_within(pins, &format!("trace_id IN ({})", ids.join(", ")))
 }
 
 pub(super) async fn load(traces: &Arc<Traces>, id: &str, pins: &Pins) -> Result<Arc<Loaded>, TraceError> {

@@ -4,12 +4,14 @@ use reach_schemas::text::one_line;
 use reach_schemas::traces::TraceSummary;
 use reach_schemas::{Chain, Effect, Status, StepKind};
 
+use crate::recording::has_written;
+
 const LISTED_CHARS: usize = 300;
-const UNEXPLAINED: &str = "It was judged to have failed, with no fault seen.";
 
 /// A chain's line in the list of traces. It quotes no other run, so it can be stored and shown with this one alone.
 pub fn summary(chain: &Chain) -> TraceSummary {
     let real_steps = || chain.steps.iter().filter(|step| step.kind != StepKind::Missing);
+    let unexplained: String;
     let (cause, failure) = match &chain.cause {
         // An export of an earlier release has no pattern.
         Some(cause) if cause.pattern.is_empty() => (Some(&*cause.summary), Some(&*cause.summary)),
@@ -17,10 +19,16 @@ pub fn summary(chain: &Chain) -> TraceSummary {
             (Some(&*cause.pattern), Some(&*cause.pattern))
         }
         Some(cause) => (Some(&*cause.summary), Some(&*cause.pattern)),
-        None if chain.status == Status::Error => (
-            chain.verdict.as_ref().and_then(|verdict| verdict.note.as_deref()).or(Some(UNEXPLAINED)),
-            Some(UNEXPLAINED),
-        ),
+        None if chain.status == Status::Error => {
+            unexplained = match chain.steps.iter().rfind(|step| has_written(step)) {
+                Some(last) => {
+                    format!("Judged to have failed, with no fault seen. Its last write was {}.", last.tool)
+                }
+                None => "Judged to have failed, with no fault seen. It changed nothing.".into(),
+            };
+            let note = chain.verdict.as_ref().and_then(|verdict| verdict.note.as_deref());
+            (note.or(Some(&unexplained)), Some(&*unexplained))
+        }
         None => (None, None),
     };
     let listed = |text: &str| one_line(text, LISTED_CHARS);

@@ -36,6 +36,7 @@ fn the_latest_verdict_decides_the_status() {
     let chain = chain_of([ok("refund", json!({}), 1), judged]);
     assert_eq!((chain.status, chain.task.as_deref()), (Status::Error, Some("t7")));
     assert_eq!(summary(&chain).cause.as_deref(), Some("wrong card"));
+    assert!(summary(&chain).failure.unwrap().ends_with("no fault seen. Its last write was refund."));
     assert_eq!(chain_of([fault(), verdict(json!({"score": 1}))]).status, Status::Error);
 }
 
