@@ -13,6 +13,7 @@ use std::sync::Arc;
 use anyhow::{Context, bail, ensure};
 use reach_schemas::Chain;
 use reach_schemas::message::Speaker;
+use reach_schemas::text::one_line;
 use reach_tui::Source;
 
 use crate::debug::Origin;
@@ -29,7 +30,7 @@ pub(crate) struct Args {
     trace_id: Option<String>,
     #[command(flatten)]
     from: Origin,
-    /// Expect the writes of this passing run, whose results answer too. With no id, the nearest one
+    /// Expect the writes of this passing run, whose results answer too. With no id, the nearest of its task
     #[arg(long, value_name = "ID", num_args = 0..=1)]
     like: Option<Option<String>>,
     /// Take the tools' descriptions and schemas from this folder's tools.yaml; no connector is used
@@ -57,9 +58,18 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
     };
     let expected = match &args.like {
         None => recorded.clone(),
-        Some(None) => source.partner(&recorded).await?,
+        Some(None) if recorded.passed() == Some(true) => recorded.clone(),
+        Some(None) => {
+            let none = "no run of this task has passed; give one a verdict, or name a run after --like";
+            source.trace(recorded.nearest_passing.as_ref().context(none)?).await?
+        }
         Some(Some(id)) => source.trace(id).await?,
     };
+    ensure!(
+        args.like.is_none() || expected.passed() != Some(false),
+        "the verdict of {} is that it failed; --like takes a run that passed",
+        one_line(&expected.trace_id, 80)
+    );
     // The run to be like answers first, since it shows the world as the right writes leave it.
     let runs =
         if Arc::ptr_eq(&recorded, &expected) { vec![&*recorded] } else { vec![&*expected, &*recorded] };
@@ -76,10 +86,10 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
     } else {
         output::unless_unread(write!(io::stdout(), "{report}"))?;
     }
-    ensure!(
-        ended.success() || !report.has_same_writes(),
-        "the writes are the same, but the command failed ({ended})"
-    );
+    if !ended.success() {
+        ensure!(!report.has_same_writes(), "the writes are the same, but the command failed ({ended})");
+        note!("reach: the command failed ({ended})");
+    }
     Ok(report.has_same_writes().into())
 }
 

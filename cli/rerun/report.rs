@@ -71,7 +71,7 @@ impl fmt::Display for Report<'_> {
         let [expected, rerun] = self.chains;
         if rerun.steps.is_empty() {
             writeln!(formatter, "The command made no call. It must send them to REACH_URL, with REACH_KEY.")?;
-        } else {
+        } else if self.same_writes || self.diff.first.is_some() {
             writeln!(formatter, "{}", reach_tui::text::diff(expected, rerun, &self.diff))?;
         }
         let lists = [

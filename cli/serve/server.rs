@@ -65,7 +65,11 @@ impl Server {
         let mut parts = Parts { metrics, collector, gateway: None };
         if has_gateway {
             let start = gateway::Start { config_dir, data_dir: &data_dir, sink, keys: &keys, url: &url };
-            let Gateway { router, routes: gateway_routes } = gateway::start(start).await?;
+            let started = gateway::start(start).await;
+            if let (Err(_), Some(collector)) = (&started, &parts.collector) {
+                collector.shutdown().await;
+            }
+            let Gateway { router, routes: gateway_routes } = started?;
             if let Some(collector) = &parts.collector {
                 collector.set_gateway(destination::OwnGateway(router.clone()));
                 routes = destination::delivered_before_reads(routes, router.clone(), keys.clone());

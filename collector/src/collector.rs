@@ -187,7 +187,7 @@ impl Collector {
             // One line an area.
             self.needing_store(audit::routes(&self.keys, self.audit.clone())),
             ingest::routes(&self.keys, self.ingest.clone()),
-            verdicts::routes(&self.keys, self.ingest.clone()),
+            verdicts::routes(&self.keys, self.ingest.clone(), self.traces.clone()),
             otlp::http_routes(self.otlp.clone()),
             self.needing_store(search::routes(&self.keys, self.search.clone())),
             status::routes(&self.keys, self.status.clone()),

@@ -16,6 +16,7 @@ use reach_schemas::verdict::{NewVerdict, Verdict};
 use reach_schemas::{Event, Timestamp};
 
 use crate::ingest::Ingest;
+use crate::traces::{self, Traces};
 
 /// A longer note or task is refused, since a verdict that was cut to fit could not be read.
 const MAX_TEXT_BYTES: usize = 16 << 10;
@@ -30,9 +31,9 @@ enum Refusal {
     TooLong { field: &'static str, length: usize, limit: usize },
 }
 
-pub(crate) fn routes(keys: &Keys, ingest: Arc<Ingest>) -> Router {
+pub(crate) fn routes(keys: &Keys, ingest: Arc<Ingest>, traces: Arc<Traces>) -> Router {
     protect(keys, &[Permission::Ingest], Router::new().route("/v1/verdicts", post(post_verdict)))
-        .with_state(ingest)
+        .with_state((ingest, traces))
 }
 
 pub(crate) fn describe(api: &mut OpenApi) {
@@ -44,11 +45,12 @@ pub(crate) fn describe(api: &mut OpenApi) {
 }
 
 async fn post_verdict(
-    State(ingest): State<Arc<Ingest>>,
+    State((ingest, traces)): State<(Arc<Ingest>, Arc<Traces>)>,
     Extension(key): Authorized,
     ApiJson(verdict): ApiJson<NewVerdict>,
 ) -> Result<Json<IngestReply>, ApiError> {
     let event = event_of(verdict, &key).map_err(|refusal| ApiError::bad_request(refusal.to_string()))?;
+    traces::refuse_if_outside(&traces, &event.trace_id, &key.pins()).await?;
     Ok(Json(ingest.submit(&key, vec![event]).await?))
 }
 

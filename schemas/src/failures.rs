@@ -49,6 +49,8 @@ pub struct Split {
     pub runs: u64,
     /// How many of them failed.
     pub failed: u64,
+    /// How many have a verdict. One without may have failed its task unseen.
+    pub judged: u64,
 }
 
 /// The runs that failed in one way.

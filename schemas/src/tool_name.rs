@@ -9,6 +9,8 @@ const READING_SUBCOMMANDS: &str = "blame diff history log logs ps";
 const PROGRAMS: &str = "docker git hg jj kubectl svn";
 /// These mostly look something up, but too often do more for a policy to rely on it.
 const MAY_READ: &str = "cat details glob grep history logs ls poll query tail";
+/// These are nouns as often as verbs, as in `status_update`.
+const ALSO_NOUNS: &str = "count details history info list status";
 const CHANGES: &str = "add append apply approve assign book cancel change checkout click close commit copy create deploy disable \
     download edit enable import insert install mark merge modify move out patch pay post publish push put refresh rename replace \
     restart restore revert save send set start stop store submit switch sync toggle update upload upsert write";
@@ -46,7 +48,25 @@ impl ToolName {
 
     /// Whether it more likely looks something up than not: its first verb reads, as in `get_commit`.
     pub fn looks_up(&self) -> bool {
-        self.verb().is_some_and(|verb| has(READS, verb) || has(MAY_READ, verb)) || self.only_reads()
+        (self.verb().is_some_and(is_reading_verb) || self.only_reads()) && !self.goes_on_to_change()
+    }
+
+    /// As do `search_and_replace`, `calculate_and_charge`, `check_in` and `status_update`.
+    fn goes_on_to_change(&self) -> bool {
+        let is_changing_verb = |word: &str| has(CHANGES, word) || has(DANGERS, word);
+        match Vec::from_iter(self.words().skip_while(|word| !is_verb(word)))[..] {
+            ["check", "in" | "out"] | ["check", "in" | "out", "guest" | "passenger" | "user", ..] => true,
+            [_, "and" | "or" | "then", next, ..] if !is_reading_verb(next) => true,
+            [first, .., last] if has(ALSO_NOUNS, first) && is_changing_verb(last) => true,
+            ref words => {
+                words.windows(2).any(|pair| has("and or then", pair[0]) && is_changing_verb(pair[1]))
+            }
+        }
+    }
+
+    /// Whether it has no words but these.
+    pub fn says_only(&self, lists: &[&str]) -> bool {
+        self.words().all(|word| lists.iter().any(|words| has(words, word)))
     }
 
     /// The first of its words that is a verb that we know.
@@ -64,6 +84,10 @@ impl ToolName {
     fn words(&self) -> impl Iterator<Item = &str> {
         self.0.split('_')
     }
+}
+
+fn is_reading_verb(word: &str) -> bool {
+    has(READS, word) || has(MAY_READ, word)
 }
 
 fn is_verb(word: &str) -> bool {

@@ -45,6 +45,29 @@ fn a_data_folder_of_format_1_opens_answers_and_verifies() {
     server.reach(&VERIFY).exits(0);
 }
 
+/// The same, from the demo that has verdicts.
+#[test]
+fn a_data_folder_of_format_2_opens_answers_and_verifies() {
+    let server = Server::start_in(unpacked("format-2.tar.gz"), &[], &[]);
+    server.settle();
+
+    server.reach(&VERIFY).exits(0);
+    assert_eq!(server.get("/api/traces")["traces"].as_array().unwrap().len(), 12);
+    assert_eq!(server.get("/api/search?q=申请退款")["total"], 1);
+    assert_eq!(server.get("/api/audit?user=u_117")["total"], 0, "the erased user stays erased");
+    let approved = server.get("/api/audit?approver=you")["records"][0].take();
+    assert_eq!(
+        json!([approved["tool"], approved["receipt"]["recorded_by"]]),
+        json!(["order.cancel", "router"])
+    );
+    let failed = server.get("/api/traces/tr_27825cde");
+    assert_eq!(failed["verdict"]["passed"], false);
+    assert!(failed["cause"]["summary"].as_str().unwrap().contains("28 Old Mill Road"), "{}", failed["cause"]);
+
+    server.ingest(&super::calls(0..10));
+    server.reach(&VERIFY).exits(0);
+}
+
 /// Events of two routers and an `ingest` key, with a bundle and a backup. The only event that shows `late-router`
 /// to be a router came after the backup, and was still in the journal alone when the server was killed.
 #[test]

@@ -66,6 +66,29 @@ fn a_fixed_agent_is_held_to_a_passing_run() {
         rerun(&sandbox, &["runs.jsonl", "bad", "--json", "--like"], &refunding("card_9")).exits(1).json();
     let cards = ["missing_writes", "extra_writes"].map(|list| report[list][0]["args"]["card"].clone());
     assert_eq!((cards, &report["unrecorded_calls"]), ([json!("card_1"), json!("card_9")], &json!([])));
+
+    // A run that failed is nothing to be like, nor is the run of another task.
+    rerun(&sandbox, &["runs.jsonl", "good", "--like", "bad"], &refunding("card_9")).exits(2);
+    let runs = std::fs::read_to_string(sandbox.path().join("runs.jsonl")).unwrap();
+    sandbox.write("apart.jsonl", runs.replacen("Refund", "Cancel", 1));
+    let alone = rerun(&sandbox, &["apart.jsonl", "bad", "--like"], &refunding("card_1")).exits(2);
+    assert!(alone.stderr.contains("no run of this task has passed"), "{alone:?}");
+}
+
+#[test]
+fn a_new_request_id_and_a_default_that_the_router_gave_still_match() {
+    let sandbox = Sandbox::new();
+    let args = json!({"id": "SO-7", "speed": "slow", "request_id": "r-1"});
+    let handling = json!({"changes": [{"kind": "defaulted", "field": "speed"}]});
+    let call = json!({"trace_id": "t", "tool": "ship", "input_snapshot": args, "output_snapshot": "sent", "handling": handling});
+    sandbox.write("run.jsonl", call.to_string());
+    for (args, code) in [
+        (json!({"id": "SO-7", "request_id": "r-2"}), 0),
+        (json!({"id": "SO-7", "request_id": "r-2", "speed": "fast"}), 1),
+        (json!({"id": "SO-8", "request_id": "r-2"}), 1),
+    ] {
+        rerun(&sandbox, &["run.jsonl"], &format!("$REACH call ship '{args}'; true")).exits(code);
+    }
 }
 
 #[test]

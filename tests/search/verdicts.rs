@@ -188,6 +188,8 @@ fn a_pinned_key_learns_no_text_from_outside_its_pins() {
     assert!(get("/api/chains")["chains"][0]["nearest_passing"].is_null());
     assert!(get("/api/traces/hers")["nearest_passing"].is_null());
 
+    server.post("/v1/verdicts", &key, &json!({"trace_id": "his", "passed": false})).expect(404);
+
     // It is compared with the runs that it may read.
     server.ingest(&refund("own", 4, REQUEST, "visa_11", &ann));
     server.post("/v1/verdicts", &key, &json!({"trace_id": "own", "passed": true})).expect(200);

@@ -57,8 +57,10 @@ pub(crate) fn dollars(cost: f64) -> String {
 
 /// The first `characters` of a long id, which commands take in its place. A name such as `tr_refund_7` stays whole.
 pub(crate) fn short_id(id: &str, characters: usize) -> String {
-    let is_long = id.chars().count() > MAX_WHOLE_ID;
-    id.chars().take(if is_long { characters } else { MAX_WHOLE_ID }).collect()
+    // The start of a name such as `nightly-refund-7` tells it from no other.
+    let is_random = id.chars().take(SHORT_ID_CHARACTERS).all(|letter| letter.is_ascii_hexdigit());
+    let is_cut_short = is_random && id.chars().count() > MAX_WHOLE_ID;
+    id.chars().take(if is_cut_short { characters } else { characters.max(MAX_WHOLE_ID) }).collect()
 }
 
 /// An id with only the characters that are safe in a file's name.

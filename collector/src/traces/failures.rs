@@ -40,12 +40,18 @@ pub(super) async fn failures(
     let Lag { behind, unanswered } = wait_for_summaries(traces).await;
 
     let sql = format!(
-        "SELECT {split} AS split, count(), countIf(status = 'error'), min(started_at), max(started_at)
-         FROM {runs} GROUP BY split"
+        "SELECT {split} AS split, count(), countIf(status = 'error'), countIf({} != ''), min(started_at), max(started_at)
+         FROM {runs} GROUP BY split",
+        columns.text("verdict")
     );
-    let splits: Vec<(String, u64, u64, i64, i64)> = client.query(&sql).fetch_all().await?;
-    let counted =
-        |(name, runs, failed, first, last)| SplitCount { name, runs, failed, span: Some((first, last)) };
+    let splits: Vec<(String, u64, u64, u64, i64, i64)> = client.query(&sql).fetch_all().await?;
+    let counted = |(name, runs, failed, judged, first, last)| SplitCount {
+        name,
+        runs,
+        failed,
+        judged,
+        span: Some((first, last)),
+    };
     let splits: Vec<_> = splits.into_iter().map(counted).collect();
 
     let mut groups: Vec<Group> = Vec::new();

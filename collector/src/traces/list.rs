@@ -14,6 +14,7 @@ use super::freshness::Lag;
 use super::{IDS_PER_QUERY, TraceError, Traces, wait_for_summaries};
 use crate::actions::pins;
 use crate::params::page_size;
+use crate::store::string_literal;
 
 /// A row of `traces`, as one key may see it.
 #[derive(clickhouse::Row, Deserialize)]
@@ -188,4 +189,25 @@ async fn names(client: &Client, lines: &[Line], pins: &Pins) -> Result<HashMap<S
         );
     }
     Ok(names)
+}
+
+/// Fails if the trace is listed, and not for a key with these pins.
+pub(crate) async fn refuse_if_outside(
+    traces: &Traces,
+    trace_id: &str,
+    pins: &Pins,
+) -> Result<(), TraceError> {
+    if pins.is_empty() {
+        return Ok(());
+    }
+    wait_for_summaries(traces).await;
+    let sql = format!(
+        "SELECT count() FROM traces FINAL WHERE trace_id = {} AND NOT hidden AND NOT ({})",
+        string_literal(trace_id),
+        Columns(pins).matching(&TraceFilter::default())?
+    );
+    match traces.client().query(&sql).fetch_one::<u64>().await? {
+        0 => Ok(()),
+        _ => Err(TraceError::UnknownTrace(trace_id.into())),
+    }
 }

@@ -39,6 +39,7 @@ pub(crate) use follower::start;
 pub(crate) use freshness::{
     wait_for_other_logs, wait_for_own_summaries, wait_for_summaries, wait_while_idle,
 };
+pub(crate) use list::refuse_if_outside;
 pub(crate) use open::{chain, whole_step};
 pub(crate) use routes::{describe, routes};
 pub(crate) use summarise::{expire, refresh};

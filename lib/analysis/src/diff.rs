@@ -47,6 +47,9 @@ pub fn diff(left: &Chain, right: &Chain) -> Diff {
         rows.iter().enumerate().filter_map(|(place, row)| Some((rank(row, left, right, has_calls)?, place)));
     let first = ranked.min().map(|(_, place)| place);
     let summary = first.map_or("The traces do the same.".into(), |first| describe(&rows[first], left, right));
+    let are_of_two_tasks = task_key(left).zip(task_key(right)).is_some_and(|(left, right)| left != right);
+    let summary =
+        if are_of_two_tasks { format!("{summary} The runs are of different tasks.") } else { summary };
     Diff { rows, first, summary }
 }
 

@@ -16,6 +16,7 @@ mod chain;
 mod diff;
 mod fields;
 mod fingerprint;
+pub mod handling;
 mod leaves;
 pub mod loops;
 pub mod origins;

@@ -2,11 +2,14 @@
 
 use foldhash::HashMap;
 use reach_schemas::event::ChangeKind;
+use reach_schemas::origin::OriginKind;
 use reach_schemas::redact::MARKER;
 use reach_schemas::{Chain, Json, Status, Step, StepKind};
 
 use crate::changed_fields;
 use crate::fingerprint::{Part, fingerprint, hash, mix};
+use crate::handling::changed;
+use crate::origins::{is_made_per_call, values};
 
 /// The calls of some runs, each of which answers the same call again.
 #[derive(Debug, Default)]
@@ -36,9 +39,14 @@ impl Recording {
                 let key = call_key(&step.tool, step.args.as_ref());
                 let answers = recording.by_call.entry(key).or_insert(Answers { run, ..Answers::default() });
                 let is_masked = step.args.as_ref().is_some_and(|args| args.get().contains(MARKER));
-                if answers.places.is_empty()
-                    && (is_masked || changed(step, ChangeKind::Injected).next().is_some())
-                {
+                let may_differ = || {
+                    let mut values = step.args.iter().flat_map(values);
+                    [ChangeKind::Injected, ChangeKind::Defaulted]
+                        .iter()
+                        .any(|kind| changed(step, *kind).next().is_some())
+                        || values.any(|(path, text)| is_fresh(step, &path, &text))
+                };
+                if answers.places.is_empty() && (is_masked || may_differ()) {
                     recording.inexact.push(key);
                 }
                 answers.places.extend((answers.run == run).then_some(recording.calls.len()));
@@ -74,12 +82,6 @@ impl Recording {
     }
 }
 
-/// The fields of a call that the router changed in this way.
-pub fn changed(step: &Step, kind: ChangeKind) -> impl Iterator<Item = &str> {
-    let changes = step.handling.iter().flat_map(|handling| &handling.changes);
-    changes.filter(move |change| change.kind == kind).map(|change| change.field.as_str())
-}
-
 /// Of two lists of writes, those that only the first has and those that only the second has. Order does not count.
 pub fn unshared<'a>(first: &[&'a Step], second: &[&'a Step]) -> [Vec<&'a Step>; 2] {
     [(first, second), (second, first)].map(|(own, other)| {
@@ -106,11 +108,23 @@ fn call_key(tool: &str, args: Option<&Json>) -> u64 {
     mix(hash(tool), fingerprint(args.map_or("{}", Json::get), Part::Arguments))
 }
 
-/// Whether they differ only where a secret was masked, or where a policy's scope set an argument.
+/// Whether they differ only where a secret was masked, the router set an argument, or each call has a new value.
 fn is_as_sent(recorded: &Step, args: &Json) -> bool {
     changed_fields(recorded.args.as_ref(), Some(args)).iter().all(|change| {
-        let is_masked = change.right.is_some()
-            && change.left.as_ref().and_then(Json::as_str).is_some_and(|text| text.contains(MARKER));
-        is_masked || changed(recorded, ChangeKind::Injected).any(|field| field == change.path)
+        let was = |kind| changed(recorded, kind).any(|field| field == change.path);
+        let stands_for_any = |value: &Json| {
+            value.as_str().is_some_and(|text| text.contains(MARKER))
+                || is_fresh(recorded, &change.path, &value.to_text())
+        };
+        match change.right {
+            _ if was(ChangeKind::Injected) => true,
+            None => was(ChangeKind::Defaulted),
+            Some(_) => change.left.as_ref().is_some_and(stands_for_any),
+        }
     })
+}
+
+fn is_fresh(step: &Step, path: &str, value: &str) -> bool {
+    is_made_per_call(step, path, value)
+        && step.origins.iter().any(|origin| origin.arg == path && origin.from == OriginKind::Nowhere)
 }

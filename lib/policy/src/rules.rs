@@ -93,8 +93,8 @@ impl Rules {
         let tool = self.catalogue.get_or_assume(&question.tool, ToolSpec::default)?;
         let tool: &Tool = &tool;
         let mut args = question.payload.clone();
-        let renamed = tool.normalise(&mut args);
-        if renamed.is_err() {
+        let normalised = tool.normalise(&mut args);
+        if normalised.is_err() {
             args.clone_from(&question.payload);
         }
         let operation = tool.operation(question.operation.as_deref());
@@ -112,10 +112,11 @@ impl Rules {
         let paths: Vec<String> = tool.paths_in(args).into_iter().map(resolve_path).collect();
         let ruling = self.policies.decide(ProposedCall { args, paths: &paths, ..call });
 
-        let checked = operation.and(renamed).and_then(|renamed| tool.validate(args).map(|()| renamed));
+        let checked =
+            operation.and(normalised).and_then(|normalised| tool.validate(args).map(|()| normalised));
         let mut decision = ruling.decision();
         let mut changes = match checked {
-            Ok(renamed) => renamed,
+            Ok(normalised) => normalised,
             Err(invalid) if decision.effect == Effect::Deny => {
                 decision.reason = Some(invalid.to_string());
                 return Ok(Answer { decision, ..Answer::default() });

@@ -28,6 +28,8 @@ pub struct SplitCount {
     pub runs: u64,
     /// How many of them failed.
     pub failed: u64,
+    /// How many of them have a verdict.
+    pub judged: u64,
     /// When the first and the last began; `None` if none has a time.
     pub span: Option<(i64, i64)>,
 }
@@ -85,6 +87,7 @@ pub fn of_runs(mut runs: Vec<&Listing>, by: Option<SplitBy>) -> Failures {
         name,
         runs: runs.len() as u64,
         failed: runs.iter().filter(|run| run.summary.status == Status::Error).count() as u64,
+        judged: runs.iter().filter(|run| run.summary.passed.is_some()).count() as u64,
         span: span_of(&runs),
     };
     let splits: Vec<_> = grouped(&runs, split_of).map(count_split).collect();
@@ -139,10 +142,11 @@ pub fn arrange(
     let mut groups: Vec<_> = groups.into_iter().map(shown).collect();
     groups.sort_by(|a, b| (b.count, &a.summary).cmp(&(a.count, &b.summary)));
     groups.truncate(MAX_GROUPS);
-    let named = |SplitCount { name, runs, failed, .. }| Split {
+    let named = |SplitCount { name, runs, failed, judged, .. }| Split {
         name: Some(name).filter(|name| !name.is_empty()),
         runs,
         failed,
+        judged,
     };
     Failures {
         more_groups: group_count.saturating_sub(groups.len() as u64),

@@ -80,10 +80,10 @@ fn normalise(notes: &mut Notes, tool: &Tool, action: &mut Action) -> Result<Obje
         notes.operation = operation.map(Into::into);
         tool.normalise(&mut args)
     });
-    let renames =
+    let changes =
         checked.map_err(Ending::invalid).inspect_err(|_| notes.args = Some(exact::to_json(&args)))?;
-    notes.warnings.extend(renames.iter().filter_map(rename_warning));
-    notes.handling.changes.extend(renames);
+    notes.warnings.extend(changes.iter().filter_map(rename_warning));
+    notes.handling.changes.extend(changes);
     Ok(args)
 }
 

@@ -65,6 +65,8 @@ named_enum! {
     pub enum ChangeKind {
         /// An argument got the name that the tool declares.
         Renamed = "renamed",
+        /// An argument that was left out got the tool's default.
+        Defaulted = "defaulted",
         /// A policy's scope set an argument.
         Injected = "injected",
         /// A field of the result was kept from the caller.

@@ -44,10 +44,12 @@ def completion():
     return gpt.ChatCompletion(id="chatcmpl-1", created=0, model="m", object="chat.completion", choices=[choice])
 
 
-def message():
+def message(stop_reason="tool_use"):
     uses = [claude.ToolUseBlock(type="tool_use", id=f"toolu_{name}", name=name, input=args) for name, args in CALLS]
     usage = claude.Usage(input_tokens=1, output_tokens=1)
-    return claude.Message(id="msg_1", type="message", role="assistant", model="m", content=uses, usage=usage)
+    return claude.Message(
+        id="msg_1", type="message", role="assistant", model="m", content=uses, usage=usage, stop_reason=stop_reason
+    )
 
 
 class ShopAndModel(BaseHTTPRequestHandler):
@@ -97,13 +99,17 @@ def check_anthropic():
     [answer] = gateway("/v1/tool-calls?format=anthropic", message().model_dump_json())
     assert_fits(claude.MessageParam, answer)
     assert [block["is_error"] for block in answer["content"]] == [False, True]
+    for stop_reason in ("refusal", None):
+        [answer] = gateway("/v1/tool-calls?format=anthropic", message(stop_reason).model_dump_json())
+        assert [block["is_error"] for block in answer["content"]] == [True, True]
 
 
 def check_gemini():
     config = gemini.GenerateContentConfig(tools=gateway("/v1/tools?format=gemini"))
     assert config.tools[0].function_declarations[0].parameters_json_schema["required"] == ["order_id"]
     parts = [gemini.Part.from_function_call(name=name, args=args) for name, args in CALLS]
-    reply = gemini.GenerateContentResponse(candidates=[{"content": gemini.Content(role="model", parts=parts)}])
+    candidate = gemini.Candidate(content=gemini.Content(role="model", parts=parts), finish_reason="STOP")
+    reply = gemini.GenerateContentResponse(candidates=[candidate])
     for by_alias in (True, False):
         [answer] = gateway("/v1/tool-calls?format=gemini", reply.model_dump_json(by_alias=by_alias))
         read, refund = (part.function_response for part in gemini.Content.model_validate(answer).parts)

@@ -21,10 +21,15 @@ pub(crate) fn split_name(split: &Split) -> String {
 
 /// `v1: 8 of 20 (40%) · v2: 0 of 20 (0%)`, for one group or for all. `None` if the runs are not split.
 pub(crate) fn shares(splits: &[Split], group: Option<&FailureGroup>) -> Option<String> {
+    let has_verdicts = splits.iter().any(|split| split.judged > 0);
     let shares = splits.iter().enumerate().map(|(place, split)| {
         let failed = group.map_or(split.failed, |group| group.split_counts.get(place).copied().unwrap_or(0));
         let percent = failed as f64 * 100.0 / split.runs.max(1) as f64;
-        format!("{}: {failed} of {} ({percent:.0}%)", split_name(split), split.runs)
+        // A version whose runs await their verdicts would otherwise look like a fix.
+        let unjudged = split.runs.saturating_sub(split.judged);
+        let doubt =
+            if has_verdicts && unjudged > 0 { format!(", {unjudged} not judged") } else { String::new() };
+        format!("{}: {failed} of {} ({percent:.0}%{doubt})", split_name(split), split.runs)
     });
     shares.reduce(|all, share| format!("{all} · {share}"))
 }

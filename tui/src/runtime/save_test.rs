@@ -7,7 +7,7 @@ use std::{fs, io};
 use reach_policy::{Redecision, Rules};
 use reach_schemas::files::replace;
 use reach_schemas::text::shell_word;
-use reach_schemas::{Chain, Effect, Step};
+use reach_schemas::{Chain, Effect, Status, Step};
 
 use crate::format::{SHORT_ID_CHARACTERS, file_name, short_id};
 use crate::request::{Reply, RequestError};
@@ -55,16 +55,26 @@ pub(super) fn fixture(run: Arc<Chain>, like: Option<Arc<Chain>>, dir: &Path) -> 
     let _one_at_a_time = SAVING.lock();
     let paths = [short_id(&run.trace_id, SHORT_ID_CHARACTERS), run.trace_id.clone()]
         .map(|id| dir.join(format!("{}.json", file_name(&id))));
-    for path in &paths {
-        let saved = TraceFile::open(path, &Default::default()).map(|file| file.chains).unwrap_or_default();
-        if saved.first().is_some_and(|first| first.trace_id == run.trace_id) {
+    let holding_it = paths.iter().find_map(|path| {
+        let saved = TraceFile::open(path, &Default::default()).ok()?.chains;
+        (saved.first()?.trace_id == run.trace_id).then_some((path, saved))
+    });
+    let [short, whole] = &paths;
+    let path = match holding_it {
+        // It is saved again only if a run of its task has passed since.
+        Some((path, saved)) if saved.len() > 1 || like.is_none() => {
             let command = rerun_command(&saved, path);
             return Ok(Reply::Prepared { what: "This run is saved already.".into(), command });
         }
-    }
-    let [short, whole] = &paths;
-    let path = if short.exists() { whole } else { short };
-    let what = if like.is_some() { "Saved this run and one that passed." } else { "Saved this run." };
+        Some((path, _)) => path,
+        None if short.exists() => whole,
+        None => short,
+    };
+    let what = match (&like, run.status) {
+        (Some(_), _) => "Saved this run and one that passed.",
+        (None, Status::Error) => "Saved. No run of its task has passed, so this only reproduces the failure.",
+        (None, _) => "Saved this run.",
+    };
     let chains: Vec<_> = [run].into_iter().chain(like).collect();
     fs::create_dir_all(dir).map_err(|error| RequestError::TestsFile(dir.into(), error))?;
     export(&chains, path).map_err(RequestError::Export)?;

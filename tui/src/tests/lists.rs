@@ -50,7 +50,7 @@ async fn short_ids_are_long_enough_to_differ() {
 #[tokio::test]
 async fn a_group_of_failures_leads_to_its_runs() {
     let mut driver = replacement::open(None).await;
-    driver.press("4 V").await.sees("v1: 1 of 2 (50%) · v2: 0 of 1 (0%)");
+    driver.press("4 V").await.sees("v1: 1 of 2 (50%) · v2: 0 of 1 (0%, 1 not judged)");
     assert_eq!(driver.press("C").await.clipboard(), "reach failures --by=version --file=shop.jsonl");
     driver.press("enter").await.is_on("9e47aa02").sees("1/1").press("enter").await.is_on("ship_replacement");
     driver.press("v").await.sees("A file cannot keep a verdict");

@@ -14,9 +14,10 @@ use std::ops::Range;
 use reach_schemas::{Chain, Json, StepKind};
 
 use crate::leaves;
-pub(crate) use ids::names_an_id;
+pub(crate) use ids::{is_made_per_call, names_an_id};
 pub(crate) use replay::add_to;
 pub use tracker::Tracker;
+pub use words::host_of;
 use words::{Words, phrase};
 
 /// Each text and number in some arguments, after the path by which its origin names it.

@@ -48,7 +48,10 @@ pub(crate) fn add_to(
         while let Some(said) = conversation.get(heard).filter(|said| said.step <= index && !said.unanswered) {
             match said.role {
                 _ if said.relayed => replay.tracker.relayed(heard, &said.text),
-                Speaker::User => replay.tracker.user_said(heard, &said.text),
+                Speaker::User => {
+                    replay.tracker.user_said(heard, &said.text);
+                    unsourced.user_said(&said.text);
+                }
                 Speaker::System => replay.tracker.system_said(heard, &said.text),
                 Speaker::Assistant | Speaker::Tool => {}
             }

@@ -57,13 +57,24 @@ impl Field {
         field_name(&self.path)
     }
 
+    /// What this id names. Order 7 and customer 7 are two things.
+    fn thing(&self, tool: &str) -> u64 {
+        if !self.text.bytes().all(|byte| byte.is_ascii_digit()) {
+            return self.value;
+        }
+        let (name, tool) = (self.name().to_lowercase(), ToolName::new(tool));
+        let kind = name.strip_suffix("id").unwrap_or(&name).trim_end_matches(['_', '-']);
+        mix(self.value, hash(if kind.is_empty() { tool.object().unwrap_or_default() } else { kind }))
+    }
+
     fn is_id(&self) -> bool {
         !self.path.contains('[') && names_an_id(self.name())
     }
 }
 
 struct Replacement {
-    thing: u64,
+    /// The id of the thing whose field was replaced.
+    id: Option<u64>,
     name: String,
     new_text: String,
     step: usize,
@@ -95,7 +106,8 @@ impl Stale {
         let same_call =
             || mix(hash(&step.tool), fingerprint(step.args.as_ref().map_or("", Json::get), Part::Arguments));
         let own_id = result.iter().find(|field| field.is_id()).filter(|_| is_update || args.len() <= 1);
-        let thing = asked_for.or(own_id).map_or_else(same_call, |id| id.value);
+        let id = asked_for.or(own_id);
+        let thing = id.map_or_else(same_call, |id| id.thing(&step.tool));
 
         // An update that answers only `ok` has still set what it was given.
         let given =
@@ -113,7 +125,8 @@ impl Stale {
             self.holders.entry(old).and_modify(|count| *count -= 1);
             if old != field.value {
                 let (name, new_text) = (name.into(), field.text.clone());
-                self.replaced.insert(old, Replacement { thing, name, new_text, step: step.index });
+                self.replaced
+                    .insert(old, Replacement { id: id.map(|id| id.value), name, new_text, step: step.index });
             }
         }
         // A list offers its items anew.
@@ -130,7 +143,7 @@ impl Stale {
                 self.replaced.get(&arg.value).filter(|_| self.holders.get(&arg.value) == Some(&0))?;
             let is_same_field =
                 ToolName::new(arg.name()).says(&replacement.name.replace('_', " ").to_lowercase());
-            let is_same_thing = args.iter().any(|other| other.value == replacement.thing);
+            let is_same_thing = args.iter().any(|other| Some(other.value) == replacement.id);
             // A word or a small number, such as `economy` or 2, may well be about something else.
             let is_rare = arg.text.len() >= 5 && arg.text.contains(|letter: char| !letter.is_alphabetic());
             let is_about_it = is_rare || (is_same_field && is_same_thing);

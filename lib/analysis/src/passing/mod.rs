@@ -9,8 +9,8 @@ use reach_schemas::{Cause, Chain, Status, StepKind};
 
 use crate::fingerprint::{hash, mix};
 use wording::Difference;
-use writes::Write;
 pub use writes::Writes;
+use writes::{Argument, Write};
 
 /// A task's runs are compared with its earliest passing run for each distinct [`Writes::fingerprint`], up to so many.
 pub const MAX_PASSING_RUNS: usize = 32;
@@ -91,7 +91,8 @@ pub fn compare(chain: &mut Chain, passing: &[PassingRun]) {
             .or_else(|| missing_write(chain, &own, passing))
             .or(first(lacking))
             .or(chain.cause.take());
-        chain.cause = cause.or_else(|| reworded_write(&own, passing));
+        chain.cause =
+            cause.or_else(|| reworded_write(&own, passing)).or_else(|| reordered_write(&own, nearest?));
     }
 }
 
@@ -140,18 +141,19 @@ fn missing_write(chain: &Chain, own: &Writes, passing: &[PassingRun]) -> Option<
     Some(wording::missing(missing, step, fault))
 }
 
-/// With nothing else to tell the runs apart, the model's own wording may: a mail's body, or a file's content.
+/// With nothing else to tell the runs apart, the order of a list may, or the model's own wording, as in a mail's body.
 fn reworded_write(own: &Writes, passing: &[PassingRun]) -> Option<Cause> {
-    let is_new =
-        |write: &&Write| !is_shell(write) && all_writes(passing).all(|other| other.exact != write.exact);
-    let is_worded = |write: &&Write| {
-        write
-            .arguments
-            .iter()
-            .any(|argument| argument.quoted.contains(' ') && argument.exact != argument.essence)
-    };
-    let write = own.list.iter().filter(is_new).find(is_worded)?;
-    Some(wording::unlike(write, all_writes(passing), |argument| argument.exact).cause)
+    let as_written = |argument: &Argument| if argument.is_fresh { argument.essence } else { argument.exact };
+    let known: HashSet<u64> = all_writes(passing).map(|write| write.exact).collect();
+    let new = own.list.iter().filter(|write| !is_shell(write) && !known.contains(&write.exact));
+    let mut differences = new.map(|write| wording::unlike(write, all_writes(passing), as_written));
+    differences.find(|difference| !difference.args.is_empty()).map(|difference| difference.cause)
+}
+
+/// Or, last of all, the order of the same writes.
+fn reordered_write(own: &Writes, nearest: &PassingRun) -> Option<Cause> {
+    let (write, due) = own.list.iter().zip(&nearest.writes.list).find(|(write, due)| !write.is_like(due))?;
+    (own.fingerprint() == nearest.writes.fingerprint()).then(|| wording::out_of_order(write, due))
 }
 
 /// Two runs never type the same commands, so those alone do not set a run apart.

@@ -1,5 +1,7 @@
 //! How a run differs from the passing runs of its task, in words. A cause's `pattern` quotes no value of any run.
 
+use std::collections::BTreeSet;
+
 use reach_schemas::Cause;
 use reach_schemas::text::one_line;
 
@@ -7,6 +9,9 @@ use super::writes::{Argument, Write};
 use crate::leaves::field_name;
 
 const MAX_NAMED: usize = 3;
+const QUOTED_CHARS: usize = 48;
+/// How much of what two long values share is quoted before they part.
+const LEAD_IN_CHARS: usize = 16;
 
 pub(super) struct Difference {
     pub(super) cause: Cause,
@@ -30,11 +35,18 @@ pub(super) fn unlike<'a>(
     let tool = one_line(&write.tool, 80);
     let only_lacks_fields = others.clone().any(|other| write.only_lacks_fields_of(other));
     let sides = others
+        .clone()
         .filter(|other| other.tool == write.tool)
         .map(|other| (only_in(write, other), only_in(other, write)));
     let Some((ours, theirs)) = sides.min_by_key(|(ours, theirs)| ours.len() + theirs.len()) else {
-        let (summary, pattern) =
-            (format!("No passing run called {}.", call(write)), format!("No passing run called {tool}."));
+        let called: BTreeSet<&str> = others.map(|other| other.tool.as_str()).collect();
+        let called = Vec::from_iter(called.into_iter().map(|tool| one_line(tool, 80)));
+        let theirs = match called.is_empty() {
+            true => "They changed nothing.".into(),
+            false => format!("They wrote with {}.", first_few(&called, ", ")),
+        };
+        let summary = format!("No passing run called {}. {theirs}", call(write));
+        let pattern = format!("No passing run called {tool}.");
         return Difference {
             cause: Cause { step: write.step, summary, pattern },
             args: Vec::new(),
@@ -42,15 +54,19 @@ pub(super) fn unlike<'a>(
         };
     };
     let value_at = |side: &[Argument], path: &str| {
-        side.iter().find(|argument| argument.path == path).map(|argument| argument.quoted.clone())
+        side.iter().find(|argument| argument.path == path).map(|argument| argument.text.clone())
     };
     let changed = ours.iter().map(|own| match value_at(&theirs, &own.path) {
-        Some(other) => format!("{} is {}, not {other}", own.path, own.quoted),
-        None => format!("it has {} {}", own.path, own.quoted),
+        Some(other) => {
+            let [text, other] = where_they_part(&own.text, &other);
+            format!("{} is {text}, not {other}", own.path)
+        }
+        None => format!("it has {} {}", own.path, quoted(&own.text)),
     });
     let lacking = theirs.iter().filter(|other| value_at(&ours, &other.path).is_none());
-    let details: Vec<_> =
-        changed.chain(lacking.map(|other| format!("it lacks {} {}", other.path, other.quoted))).collect();
+    let details: Vec<_> = changed
+        .chain(lacking.map(|other| format!("it lacks {} {}", other.path, quoted(&other.text))))
+        .collect();
     let mut names: Vec<&str> = ours.iter().chain(&theirs).map(|argument| top_name(&argument.path)).collect();
     names.sort_unstable();
     names.dedup();
@@ -91,9 +107,34 @@ pub(super) fn missing(write: &Write, step: usize, fault: Option<&Cause>) -> Caus
     }
 }
 
+/// `due` is what the passing run did at this point.
+pub(super) fn out_of_order(write: &Write, due: &Write) -> Cause {
+    let sentence =
+        |early: &str, late: &str| format!("{early} came before {late}, and after it in a passing run.");
+    let pattern = sentence(&one_line(&write.tool, 80), &one_line(&due.tool, 80));
+    Cause { step: write.step, summary: sentence(&call(write), &call(due)), pattern }
+}
+
+fn quoted(text: &str) -> String {
+    one_line(text, QUOTED_CHARS)
+}
+
+/// Quotes two values so that their first difference shows.
+fn where_they_part(first: &str, second: &str) -> [String; 2] {
+    let shared = first.chars().zip(second.chars()).take_while(|(a, b)| a == b).count();
+    let is_long = [first, second].iter().any(|text| text.chars().count() > QUOTED_CHARS);
+    [first, second].map(|text| match is_long && shared > 2 * LEAD_IN_CHARS {
+        true => format!("…{}", quoted(&String::from_iter(text.chars().skip(shared - LEAD_IN_CHARS)))),
+        false => quoted(text),
+    })
+}
+
 fn call(write: &Write) -> String {
-    let arguments: Vec<_> =
-        write.arguments.iter().map(|argument| format!("{}={}", argument.path, argument.quoted)).collect();
+    let arguments: Vec<_> = write
+        .arguments
+        .iter()
+        .map(|argument| format!("{}={}", argument.path, quoted(&argument.text)))
+        .collect();
     format!("{}({})", one_line(&write.tool, 80), first_few(&arguments, ", "))
 }
 

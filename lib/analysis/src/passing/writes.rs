@@ -1,5 +1,6 @@
 //! What a run changed, in a form that is small enough to keep and to compare with other runs.
 
+use foldhash::HashMap;
 use reach_schemas::origin::OriginKind;
 use reach_schemas::text::one_line;
 use reach_schemas::{Chain, Step};
@@ -7,13 +8,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::fingerprint::{Part, hash, mix, without_trailing_zeros};
 use crate::leaves::{self, Leaf, LeafKind, field_name};
+use crate::origins::{is_made_per_call, names_an_id};
 use crate::recording::has_written;
 
 /// A run with more is not compared.
 const MAX_WRITES: usize = 2000;
 /// How many arguments are kept to be quoted, over all of a run's writes. The rest are compared all the same.
 const MAX_KEPT_ARGUMENTS: usize = 400;
-const QUOTED_CHARS: usize = 48;
+const KEPT_CHARS: usize = 200;
 /// Text of this many words that came from nowhere is the model's own wording, which differs in any two runs.
 const MIN_WORDS_OF_PROSE: usize = 4;
 
@@ -30,7 +32,7 @@ pub(super) struct Write {
     pub(super) tool: String,
     /// The hash of the tool and all its arguments.
     pub(super) exact: u64,
-    /// The same without the model's own wording, and without the ids that this run's earlier writes were given.
+    /// The same without the model's own wording, the order of lists, and values that are new in each run.
     pub(super) essence: u64,
     pub(super) arguments: Vec<Argument>,
 }
@@ -38,9 +40,12 @@ pub(super) struct Write {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Argument {
     pub(super) path: String,
-    pub(super) quoted: String,
+    /// The start of its value.
+    pub(super) text: String,
     pub(super) exact: u64,
     pub(super) essence: u64,
+    /// Whether its value is new in each run: a request's id, or the id of what an earlier write made.
+    pub(super) is_fresh: bool,
 }
 
 impl Writes {
@@ -50,8 +55,15 @@ impl Writes {
         if chain.steps.iter().filter(ran).count() > MAX_WRITES {
             return Self { list: Vec::new(), are_too_many: true };
         }
-        let mut room = MAX_KEPT_ARGUMENTS;
-        let list = chain.steps.iter().filter(ran).map(|step| Write::of(step, chain, &mut room)).collect();
+        let (mut room, mut list) = (MAX_KEPT_ARGUMENTS, Vec::new());
+        let (mut earlier, mut times_made) = (HashMap::default(), HashMap::<u64, u64>::default());
+        for step in chain.steps.iter().filter(ran) {
+            let write = Write::of(step, &earlier, &mut room);
+            let times = times_made.entry(write.essence).or_default();
+            *times += 1;
+            earlier.insert(step.index, mix(write.essence, *times));
+            list.push(write);
+        }
         Self { list, are_too_many: false }
     }
 
@@ -62,7 +74,8 @@ impl Writes {
 }
 
 impl Write {
-    fn of(step: &Step, chain: &Chain, room: &mut usize) -> Self {
+    /// `earlier` has, for the step of each earlier write, a hash that the same write has in another run too.
+    fn of(step: &Step, earlier: &HashMap<usize, u64>, room: &mut usize) -> Self {
         let tool = hash(&step.tool);
         let mut write = Self {
             step: step.index,
@@ -71,8 +84,7 @@ impl Write {
             essence: tool,
             arguments: Vec::new(),
         };
-        let origins: foldhash::HashMap<&str, _> =
-            step.origins.iter().map(|origin| (&*origin.arg, origin)).collect();
+        let origins: HashMap<&str, _> = step.origins.iter().map(|origin| (&*origin.arg, origin)).collect();
         let mut add = |leaf: Leaf<'_>| {
             if leaf.kind == LeafKind::Key || Part::Arguments.ignores(field_name(leaf.path)) {
                 return;
@@ -86,24 +98,21 @@ impl Write {
             );
             let text =
                 if leaf.kind == LeafKind::Number { without_trailing_zeros(leaf.text) } else { leaf.text };
-            let exact = mix(place, hash(text));
-            let essence = match origins.get(leaf.path).map(|origin| (origin.from, origin.step, &origin.path))
-            {
-                Some((OriginKind::Field, Some(source), Some(path))) if is_new_id(chain, source, path) => {
-                    mix(place, mix(hash(&chain.steps[source].tool), hash(path)))
-                }
-                Some((OriginKind::Nowhere, ..))
-                    if text.split_whitespace().nth(MIN_WORDS_OF_PROSE - 1).is_some() =>
-                {
-                    place
-                }
-                _ => exact,
-            };
+            let origin = origins.get(leaf.path);
+            let is_unseen = origin.is_some_and(|origin| origin.from == OriginKind::Nowhere);
+            let new_id = origin.filter(|origin| origin.from == OriginKind::Field).and_then(|origin| {
+                let path = origin.path.as_deref().filter(|path| names_an_id(field_name(path)))?;
+                Some(mix(*earlier.get(&origin.step?)?, hash(path)))
+            });
+            let fresh = new_id.or((is_unseen && is_made_per_call(step, leaf.path, text)).then_some(0));
+            let is_prose = is_unseen && text.split_whitespace().nth(MIN_WORDS_OF_PROSE - 1).is_some();
+            let exact = mix(hash(leaf.path), hash(text));
+            let essence = mix(place, fresh.unwrap_or_else(|| if is_prose { 0 } else { hash(text) }));
             (write.exact, write.essence) =
                 (write.exact.wrapping_add(exact), write.essence.wrapping_add(essence));
             if let Some(less) = room.checked_sub(1) {
-                let (path, quoted) = (one_line(leaf.path, 80), one_line(text, QUOTED_CHARS));
-                write.arguments.push(Argument { path, quoted, exact, essence });
+                let (path, text) = (one_line(leaf.path, 80), one_line(text, KEPT_CHARS));
+                write.arguments.push(Argument { path, text, exact, essence, is_fresh: fresh.is_some() });
                 *room = less;
             }
         };
@@ -128,9 +137,4 @@ impl Write {
     pub(super) fn is_like(&self, other: &Self) -> bool {
         self.exact == other.exact || self.essence == other.essence
     }
-}
-
-/// Whether this field of this step's result is the id of something that the step made.
-fn is_new_id(chain: &Chain, step: usize, path: &str) -> bool {
-    chain.steps.get(step).is_some_and(|source| source.writes) && crate::origins::names_an_id(field_name(path))
 }

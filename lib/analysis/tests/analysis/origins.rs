@@ -58,6 +58,16 @@ fn values_compare_as_whole_words_whatever_their_spelling() {
         ("jim.bob@shop.test", "bob@shop.test", false),
         ("agent 007", "7", false),
         ("1200", "12", false),
+        ("take 50 off", "-50", false),
+        ("the balance is -1,050.0", "-1050", true),
+        ("rooms 10-50 and SO-7", "so-7", true),
+        ("clear /srv/data/tmp, please", "/srv/data/tmp/", true),
+        ("clear /srv/data/tmp, please", "data/tmp", true),
+        ("clear /srv/data/tmp, please", "/srv/data", false),
+        ("clear /srv/data/tmp, please", "/tmp", false),
+        ("1. Refund\n2. Say sorry", "2", false),
+        ("orders 101,102,103", "102", true),
+        ("pay $101,102,103 or 250,000,000", "102", false),
     ] {
         let mut tracker = Tracker::default();
         tracker.user_said(0, text);
@@ -239,4 +249,15 @@ proptest! {
         prop_assert!(origins.iter().all(|origin| origin.from == User));
         prop_assert_eq!(origins.len(), find_in(&text, &text).len());
     }
+}
+
+#[test]
+fn a_respaced_number_a_request_id_and_another_kind_of_thing_are_no_hints() {
+    let chain = chain_of([
+        said("My number is (555) 010-2030. Order 7 is for customer 7."),
+        ok("get_order", json!({"id": 7}), json!({"phone": "555-111-2222"})),
+        ok("get_customer", json!({"id": 7}), json!({"phone": "555-333-4444"})),
+        ok("send_text", json!({"phone_number": "5550102030", "cc": "555-111-2222", "timestamp": "t1700"}), 1),
+    ]);
+    assert_eq!(findings(&chain), [""; 0]);
 }

@@ -197,3 +197,61 @@ fn a_write_is_told_by_the_router_the_hint_the_name_and_the_command() {
     let diff = diff(&chain_of([named("cancel")]), &chain_of([named("think")]));
     assert_eq!(diff.summary, "They part at step 0: only the first calls cancel.");
 }
+
+#[test]
+fn a_name_that_begins_as_a_read_or_a_thought_may_end_as_a_write() {
+    let writes = |tool: &str, args: Value| chain_of([ok(tool, args, 1)]).steps[0].writes;
+    let changing = "update_plan upgrade_plan finish_order check_in check_out search_and_replace get_or_create_user \
+        read_and_delete calculate_and_charge respond_to_invite answer_ticket status_update wait_list_add";
+    for tool in changing.split(' ') {
+        assert!(writes(tool, json!({"plan": "gold"})), "{tool}");
+    }
+    let harmless = "get_name_and_address check_in_stock get_commit search_and_list calculate_total AskUserQuestion \
+        TodoWrite ExitPlanMode final_answer mcp__notes__think update_plan";
+    for tool in harmless.split(' ') {
+        assert!(!writes(tool, json!({"plan": ["look", "mend"]})), "{tool}");
+    }
+    for (tool, sql, is_write) in [
+        ("query_db", "DELETE FROM orders", true),
+        ("query", "with old as (select 1) update orders\nset paid = 1", true),
+        ("run_sql", "select * from notes where text = 'delete from x'", false),
+        ("run_sql", "call close_year()", true),
+    ] {
+        assert_eq!(writes(tool, json!({"sql": sql})), is_write, "{sql}");
+    }
+}
+
+#[test]
+fn a_value_that_each_call_makes_anew_is_never_the_cause() {
+    let run = |request: &str, key: &str, bags: u8| {
+        vec![book(json!({"order": "SO-7", "request_id": request, "key": key})), book(json!({"bags": bags}))]
+    };
+    let keys = ["0192aaaa-bb1c-7000-8000-000000000001", "0192aaaa-bb1c-7000-8000-000000000002"];
+    assert_eq!(cause([run("a1", keys[0], 3), run("b2", keys[1], 4)]).unwrap().0, 2);
+    assert_eq!(cause([run("a1", keys[0], 3), run("b2", keys[1], 3)]), None);
+}
+
+#[test]
+fn runs_that_differ_only_in_order_or_in_which_new_thing_they_used_have_a_cause() {
+    let summary = |runs: [Vec<Value>; 2]| cause(runs).unwrap().1;
+    let stops = |stops: [&str; 2]| vec![book(json!({"stops": stops}))];
+    assert!(summary([stops(["Ely", "Rye"]), stops(["Rye", "Ely"])]).contains("stops[0] is Ely, not Rye"));
+
+    let (pay, ship) = (|| ok("pay", json!({}), 1), || ok("ship", json!({}), 1));
+    assert!(summary([vec![ship(), pay()], vec![pay(), ship()]]).starts_with("ship() came before pay()"));
+
+    let drafts = |ids: [&str; 2], sent: usize| {
+        let draft = |to: &str, id: &str| ok("create_draft", json!({"to": to}), json!({"id": id}));
+        vec![draft("ann", ids[0]), draft("bob", ids[1]), ok("send", json!({"id": ids[sent]}), 1)]
+    };
+    assert_eq!(cause([drafts(["d1", "d2"], 0), drafts(["d3", "d4"], 1)]).unwrap().0, 3);
+    assert_eq!(cause([drafts(["d1", "d2"], 1), drafts(["d3", "d4"], 1)]), None);
+}
+
+#[test]
+fn long_values_are_quoted_where_they_part() {
+    let link =
+        |end: &str| vec![book(json!({"url": format!("https://shop.test/{}/{end}", "deep/".repeat(12))}))];
+    let (_, summary) = cause([link("old"), link("new")]).unwrap();
+    assert!(summary.contains("/old, not …") && summary.ends_with("/new."), "{summary}");
+}

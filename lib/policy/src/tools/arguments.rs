@@ -55,8 +55,9 @@ impl Tool {
                 .map_err(|error| self.invalid(&error.to_string()))?;
         }
         for (name, parameter) in self.spec.parameters.iter().flatten() {
-            if let Some(default) = &parameter.default {
-                args.entry(name).or_insert_with(|| default.clone());
+            if let Some(default) = parameter.default.as_ref().filter(|_| !args.contains_key(name)) {
+                args.insert(name.clone(), default.clone());
+                changes.push(Change { kind: ChangeKind::Defaulted, field: name.clone(), was: None });
             }
         }
         Ok(changes)

@@ -69,9 +69,15 @@ impl Replay {
         }
     }
 
-    /// A policy test needs a call that a policy decides. Anything else is tested by running the agent again.
+    /// A policy test needs a call that a policy decides. Anything else is tested by running the agent again, and so
+    /// is a run that failed its task: a test that expects its wrong call to be allowed would guard nothing.
     fn save_test(&self, context: &mut Context) {
-        let is_decided = |step: &&Step| step.decision.effect != Effect::Unchecked || context.rules.is_some();
+        let is_decided = |step: &&Step| match self.tree.chain.passed() {
+            Some(false) => {
+                step.decision.effect == Effect::Deny || self.what_if.changes.contains_key(&step.index)
+            }
+            _ => step.decision.effect != Effect::Unchecked || context.rules.is_some(),
+        };
         match self.step().filter(|step| step.kind == StepKind::Tool).filter(is_decided) {
             Some(step) if step.deferred => context.refuse("This step is still loading."),
             Some(step) => context.order(Request::SaveTestCase(Box::new(step.clone()), context.rules.clone())),

@@ -192,6 +192,7 @@ fn change(change: &Change) -> String {
     match (change.kind, was) {
         (ChangeKind::Renamed, Some(was)) => format!("renamed {was} to {field}"),
         (ChangeKind::Renamed, None) => format!("renamed an argument to {field}"),
+        (ChangeKind::Defaulted, _) => format!("gave {field} its default"),
         (ChangeKind::Injected, Some(was)) => format!("injected {field}; the model had sent {was}"),
         (ChangeKind::Injected, None) => format!("injected {field}"),
         (ChangeKind::Hidden, _) => format!("hid {field} from the agent"),

@@ -65,7 +65,7 @@ impl Replay {
         };
         let mut source = origin;
         if let Some(host) = origin.host.as_deref().filter(|_| row_of(origin).is_none()) {
-            (source, value) = (host, host_of(&value).to_owned());
+            (source, value) = (host, reach_analysis::origins::host_of(&value).unwrap_or(&value).to_owned());
         }
         let Some(row) = row_of(source).filter(|row| self.tree.outline.place(*row).is_some()) else {
             let why = limit.as_deref().unwrap_or("The model made it up, or worked it out.");
@@ -165,9 +165,4 @@ fn row_of(origin: &Origin) -> Option<Row> {
 fn value_of(step: &Step, origin: &Origin) -> Option<String> {
     let values = reach_analysis::origins::values(step.args.as_ref()?);
     values.into_iter().find(|(path, _)| *path == origin.arg).map(|(_, value)| value)
-}
-
-fn host_of(url: &str) -> &str {
-    let rest = url.split_once("://").map_or(url, |(_, rest)| rest);
-    rest.split(['/', '?', '#']).next().unwrap_or(rest)
 }

@@ -53,6 +53,13 @@ fn pane_areas(replay: &Replay, body: Rect) -> [Rect; 3] {
         let (step, why) = one_above_other(details);
         return [tree, step, why];
     }
+    // A small screen shows one pane below the tree, which leaves the tree more.
+    let is_small = !is_wide && body.height < THREE_PANES_HEIGHT;
+    let top_height = if is_small && focus == TREE && !was_refused {
+        usize::from(body.height) * 11 / 20
+    } else {
+        top_height
+    };
     let (top, details) = paint::split_top(body, (tree.rows.len() + 2).min(top_height) as u16);
     let (step, why) = match focus {
         _ if !has_why => (details, Rect::ZERO),
