@@ -15,8 +15,8 @@ const CHOSEN: &str = "branch cmd code color colour command content description e
     key label model name new nonce password path pattern query request session slug string tag text title token version";
 const MIN_ID_BYTES: usize = 3;
 const MAX_ID_BYTES: usize = 128;
-/// An id of this many letters and digits is the user's own if they typed it with other spacing, as a phone number.
-const MIN_RESPACED_BYTES: usize = 7;
+/// An id with this many digits, such as a phone number, is the user's own if they typed it with other spacing.
+const MIN_RESPACED_DIGITS: usize = 7;
 const REMEMBERED_BYTES: usize = 8 << 10;
 
 #[derive(Default)]
@@ -35,7 +35,7 @@ impl Unsourced {
 
     fn was_typed(&self, value: &str) -> bool {
         let value: String = letters_and_digits(value).collect();
-        value.len() >= MIN_RESPACED_BYTES && self.typed.contains(&value)
+        value.bytes().filter(u8::is_ascii_digit).count() >= MIN_RESPACED_DIGITS && self.typed.contains(&value)
     }
 
     /// `step` is a write, with its origins.
