@@ -107,6 +107,7 @@ fn a_senders_claim_is_set_apart_and_names_its_key() {
     }
     let report = server.get("/api/audit/report.json");
     assert_eq!([&report["total"]["actions"], &report["only_claimed"]], [2, 1]);
+    assert_eq!([&report["by_policy"]["total"], &report["by_policy"]["rows"][0]["actions"]], [1, 1]);
 }
 
 #[test]

@@ -40,7 +40,7 @@ pub(super) fn page(report: &Report) -> Markup {
                     (chart("Activity over time", "Period", &report.over_time))
                     (chart("Activity by agent", "Agent", &report.by_agent))
                     (chart("Activity by tool", "Tool", &report.by_tool))
-                    (chart("Activity by policy", "Policy", &report.by_policy))
+                    (chart("Routers' decisions by policy", "Policy", &report.by_policy))
                     (listing(report, "Denials", &report.denials, cells::DENIAL))
                     (listing(report, "Dangerous calls, approvals and settlements", &report.dangerous, cells::DANGEROUS_CALL))
                     (listing(report, "Changes to policies, keys and records", &report.changes, cells::CHANGE))

@@ -76,6 +76,7 @@ pub(super) struct Report {
     over_time: Listing<Tally>,
     by_agent: Listing<Tally>,
     by_tool: Listing<Tally>,
+    /// Only what routers decided, since any sender can name a policy.
     by_policy: Listing<Tally>,
     denials: Listing<Event>,
     dangerous: Listing<Event>,
@@ -157,7 +158,7 @@ async fn report(audit: &Arc<Audit>, selection: &Selection, key: &Grant) -> Resul
         over_time,
         by_agent: tallies(selection, "agent", BUSIEST).await?,
         by_tool: tallies(selection, "tool", BUSIEST).await?,
-        by_policy: tallies(selection, "policy", BUSIEST).await?,
+        by_policy: tallies(&selection.and("recorded_by = 'router'"), "policy", BUSIEST).await?,
         denials: listing(&selection.and("effect = 'deny'")).await?,
         dangerous: listing(
             &risky.and(&format!(
