@@ -9,7 +9,7 @@ pub fn changed(step: &Step, kind: ChangeKind) -> impl Iterator<Item = &str> {
     changes.filter(move |change| change.kind == kind).map(|change| change.field.as_str())
 }
 
-/// Whether the router gave this argument its value, and not the agent.
-pub(crate) fn is_set_by_router(step: &Step, path: &str) -> bool {
-    changed(step, ChangeKind::Injected).chain(changed(step, ChangeKind::Defaulted)).any(|field| field == path)
+/// The arguments whose values the router gave, and not the agent.
+pub(crate) fn set_by_router(step: &Step) -> impl Iterator<Item = &str> {
+    changed(step, ChangeKind::Injected).chain(changed(step, ChangeKind::Defaulted))
 }

@@ -8,7 +8,7 @@ use reach_schemas::{Chain, Json, Status, Step, StepKind};
 
 use crate::changed_fields;
 use crate::fingerprint::{Part, fingerprint, hash, mix};
-use crate::handling::changed;
+use crate::handling::{changed, set_by_router};
 use crate::origins::{is_made_per_call, values};
 
 /// The calls of some runs, each of which answers the same call again.
@@ -41,9 +41,7 @@ impl Recording {
                 let is_masked = step.args.as_ref().is_some_and(|args| args.get().contains(MARKER));
                 let may_differ = || {
                     let mut values = step.args.iter().flat_map(values);
-                    [ChangeKind::Injected, ChangeKind::Defaulted]
-                        .iter()
-                        .any(|kind| changed(step, *kind).next().is_some())
+                    set_by_router(step).next().is_some()
                         || values.any(|(path, text)| is_fresh(step, &path, &text))
                 };
                 if answers.places.is_empty() && (is_masked || may_differ()) {

@@ -7,7 +7,7 @@ use reach_schemas::text::one_line;
 use reach_schemas::tool_name::ToolName;
 
 use super::ids::{is_made_per_call, looks_like_an_id, takes_an_id};
-use crate::handling::is_set_by_router;
+use crate::handling::set_by_router;
 use crate::leaves::{self, field_name};
 
 /// Fields whose values the caller chooses, whatever they look like.
@@ -70,7 +70,7 @@ fn is_id(step: &Step, path: &str, value: &str) -> bool {
     let name = field_name(path);
     let is_id = takes_an_id(step, name)
         || (!matches!(name, "id" | "uuid") && looks_like_an_id(value) && !ToolName::new(name).says(CHOSEN));
-    is_id && !is_made_per_call(step, path, value) && !is_set_by_router(step, path)
+    is_id && !is_made_per_call(step, path, value) && set_by_router(step).all(|field| field != path)
 }
 
 fn letters_and_digits(text: &str) -> impl Iterator<Item = char> {
