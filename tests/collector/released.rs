@@ -18,14 +18,21 @@ fn unpacked(archive: &str) -> Sandbox {
 
 const VERIFY: [&str; 6] = ["audit", "verify", "--checkpoint", "checkpoint", "--public-key", "public-key"];
 
-/// A run of `reach demo`, in which one user was then erased.
-#[test]
-fn a_data_folder_of_format_1_opens_answers_and_verifies() {
-    let server = Server::start_in(unpacked("format-1.tar.gz"), &[], &[]);
+/// Opens a run of `reach demo`, in which one user was then erased, and checks what holds in every format.
+fn opened_demo(archive: &str, traces: usize) -> Server {
+    let server = Server::start_in(unpacked(archive), &[], &[]);
     server.settle();
 
     server.reach(&VERIFY).exits(0);
-    assert_eq!(server.get("/api/traces")["traces"].as_array().unwrap().len(), 10);
+    assert_eq!(server.get("/api/traces")["traces"].as_array().unwrap().len(), traces);
+    assert_eq!(server.get("/api/search?q=申请退款")["total"], 1);
+    assert_eq!(server.get("/api/audit?user=u_117")["total"], 0, "the erased user stays erased");
+    server
+}
+
+#[test]
+fn a_data_folder_of_format_1_opens_answers_and_verifies() {
+    let server = opened_demo("format-1.tar.gz", 10);
     let failures = crate::support::eventually("the summaries to be made again", || {
         Some(server.get("/api/failures")).filter(|failures| failures["behind"] == 0)
     });
@@ -33,8 +40,6 @@ fn a_data_folder_of_format_1_opens_answers_and_verifies() {
         failures["groups"].as_array().unwrap().iter().filter_map(|it| it["count"].as_u64()).sum();
     assert!(grouped > 0 && failures["failed"] == grouped, "{failures}");
     assert_eq!(server.sql("SELECT count() FROM traces FINAL WHERE NOT hidden AND empty(owner_users)"), "0\n");
-    assert_eq!(server.get("/api/search?q=申请退款")["total"], 1);
-    assert_eq!(server.get("/api/audit?user=u_117")["total"], 0, "the erased user stays erased");
     assert!(server.reach(&["keys", "list"]).exits(0).stdout.contains("support-bot"));
 
     let denied = server.get("/api/audit?effect=deny")["records"][0]["trace_id"].clone();
@@ -45,16 +50,10 @@ fn a_data_folder_of_format_1_opens_answers_and_verifies() {
     server.reach(&VERIFY).exits(0);
 }
 
-/// The same, from the demo that has verdicts.
+/// This demo has verdicts.
 #[test]
 fn a_data_folder_of_format_2_opens_answers_and_verifies() {
-    let server = Server::start_in(unpacked("format-2.tar.gz"), &[], &[]);
-    server.settle();
-
-    server.reach(&VERIFY).exits(0);
-    assert_eq!(server.get("/api/traces")["traces"].as_array().unwrap().len(), 12);
-    assert_eq!(server.get("/api/search?q=申请退款")["total"], 1);
-    assert_eq!(server.get("/api/audit?user=u_117")["total"], 0, "the erased user stays erased");
+    let server = opened_demo("format-2.tar.gz", 12);
     let approved = server.get("/api/audit?approver=you")["records"][0].take();
     assert_eq!(
         json!([approved["tool"], approved["receipt"]["recorded_by"]]),
