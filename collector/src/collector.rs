@@ -134,6 +134,7 @@ impl Collector {
             log: log.clone(),
             redactor,
             tombstones,
+            bases: Default::default(),
             metrics: metrics.clone(),
             bodies,
             cpu,
@@ -255,7 +256,7 @@ impl Collector {
         if timeout(DRAIN_TIMEOUT, self.tasks.tracker.wait()).await.is_err() {
             tracing::warn!("background work did not end in time; it resumes at the next start");
         }
-        if let Err(error) = self.log.save_and_release().await {
+        if let Err(error) = self.log.close().await {
             tracing::warn!("cannot release the journal: {error}");
         }
         let engine = self.engine.lock().take();

@@ -9,7 +9,7 @@ use std::{fs, io};
 
 use hmac::{Hmac, KeyInit, Mac};
 use jiff::SignedDuration;
-use parking_lot::{Mutex, RwLock};
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use reach_ledger::{Draft, Record};
 use reach_schemas::Timestamp;
 use reach_schemas::private_files::write_private;
@@ -69,6 +69,9 @@ struct Marks {
     key: [u8; 32],
     /// When each was last erased.
     erased_at: HashMap<u64, Timestamp>,
+    /// How many times since the start a removal has begun, or has been carried out.
+    #[serde(skip)]
+    removals: u64,
 }
 
 pub(crate) struct Tombstones {
@@ -82,7 +85,7 @@ impl Tombstones {
     pub(crate) fn open(path: PathBuf) -> io::Result<Self> {
         let marks = match fs::read(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                Marks { key: rand::random(), erased_at: HashMap::new() }
+                Marks { key: rand::random(), erased_at: HashMap::new(), removals: 0 }
             }
             read => serde_json::from_slice(&read?)?,
         };
@@ -96,7 +99,7 @@ impl Tombstones {
         u64::from_be_bytes(digest.first_chunk().copied().unwrap_or_default())
     }
 
-    /// Returns once they are on disk. Blocks.
+    /// Returns once they are on disk. Even with none, no turn stored before this is a base of any after it. Blocks.
     pub(crate) fn add(&self, erased: &Erased) -> io::Result<()> {
         let trace_kind = if erased.user.is_some() { Kind::TraceOfUser } else { Kind::WholeTrace };
         let new = (erased.user.iter().map(|user| self.mark(Kind::User, user)))
@@ -109,15 +112,41 @@ impl Tombstones {
                     .map(|(trace, name)| self.mark(Kind::ApproverInTrace, pair(trace, name))),
             );
         let _writing = self.writing.lock();
+        let mut new = new.map(|mark| (mark, erased.at)).peekable();
+        if new.peek().is_none() {
+            self.marks.write().removals += 1;
+            return Ok(());
+        }
         let mut marks = self.marks.read().clone();
-        marks.erased_at.extend(new.map(|mark| (mark, erased.at)));
+        marks.erased_at.extend(new);
         write_private(&self.path, &serde_json::to_vec(&marks)?)?;
+        marks.removals += 1;
         *self.marks.write() = marks;
         Ok(())
     }
 
     pub(crate) fn has_user(&self, user: &str) -> bool {
         self.marks.read().erased_at.contains_key(&self.mark(Kind::User, user))
+    }
+
+    /// Nothing is added until the result is dropped.
+    pub(crate) fn read(&self) -> CurrentTombstones<'_> {
+        CurrentTombstones { tombstones: self, marks: self.marks.read() }
+    }
+}
+
+pub(crate) struct CurrentTombstones<'a> {
+    tombstones: &'a Tombstones,
+    marks: RwLockReadGuard<'a, Marks>,
+}
+
+impl CurrentTombstones<'_> {
+    pub(crate) fn removals(&self) -> u64 {
+        self.marks.removals
+    }
+
+    fn erased_at(&self, kind: Kind, value: &[u8]) -> Option<&Timestamp> {
+        self.marks.erased_at.get(&self.tombstones.mark(kind, value))
     }
 
     /// Takes from an arriving event whatever was erased before it came.
@@ -136,8 +165,7 @@ impl Tombstones {
 
     fn covers_approver(&self, record: &Record) -> bool {
         let Record { trace_id, approver, .. } = record;
-        let marks = self.marks.read();
-        let erased_at = |kind, value: &[u8]| marks.erased_at.get(&self.mark(kind, value));
+        let erased_at = |kind, value: &[u8]| self.erased_at(kind, value);
         let is_own_trace = || {
             erased_at(Kind::TraceOfUser, trace_id.as_bytes()).is_some_and(|&at| is_of_erased_run(record, at))
         };
@@ -148,11 +176,10 @@ impl Tombstones {
 
     /// Whether an arriving event is a copy of erased data. What an erased user does later is recorded as usual.
     fn covers(&self, record: &Record) -> bool {
-        let marks = self.marks.read();
-        if marks.erased_at.is_empty() || record.kind == reach_schemas::EventKind::Admin {
+        if self.marks.erased_at.is_empty() || record.kind == reach_schemas::EventKind::Admin {
             return false;
         }
-        let erased_at = |kind, value: &[u8]| marks.erased_at.get(&self.mark(kind, value));
+        let erased_at = |kind, value: &[u8]| self.erased_at(kind, value);
         let has_trace = |kind| {
             erased_at(kind, record.trace_id.as_bytes()).is_some_and(|&at| is_of_erased_run(record, at))
         };
@@ -201,6 +228,7 @@ mod tests {
         assert!(!fs::read_to_string(&path).unwrap().contains("alice"));
 
         let tombstones = Tombstones::open(path).unwrap();
+        let tombstones = tombstones.read();
         let (before, after) = (Some("2027-01-01T00:00:00Z"), Some("2027-02-01T01:00:00Z"));
         for (trace, user, time, expected) in [
             ("new", Some("alice"), before, true),

@@ -51,7 +51,7 @@ async fn post_verdict(
 ) -> Result<Json<IngestReply>, ApiError> {
     let event = event_of(verdict, &key).map_err(|refusal| ApiError::bad_request(refusal.to_string()))?;
     traces::refuse_if_outside(&traces, &event.trace_id, &key.pins()).await?;
-    Ok(Json(ingest.submit(&key, vec![event]).await?))
+    Ok(Json(ingest.submit(&key, vec![event.into()]).await?))
 }
 
 fn event_of(verdict: NewVerdict, key: &Grant) -> Result<Event, Refusal> {

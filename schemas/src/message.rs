@@ -7,6 +7,28 @@ use serde::{Deserialize, Serialize};
 
 use crate::Json;
 
+/// Whether a field of a model's event lists the tools on offer, which every turn repeats as it does the messages.
+pub fn is_tool_definition(name: &str) -> bool {
+    ["gen_ai.tool.definitions", "ai.prompt.tools", "tools"].contains(&name)
+        || ["llm.tools.", "llm.request.functions."].iter().any(|start| name.starts_with(start))
+}
+
+/// Stands first in a list of messages, in place of those that earlier turns brought. A collector analyses a long run
+/// with such lists, since the whole ones grow with the square of its turns, and sends none to a reader.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct EarlierMessages {
+    /// The log and the leaf of the record whose list this begins.
+    pub before_record: (String, u64),
+}
+
+impl EarlierMessages {
+    /// The one that a list begins with.
+    pub fn at_start_of(list: &Json) -> Option<Self> {
+        let items = list.get().strip_prefix('[').filter(|items| items.starts_with(r#"{"before_record":"#))?;
+        serde_json::Deserializer::from_str(items).into_iter().next()?.ok()
+    }
+}
+
 named_enum! {
     /// Who speaks.
     #[derive(Default)]

@@ -50,7 +50,7 @@ async fn exported(otel_keys: &str) -> (Vec<Event>, Upstream) {
     let read = || {
         let posts = receiver.seen().into_iter().skip(1);
         posts
-            .flat_map(|post| reach_analysis::read::otlp_protobuf(&post.body).unwrap().events)
+            .flat_map(|post| reach_analysis::read::otlp_protobuf(&post.body).unwrap().into_events())
             .collect::<Vec<_>>()
     };
     let events = tokio::task::block_in_place(|| {

@@ -72,7 +72,7 @@ impl Actions {
         let sql = format!(
             "SELECT ?fields FROM (
                  SELECT * REPLACE ({payload} AS payload, toFixedString('', 32) AS hash,
-                     '' AS parent_id, '' AS approver_seal)
+                     '' AS parent_id, '' AS approver_seal, '' AS messages, '' AS messages_seal)
                  FROM events WHERE {condition}) {order}"
         );
         let query = self.store.client().query(&sql);

@@ -5,15 +5,9 @@
 
 use clickhouse::Client;
 use clickhouse::query::Query;
-use reach_ledger::Ranges;
 use reach_schemas::Json;
 
-use crate::store::{spilling, string_literal};
-
-/// A range of at least this many leaves is written as its two ends. The leaves of a shorter one are listed.
-pub(super) const LONG_RANGE: u64 = 512;
-/// A longer list goes in a subquery, as one string. As literals, 210,000 leaves cost a mutation over 10 GiB.
-const MAX_LITERALS: usize = 1000;
+use crate::store::{any_of, leaf_is_in, spilling, string_literal};
 
 /// The payload, in a form that ClickHouse's JSON functions can read. They take one number beyond 64 bits, or
 /// half a surrogate pair, as a fault of the whole document, which would hide its record from every filter.
@@ -82,30 +76,6 @@ impl Params {
         }
         filled
     }
-}
-
-/// A SQL predicate for the rows with these leaves.
-pub(super) fn leaf_is_in(leaves: &Ranges) -> String {
-    let (short, long): (Vec<_>, Vec<_>) =
-        leaves.iter().partition(|range| range.end() - range.start() < LONG_RANGE - 1);
-    let listed: Vec<u64> = short.into_iter().flatten().collect();
-    let listed = match listed.len() {
-        0 => None,
-        1..=MAX_LITERALS => {
-            Some(format!("leaf IN ({})", Vec::from_iter(listed.iter().map(u64::to_string)).join(",")))
-        }
-        _ => Some(format!(
-            "leaf IN (SELECT arrayJoin(JSONExtract('{}', 'Array(UInt64)')))",
-            Json::of(&listed).get()
-        )),
-    };
-    any_of(
-        long.iter().map(|range| format!("leaf BETWEEN {} AND {}", range.start(), range.end())).chain(listed),
-    )
-}
-
-pub(super) fn any_of(conditions: impl IntoIterator<Item = String>) -> String {
-    format!("({})", conditions.into_iter().chain(["0".into()]).collect::<Vec<_>>().join(" OR "))
 }
 
 /// A SQL predicate for the rows that have this user or session, and for those of their traces that have none: a span

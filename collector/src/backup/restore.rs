@@ -65,7 +65,7 @@ pub async fn restore(file: &Path, data_dir: &Path, settings: &Settings) -> Resul
     let log = Log::open(data_dir, settings.journal_limit())?;
     let restored = Restored { taken_at, events, checkpoints, log: log.id().into() };
     let citation = Event { input_snapshot: Some(Json::of(&restored)), ..Event::admin("reach.restore") };
-    log.append([Draft::new(citation, Sender::COLLECTOR).into()]);
+    log.append([Draft::new(citation, Sender::COLLECTOR).into()], reach_schemas::Timestamp::now());
     log.sync().await?;
     fs::remove_file(&marker).map_err(StartError::at(&marker))?;
     Ok(restored)

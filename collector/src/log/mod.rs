@@ -3,7 +3,8 @@
 //! - A record's offset in the journal is its leaf. Both are given under one lock, with a time of receipt
 //!   that never decreases.
 //! - Nothing is acknowledged, signed or followed before it is fsynced.
-//! - A segment is deleted only when ClickHouse, the index and the saved tree all cover it.
+//! - A segment is deleted only when ClickHouse and the saved tree both cover it. The other followers can read
+//!   ClickHouse instead, so they keep a segment only while the journal has room to spare.
 
 mod follow;
 mod pending;
@@ -29,7 +30,7 @@ pub(crate) use state::{Inherited, SavedState};
 
 use crate::error_code::ErrorCode;
 
-const USUAL_RECORD_BYTES: usize = 1536;
+const KEPT_BUFFER_BYTES: usize = 1 << 20;
 
 /// Why the log cannot be opened, read or written.
 #[derive(Debug, thiserror::Error)]
@@ -85,6 +86,7 @@ pub(crate) struct Log {
     inherited: Vec<Inherited>,
     folder: PathBuf,
     journal: Journal,
+    max_journal_bytes: u64,
     runtime: tokio::runtime::Handle,
     accepted_at_start: u64,
     head: Mutex<Head>,
@@ -103,6 +105,16 @@ struct Head {
     last_receipt: Timestamp,
     window: Window,
     pending: Pending,
+    /// Room for the records on their way to the journal.
+    encoded: Vec<u8>,
+}
+
+/// What became of some drafts.
+pub(crate) struct Appended {
+    /// How many were no resends.
+    pub(crate) count: u64,
+    /// The thread and position of the last draft, if it was stored with messages.
+    pub(crate) place_of_last: Option<(u64, u32)>,
 }
 
 impl Log {
@@ -124,6 +136,7 @@ impl Log {
             last_receipt: saved.last_receipt,
             window: Window::default(),
             pending: Pending::new(journal.end()),
+            encoded: Vec::new(),
         };
         let log = Self {
             id: saved.id.clone(),
@@ -140,6 +153,7 @@ impl Log {
             runtime: tokio::runtime::Handle::current(),
             folder,
             journal,
+            max_journal_bytes,
         };
         log.replay()?;
         Ok(log)
@@ -179,27 +193,27 @@ impl Log {
         Ok(self.journal.check_room()?)
     }
 
-    /// Gives each draft that is no resend its leaf, and returns how many those were. Then [`Self::sync`],
-    /// also if all were resends: their originals may not be on disk yet.
-    pub(crate) fn append(&self, drafts: impl IntoIterator<Item = KeyedDraft>) -> u64 {
-        let drafts = drafts.into_iter();
-        let expected = drafts.size_hint().0;
-        let (mut bytes, mut ranges) =
-            (Vec::with_capacity(expected * USUAL_RECORD_BYTES), Vec::with_capacity(expected));
+    /// Gives each draft that is no resend its leaf, as received `now` or as soon after as keeps the order. Then
+    /// [`Self::sync`], also if all were resends: their originals may not be on disk yet.
+    pub(crate) fn append(&self, drafts: impl IntoIterator<Item = KeyedDraft>, now: Timestamp) -> Appended {
         let mut head = self.head.lock();
-        let received_at = head.last_receipt.max(Timestamp::now());
-        head.last_receipt = received_at;
+        let Head { tree, last_receipt, window, pending, encoded } = &mut *head;
+        *last_receipt = now.max(*last_receipt);
+        let (mut ends, mut place_of_last) = (vec![0], None);
         for keyed in drafts {
-            let Some(draft) = head.window.admit(keyed) else { continue };
-            let record = draft.place(&self.id, head.tree.size(), received_at);
-            head.tree.push(record.hash);
-            head.pending.note(&record);
-            let start = bytes.len();
-            record.encode(&mut bytes);
-            ranges.push(start..bytes.len());
+            place_of_last = None;
+            let Some(draft) = window.admit(keyed) else { continue };
+            let record = draft.place(&self.id, tree.size(), *last_receipt);
+            tree.push(record.hash);
+            pending.note(&record);
+            record.encode(encoded);
+            ends.push(encoded.len());
+            place_of_last = record.messages.map(|messages| (messages.thread, messages.position));
         }
-        let leaves = self.journal.append_admitted(ranges.into_iter().filter_map(|range| bytes.get(range)));
-        leaves.end - leaves.start
+        let leaves = self.journal.append_admitted(ends.array_windows().filter_map(|&[start, end]| encoded.get(start..end)));
+        encoded.clear();
+        encoded.shrink_to(KEPT_BUFFER_BYTES);
+        Appended { count: leaves.end - leaves.start, place_of_last }
     }
 
     /// Writes the collector's own records, and returns how many leaves the log has once they are on disk.
@@ -207,7 +221,8 @@ impl Log {
     /// They are not redacted, since an operator's pattern could spoil a list of leaves.
     pub(crate) async fn record(&self, events: Vec<Event>) -> Result<u64, LogError> {
         self.check_room()?;
-        self.append(events.into_iter().map(|event| Draft::new(event, Sender::COLLECTOR).into()));
+        let drafts = Vec::from_iter(events.into_iter().map(|event| Draft::new(event, Sender::COLLECTOR).into()));
+        self.append(drafts, Timestamp::now());
         self.sync().await?;
         Ok(self.accepted())
     }

@@ -24,8 +24,14 @@ impl Log {
         }
     }
 
-    /// Saves first and deletes after, so that the journal always reaches back to the saved tree.
     pub(crate) async fn save_and_release(self: &Arc<Self>) -> Result<(), LogError> {
+        let has_room = self.journal.bytes() < self.max_journal_bytes / 4;
+        let followed = (*self.indexed.borrow()).min(*self.folded.borrow());
+        self.release_below(if has_room { followed } else { u64::MAX }).await
+    }
+
+    /// Saves first and deletes after, so that the journal always reaches back to the saved tree.
+    async fn release_below(self: &Arc<Self>, limit: u64) -> Result<(), LogError> {
         let (tree, last_receipt) = {
             let head = self.head.lock();
             (head.tree.clone(), head.last_receipt)
@@ -42,24 +48,29 @@ impl Log {
                 }
             });
             let in_saved_tree = log.saved.lock().tree.size();
-            let indexed = *log.indexed.borrow();
-            log.journal.release(stored.min(indexed).min(in_saved_tree))?;
+            log.journal.release(limit.min(stored).min(in_saved_tree))?;
             saved
         })
         .await
     }
 
-    /// Returns when no event accepted so far is left in the journal's files, which waits for both followers.
+    /// Returns when no event accepted so far is left in the journal's files, which waits for ClickHouse.
     pub(crate) async fn purge(self: &Arc<Self>) -> Result<(), LogError> {
         let end = self.journal.end();
         self.journal.roll().await?;
         self.wait_stored(end).await;
         while self.journal.oldest_on_disk() < end {
-            drop(self.indexed().wait_for(|&indexed| indexed >= end).await);
             self.sync().await?;
-            self.save_and_release().await?;
+            self.release_below(end).await?;
         }
         Ok(())
+    }
+
+    /// Releases what it can when the collector stops, from the segment that was being written too.
+    pub(crate) async fn close(self: &Arc<Self>) -> Result<(), LogError> {
+        let rolled = self.journal.roll().await;
+        self.save_and_release().await?;
+        Ok(rolled?)
     }
 
     /// Whether this is the ClickHouse that the log was last checked against.

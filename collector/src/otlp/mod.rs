@@ -58,21 +58,23 @@ async fn export(
         ingest.metrics.count_dropped("metrics_requests", 1);
         return Ok(Reply::default());
     }
-    // The body is kept for its share of the memory budget, which now stands for its events.
-    let (read, _body) =
-        ingest.cpu.run(move || (read(signal, format, body.get(start..).unwrap_or_default()), body)).await;
+    let (own, sender) = (ingest.clone(), grant.clone());
+    let append = move || {
+        let read = read(signal, format, body.get(start..).unwrap_or_default());
+        let Logs { kept: Spans { sent, rejected, reason }, dropped } =
+            read.map_err(|error| ApiError { message: own.redactor.text(&error.message).into(), ..error })?;
+        Ok::<_, ApiError>((own.append_sent(&sender, sent)?, rejected, reason, dropped))
+    };
+    let (reply, rejected, reason, dropped) = ingest.cpu.run(append).await?;
+    ingest.acknowledge(reply).await?;
     let redacted = |message: &str| ingest.redactor.text(message).into_owned();
-    let Logs { kept: Spans { events, rejected, reason }, dropped } =
-        read.map_err(|error| ApiError { message: redacted(&error.message), ..error })?;
-    let reply = ingest.submit(grant, events).await?;
     ingest.metrics.count_unreadable(rejected);
     if signal == Signal::Logs {
         ingest.metrics.count_dropped("log_records", dropped);
     }
-    let rejected_spans = (rejected + reply.rejected_count()) as i64;
-    let reason = reason.as_deref().or(reply.rejected.first().map(|rejection| rejection.error.as_str()));
+    let rejected_spans = rejected as i64;
     let partial_success =
-        reason.map(|reason| ExportTracePartialSuccess { rejected_spans, error_message: redacted(reason) });
+        reason.map(|reason| ExportTracePartialSuccess { rejected_spans, error_message: redacted(&reason) });
     Ok(Reply { partial_success })
 }
 

@@ -2,23 +2,25 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::RangeInclusive;
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use reach_ledger::Record;
 use reach_query::search::{Expression, Tag, snippet};
 use reach_schemas::Timestamp;
 use reach_schemas::keys::Pins;
 use reach_schemas::traces::Hit;
 use serde::{Deserialize, Serialize};
 use tantivy::query::Query;
-use tantivy::{Searcher, TantivyError};
+use tantivy::Searcher;
 
 use super::Search;
 use super::SearchError;
 use super::collect::{self, HitFilter, Matches};
-use super::compile::{OwnerTraces, compile};
+use super::compile::{self, OwnerTraces};
 use super::layout::RowId;
+use super::phrases::CheckedRows;
+use super::rows::{self, Wanted, searchable};
 use crate::actions::pins;
 use crate::store::Row;
 use crate::traces::{wait_for_own_summaries, wait_while_idle};
@@ -80,9 +82,9 @@ pub(super) async fn page(search: &Search, request: &PageRequest) -> Result<Page,
         Err(next) => (*time, RowId::new(next, 0)),
     });
     let (times, limit) = (request.times.clone(), request.limit);
-    let matches = run(search, &expression, move |searcher, query| {
+    let matches = run(search, &expression, request.times.clone(), move |splits, query| {
         collect::newest(
-            searcher,
+            splits,
             query,
             &HitFilter { times, resent: &resent, visible: visible.as_deref(), below, limit },
         )
@@ -97,8 +99,8 @@ pub(super) async fn leaves(search: &Search, request: &LeavesRequest) -> Result<L
     let late = |_| SearchError::IndexBehind;
     tokio::time::timeout(INDEX_TIMEOUT, indexed(search, search.log.accepted())).await.map_err(late)?;
     let expression = parse(&request.words)?;
-    let row_ids =
-        run(search, &expression, move |searcher, query| collect::every(searcher, query, limit)).await?;
+    let every = move |splits: &[Searcher], query: &dyn Query| collect::every(splits, query, limit);
+    let row_ids = run(search, &expression, i64::MIN..=i64::MAX, every).await?;
     let of_one_log = |row_ids: &[RowId]| {
         let log = search.log_of(*row_ids.first()?);
         Some((log.into(), row_ids.iter().map(|row_id| row_id.leaf()).collect()))
@@ -146,17 +148,52 @@ fn parse(words: &str) -> Result<Expression, SearchError> {
     Ok(Expression::parse(words))
 }
 
+/// Collects the matches from the splits that may have events at these `times`.
 async fn run<T: Send + 'static>(
     search: &Search,
     expression: &Expression,
-    collect: impl FnOnce(&Searcher, &dyn Query) -> tantivy::Result<T> + Send + 'static,
+    times: RangeInclusive<i64>,
+    collect: impl FnOnce(&[Searcher], &dyn Query) -> tantivy::Result<T> + Send + 'static,
 ) -> Result<T, SearchError> {
-    let searcher = search.searcher().await?;
-    let query = compile(expression, &inherited(search, expression).await?);
+    let (catalog, inherited) = (search.catalog().await?, inherited(search, expression).await?);
+    let needed = Vec::from_iter(catalog.values().filter(|split| split.may_hold(&times)).cloned());
+    let open = move || needed.iter().map(|split| split.searcher()).collect::<tantivy::Result<Vec<_>>>();
+    let mut checked = search.recent.recall(expression);
+    if !checked.has_phrases() {
+        let query = compile::matches(expression, &inherited, &checked);
+        return read_index(search, move || collect(&open()?, &*query)).await;
+    }
+
+    let (in_doubt, known) = (compile::in_doubt(expression, &inherited), checked.clone());
+    let (splits, unchecked) = read_index(search, move || {
+        let splits = open()?;
+        let is_unchecked = |(time, row_id)| times.contains(&time) && !known.contains(row_id);
+        collect::rows(&splits, &*in_doubt, is_unchecked).map(|unchecked| (splits, unchecked))
+    })
+    .await?;
+    wait_until_stored(search, &unchecked).await.ok_or(SearchError::IndexBehind)?;
+    let check = |checked: &mut CheckedRows, row_id, row| {
+        checked.check(row_id, Record::try_from(row).ok().and_then(searchable).as_ref());
+    };
+    checked = rows::fold(search, &unchecked, checked, check).await?;
+    let query = compile::matches(expression, &inherited, &checked);
+    search.recent.keep(checked);
+    read_index(search, move || collect(&splits, &*query)).await
+}
+
+/// `None` if ClickHouse does not get the rows in time.
+async fn wait_until_stored(search: &Search, wanted: &Wanted) -> Option<()> {
+    let end = wanted.end_in(search.position(search.log.id())?);
+    tokio::time::timeout(STORE_TIMEOUT, search.log.wait_stored(end)).await.ok()
+}
+
+async fn read_index<T: Send + 'static>(
+    search: &Search,
+    read: impl FnOnce() -> tantivy::Result<T> + Send + 'static,
+) -> Result<T, SearchError> {
     // tantivy trusts its files, and can panic on damaged ones.
-    let cause = match tokio::task::spawn_blocking(move || collect(&searcher, &*query)).await {
+    let cause = match tokio::task::spawn_blocking(read).await {
         Ok(Ok(found)) => return Ok(found),
-        Ok(Err(TantivyError::InvalidArgument(_))) => return Err(SearchError::PrefixTooShort),
         Ok(Err(error)) => error.to_string(),
         Err(panic) => panic.to_string(),
     };
@@ -203,48 +240,32 @@ async fn row_ids(search: &Search, rows: &str) -> Result<Vec<RowId>, SearchError>
     Ok(row_ids)
 }
 
-/// Reads the matches' rows, one at a time, for their snippets.
+/// Reads the matches' rows for their snippets.
 async fn hits(
     search: &Search,
     expression: Expression,
     matches: Vec<(collect::Rank, String)>,
 ) -> Result<Vec<(Position, Hit)>, SearchError> {
-    let mut hits = HashMap::new();
-    let mut keys = Vec::new();
-    for ((time, row_id), trace_id) in &matches {
-        let (log, leaf) = (search.log_of(*row_id), row_id.leaf());
-        let hit = Hit {
-            trace_id: trace_id.clone(),
-            time: Timestamp::from_microsecond(*time).ok(),
-            ..Hit::default()
-        };
-        hits.insert((log.to_owned(), leaf), (*time, hit));
-        keys.push((log, trace_id, leaf));
-    }
-    let own_leaves = keys.iter().filter(|(log, ..)| *log == search.log.id()).map(|&(.., leaf)| leaf);
-    if let Some(last) = own_leaves.max() {
-        let _ = tokio::time::timeout(STORE_TIMEOUT, search.log.wait_stored(last + 1)).await;
-    }
-
-    let expression = Arc::new(expression);
-    for keys in keys.chunks(crate::traces::IDS_PER_QUERY) {
-        let leaves: Vec<u64> = keys.iter().map(|&(.., leaf)| leaf).collect();
-        let sql = "SELECT ?fields FROM events WHERE (log, trace_id, leaf) IN ? AND leaf IN ?";
-        let mut rows =
-            search.store.client_for_few_rows().query(sql).bind(keys).bind(leaves).fetch::<Row>()?;
-        while let Some(row) = rows.next().await? {
-            let Some((_, hit)) = hits.get_mut(&(row.log.clone(), row.leaf)) else { continue };
-            let (expression, bare) = (expression.clone(), hit.clone());
-            let is_large = row.payload.len() > 32 << 10;
-            let fill = move || filled(bare, row, &expression);
-            *hit = if is_large { crate::blocking(fill).await } else { fill() };
+    let bare = |((time, row_id), trace_id): &(collect::Rank, String)| {
+        let hit = Hit { trace_id: trace_id.clone(), time: Timestamp::from_microsecond(*time).ok(), ..Hit::default() };
+        (*row_id, (*time, hit))
+    };
+    let hits: HashMap<RowId, (i64, Hit)> = matches.iter().map(bare).collect();
+    let wanted = Wanted::Few(matches.into_iter().map(|((_, row_id), trace_id)| (row_id, trace_id)).collect());
+    // Hits without snippets are worth more than none.
+    let _ = wait_until_stored(search, &wanted).await;
+    let (hits, _) = rows::fold(search, &wanted, (hits, expression), |(hits, expression), row_id, row| {
+        if let Some((_, hit)) = hits.get_mut(&row_id) {
+            *hit = filled(std::mem::take(hit), row, expression);
         }
-    }
-    Ok(hits.into_iter().map(|((log, leaf), (time, hit))| ((time, log, leaf), hit)).collect())
+    })
+    .await?;
+    let placed = |(row_id, (time, hit))| ((time, search.log_of(row_id).into(), RowId::leaf(row_id)), hit);
+    Ok(hits.into_iter().map(placed).collect())
 }
 
 fn filled(hit: Hit, row: Row, expression: &Expression) -> Hit {
-    let event = match row.into_event() {
+    let event = match Record::try_from(row).map(rows::brought_by) {
         Ok(event) => event,
         Err(bad_row) => return Hit { snippet: bad_row.to_string(), ..hit },
     };

@@ -6,13 +6,16 @@ use std::sync::Arc;
 
 use reach_query::search::Tag;
 use reach_schemas::EventKind;
+use roaring::RoaringTreemap;
 use tantivy::columnar::ColumnValues;
 use tantivy::query::{BooleanQuery, EnableScoring, Occur, Query, Weight};
 use tantivy::schema::Value;
 use tantivy::{DocAddress, DocId, Searcher, SegmentReader, TantivyDocument};
 
 use super::compile::tagged;
-use super::layout::{ROW_ID_COLUMN, RowId, TIME_COLUMN, TRACE};
+use super::layout::{self, ROW_ID_COLUMN, RowId, TIME_COLUMN, TRACE};
+use super::rows::Wanted;
+use crate::traces::IDS_PER_QUERY;
 
 /// Orders matches: the time in microseconds, then the row id.
 pub(super) type Rank = (i64, RowId);
@@ -37,17 +40,18 @@ pub(super) struct Matches {
 }
 
 /// Admin events are left out: they are the audit log's, and an audit read holds the words of its query.
-pub(super) fn newest(searcher: &Searcher, query: &dyn Query, wanted: &HitFilter) -> tantivy::Result<Matches> {
+pub(super) fn newest(splits: &[Searcher], query: &dyn Query, wanted: &HitFilter) -> tantivy::Result<Matches> {
     let admin = |occur| {
         let clauses =
             vec![(Occur::Must, query.box_clone()), (occur, tagged(Tag::Kind, EventKind::Admin.as_str()))];
-        weigh(searcher, &BooleanQuery::new(clauses))
+        weigh(&BooleanQuery::new(clauses))
     };
-    let (all, only_admin, visible) = (weigh(searcher, query)?, admin(Occur::Must)?, admin(Occur::MustNot)?);
+    let (all, only_admin, visible) = (weigh(query)?, admin(Occur::Must)?, admin(Occur::MustNot)?);
 
     let mut total = 0;
     let mut best = Best { limit: wanted.limit, floor: None, kept: Vec::new() };
-    for segment in Segment::newest_first(searcher)? {
+    let segments = Segment::newest_first(splits)?;
+    for segment in &segments {
         let (earliest, latest) = (segment.times.min_value(), segment.times.max_value());
         if latest < *wanted.times.start() || earliest > *wanted.times.end() {
             continue;
@@ -72,7 +76,7 @@ pub(super) fn newest(searcher: &Searcher, query: &dyn Query, wanted: &HitFilter)
             if is_visible && wanted.times.contains(&time) && resent.binary_search(&row_id).is_err() {
                 total += 1;
                 if wanted.below.is_none_or(|ceiling| rank < ceiling) {
-                    best.offer(rank, DocAddress::new(segment.ordinal, doc));
+                    best.offer(rank, (segment, doc));
                 }
             }
         })?;
@@ -80,43 +84,48 @@ pub(super) fn newest(searcher: &Searcher, query: &dyn Query, wanted: &HitFilter)
     }
 
     best.kept.sort_unstable_by_key(|&(rank, _)| Reverse(rank));
-    let with_trace = |(rank, address)| Ok((rank, trace_of(searcher, address)?));
+    let with_trace = |(rank, (segment, doc)): (_, (&Segment, _))| Ok((rank, segment.trace_of(doc)?));
     Ok(Matches { total, newest: best.kept.into_iter().map(with_trace).collect::<tantivy::Result<_>>()? })
 }
 
 /// Every match in order of row id, resends and admin events included; `None` if there are more than `limit`.
-pub(super) fn every(
-    searcher: &Searcher,
-    query: &dyn Query,
-    limit: usize,
-) -> tantivy::Result<Option<Vec<RowId>>> {
-    if query.count(searcher)? > limit {
-        return Ok(None);
-    }
-    let weight = weigh(searcher, query)?;
-    let mut row_ids = Vec::new();
-    for segment in Segment::newest_first(searcher)? {
+pub(super) fn every(splits: &[Searcher], query: &dyn Query, limit: usize) -> tantivy::Result<Option<Vec<RowId>>> {
+    let (weight, mut row_ids) = (weigh(query)?, Vec::new());
+    for segment in Segment::newest_first(splits)? {
         segment.for_each(&*weight, |_, (_, row_id)| row_ids.push(row_id))?;
+        if row_ids.len() > limit {
+            return Ok(None);
+        }
     }
     row_ids.sort_unstable();
     Ok(Some(row_ids))
 }
 
-/// The latest time in the index, in microseconds.
-pub(super) fn latest_time(searcher: &Searcher) -> tantivy::Result<Option<i64>> {
-    Ok(Segment::newest_first(searcher)?.iter().map(|segment| segment.times.max_value()).max())
+/// The rows of the matches that pass a test.
+pub(super) fn rows(splits: &[Searcher], query: &dyn Query, test: impl Fn(Rank) -> bool) -> tantivy::Result<Wanted> {
+    let (weight, segments) = (weigh(query)?, Segment::newest_first(splits)?);
+    let (mut all, mut first) = (RoaringTreemap::new(), Vec::new());
+    for segment in &segments {
+        segment.for_each(&*weight, |doc, rank @ (_, row_id)| {
+            if test(rank) {
+                all.insert(row_id.0);
+                first.extend((first.len() <= IDS_PER_QUERY).then_some((row_id, segment, doc)));
+            }
+        })?;
+    }
+    if first.len() > IDS_PER_QUERY {
+        return Ok(Wanted::Many(all));
+    }
+    let with_trace = |(row_id, segment, doc): (_, &Segment, _)| Ok((row_id, segment.trace_of(doc)?));
+    first.into_iter().map(with_trace).collect::<tantivy::Result<_>>().map(Wanted::Few)
 }
 
-fn weigh(searcher: &Searcher, query: &dyn Query) -> tantivy::Result<Box<dyn Weight>> {
-    query.weight(EnableScoring::disabled_from_searcher(searcher))
-}
-
-fn trace_of(searcher: &Searcher, address: DocAddress) -> tantivy::Result<String> {
-    let document: TantivyDocument = searcher.doc(address)?;
-    Ok(document.get_first(TRACE).and_then(|value| value.as_str()).unwrap_or_default().into())
+fn weigh(query: &dyn Query) -> tantivy::Result<Box<dyn Weight>> {
+    query.weight(EnableScoring::disabled_from_schema(&layout::schema()))
 }
 
 struct Segment<'a> {
+    split: &'a Searcher,
     ordinal: u32,
     reader: &'a SegmentReader,
     times: Arc<dyn ColumnValues<i64>>,
@@ -124,15 +133,22 @@ struct Segment<'a> {
 }
 
 impl<'a> Segment<'a> {
-    fn newest_first(searcher: &'a Searcher) -> tantivy::Result<Vec<Self>> {
+    fn newest_first(splits: &'a [Searcher]) -> tantivy::Result<Vec<Self>> {
         let mut segments = Vec::new();
-        for (ordinal, reader) in (0..).zip(searcher.segment_readers()) {
-            let times = reader.fast_fields().i64(TIME_COLUMN)?.values;
-            let row_ids = reader.fast_fields().u64(ROW_ID_COLUMN)?.values;
-            segments.push(Self { ordinal, reader, times, row_ids });
+        for split in splits {
+            for (ordinal, reader) in (0..).zip(split.segment_readers()) {
+                let times = reader.fast_fields().i64(TIME_COLUMN)?.values;
+                let row_ids = reader.fast_fields().u64(ROW_ID_COLUMN)?.values;
+                segments.push(Self { split, ordinal, reader, times, row_ids });
+            }
         }
         segments.sort_by_key(|segment| Reverse(segment.times.max_value()));
         Ok(segments)
+    }
+
+    fn trace_of(&self, doc: DocId) -> tantivy::Result<String> {
+        let document: TantivyDocument = self.split.doc(DocAddress::new(self.ordinal, doc))?;
+        Ok(document.get_first(TRACE).and_then(|value| value.as_str()).unwrap_or_default().into())
     }
 
     /// Those of the ordered `row_ids` that may be in this segment.
@@ -152,15 +168,15 @@ impl<'a> Segment<'a> {
 }
 
 /// The highest ranks so far. Matches come oldest first, which is a heap's worst case, so this trims in bulk.
-struct Best {
+struct Best<T> {
     limit: usize,
     /// A rank that enough others are above.
     floor: Option<Rank>,
-    kept: Vec<(Rank, DocAddress)>,
+    kept: Vec<(Rank, T)>,
 }
 
-impl Best {
-    fn offer(&mut self, rank: Rank, address: DocAddress) {
+impl<T> Best<T> {
+    fn offer(&mut self, rank: Rank, address: T) {
         if self.floor.is_none_or(|floor| rank > floor) {
             self.kept.push((rank, address));
         }

@@ -3,17 +3,15 @@
 use std::ops::Bound;
 
 use reach_query::search::{Expression, Phrase, Tag};
-use tantivy::Term;
+use tantivy::query::doc_predicate_query::{DocPredicateQuery, FunctionPredicate};
 use tantivy::query::{
-    AllQuery, BooleanQuery, InvertedIndexRangeQuery, Occur, PhraseQuery, Query, RegexPhraseQuery, TermQuery,
-    TermSetQuery,
+    AllQuery, BooleanQuery, EmptyQuery, InvertedIndexRangeQuery, Occur, Query, TermQuery, TermSetQuery,
 };
 use tantivy::schema::{Field, IndexRecordOption};
+use tantivy::{DocId, SegmentReader, Term};
 
-use super::layout::{TAGS, WORDS};
-
-/// How many words of one segment the open end of a phrase may stand for.
-const MAX_EXPANSIONS: u32 = 100_000;
+use super::layout::{ROW_ID_COLUMN, RowId, TAGS, WORDS};
+use super::phrases::CheckedRows;
 
 /// The traces of a user or session. Their events that name none are that user's or session's too.
 pub(super) struct OwnerTraces {
@@ -22,22 +20,51 @@ pub(super) struct OwnerTraces {
     pub(super) traces: Vec<String>,
 }
 
-pub(super) fn compile(expression: &Expression, inherited: &[OwnerTraces]) -> Box<dyn Query> {
-    match expression {
-        Expression::Phrase(phrase) => compile_phrase(phrase),
-        Expression::Field(tag, value) => compile_field(*tag, value, inherited),
-        Expression::Any(parts) => {
-            Box::new(BooleanQuery::union(parts.iter().map(|part| compile(part, inherited)).collect()))
+/// What to assume of an event that has all the words of a phrase. The index cannot tell whether they stand in a row.
+#[derive(Clone, Copy)]
+enum InARow<'a> {
+    Always,
+    Never,
+    AsChecked(&'a CheckedRows),
+}
+
+impl InARow<'_> {
+    fn under_not(self) -> Self {
+        match self {
+            Self::Always => Self::Never,
+            Self::Never => Self::Always,
+            checked => checked,
         }
-        Expression::All(parts) => conjunction(parts, inherited),
-        Expression::Not(_) => conjunction(std::slice::from_ref(expression), inherited),
     }
 }
 
-fn conjunction(parts: &[Expression], inherited: &[OwnerTraces]) -> Box<dyn Query> {
+/// The events that match. Those that [`in_doubt`] selects must have been checked.
+pub(super) fn matches(expression: &Expression, inherited: &[OwnerTraces], checked: &CheckedRows) -> Box<dyn Query> {
+    compile(expression, inherited, InARow::AsChecked(checked))
+}
+
+/// The events that match or not by the order of their words.
+pub(super) fn in_doubt(expression: &Expression, inherited: &[OwnerTraces]) -> Box<dyn Query> {
+    let [at_most, at_least] = [InARow::Always, InARow::Never].map(|it| compile(expression, inherited, it));
+    Box::new(BooleanQuery::new(vec![(Occur::Must, at_most), (Occur::MustNot, at_least)]))
+}
+
+fn compile(expression: &Expression, inherited: &[OwnerTraces], in_a_row: InARow<'_>) -> Box<dyn Query> {
+    match expression {
+        Expression::Phrase(phrase) => compile_phrase(phrase, in_a_row),
+        Expression::Field(tag, value) => compile_field(*tag, value, inherited),
+        Expression::Any(parts) => Box::new(BooleanQuery::union(
+            parts.iter().map(|part| compile(part, inherited, in_a_row)).collect(),
+        )),
+        Expression::All(parts) => conjunction(parts, inherited, in_a_row),
+        Expression::Not(_) => conjunction(std::slice::from_ref(expression), inherited, in_a_row),
+    }
+}
+
+fn conjunction(parts: &[Expression], inherited: &[OwnerTraces], in_a_row: InARow<'_>) -> Box<dyn Query> {
     let clause = |part: &Expression| match part {
-        Expression::Not(inner) => (Occur::MustNot, compile(inner, inherited)),
-        _ => (Occur::Must, compile(part, inherited)),
+        Expression::Not(inner) => (Occur::MustNot, compile(inner, inherited, in_a_row.under_not())),
+        _ => (Occur::Must, compile(part, inherited, in_a_row)),
     };
     let mut clauses: Vec<_> = parts.iter().map(clause).collect();
     if clauses.iter().all(|(occur, _)| *occur == Occur::MustNot) {
@@ -46,23 +73,30 @@ fn conjunction(parts: &[Expression], inherited: &[OwnerTraces]) -> Box<dyn Query
     Box::new(BooleanQuery::new(clauses))
 }
 
-fn compile_phrase(phrase: &Phrase) -> Box<dyn Query> {
-    match (phrase.words.as_slice(), phrase.open_ended) {
-        ([word], false) => exactly(WORDS, word),
-        ([start], true) => starting_with(WORDS, start),
-        (words, false) => {
-            Box::new(PhraseQuery::new(words.iter().map(|word| Term::from_field_text(WORDS, word)).collect()))
-        }
-        (words, true) => {
-            // Unlike tantivy's phrase-prefix query, this one fails rather than leave words out.
-            // Words hold no ASCII punctuation, so each is its own pattern.
-            let mut patterns = words.to_vec();
-            patterns.last_mut().into_iter().for_each(|last| last.push_str(".*"));
-            let mut query = RegexPhraseQuery::new(WORDS, patterns);
-            query.set_max_expansions(MAX_EXPANSIONS);
-            Box::new(query)
+fn compile_phrase(phrase: &Phrase, in_a_row: InARow<'_>) -> Box<dyn Query> {
+    let Some((last, before)) = phrase.words.split_last() else { return Box::new(EmptyQuery) };
+    let last = if phrase.open_ended { starting_with(WORDS, last) } else { exactly(WORDS, last) };
+    if before.is_empty() {
+        return last;
+    }
+    let mut needs: Vec<_> = before.iter().map(|word| exactly(WORDS, word)).chain([last]).collect();
+    match in_a_row {
+        InARow::Always => {}
+        InARow::Never => return Box::new(EmptyQuery),
+        InARow::AsChecked(checked) => {
+            let holders = checked.holding(phrase);
+            needs.push(rows_where(move |row_id| holders.contains(row_id.0)));
         }
     }
+    Box::new(BooleanQuery::intersection(needs))
+}
+
+/// The events whose row ids pass a test.
+pub(super) fn rows_where(test: impl Fn(RowId) -> bool + Clone + Send + Sync + 'static) -> Box<dyn Query> {
+    Box::new(DocPredicateQuery::from(FunctionPredicate::from(move |segment: &SegmentReader| {
+        let (row_ids, test) = (segment.fast_fields().u64(ROW_ID_COLUMN)?.values, test.clone());
+        Ok(move |doc: DocId| test(RowId(row_ids.get_val(doc))))
+    })))
 }
 
 fn compile_field(tag: Tag, value: &str, inherited: &[OwnerTraces]) -> Box<dyn Query> {

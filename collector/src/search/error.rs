@@ -12,8 +12,6 @@ pub(crate) enum SearchError {
     Param(#[from] ParamError),
     #[error("the query has {length} bytes, and the limit is {limit}; search for a part of it")]
     QueryTooLong { length: usize, limit: usize },
-    #[error("too many words start like the end of that phrase; type more of it")]
-    PrefixTooShort,
     #[error("over {limit} traces have that {column}; name fewer")]
     TooManyTraces { limit: usize, column: &'static str },
     #[error("over {limit} events match those words; add more")]
@@ -37,7 +35,6 @@ impl SearchError {
         match self {
             Self::Param(_)
             | Self::QueryTooLong { .. }
-            | Self::PrefixTooShort
             | Self::TooManyTraces { .. }
             | Self::TooManyMatches { .. } => ErrorCode::BadRequest,
             Self::IndexBehind | Self::IndexRebuilding | Self::IndexUnreadable | Self::PurgeFailed => {

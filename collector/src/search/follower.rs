@@ -1,4 +1,5 @@
-//! The thread that writes the index: from the journal as events arrive, and from ClickHouse to rebuild.
+//! The thread that writes the index: from the journal as events arrive, and from ClickHouse when the journal
+//! no longer has them.
 //!
 //! After any failure it drops what was not committed and opens the index again, so there is one way to recover.
 
@@ -9,7 +10,6 @@ use std::time::{Duration, Instant};
 
 use reach_ledger::Record;
 use reach_schemas::Timestamp;
-use reach_schemas::time::is_dated_ahead;
 use tantivy::TantivyError;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
@@ -17,8 +17,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::Search;
 use super::layout::RowId;
-use super::writer::Writer;
-use crate::log::LogError;
+use super::rows::searchable;
+use super::splits::Splits;
+use crate::log::{LogError, LogReader};
 use crate::store::{LEAVES_PER_BLOCK, Row};
 use crate::tasks::Tasks;
 
@@ -80,19 +81,15 @@ struct Follower {
 }
 
 impl Follower {
-    fn run(self, mut opened: Result<Writer, IndexError>) {
+    fn run(self, mut opened: Result<Splits, IndexError>) {
         let mut last_failure = String::new();
-        while let Err(failure) = opened.and_then(|writer| self.follow(writer)) {
+        while let Err(failure) = opened.and_then(|splits| self.follow(splits)) {
             if failure.to_string() != last_failure {
                 tracing::error!("the search index is stalled, and will try again: {failure}");
                 last_failure = failure.to_string();
             }
             self.search.purges.lock().clear();
-            if self
-                .runtime
-                .block_on(self.stop.run_until_cancelled(async { tokio::time::sleep(RETRY).await }))
-                .is_none()
-            {
+            if self.unless_stopped(async { tokio::time::sleep(RETRY).await }).is_none() {
                 break;
             }
             opened = self.open();
@@ -100,158 +97,145 @@ impl Follower {
         self.search.purges.lock().clear();
     }
 
-    fn open(&self) -> Result<Writer, IndexError> {
-        let accepted = self.search.log.accepted();
-        match Writer::open(&self.folder, &self.search.logs) {
-            Ok(writer) if writer.leaves(self.own_log) > accepted => {
-                drop(writer);
-                self.replace("it is ahead of the log")
-            }
-            Ok(writer) if self.holds_future_times(&writer) => {
-                drop(writer);
-                self.replace("it lists events by times that are still in the future")
-            }
-            Ok(writer) => {
-                self.search.log.set_indexed(writer.leaves(self.own_log));
-                Ok(writer)
-            }
-            Err(error @ TantivyError::LockFailure(..)) => Err(error.into()),
-            Err(error) => self.replace(&error.to_string()),
-        }
+    fn unless_stopped<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        self.runtime.block_on(self.stop.run_until_cancelled(work))
     }
 
-    /// Whether the index orders some event by a time in the future, as one from a format-1 folder may.
-    fn holds_future_times(&self, writer: &Writer) -> bool {
-        let now = crate::actions::nanos(self.search.log.snapshot().0);
-        let latest = super::collect::latest_time(&writer.searcher()).ok().flatten();
-        latest.is_some_and(|time| is_dated_ahead(time.saturating_mul(1000), now))
+    fn open(&self) -> Result<Splits, IndexError> {
+        let splits = Splits::open(self.folder.clone(), &self.sizes_of_logs())?;
+        let indexed = splits.first_missing(self.own_log).start;
+        if indexed < *self.search.log.indexed().borrow() {
+            self.begin_rebuilding(&splits, "a part of it is missing, or is of another version");
+        }
+        self.search.log.set_indexed(indexed);
+        Ok(splits)
     }
 
-    fn replace(&self, cause: &str) -> Result<Writer, IndexError> {
-        let (search, log) = (&self.search, &self.search.log);
-        if log.accepted() > 0 {
-            tracing::warn!("rebuilding the search index from ClickHouse: {cause}");
-        }
-        search.searcher.send_replace(None);
-        log.set_indexed(0);
-        Ok(Writer::create(&self.folder, &search.logs)?)
+    /// In the order of [`Search::logs`].
+    fn sizes_of_logs(&self) -> Vec<(String, u64)> {
+        let log = &self.search.log;
+        let inherited = |id: &String| log.inherited().iter().find(|it| it.id == *id).map(|it| it.tree.size());
+        self.search.logs.iter().map(|id| (id.clone(), inherited(id).unwrap_or(log.accepted()))).collect()
+    }
+
+    fn begin_rebuilding(&self, splits: &Splits, cause: &str) {
+        tracing::warn!("rebuilding the search index from ClickHouse: {cause}");
+        self.search.catalog.send_replace(None);
+        self.search.log.set_indexed(splits.first_missing(self.own_log).start);
     }
 
     /// Returns when the collector stops.
-    fn follow(&self, mut writer: Writer) -> Result<(), IndexError> {
-        let (search, log, stop) = (&self.search, &self.search.log, &self.stop);
-        let mut journal = None;
+    fn follow(&self, mut splits: Splits) -> Result<(), IndexError> {
+        let (search, log) = (&self.search, &self.search.log);
+        let mut journal: Option<LogReader> = None;
         let mut last_commit = Instant::now();
-        while !stop.is_cancelled() {
+        while !self.stop.is_cancelled() {
             if search.is_suspect.swap(false, Ordering::Relaxed) {
-                writer.recheck()?;
+                splits.recheck();
             }
-            if let Some(file) = writer.check_some() {
-                drop(writer);
-                (writer, journal) = (self.replace(&format!("{} is damaged", file.display()))?, None);
+            if let Some(damage) = splits.check_some()? {
+                self.begin_rebuilding(&splits, &damage.to_string());
+                journal = None;
+                continue;
             }
-            let Some(journal) = &mut journal else {
-                let Some(refilled) =
-                    self.runtime.block_on(stop.run_until_cancelled(self.refill(&mut writer)))
-                else {
-                    return Ok(());
-                };
+            let Some(reader) = journal.as_mut().filter(|reader| reader.leaf() >= log.start()) else {
+                splits.commit()?;
+                let Some(refilled) = self.unless_stopped(self.refill(&mut splits)) else { return Ok(()) };
                 refilled?;
-                search.searcher.send_replace(Some(writer.searcher()));
-                journal = Some(log.follow(writer.leaves(self.own_log)));
+                self.publish(&splits);
+                journal = Some(log.follow(splits.first_missing(self.own_log).start));
                 continue;
             };
 
-            let records = journal.next(BATCH_BYTES, IDLE)?;
+            let records = match reader.next(BATCH_BYTES, IDLE) {
+                Err(_) if reader.leaf() < log.start() => continue,
+                records => records?,
+            };
             let commit_after = records.last().map_or(COMMIT_WHEN_IDLE, |last| {
                 let lag = last.received_at.duration_until(Timestamp::now()).unsigned_abs();
                 lag.clamp(COMMIT_WHEN_BUSY, COMMIT_WHEN_BEHIND)
             });
-            records.into_iter().try_for_each(|record| add(&mut writer, record, self.own_log))?;
-            writer.set_leaves(self.own_log, journal.leaf());
-            if last_commit.elapsed() >= commit_after && journal.leaf() > *log.indexed().borrow() {
-                last_commit = Instant::now();
-                self.commit(&mut writer)?;
+            for record in records {
+                let row_id = RowId::new(self.own_log, record.leaf);
+                add(&mut splits, record, self.own_log)?;
+                splits.advance(row_id)?;
             }
-            writer = self.purge(writer)?;
+            if last_commit.elapsed() >= commit_after && reader.leaf() > *log.indexed().borrow() {
+                last_commit = Instant::now();
+                splits.commit()?;
+                self.publish(&splits);
+            }
+            if splits.keep_merging()? {
+                self.publish(&splits);
+            }
+            splits.close_unused();
+            self.purge(&mut splits, reader.leaf())?;
         }
-        self.commit(&mut writer)
-    }
-
-    fn commit(&self, writer: &mut Writer) -> Result<(), IndexError> {
-        writer.commit()?;
-        self.search.searcher.send_replace(Some(writer.searcher()));
-        self.search.log.set_indexed(writer.leaves(self.own_log));
+        splits.commit()?;
+        log.set_indexed(splits.first_missing(self.own_log).start);
         Ok(())
     }
 
-    /// Carries out each purge whose leaves have all been added.
-    fn purge(&self, mut writer: Writer) -> Result<Writer, IndexError> {
-        let next = RowId::new(self.own_log, writer.leaves(self.own_log));
-        let end = RowId::new(self.own_log, self.search.log.accepted());
+    fn publish(&self, splits: &Splits) {
+        self.search.catalog.send_replace(Some(splits.catalog()));
+        self.search.log.set_indexed(splits.first_missing(self.own_log).start);
+    }
+
+    /// Carries out each purge whose leaves have all been added. `next_leaf` is the first of this log that has not.
+    fn purge(&self, splits: &mut Splits, next_leaf: u64) -> Result<(), IndexError> {
+        let has_caught_up = next_leaf == self.search.log.accepted();
+        let is_added = |row_id: &RowId| row_id.log() != self.own_log || row_id.leaf() < next_leaf;
         let is_due = |purge: &mut super::Purge| {
-            next == end
-                || purge
-                    .row_ids
-                    .last()
-                    .is_none_or(|last| last.end().log() != self.own_log || *last.end() < next)
+            has_caught_up || purge.row_ids.last().is_none_or(|last| is_added(last.end()))
         };
         let due: Vec<_> = self.search.purges.lock().extract_if(.., is_due).collect();
         for purge in due {
-            writer = writer.purge(purge.row_ids)?;
-            self.commit(&mut writer)?;
+            splits.purge(purge.row_ids.into())?;
+            self.publish(splits);
             let _ = purge.done.send(());
-        }
-        Ok(writer)
-    }
-
-    /// Reads from ClickHouse what the index lacks and the journal may no longer have.
-    async fn refill(&self, writer: &mut Writer) -> Result<(), IndexError> {
-        let (search, log) = (&self.search, &self.search.log);
-        for inherited in log.inherited() {
-            let position = search.position(&inherited.id).unwrap_or_default();
-            self.refill_log(writer, position, &inherited.id, inherited.tree.size()).await?;
-        }
-        // An empty index starts from the rows even if the journal has them: they reflect erasures first.
-        let held = writer.leaves(self.own_log);
-        if held == 0 || held < log.start() {
-            let stored = *log.stored().borrow();
-            self.refill_log(writer, self.own_log, log.id(), stored).await?;
         }
         Ok(())
     }
 
-    async fn refill_log(
-        &self,
-        writer: &mut Writer,
-        position: usize,
-        log: &str,
-        end: u64,
-    ) -> Result<(), IndexError> {
-        while writer.leaves(position) < end {
-            let first = writer.leaves(position);
-            let block_end = end.min((first + 1).next_multiple_of(LEAVES_PER_BLOCK));
+    /// Reads from ClickHouse what the index lacks and the journal may no longer have.
+    async fn refill(&self, splits: &mut Splits) -> Result<(), IndexError> {
+        let (search, log) = (&self.search, &self.search.log);
+        for inherited in log.inherited() {
+            let position = search.position(&inherited.id).unwrap_or_default();
+            self.refill_log(splits, position, &inherited.id, inherited.tree.size()).await?;
+        }
+        // A lost split starts from the rows even if the journal has them: they reflect erasures first.
+        let missing = splits.first_missing(self.own_log).start;
+        if missing < log.start() || !splits.has_split_of(RowId::new(self.own_log, missing)) {
+            let stored = *log.stored().borrow();
+            self.refill_log(splits, self.own_log, log.id(), stored).await?;
+        }
+        Ok(splits.delete_after_gap(self.own_log)?)
+    }
+
+    async fn refill_log(&self, splits: &mut Splits, position: usize, log: &str, end: u64) -> Result<(), IndexError> {
+        while let missing = splits.first_missing(position)
+            && missing.start < end
+        {
+            let block_end = end.min(missing.end).min((missing.start + 1).next_multiple_of(LEAVES_PER_BLOCK));
             let sql = "SELECT ?fields FROM events WHERE log = ? AND leaf >= ? AND leaf < ?";
-            let query = self.search.store.client().query(sql).bind(log).bind(first).bind(block_end);
+            let query = self.search.store.client().query(sql).bind(log).bind(missing.start).bind(block_end);
             let mut rows = query.fetch::<Row>()?;
             while let Some(row) = rows.next().await? {
                 match Record::try_from(row) {
-                    Ok(record) => add(writer, record, position)?,
+                    Ok(record) => add(splits, record, position)?,
                     Err(bad_row) => tracing::error!("left out of the search index: {bad_row}"),
                 }
             }
-            writer.set_leaves(position, block_end);
-            writer.commit()?;
-            self.search.log.set_indexed(writer.leaves(self.own_log));
+            splits.advance(RowId::new(position, block_end - 1))?;
+            splits.commit()?;
+            self.search.log.set_indexed(splits.first_missing(self.own_log).start);
         }
         Ok(())
     }
 }
 
-/// Leaves out an event whose payload was erased or has expired.
-fn add(writer: &mut Writer, mut record: Record, log: usize) -> tantivy::Result<()> {
-    // The index can only drop whole events, and an approver is erased while the rest of the event stays.
-    record.approver.clear();
-    let (time, row_id) = (record.listed_at(), RowId::new(log, record.leaf));
-    if record.payload.is_empty() { Ok(()) } else { writer.add(&record.into_event(), time, row_id) }
+fn add(splits: &mut Splits, record: Record, log: usize) -> tantivy::Result<()> {
+    let (time, row_id) = (record.listed_at().as_microsecond(), RowId::new(log, record.leaf));
+    searchable(record).map_or(Ok(()), |event| splits.add(&event, time, row_id))
 }

@@ -6,9 +6,13 @@ mod compile;
 mod error;
 mod follower;
 mod layout;
+mod phrases;
 mod postings;
 mod routes;
+mod rows;
 mod segment;
+mod split;
+mod splits;
 #[cfg(test)]
 mod tests;
 mod writer;
@@ -19,7 +23,6 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tantivy::Searcher;
 use tokio::sync::{oneshot, watch};
 
 pub(crate) use answer::matching_leaves;
@@ -28,6 +31,8 @@ pub(crate) use follower::start;
 pub(crate) use routes::{describe, routes};
 
 use layout::RowId;
+use phrases::RecentSearches;
+use splits::Catalog;
 
 use crate::log::Log;
 use crate::peers::Peers;
@@ -47,7 +52,8 @@ pub(crate) struct Search {
     /// The ids of this collector's logs, in order. A [`RowId`] names one by its position here.
     logs: Vec<String>,
     /// `None` while the index is being opened or rebuilt: half an index would give wrong answers.
-    searcher: watch::Sender<Option<Searcher>>,
+    catalog: watch::Sender<Option<Arc<Catalog>>>,
+    recent: RecentSearches,
     /// Set by a query that failed, to have the index's checksums checked.
     is_suspect: AtomicBool,
     purges: Mutex<Vec<Purge>>,
@@ -70,7 +76,8 @@ impl Search {
             peers,
             traces,
             logs,
-            searcher: watch::Sender::new(None),
+            catalog: watch::Sender::new(None),
+            recent: RecentSearches::default(),
             is_suspect: false.into(),
             purges: Mutex::default(),
         }
@@ -94,6 +101,7 @@ impl Search {
                 _ => row_ids.push(first..=last),
             }
         }
+        self.recent.forget();
         let (done, finished) = oneshot::channel();
         self.purges.lock().push(Purge { row_ids, done });
         finished.await.map_err(|_| SearchError::PurgeFailed)
@@ -107,9 +115,9 @@ impl Search {
         self.logs.get(row_id.log()).map_or("", String::as_str)
     }
 
-    async fn searcher(&self) -> Result<Searcher, SearchError> {
-        let mut searcher = self.searcher.subscribe();
-        let opened = tokio::time::timeout(OPENING_TIMEOUT, searcher.wait_for(Option::is_some)).await;
+    async fn catalog(&self) -> Result<Arc<Catalog>, SearchError> {
+        let mut catalog = self.catalog.subscribe();
+        let opened = tokio::time::timeout(OPENING_TIMEOUT, catalog.wait_for(Option::is_some)).await;
         opened.ok().and_then(|opened| opened.ok()?.clone()).ok_or(SearchError::IndexRebuilding)
     }
 }

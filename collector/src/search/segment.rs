@@ -1,11 +1,11 @@
-//! A segment that is still in memory.
+//! The segment that is still in memory.
 
-use reach_query::search::{Tag, Words, passages};
-use reach_schemas::{Event, Timestamp};
+use reach_query::search::{Tag, Word, for_each_word, passages};
+use reach_schemas::Event;
 use tantivy::index::SegmentComponent;
 use tantivy::indexer::{AddOperation, SegmentWriter};
 use tantivy::postings::InvertedIndexSerializer;
-use tantivy::{Directory, Segment, SegmentMeta, TantivyDocument, TantivyError};
+use tantivy::{Directory, IndexWriter, Segment, SegmentMeta, TantivyDocument, TantivyError};
 
 use super::layout::{ROW_ID, RowId, TAGS, TIME, TRACE, WORDS};
 use super::postings::Postings;
@@ -13,49 +13,52 @@ use super::postings::Postings;
 /// tantivy sizes its table of terms by this, and gets none.
 const UNUSED_TABLE_BYTES: usize = 64 << 10;
 
+#[derive(Default)]
 pub(super) struct NewSegment {
-    segment: Segment,
-    /// Takes the fields that are stored, rather than searched.
-    columns: SegmentWriter,
+    /// `None` while it is empty. The writer takes the fields that are stored, rather than searched.
+    files: Option<(Segment, SegmentWriter)>,
     words: Postings,
     tags: Postings,
 }
 
 impl NewSegment {
-    pub(super) fn new(segment: Segment) -> tantivy::Result<Self> {
-        let columns = SegmentWriter::for_segment(UNUSED_TABLE_BYTES, segment.clone())?;
-        Ok(Self { segment, columns, words: Postings::default(), tags: Postings::default() })
-    }
-
-    pub(super) fn add(&mut self, event: &Event, time: Timestamp, row_id: RowId) -> tantivy::Result<()> {
-        let doc = self.columns.max_doc();
+    /// `time` is in microseconds.
+    pub(super) fn add(
+        &mut self,
+        index: &IndexWriter,
+        event: &Event,
+        time: i64,
+        row_id: RowId,
+    ) -> tantivy::Result<()> {
+        let (_, columns) = match &mut self.files {
+            Some(files) => files,
+            none => {
+                let segment = index.new_segment();
+                none.insert((segment.clone(), SegmentWriter::for_segment(UNUSED_TABLE_BYTES, segment)?))
+            }
+        };
         let mut document = TantivyDocument::with_capacity(64);
         document.add_text(TRACE, &event.trace_id);
-        document.add_i64(TIME, time.as_microsecond());
+        document.add_i64(TIME, time);
         document.add_u64(ROW_ID, row_id.0);
-        self.columns.add_document(AddOperation { opstamp: 0, document })?;
+        columns.add_document(AddOperation { opstamp: 0, document })?;
 
-        let (mut word, mut position) = (String::with_capacity(64), 0);
         for passage in passages(event) {
-            let mut words = Words::new(&passage);
-            while words.next_into(&mut word).is_some() {
-                self.words.add(&word, doc, position);
-                position += 1;
-            }
-            // No phrase spans two passages.
-            position += 1;
+            for_each_word(&passage, |word| self.words.add(word));
         }
-        Tag::terms_of(event, |term| self.tags.add(&term, doc, 0));
+        Tag::terms_of(event, |term| self.tags.add(Word::of(term)));
+        self.words.end_document();
+        self.tags.end_document();
         Ok(())
     }
 
     pub(super) fn bytes(&self) -> usize {
-        self.words.bytes() + self.tags.bytes() + self.columns.mem_usage()
+        self.words.bytes() + self.tags.bytes()
     }
 
-    /// Writes its files.
-    pub(super) fn finish(self) -> tantivy::Result<SegmentMeta> {
-        let Self { segment, columns, words, tags } = self;
+    /// Writes its files, unless it is empty, and begins another.
+    pub(super) fn finish(&mut self) -> tantivy::Result<Option<SegmentMeta>> {
+        let Some((segment, columns)) = self.files.take() else { return Ok(None) };
         let docs = columns.max_doc();
         columns.finalize()?;
         for empty in [SegmentComponent::Terms, SegmentComponent::Postings, SegmentComponent::Positions] {
@@ -63,13 +66,13 @@ impl NewSegment {
             deleted.map_err(|error| TantivyError::SystemError(error.to_string()))?;
         }
         let mut files = InvertedIndexSerializer::open(&segment)?;
-        for (field, postings) in [(WORDS, words), (TAGS, tags)] {
-            let occurrences = postings.occurrences();
-            postings.write(files.new_field(field, occurrences, None)?)?;
+        for (field, postings) in [(WORDS, &mut self.words), (TAGS, &mut self.tags)] {
+            // The count of words only serves ranking.
+            postings.write(files.new_field(field, 0, None)?)?;
         }
         files.close()?;
         let meta = segment.with_max_doc(docs).meta().clone();
         meta.untrack_temp_docstore();
-        Ok(meta)
+        Ok(Some(meta))
     }
 }

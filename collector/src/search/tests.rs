@@ -2,17 +2,21 @@
 
 use proptest::prelude::*;
 use reach_query::search::{Expression, snippet};
-use reach_schemas::{Event, Timestamp};
+use reach_schemas::Event;
 use serde_json::{Value, json};
+use tantivy::Searcher;
 
 use super::collect::{self, HitFilter};
-use super::compile::compile;
-use super::layout::RowId;
-use super::writer::Writer;
+use super::compile;
+use super::layout::{RowId, SplitId};
+use super::phrases::RecentSearches;
+use super::rows::Wanted;
+use super::splits::Splits;
 
 struct Fixture {
     folder: tempfile::TempDir,
-    writer: Writer,
+    splits: Splits,
+    events: Vec<Event>,
 }
 
 fn event(mut fields: Value) -> Event {
@@ -29,21 +33,32 @@ impl Fixture {
     /// Each event's leaf is its position, and so is its time. Every `per_segment` events are one commit.
     fn new(events: &[Event], per_segment: usize) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let mut writer = Writer::create(folder.path(), &["log".into()]).unwrap();
+        let mut splits = Splits::open(folder.path().into(), &[("log".into(), 0)]).unwrap();
         let numbered: Vec<_> = (0_u32..).zip(events).collect();
         for segment in numbered.chunks(per_segment) {
             for &(leaf, event) in segment {
-                let time = Timestamp::from_microsecond(leaf.into()).unwrap();
-                writer.add(event, time, RowId::new(0, leaf.into())).unwrap();
+                splits.add(event, leaf.into(), RowId::new(0, leaf.into())).unwrap();
+                splits.advance(RowId::new(0, leaf.into())).unwrap();
             }
-            writer.commit().unwrap();
+            splits.commit().unwrap();
         }
-        Self { folder, writer }
+        Self { folder, splits, events: events.into() }
+    }
+
+    fn searchers(&self) -> Vec<Searcher> {
+        self.splits.catalog().values().map(|split| split.searcher().unwrap()).collect()
     }
 
     fn select(&self, query: &str, wanted: &HitFilter) -> (u64, Vec<u64>) {
-        let query = compile(&Expression::parse(query), &[]);
-        let found = collect::newest(&self.writer.searcher(), &*query, wanted).unwrap();
+        let (expression, splits) = (Expression::parse(query), self.searchers());
+        let mut checked = RecentSearches::default().recall(&expression);
+        let Wanted::Few(in_doubt) = collect::rows(&splits, &*compile::in_doubt(&expression, &[]), |_| true).unwrap() else {
+            panic!("these tests have few events");
+        };
+        for (row_id, _) in in_doubt {
+            checked.check(row_id, self.events.get(row_id.leaf() as usize));
+        }
+        let found = collect::newest(&splits, &*compile::matches(&expression, &[], &checked), wanted).unwrap();
         (found.total, found.newest.iter().map(|((_, row_id), _)| row_id.leaf()).collect())
     }
 
@@ -70,6 +85,8 @@ fn words_phrases_prefixes_fields_and_operators() {
         ("\"bank card\"", &[1]),
         ("bank*", &[0, 1, 2]),
         ("\"card decl*\"", &[0]),
+        ("card NOT \"bank card\"", &[0]),
+        ("NOT (card NOT \"bank card\")", &[1, 2]),
         ("tool:order.refund status:error", &[0]),
         ("status:error", &[0]),
         ("tool:order.*", &[0, 1, 2]),
@@ -122,17 +139,37 @@ fn pages_and_totals_hold_across_segments_ranges_and_resends() {
 fn a_purge_leaves_no_word_in_any_segment() {
     let events: Vec<_> = (0..40).map(|leaf| said(if leaf % 9 == 0 { "zebrafish" } else { "kept" })).collect();
     let mut index = Fixture::new(&events, 4);
-    index.writer = index
-        .writer
-        .purge([0, 9, 18, 27, 36].map(|leaf| RowId::new(0, leaf)..=RowId::new(0, leaf)).into())
-        .unwrap();
+    let erased = [0, 9, 18, 27, 36].map(|leaf| RowId::new(0, leaf)..=RowId::new(0, leaf));
+    index.splits.purge(erased.into()).unwrap();
     assert_eq!(index.find("kept").len(), 35);
-    let searcher = index.writer.searcher();
+    let [searcher] = &index.searchers()[..] else { panic!("40 events are one split") };
     let term = tantivy::Term::from_field_text(super::layout::WORDS, "zebrafish");
     assert_eq!(searcher.doc_freq(&term).unwrap(), 0);
-    let files = std::fs::read_dir(index.folder.path()).unwrap().map(|file| file.unwrap().path());
+    let files = std::fs::read_dir(index.folder.path().join("log-0")).unwrap().map(|file| file.unwrap().path());
     let dictionaries = files.filter(|file| file.extension().is_some_and(|extension| extension == "term"));
     assert_eq!(dictionaries.count(), searcher.segment_readers().len());
+}
+
+#[test]
+fn full_splits_become_one_segment_and_a_lost_one_is_all_that_is_missing() {
+    let count = 3 * SplitId::LEAVES + 5;
+    let mut index = Fixture::new(&vec![said("same"); count as usize], 16);
+    while index.splits.catalog().values().take(3).any(|split| split.segments > 1) {
+        index.splits.keep_merging().unwrap();
+    }
+    let all = HitFilter { times: 0..=1000, resent: &[], visible: None, below: None, limit: 1 };
+    assert_eq!(index.select("same", &all), (count, vec![count - 1]));
+    let needed = |times| index.splits.catalog().values().filter(|split| split.may_hold(&times)).count();
+    assert_eq!([needed(0..=1000), needed(70..=130), needed(500..=600)], [4, 2, 0]);
+
+    let Fixture { folder, splits, .. } = index;
+    drop(splits);
+    std::fs::remove_dir_all(folder.path().join(format!("log-{}", SplitId::LEAVES))).unwrap();
+    let mut splits = Splits::open(folder.path().into(), &[("log".into(), count)]).unwrap();
+    assert_eq!(splits.first_missing(0), SplitId::LEAVES..2 * SplitId::LEAVES);
+    splits.advance(RowId::new(0, 2 * SplitId::LEAVES - 1)).unwrap();
+    splits.commit().unwrap();
+    assert_eq!(splits.first_missing(0).start, count);
 }
 
 #[test]

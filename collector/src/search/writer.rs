@@ -1,194 +1,140 @@
-//! The index on disk.
-//!
-//! Invariant: each commit records how many leaves of each log the index holds, and it holds exactly
-//! those, less the erased. So a restart resumes from that record, and nothing is lost or doubled.
+//! Writes one split: adds events to it, merges its segments, and takes erased events out of it.
 
-use std::cmp::Reverse;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use reach_schemas::{Event, Timestamp};
-use serde::{Deserialize, Serialize};
+use reach_schemas::Event;
 use tantivy::indexer::{IndexWriterOptions, LogMergePolicy, NoMergePolicy};
-use tantivy::query::doc_predicate_query::{DocPredicateQuery, FunctionPredicate};
-use tantivy::{
-    Directory, DocId, Index, IndexReader, IndexWriter, ReloadPolicy, Searcher, SegmentMeta, SegmentReader,
-    TantivyError,
-};
+use tantivy::{Directory, Index, IndexReader, IndexWriter, TantivyError};
 
-use super::layout::{self, ROW_ID_COLUMN, RowId};
+use super::compile::rows_where;
+use super::layout::{self, RowId, SplitId};
 use super::segment::NewSegment;
+use super::split::{Contents, Split, reader_of};
 
-const MAX_PENDING_BYTES: usize = 192 << 20;
-/// Larger segments are not merged again, which bounds the cost of an event and the time of an erasure.
-const MAX_DOCS_TO_MERGE: usize = 64_000;
-
-/// The payload of every commit.
-#[derive(Serialize, Deserialize)]
-struct Progress {
-    version: u32,
-    /// This collector's logs, each with the first leaf that is not yet indexed.
-    logs: Vec<(String, u64)>,
-}
+const MAX_PENDING_BYTES: usize = 48 << 20;
+/// Larger segments wait for the one merge that ends their split.
+const MAX_DOCS_TO_MERGE: usize = 8_000;
+/// A split of large events keeps its segments, since an erasure would take too long to rewrite them as one.
+const MAX_MERGED_BYTES: u64 = 2 << 30;
 
 pub(super) struct Writer {
+    pub(super) id: SplitId,
+    folder: PathBuf,
     writer: IndexWriter,
     /// What was added since the last segment was written.
-    pending: Option<NewSegment>,
+    pending: NewSegment,
     reader: IndexReader,
     /// Includes what was added since the last commit.
-    progress: Progress,
-    /// The segments whose checksums are still to be read, largest first. Holding one keeps its files.
-    unchecked: Vec<SegmentMeta>,
+    contents: Contents,
 }
 
 impl Writer {
-    /// Opens the index of these logs. It is an error if it belongs to others, or to another version.
-    pub(super) fn open(folder: &Path, logs: &[String]) -> tantivy::Result<Self> {
-        let index = Index::open_in_dir(folder)?;
-        let payload = index.load_metas()?.payload.unwrap_or_default();
-        let progress: Progress = serde_json::from_str(&payload)?;
-        if progress.version != layout::VERSION || !progress.logs.iter().map(|(log, _)| log).eq(logs) {
-            return Err(TantivyError::SchemaError("it is of another version or another log".into()));
-        }
-        Self::new(index, progress)
+    pub(super) fn open(id: SplitId, split: &Split) -> tantivy::Result<Self> {
+        Self::new(id, &split.folder, &Index::open_in_dir(&split.folder)?, split.contents.clone())
     }
 
-    /// Replaces whatever is in the folder with an empty index.
-    pub(super) fn create(folder: &Path, logs: &[String]) -> tantivy::Result<Self> {
+    /// Replaces whatever is in the folder with an empty split.
+    pub(super) fn create(id: SplitId, folder: &Path) -> tantivy::Result<Self> {
         if folder.exists() {
             std::fs::remove_dir_all(folder)?;
         }
         std::fs::create_dir_all(folder)?;
-        let progress =
-            Progress { version: layout::VERSION, logs: logs.iter().map(|log| (log.clone(), 0)).collect() };
-        let mut writer = Self::new(Index::create_in_dir(folder, layout::schema())?, progress)?;
+        let contents = Contents { version: layout::VERSION, log: id.log, end: id.first_leaf, times: None };
+        let mut writer = Self::new(id, folder, &Index::create_in_dir(folder, layout::schema())?, contents)?;
         writer.commit()?;
         Ok(writer)
     }
 
-    fn new(index: Index, progress: Progress) -> tantivy::Result<Self> {
-        let reader = index.reader_builder().reload_policy(ReloadPolicy::Manual).doc_store_cache_num_blocks(2);
-        let reader = reader.try_into()?;
-        let mut writer =
-            Self { writer: index_writer(&index)?, pending: None, reader, progress, unchecked: Vec::new() };
-        writer.recheck()?;
-        Ok(writer)
+    fn new(id: SplitId, folder: &Path, index: &Index, contents: Contents) -> tantivy::Result<Self> {
+        let options = IndexWriterOptions::builder().num_worker_threads(1).num_merge_threads(1);
+        let (writer, reader) = (index.writer_with_options(options.build())?, reader_of(index)?);
+        writer.set_merge_policy(Box::new(NoMergePolicy));
+        Ok(Self { id, folder: folder.into(), writer, pending: NewSegment::default(), reader, contents })
     }
 
-    /// How many leaves of a log have been added.
-    pub(super) fn leaves(&self, log: usize) -> u64 {
-        self.progress.logs.get(log).map_or(0, |&(_, leaves)| leaves)
+    /// Has small segments merged in the background, as a trickle of events makes many.
+    pub(super) fn merging_small_segments(self) -> Self {
+        let mut policy = LogMergePolicy::default();
+        policy.set_max_docs_before_merge(MAX_DOCS_TO_MERGE);
+        policy.set_min_layer_size(1000);
+        self.writer.set_merge_policy(Box::new(policy));
+        self
     }
 
-    pub(super) fn set_leaves(&mut self, log: usize, count: u64) {
-        self.progress.logs.get_mut(log).into_iter().for_each(|(_, leaves)| *leaves = count);
+    /// The first leaf that has not been added.
+    pub(super) fn end(&self) -> u64 {
+        self.contents.end
     }
 
-    /// Has every segment checked again.
-    pub(super) fn recheck(&mut self) -> tantivy::Result<()> {
-        self.unchecked = self.writer.index().searchable_segment_metas()?;
-        self.unchecked.sort_by_key(|segment| Reverse(segment.num_docs()));
-        Ok(())
+    pub(super) fn set_end(&mut self, end: u64) {
+        self.contents.end = end;
     }
 
-    /// Returns a damaged file, if the smallest unchecked segments have one. It checks all that may be
-    /// merged, since a merge would give damage a good checksum, and one more, so that no call is long.
-    pub(super) fn check_some(&mut self) -> Option<PathBuf> {
-        let directory = self.writer.index().directory();
-        while let Some(segment) = self.unchecked.pop() {
-            let name = segment.id().uuid_string();
-            let is_damaged = |file: &PathBuf| {
-                file.to_string_lossy().starts_with(&name)
-                    && directory.exists(file).unwrap_or(true)
-                    && !directory.validate_checksum(file).unwrap_or(false)
-            };
-            let damaged = directory.list_managed_files().into_iter().find(is_damaged);
-            if damaged.is_some() || segment.num_docs() as usize > MAX_DOCS_TO_MERGE {
-                return damaged;
-            }
-        }
-        None
-    }
-
-    pub(super) fn searcher(&self) -> Searcher {
-        self.reader.searcher()
-    }
-
-    pub(super) fn add(&mut self, event: &Event, time: Timestamp, row_id: RowId) -> tantivy::Result<()> {
-        let pending = match &mut self.pending {
-            Some(pending) => pending,
-            none => none.insert(NewSegment::new(self.writer.new_segment())?),
-        };
-        pending.add(event, time, row_id)?;
-        if pending.bytes() >= MAX_PENDING_BYTES { self.write_pending() } else { Ok(()) }
+    /// `time` is in microseconds.
+    pub(super) fn add(&mut self, event: &Event, time: i64, leaf: u64) -> tantivy::Result<()> {
+        let known = self.contents.times.take().unwrap_or(time..=time);
+        self.contents.times = Some(time.min(*known.start())..=time.max(*known.end()));
+        self.pending.add(&self.writer, event, time, RowId::new(self.id.log, leaf))?;
+        if self.pending.bytes() >= MAX_PENDING_BYTES { self.write_pending() } else { Ok(()) }
     }
 
     fn write_pending(&mut self) -> tantivy::Result<()> {
-        self.pending.take().map_or(Ok(()), |pending| self.writer.add_segment(pending.finish()?))
+        self.pending.finish()?.map_or(Ok(()), |segment| self.writer.add_segment(segment))
     }
 
-    /// Makes all that was added durable and searchable.
-    pub(super) fn commit(&mut self) -> tantivy::Result<()> {
+    /// Makes all that was added durable, and returns the split as it then is.
+    pub(super) fn commit(&mut self) -> tantivy::Result<Split> {
         self.write_pending()?;
         let mut commit = self.writer.prepare_commit()?;
-        commit.set_payload(&serde_json::to_string(&self.progress)?);
+        commit.set_payload(&serde_json::to_string(&self.contents)?);
         commit.commit()?;
         // tantivy renames its list of segments into place, and does not sync that rename.
         self.writer.index().directory().sync_directory()?;
-        self.reader.reload()
+        self.reader.reload()?;
+        Ok(Split::of(&self.folder, self.contents.clone(), self.reader.searcher()))
+    }
+
+    /// Merges all the segments of a split that takes no more events into one, unless they are too large.
+    pub(super) fn merge_all(mut self) -> tantivy::Result<Split> {
+        let files = std::fs::read_dir(&self.folder)?.flatten();
+        let bytes: u64 = files.flat_map(|file| file.metadata()).map(|file| file.len()).sum();
+        if bytes <= MAX_MERGED_BYTES {
+            let segments = self.writer.index().searchable_segment_ids()?;
+            self.writer.merge(&segments).wait()?;
+        }
+        self.close()
+    }
+
+    /// Commits, and returns once no merge is running any more.
+    pub(super) fn close(mut self) -> tantivy::Result<Split> {
+        self.writer.set_merge_policy(Box::new(NoMergePolicy));
+        self.commit()?;
+        self.writer.wait_merging_threads()?;
+        Split::read(&self.folder)
     }
 
     /// Removes these row ids, and rewrites their segments so that no file holds their words any more.
-    pub(super) fn purge(mut self, ordered: Vec<RangeInclusive<RowId>>) -> tantivy::Result<Self> {
+    pub(super) fn purge(mut self, ordered: Arc<[RangeInclusive<RowId>]>) -> tantivy::Result<Split> {
         self.write_pending()?;
-        let ordered = Arc::new(ordered);
-        let to_delete = FunctionPredicate::from(move |segment: &SegmentReader| {
-            let (row_ids, ordered) = (segment.fast_fields().u64(ROW_ID_COLUMN)?.values, ordered.clone());
-            Ok(move |doc: DocId| {
-                let row_id = RowId(row_ids.get_val(doc));
-                let candidate = ordered.get(ordered.partition_point(|range| *range.end() < row_id));
-                candidate.is_some_and(|range| range.contains(&row_id))
-            })
-        });
-        self.writer.set_merge_policy(Box::new(NoMergePolicy));
-        self.writer.delete_query(Box::new(DocPredicateQuery::from(to_delete)))?;
-        self.commit()?;
-
+        self.writer.delete_query(rows_where(move |row_id| {
+            let candidate = ordered.get(ordered.partition_point(|range| *range.end() < row_id));
+            candidate.is_some_and(|range| range.contains(&row_id))
+        }))?;
         // A merge that began before the delete would carry the words into its new segment.
-        let index = self.writer.index().clone();
-        self.writer.wait_merging_threads()?;
-        self.writer = index_writer(&index)?;
-        self.writer.set_merge_policy(Box::new(NoMergePolicy));
-        let segments = index.searchable_segment_metas()?.into_iter();
+        let (id, split) = (self.id, self.close()?);
+
+        let Self { mut writer, folder, .. } = Self::open(id, &split)?;
+        let segments = writer.index().searchable_segment_metas()?.into_iter();
         for segment in segments.filter(|meta| meta.has_deletes()).map(|meta| meta.id()).collect::<Vec<_>>() {
-            self.writer.merge(&[segment]).wait()?;
+            writer.merge(&[segment]).wait()?;
         }
-        self.commit()?;
-        if !self.unchecked.is_empty() {
-            self.recheck()?;
-        }
-        if !self.writer.garbage_collect_files().wait()?.failed_to_delete_files.is_empty() {
+        if !writer.garbage_collect_files().wait()?.failed_to_delete_files.is_empty() {
             return Err(TantivyError::SystemError("an old segment could not be deleted".into()));
         }
-        index.directory().sync_directory()?;
-        self.writer.set_merge_policy(merge_policy());
-        Ok(self)
+        writer.index().directory().sync_directory()?;
+        writer.wait_merging_threads()?;
+        Split::read(&folder)
     }
-}
-
-fn index_writer(index: &Index) -> tantivy::Result<IndexWriter> {
-    let threads = std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, 4));
-    let options = IndexWriterOptions::builder().num_worker_threads(1).num_merge_threads(threads);
-    let writer = index.writer_with_options(options.build())?;
-    writer.set_merge_policy(merge_policy());
-    Ok(writer)
-}
-
-fn merge_policy() -> Box<LogMergePolicy> {
-    let mut policy = LogMergePolicy::default();
-    policy.set_max_docs_before_merge(MAX_DOCS_TO_MERGE);
-    policy.set_min_layer_size(1000);
-    Box::new(policy)
 }

@@ -47,6 +47,7 @@ const VERSIONS: &[&[Step]] = &[
         Index("traces", "by_task task_key TYPE bloom_filter(0.001) GRANULARITY 8"),
         Run(AUDIT_ACTIONS),
     ],
+    &[Alter("events", MESSAGES_COLUMNS)],
 ];
 
 /// Inserts and merges are fsynced, and replaced parts go within seconds, since they may hold erased data.
@@ -110,6 +111,12 @@ const FORMAT_2_COLUMNS: &str = "
     ADD COLUMN IF NOT EXISTS extended_from String,
     ADD COLUMN IF NOT EXISTS approver String,
     ADD COLUMN IF NOT EXISTS approver_seal String";
+
+const MESSAGES_COLUMNS: &str = "
+    ADD COLUMN IF NOT EXISTS thread UInt64 CODEC(Delta, ZSTD(1)),
+    ADD COLUMN IF NOT EXISTS thread_position UInt32 CODEC(ZSTD(1)),
+    ADD COLUMN IF NOT EXISTS messages String CODEC(ZSTD(1)),
+    ADD COLUMN IF NOT EXISTS messages_seal String";
 
 /// The follower fills these in as it goes through every stored event again. Text from payloads is not
 /// `LowCardinality`, so that no dictionary keeps a word whose row has gone.

@@ -5,6 +5,7 @@ mod follower;
 mod migrations;
 mod query;
 mod row;
+pub(crate) mod threads;
 mod watchdog;
 
 use std::time::Duration;
@@ -16,7 +17,7 @@ use tokio::sync::watch;
 
 pub(crate) use address::Address;
 pub(crate) use follower::Inserter;
-pub(crate) use query::{insert, spilling, string_literal};
+pub(crate) use query::{LONG_RANGE, any_of, insert, leaf_is_in, spilling, string_literal};
 pub(crate) use row::{BadRow, LEAVES_PER_BLOCK, Row};
 pub(crate) use watchdog::Health;
 

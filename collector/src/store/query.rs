@@ -5,9 +5,15 @@ use std::fmt::Write;
 use clickhouse::error::Result;
 use clickhouse::query::Query;
 use clickhouse::{Client, RowOwned, RowWrite};
+use reach_ledger::Ranges;
+use reach_schemas::Json;
 
 /// Past this much memory, a sort, a grouping or a join goes to disk.
 const SPILL_BYTES: &str = "268435456";
+/// A range of at least this many leaves is written as its two ends. The leaves of a shorter one are listed.
+pub(crate) const LONG_RANGE: u64 = 512;
+/// A longer list goes in a subquery, as one string. As literals, 210,000 leaves cost a mutation over 10 GiB.
+const MAX_LITERALS: usize = 1000;
 
 /// Has a query that may be large keep within bounded memory.
 pub(crate) fn spilling(query: Query) -> Query {
@@ -32,6 +38,30 @@ pub(crate) fn string_literal(text: &str) -> String {
         }
     }
     literal + "'"
+}
+
+/// A SQL predicate for the rows with these leaves.
+pub(crate) fn leaf_is_in(leaves: &Ranges) -> String {
+    let (short, long): (Vec<_>, Vec<_>) =
+        leaves.iter().partition(|range| range.end() - range.start() < LONG_RANGE - 1);
+    let listed: Vec<u64> = short.into_iter().flatten().collect();
+    let listed = match listed.len() {
+        0 => None,
+        1..=MAX_LITERALS => {
+            Some(format!("leaf IN ({})", Vec::from_iter(listed.iter().map(u64::to_string)).join(",")))
+        }
+        _ => Some(format!(
+            "leaf IN (SELECT arrayJoin(JSONExtract('{}', 'Array(UInt64)')))",
+            Json::of(&listed).get()
+        )),
+    };
+    any_of(
+        long.iter().map(|range| format!("leaf BETWEEN {} AND {}", range.start(), range.end())).chain(listed),
+    )
+}
+
+pub(crate) fn any_of(conditions: impl IntoIterator<Item = String>) -> String {
+    format!("({})", conditions.into_iter().chain(["0".into()]).collect::<Vec<_>>().join(" OR "))
 }
 
 /// Makes one insert, unless there are no rows.

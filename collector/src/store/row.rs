@@ -1,5 +1,6 @@
 //! A row of `events`: a ledger record in ClickHouse's types.
 
+use reach_ledger::messages::{Messages, WholeText};
 use reach_ledger::{Hash, Record, Seal};
 use reach_schemas::approval::ApprovalState;
 use reach_schemas::time::is_dated_ahead;
@@ -16,6 +17,7 @@ pub(crate) const LEAVES_PER_BLOCK: u64 = 1 << 18;
 pub(crate) struct BadRow {
     pub(crate) log: String,
     pub(crate) leaf: u64,
+    pub(crate) trace_id: String,
     pub(crate) column: &'static str,
 }
 
@@ -60,6 +62,12 @@ pub(crate) struct Row {
     pub(crate) approver: String,
     #[serde(with = "serde_bytes")]
     pub(crate) approver_seal: Vec<u8>,
+    /// These four are 0 or empty if it has no [`Messages`].
+    pub(crate) thread: u64,
+    pub(crate) thread_position: u32,
+    pub(crate) messages: String,
+    #[serde(with = "serde_bytes")]
+    pub(crate) messages_seal: Vec<u8>,
     /// Last, because the client takes a reply that ends in recorded ClickHouse error text for a real error.
     pub(crate) hash: [u8; 32],
 }
@@ -98,6 +106,31 @@ impl Row {
         self.fingerprint == 0 && Seal::from_bytes(&self.payload_seal).is_some_and(|seal| !seal.is_gone())
     }
 
+    /// The size of its payload and its own messages.
+    pub(crate) fn stored_bytes(&self) -> usize {
+        self.payload.len() + self.messages.len()
+    }
+
+    /// The same with the messages of its bases.
+    pub(crate) fn sent_bytes(&self) -> usize {
+        self.payload.len() + self.whole_text_bytes()
+    }
+
+    /// 0 unless it has a payload and messages.
+    pub(crate) fn whole_text_bytes(&self) -> usize {
+        if self.thread_position == 0 { 0 } else { WholeText::bytes_by(&self.payload) }
+    }
+
+    /// Whether it reads whole only with the messages of earlier turns.
+    pub(crate) fn has_base(&self) -> bool {
+        self.thread_position > 1 && !self.payload.is_empty()
+    }
+
+    /// The length of its seals, which any erasure or expiry changes.
+    pub(crate) fn seal_bytes(&self) -> usize {
+        self.identity_seal.len() + self.payload_seal.len() + self.approver_seal.len() + self.messages_seal.len()
+    }
+
     pub(crate) fn into_event(self) -> Result<Event, BadRow> {
         Record::try_from(self).map(Record::into_event)
     }
@@ -107,8 +140,15 @@ impl From<Record> for Row {
     fn from(record: Record) -> Self {
         // The ledger clamps times to what fits.
         let nanos = |time: Timestamp| time.as_nanosecond().try_into().unwrap_or_default();
+        let fingerprint = record.fingerprint();
+        let messages = record.messages.map(|it| (it.thread, it.position, it.text, it.seal.as_bytes().into()));
+        let (thread, thread_position, messages, messages_seal) = messages.unwrap_or_default();
         Self {
-            fingerprint: record.fingerprint(),
+            fingerprint,
+            thread,
+            thread_position,
+            messages,
+            messages_seal,
             log: record.log,
             leaf: record.leaf,
             received_at: nanos(record.received_at),
@@ -152,7 +192,7 @@ impl TryFrom<Row> for Record {
     type Error = BadRow;
 
     fn try_from(row: Row) -> Result<Self, BadRow> {
-        let bad = |column| BadRow { log: row.log.clone(), leaf: row.leaf, column };
+        let bad = |column| BadRow { log: row.log.clone(), leaf: row.leaf, trace_id: row.trace_id.clone(), column };
         let time = |nanos: i64, column| Timestamp::from_nanosecond(nanos.into()).map_err(|_| bad(column));
         // Names must match in case too: SQL filters would miss a row whose `deny` was changed to `Deny`.
         let record = Self {
@@ -163,6 +203,13 @@ impl TryFrom<Row> for Record {
             approver_seal: match row.approver_seal.as_slice() {
                 [] => None,
                 seal => Some(Seal::from_bytes(seal).ok_or_else(|| bad("approver_seal"))?),
+            },
+            messages: match Seal::from_bytes(&row.messages_seal) {
+                Some(seal) if row.thread_position > 0 => {
+                    Some(Messages { thread: row.thread, position: row.thread_position, text: row.messages, seal })
+                }
+                None if (row.thread, row.thread_position, row.messages.len(), row.messages_seal.len()) == (0, 0, 0, 0) => None,
+                _ => return Err(bad("messages_seal")),
             },
             received_at: time(row.received_at, "received_at")?,
             time: time(row.time, "time")?,
@@ -201,7 +248,7 @@ impl TryFrom<Row> for Record {
         if record.fits_its_format() {
             Ok(record)
         } else {
-            Err(BadRow { log: record.log, leaf: record.leaf, column: "format" })
+            Err(BadRow { log: record.log, leaf: record.leaf, trace_id: record.trace_id, column: "format" })
         }
     }
 }

@@ -27,7 +27,7 @@ pub(super) struct Part {
     /// The leaf, receipt (nanoseconds) and time (microseconds) of its first row.
     pub(super) first: (u64, i64, i64),
     last_received: i64,
-    /// One for each row, and one more for each whole KiB of its payload. A restart may count some twice.
+    /// One for each row, and one more for each whole KiB that it stores. A restart may count some twice.
     pub(super) weight: u64,
 }
 
@@ -41,7 +41,7 @@ pub(super) struct Arrivals {
 }
 
 fn weight(row: &Row) -> u64 {
-    1 + row.payload.len() as u64 / 1024
+    1 + row.stored_bytes() as u64 / 1024
 }
 
 impl Arrivals {

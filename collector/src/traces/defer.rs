@@ -4,15 +4,10 @@ use reach_schemas::chain::Said;
 use reach_schemas::text::prefix;
 use reach_schemas::{Chain, Step};
 
-const MAX_WHOLE_STEPS: usize = 2000;
-const MAX_WHOLE_BYTES: usize = 32 << 20;
+pub(super) const MAX_WHOLE_STEPS: usize = 2000;
+pub(super) const MAX_WHOLE_BYTES: usize = 32 << 20;
 /// How much of each message an outline keeps: enough for its row.
 const MAX_SAID_BYTES: usize = 400;
-
-/// `bytes` is the size of its events' payloads.
-pub(super) fn is_large(chain: &Chain, bytes: usize) -> bool {
-    chain.steps.len() > MAX_WHOLE_STEPS || bytes > MAX_WHOLE_BYTES
-}
 
 /// The chain with every payload deferred but the cause's, on which the debugger opens. Long messages are cut
 /// short, except the last, which may be the answer.

@@ -13,7 +13,9 @@ mod failures;
 mod follower;
 mod freshness;
 mod list;
+mod loaded;
 mod open;
+mod opened;
 mod openings;
 mod overview;
 mod passing;
@@ -75,7 +77,7 @@ pub(crate) struct Traces {
     summarising: tokio::sync::Mutex<()>,
     noted_tasks: recompare::NotedTasks,
     daily_spend: spend::DailySpend,
-    opened: open::Opened,
+    opened: opened::Opened,
     openings: openings::Openings,
 }
 
@@ -104,7 +106,7 @@ impl Traces {
             summarising: Default::default(),
             noted_tasks: Default::default(),
             daily_spend: Default::default(),
-            opened: open::Opened::new(),
+            opened: opened::Opened::new(),
             openings: Default::default(),
             analyser,
         }

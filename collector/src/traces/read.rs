@@ -4,7 +4,10 @@ use std::collections::BTreeSet;
 
 use clickhouse::Client;
 use clickhouse::error::Result;
-use reach_ledger::{Format1Routers, Record};
+use foldhash::HashMap;
+use reach_ledger::messages::WholeText;
+use reach_ledger::{Format1Routers, PartialList, Record};
+use reach_schemas::message::is_tool_definition;
 use reach_schemas::decision::PolicySetRecord;
 use reach_schemas::{Event, EventKind};
 use serde::Deserialize;
@@ -21,7 +24,8 @@ pub(super) const NOT_ADMIN: &str = "kind != 'admin'";
 
 #[derive(Default)]
 pub(super) struct Rows {
-    pub(super) rows: Vec<Row>,
+    /// Those of each trace, in order of arrival.
+    pub(super) by_trace: HashMap<String, Vec<Row>>,
     /// The size of their payloads.
     bytes: usize,
     /// Whether payloads or rows were left out to stay within the limits.
@@ -42,24 +46,54 @@ pub(super) async fn rows_of(
     );
     let mut cursor =
         client.query(&sql).bind(trace_ids).bind(received_from).bind(MAX_TRACE_ROWS + 1).fetch::<Row>()?;
-    let mut found = Rows::default();
+    let (mut found, mut count) = (Rows::default(), 0);
     while let Some(mut row) = cursor.next().await? {
-        found.bytes += row.payload.len();
-        if found.bytes > MAX_TRACE_BYTES || found.rows.len() == MAX_TRACE_ROWS {
-            (row.payload, found.is_partial) = (String::new(), true);
+        found.bytes += row.stored_bytes();
+        if found.bytes > MAX_TRACE_BYTES || count == MAX_TRACE_ROWS {
+            (row.payload, row.messages, found.is_partial) = (String::new(), String::new(), true);
         }
-        found.rows.push(row);
+        count += 1;
+        match found.by_trace.get_mut(&row.trace_id) {
+            Some(rows) => rows.push(row),
+            None => drop(found.by_trace.insert(row.trace_id.clone(), vec![row])),
+        }
     }
+    found.by_trace.values_mut().for_each(|rows| Row::sort_by_trace(rows));
     Ok(found)
 }
 
-/// A row that no collector wrote stays in its trace, as a step that says so.
+/// The events of one trace's rows, in which a model's turn has only the messages that it brought. That gives the same
+/// chain but for those turns' arguments, at a cost that does not grow with the square of their number.
+pub(super) fn lean_events(rows: Vec<Row>, routers: &Format1Routers) -> Vec<Event> {
+    // A copy of a turn may be stored in other pieces, and must still be seen to be a copy.
+    let mut first_copies: HashMap<(String, String), usize> = HashMap::default();
+    let mut events: Vec<Event> = Vec::with_capacity(rows.len());
+    for row in rows {
+        let mark = row.payload.get(..WholeText::MARK_BYTES).filter(|_| row.thread_position > 0 && !row.event_id.is_empty());
+        let first = mark.map(|mark| *first_copies.entry((row.event_id.clone(), mark.into())).or_insert(events.len()));
+        let mut event = read(row, routers, PartialList::Mark);
+        if let Some(first) = first.and_then(|first| events.get(first)) {
+            event.input_snapshot = first.input_snapshot.clone();
+            event.extra.retain(|name, _| !is_tool_definition(name));
+            let tools = first.extra.iter().filter(|(name, _)| is_tool_definition(name));
+            event.extra.extend(tools.map(|(name, value)| (name.clone(), value.clone())));
+        }
+        events.push(event);
+    }
+    events
+}
+
 pub(super) fn event_of(row: Row, routers: &Format1Routers) -> Event {
-    let trace_id = row.trace_id.clone();
-    Record::try_from(row).map(|record| record.into_event_among(routers)).unwrap_or_else(|bad_row| Event {
+    read(row, routers, PartialList::Warn)
+}
+
+/// A row that no collector wrote stays in its trace, as a step that says so.
+fn read(row: Row, routers: &Format1Routers, partial: PartialList) -> Event {
+    let event = Record::try_from(row).map(|record| record.into_event_with(routers, partial));
+    event.unwrap_or_else(|bad_row| Event {
         kind: EventKind::Span,
         error: Some(bad_row.to_string()),
-        ..Event::new(trace_id, "unreadable row")
+        ..Event::new(bad_row.trace_id, "unreadable row")
     })
 }
 

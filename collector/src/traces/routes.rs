@@ -155,7 +155,7 @@ async fn step(
 ) -> Result<Response, ApiError> {
     let loaded = open::load(&traces, &query.id.unwrap_or(id), &key.pins()).await?;
     openings::record(&traces, &key, &[&loaded.chain.trace_id]).await?;
-    Ok(Json(open::step_of(&loaded.chain, index)?).into_response())
+    Ok(Json(loaded.step(index)?).into_response())
 }
 
 async fn events(

@@ -155,7 +155,7 @@ impl<'a> Summariser<'a> {
             }
             let ids: Vec<&str> = group.iter().map(|trace| trace.trace_id.as_str()).collect();
             let received_from = group.iter().map(|trace| trace.first_received).min().unwrap_or_default();
-            let rows = read::rows_of(&client, &ids, received_from, "1").await?.rows;
+            let rows = read::rows_of(&client, &ids, received_from, "1").await?.by_trace;
             summaries = crate::blocking(move || summaries.with(&group, rows)).await;
             // Chains are large, so they are not left to pile up.
             if !summaries.failed.is_empty() {
@@ -208,23 +208,15 @@ impl Summaries {
         written
     }
 
-    /// `rows` are all those of `traces`.
-    fn with(mut self, traces: &[KnownTrace], rows: Vec<Row>) -> Self {
-        let mut by_trace: HashMap<&str, Vec<Row>> =
-            traces.iter().map(|trace| (trace.trace_id.as_str(), Vec::new())).collect();
-        for row in rows {
-            if let Some(rows) = by_trace.get_mut(row.trace_id.as_str()) {
-                rows.push(row);
-            }
-        }
+    /// `by_trace` has all their rows.
+    fn with(mut self, traces: &[KnownTrace], mut by_trace: HashMap<String, Vec<Row>>) -> Self {
         for trace in traces {
             self.add(trace, by_trace.remove(trace.trace_id.as_str()).unwrap_or_default());
         }
         self
     }
 
-    fn add(&mut self, trace: &KnownTrace, mut rows: Vec<Row>) {
-        Row::sort_by_trace(&mut rows);
+    fn add(&mut self, trace: &KnownTrace, rows: Vec<Row>) {
         // Calls of one hour invalidate the same cached counts.
         let mut times: Vec<_> = rows.iter().map(Row::listed_at).collect();
         times.dedup_by_key(|time| *time / totals::HOUR);

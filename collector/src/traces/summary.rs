@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::columns::verdict_name;
 use super::passing::PassingRuns;
-use super::read::event_of;
+use super::read::lean_events;
 use super::summarise::KnownTrace;
 use crate::actions::Owners;
 use crate::store::Row;
@@ -109,7 +109,7 @@ impl Summary {
         };
         let first_leaf = of_steps().next().map_or(0, |row| row.leaf);
         let owners = Owners::of(&rows, routers);
-        let chain = analyser.brief(rows.into_iter().map(|row| event_of(row, routers)).collect());
+        let chain = analyser.brief(lean_events(rows, routers));
         let Listing { summary: line, started_at, ended_at, agents, scenes, tools, policies, .. } =
             Listing::of(&chain);
         let length = (line.duration_ms.unwrap_or_default().max(0.0) * 1000.0) as i64;

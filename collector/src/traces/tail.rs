@@ -120,7 +120,7 @@ mod tests {
         for trace_id in ["a", "b", "c", "d"] {
             log.append(vec![
                 Draft::new(reach_schemas::Event::new(trace_id, "tool"), Sender::ingesting("sender")).into(),
-            ]);
+            ], reach_schemas::Timestamp::now());
             log.sync().await.unwrap();
             assert_eq!(quick.next().await.unwrap()[0].trace_id, trace_id);
         }

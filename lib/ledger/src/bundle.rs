@@ -37,6 +37,9 @@ pub struct ProvenLog {
     pub extends: Vec<(u64, Vec<Hash>)>,
     /// The records.
     pub records: Vec<ProvenRecord>,
+    /// The records that the query did not select, and that hold earlier messages of those that it did.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub bases: Vec<ProvenRecord>,
 }
 
 /// A record, and its RFC 6962 inclusion proof.
@@ -63,15 +66,20 @@ impl Bundle {
 
     /// Its first line is not the origin of any log, so it can never pass for a checkpoint.
     fn statement(&self) -> String {
-        let mut records = Tree::default();
-        for ProvenRecord { record, .. } in self.logs.iter().flat_map(|log| &log.records) {
-            let seals =
-                [Some(&record.identity_seal), Some(&record.payload_seal), record.approver_seal.as_ref()];
-            let seals = seals.into_iter().flatten().flat_map(Seal::as_bytes);
-            records.push(Hash::of_leaf(&Vec::from_iter(record.hash.0.iter().chain(seals).copied())));
-        }
+        let tree_of = |list: fn(&ProvenLog) -> &Vec<ProvenRecord>| {
+            let mut tree = Tree::default();
+            for ProvenRecord { record, .. } in self.logs.iter().flat_map(list) {
+                let messages_seal = record.messages.as_ref().map(|messages| messages.seal);
+                let seals = [Some(record.identity_seal), Some(record.payload_seal), record.approver_seal, messages_seal];
+                let seals = seals.iter().flatten().flat_map(Seal::as_bytes);
+                tree.push(Hash::of_leaf(&Vec::from_iter(record.hash.0.iter().chain(seals).copied())));
+            }
+            tree
+        };
+        let (records, bases) = (tree_of(|log| &log.records), tree_of(|log| &log.bases));
+        let bases = if bases.size() == 0 { String::new() } else { format!("{}\n", bases.root()) };
         let query = Hash::of(&[Json::of(&self.query).get().as_bytes()]);
-        format!("agent-reach bundle\n{}\n{query}\n{}\n{}\n", self.made_at, records.size(), records.root())
+        format!("agent-reach bundle\n{}\n{query}\n{}\n{}\n{bases}", self.made_at, records.size(), records.root())
     }
 
     /// Checks every record against `keys`, and that each log extends the checkpoints saved earlier.
@@ -101,6 +109,10 @@ impl Bundle {
         findings
             .notes
             .push("A bundle proves that its records are in the log. That no others match rests on the server's word.".into());
+        let bases: usize = self.logs.iter().map(|log| log.bases.len()).sum();
+        findings.notes.extend((bases > 0).then(|| {
+            format!("It also carries {bases} of their bases: earlier turns of a model, whose messages they repeat.")
+        }));
         findings.into_verification(logs)
     }
 }
@@ -112,7 +124,7 @@ impl ProvenLog {
             findings.add(FindingKind::Untrusted, log, None, "its checkpoint is not signed by a trusted key");
         }
         let mut seen = BTreeSet::new();
-        for ProvenRecord { record, proof } in &self.records {
+        for ProvenRecord { record, proof } in self.records.iter().chain(&self.bases) {
             let leaves = Some(record.leaf..=record.leaf);
             if record.leaf_hash() != record.hash
                 || !is_included(record.hash, record.leaf, *size, *root, proof)

@@ -4,6 +4,7 @@ use std::mem::take;
 
 use reach_schemas::{Code, Event, Timestamp};
 
+use crate::messages::{Messages, NewMessages, WholeText};
 use crate::record::Commitments;
 use crate::{FORMAT, Hash, Record, Seal, Sender, approval};
 
@@ -24,7 +25,12 @@ pub struct Draft {
 
 impl Draft {
     /// Splits an event that is already redacted and cut to its limits. Any receipt in it is dropped.
-    pub fn new(mut event: Event, sender: Sender<'_>) -> Self {
+    pub fn new(event: Event, sender: Sender<'_>) -> Self {
+        Self::with_messages(event, sender, None)
+    }
+
+    /// The same, for a model's turn whose messages were taken out of it.
+    pub fn with_messages(mut event: Event, sender: Sender<'_>, messages: Option<NewMessages>) -> Self {
         let text = |field: &mut Option<String>| field.take().unwrap_or_default();
         let (policy, effect, status) = (event.policy(), event.effect(), event.effective_status());
         let time = event.time.take().map(|time| time.clamp(Timestamp::UNIX_EPOCH, LATEST_TIME));
@@ -64,10 +70,14 @@ impl Draft {
             user_id: text(&mut event.user_id),
             session_id: text(&mut event.session_id),
             identity_seal: Seal::Salt(identity_salt),
-            payload: payload_of(&event),
+            payload: payload_of(&event, messages.as_ref().map(|messages| messages.whole)),
             payload_seal: Seal::Salt(payload_salt),
             approver_seal: (!approval.approver.is_empty()).then(|| Seal::Salt(rand::random())),
             approver: approval.approver,
+            messages: messages.map(|NewMessages { base, text, .. }| {
+                let (thread, before) = base.unwrap_or_default();
+                Messages { thread, position: before.saturating_add(1), text, seal: Seal::Salt(rand::random()) }
+            }),
             hash: Hash::default(),
         };
         Self { commitments: record.commitments(), record }
@@ -78,7 +88,7 @@ impl Draft {
         &self.record
     }
 
-    /// Drops the identity and the payload of an event that arrives after its user was erased.
+    /// Drops the identity, the payload and the messages of an event that arrives after its user was erased.
     ///
     /// The leaf then commits to their absence, so it needs no record of erasure to verify.
     pub fn withhold(&mut self) {
@@ -86,6 +96,7 @@ impl Draft {
         for part in [user_id, session_id, payload] {
             part.clear();
         }
+        self.record.messages = None;
         self.commitments = self.record.commitments();
     }
 
@@ -101,6 +112,9 @@ impl Draft {
         let received_at = received_at.clamp(Timestamp::UNIX_EPOCH, LATEST_TIME);
         let time = if self.record.timed { self.record.time } else { received_at };
         let mut record = Record { log: log.into(), leaf, received_at, time, ..self.record };
+        if let Some(first) = record.messages.as_mut().filter(|messages| messages.position == 1) {
+            first.thread = leaf;
+        }
         record.hash = record.leaf_hash_with(self.commitments);
         record
     }
@@ -110,12 +124,17 @@ impl Draft {
 ///
 /// This cuts JSON as text because it runs for every ingested event. For a payload of 1 KB the cut takes 0.05 µs,
 /// and parsing and writing the object again takes 2.8 µs.
-fn payload_of(rest: &Event) -> String {
+fn payload_of(rest: &Event, whole: Option<WholeText>) -> String {
+    let snapshots = [&rest.input_snapshot, &rest.output_snapshot].into_iter().flatten();
+    let mut json = Vec::with_capacity(512 + snapshots.map(|snapshot| snapshot.get().len()).sum::<usize>());
     // An event holds only strings, numbers and valid JSON, so this cannot fail.
-    let mut json = serde_json::to_string(rest).unwrap_or_default();
+    let _ = serde_json::to_writer(&mut json, rest);
+    let mut json = String::from_utf8(json).unwrap_or_default();
     if let Some(fields) = json.strip_prefix(EMPTY_ENVELOPE) {
-        let start = EMPTY_ENVELOPE.len() + usize::from(fields.starts_with(','));
-        json.replace_range(..start, "{");
+        match whole {
+            Some(whole) => json.replace_range(..EMPTY_ENVELOPE.len(), &whole.mark()),
+            None => json.replace_range(..EMPTY_ENVELOPE.len() + usize::from(fields.starts_with(',')), "{"),
+        }
     }
     json
 }

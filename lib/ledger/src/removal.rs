@@ -34,6 +34,9 @@ impl Extent {
 pub struct Removal {
     /// How much of each.
     pub extent: Extent,
+    /// Whether their messages stay, since later records of their threads need them. If not, those go with a payload.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub keeps_messages: bool,
     /// Their log.
     pub log: String,
     /// The leaves.
@@ -48,6 +51,11 @@ pub struct Removal {
 impl Removal {
     /// The trace that holds every removal.
     pub const TRACE_ID: &str = "reach:removals";
+
+    /// Whether the records lose their messages.
+    pub fn takes_messages(&self) -> bool {
+        self.extent.covers(Extent::Payload) && !self.keeps_messages
+    }
 
     /// The event that records it.
     pub fn to_event(&self) -> Event {

@@ -106,13 +106,13 @@ impl Redactor {
         apply(json, edits);
     }
 
-    /// Masks the secrets in every part of an event.
-    pub fn event(&self, event: &mut Event) {
-        self.event_with_fields(event, &[]);
+    /// Masks the secrets in every part of an event. Returns whether a secret field's value was sought in the other parts.
+    pub fn event(&self, event: &mut Event) -> bool {
+        self.event_with_fields(event, &[])
     }
 
     /// As [`event`](Self::event), with more field names to mask: a tool's `sensitive` ones.
-    pub fn event_with_fields(&self, event: &mut Event, fields: &[String]) {
+    pub fn event_with_fields(&self, event: &mut Event, fields: &[String]) -> bool {
         let mut masked_values = Vec::new();
         let mut content = event.content();
         // The operator's patterns pass over ids, which audit and erasure need to find a person's records.
@@ -125,13 +125,15 @@ impl Redactor {
         }
         self.mask_content(&mut content, fields, &mut masked_values);
         // An error, an explanation or the model's words may repeat what a secret field held.
-        if !masked_values.is_empty() {
+        let has_echoes = !masked_values.is_empty();
+        if has_echoes {
             Self::default().with_secrets(masked_values.into_iter().flat_map(spellings)).mask_content(
                 &mut content,
                 &[],
                 &mut Vec::new(),
             );
         }
+        has_echoes
     }
 
     fn mask_content(&self, content: &mut Content<'_>, fields: &[String], masked_values: &mut Vec<String>) {

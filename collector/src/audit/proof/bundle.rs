@@ -1,13 +1,14 @@
 //! Makes a bundle: the selected records, each with its inclusion proof.
 
-use std::collections::BTreeMap;
+use std::collections::btree_map::{BTreeMap, Entry};
 
+use clickhouse::query::Query;
 use reach_ledger::{Bundle, Checkpoint, ProvenLog, ProvenRecord, Prover, Record, SignedCheckpoint};
 
 use super::evidence::leaf_hashes;
 use crate::audit::query::Selection;
 use crate::audit::{Audit, AuditError};
-use crate::store::{LEAVES_PER_BLOCK, Row};
+use crate::store::{LEAVES_PER_BLOCK, Row, threads};
 
 const MAX_RECORDS: usize = 50_000;
 const MAX_PAYLOAD_BYTES: usize = 128 << 20;
@@ -35,29 +36,53 @@ pub(crate) async fn bundle(
     Ok(Bundle::new(selection.filter.clone(), selection.frozen_at, logs, &audit.checkpoints.signer)?)
 }
 
-async fn selected_records(selection: &Selection) -> Result<BTreeMap<String, Vec<Record>>, AuditError> {
+/// A record, and whether it is there only as a base of another.
+type Carried = (Record, bool);
+
+async fn selected_records(selection: &Selection) -> Result<BTreeMap<String, Vec<Carried>>, AuditError> {
     let sql = format!("SELECT ?fields FROM {} LIMIT {}", selection.events(), MAX_RECORDS + 1);
-    let mut rows = selection.query(&sql).fetch::<Row>()?;
-    let (mut by_log, mut count, mut bytes) = (BTreeMap::<_, Vec<_>>::new(), 0, 0);
-    while let Some(row) = rows.next().await? {
-        (count, bytes) = (count + 1, bytes + row.payload.len());
-        if count > MAX_RECORDS || bytes > MAX_PAYLOAD_BYTES {
-            return Err(AuditError::BundleTooLarge { records: MAX_RECORDS, mib: MAX_PAYLOAD_BYTES >> 20 });
-        }
-        by_log.entry(row.log.clone()).or_default().push(Record::try_from(row)?);
+    let mut rows = Rows::default();
+    rows.add(selection.query(&sql), false).await?;
+    let turns = Vec::from_iter(rows.by_place.values().map(|(row, _)| row).filter(|row| row.has_base()));
+    if let Some(bases) = threads::bases_of(&selection.queries.store.client(), &turns) {
+        rows.add(bases, true).await?;
     }
-    by_log.values_mut().for_each(|records| records.sort_by_key(|record| record.leaf));
-    if count == 0 { Err(AuditError::NothingToProve) } else { Ok(by_log) }
+    let mut by_log = BTreeMap::<_, Vec<_>>::new();
+    for ((log, _), (row, is_base)) in rows.by_place {
+        by_log.entry(log).or_default().push((Record::try_from(row)?, is_base));
+    }
+    if by_log.is_empty() { Err(AuditError::NothingToProve) } else { Ok(by_log) }
+}
+
+#[derive(Default)]
+struct Rows {
+    by_place: BTreeMap<(String, u64), (Row, bool)>,
+    bytes: usize,
+}
+
+impl Rows {
+    async fn add(&mut self, query: Query, are_bases: bool) -> Result<(), AuditError> {
+        let mut rows = query.fetch::<Row>()?;
+        while let Some(row) = rows.next().await? {
+            let Entry::Vacant(place) = self.by_place.entry((row.log.clone(), row.leaf)) else { continue };
+            self.bytes += row.stored_bytes();
+            place.insert((row, are_bases));
+            if self.by_place.len() > MAX_RECORDS || self.bytes > MAX_PAYLOAD_BYTES {
+                return Err(AuditError::BundleTooLarge { records: MAX_RECORDS, mib: MAX_PAYLOAD_BYTES >> 20 });
+            }
+        }
+        Ok(())
+    }
 }
 
 async fn prove(
     audit: &Audit,
     checkpoint: SignedCheckpoint,
-    records: Vec<Record>,
+    records: Vec<Carried>,
     old_sizes: Vec<u64>,
 ) -> Result<ProvenLog, AuditError> {
     let Checkpoint { log, size, root } = checkpoint.claimed().clone();
-    let (leaves, sizes) = (records.iter().map(|record| record.leaf).collect(), old_sizes.clone());
+    let (leaves, sizes) = (records.iter().map(|(record, _)| record.leaf).collect(), old_sizes.clone());
     let mut prover = audit
         .queries
         .cpu
@@ -75,16 +100,15 @@ async fn prove(
     }
     let finish = move || {
         let proofs = prover.finish().filter(|proofs| proofs.root == root)?;
-        records.iter().all(|record| record.leaf_hash() == record.hash).then_some((proofs, records))
+        records.iter().all(|(record, _)| record.leaf_hash() == record.hash).then_some((proofs, records))
     };
     let (proofs, records) = audit.queries.cpu.run(finish).await.ok_or_else(|| unprovable(&log))?;
-    let records =
-        records.into_iter().zip(proofs.inclusion).map(|(record, proof)| ProvenRecord { record, proof });
-    Ok(ProvenLog {
-        checkpoint,
-        extends: old_sizes.into_iter().zip(proofs.consistency).collect(),
-        records: records.collect(),
-    })
+    let extends = old_sizes.into_iter().zip(proofs.consistency).collect();
+    let mut proven = ProvenLog { checkpoint, extends, records: Vec::new(), bases: Vec::new() };
+    for ((record, is_base), proof) in records.into_iter().zip(proofs.inclusion) {
+        if is_base { &mut proven.bases } else { &mut proven.records }.push(ProvenRecord { record, proof });
+    }
+    Ok(proven)
 }
 
 fn unprovable(log: &str) -> AuditError {

@@ -23,10 +23,10 @@ const KEEP_ALIVE: Duration = Duration::from_secs(5);
 
 /// Bytes that are not UTF-8 can only come from tampering. They must reach the verifier, not fail the query.
 #[rustfmt::skip]
-const TEXT_COLUMNS: [&str; 23] = [
+const TEXT_COLUMNS: [&str; 24] = [
     "log", "sender", "trace_id", "event_id", "action_id", "parent_id", "replay_of", "source_id", "kind", "agent_id",
     "role", "scene", "tool", "policy", "effect", "status", "code", "user_id", "session_id", "payload",
-    "approval", "extended_from", "approver",
+    "approval", "extended_from", "approver", "messages",
 ];
 
 struct Frames {

@@ -63,7 +63,7 @@ impl Fields {
 
     /// What follows `FROM` in a query for the fields that were asked for.
     pub(crate) fn rows(&self) -> String {
-        if self.reads_events { self.selection.events() } else { self.selection.actions() }
+        if self.reads_events { self.selection.events_as_sent() } else { self.selection.actions() }
     }
 }
 

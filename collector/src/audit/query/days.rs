@@ -101,5 +101,5 @@ fn on_any_of(days: &[i64]) -> String {
         runs = vec![days];
     }
     let ends = runs.iter().filter_map(|run| run.first().zip(run.last()));
-    crate::audit::sql::any_of(ends.map(|(first, last)| listed_within(&(first * DAY..=last_instant(*last)))))
+    crate::store::any_of(ends.map(|(first, last)| listed_within(&(first * DAY..=last_instant(*last)))))
 }

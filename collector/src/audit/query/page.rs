@@ -134,7 +134,7 @@ async fn read(selection: &Selection, mut listed: Vec<Listed>, limit: usize) -> R
             taken += 1;
             // An event may have expired just now.
             let Some(row) = stored.remove(&(log.clone(), *leaf)) else { continue };
-            bytes += row.payload.len();
+            bytes += row.sent_bytes();
             let (user, status, code) = (for_user.clone(), action_status.clone(), action_code.clone());
             rows.push((row, ActionFields { user, status, code, beside: beside.clone() }));
             if bytes >= MAX_PAGE_BYTES {

@@ -16,6 +16,7 @@ use super::Selection;
 use crate::actions::pins;
 use crate::audit::AuditError;
 use crate::audit::sql::Params;
+use crate::store::threads::Threads;
 use crate::store::{LEAVES_PER_BLOCK, Row};
 
 const BATCH_BYTES: usize = 8 << 20;
@@ -97,7 +98,7 @@ impl<'a> Records<'a> {
             && bytes < BATCH_BYTES
             && let Some((row, user, status, code, beside)) = self.rows.next().await?
         {
-            bytes += row.payload.len();
+            bytes += row.sent_bytes();
             let beside = serde_json::from_str(&beside).map_err(AuditError::BadColumn)?;
             rows.push((row, ActionFields { user, status, code, beside }));
         }
@@ -129,11 +130,12 @@ impl<'a> RecordMaker<'a> {
         let mut others = rows_at(queries, Vec::from_iter(locations).into_iter(), &filter.pinned_to).await?;
         others.retain(|_, row| row.received_at <= crate::actions::nanos(*frozen_at));
         let routers = queries.actions.format_1_routers().await?;
+        let threads = Threads::of(&queries.store.client(), Vec::from_iter(rows.iter().map(|(row, _)| row))).await?;
         let read = move || {
             let record = |(row, action_fields): (Row, ActionFields)| {
                 let beside = action_fields.beside.iter().filter_map(|location| others.get(location));
                 let beside: Result<_, _> = beside.map(|row| event_of(row.clone(), &routers)).collect();
-                let mut record = event_of(row, &routers)?;
+                let mut record = event_of(threads.complete(row), &routers)?;
                 record.user_id = Some(action_fields.user.clone()).filter(|user| !user.is_empty());
                 if is_by_action {
                     show_state(&mut record, action_fields, beside?);

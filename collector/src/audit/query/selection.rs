@@ -18,7 +18,7 @@ use crate::actions::{self, pins};
 use crate::audit::sql::{self, Params};
 use crate::audit::{AuditError, FilterError};
 use crate::search;
-use crate::store::LEAVES_PER_BLOCK;
+use crate::store::{LEAVES_PER_BLOCK, threads};
 
 /// The most events that `q` may match.
 const MAX_SEARCH_MATCHES: usize = 500_000;
@@ -101,18 +101,36 @@ impl Selection {
 
     /// What follows `FROM`, for a query that needs the columns of `events` too.
     pub(crate) fn events(&self) -> String {
+        self.joined_to(&self.stored_rows())
+    }
+
+    /// The same, for one that reads values in their payloads.
+    pub(crate) fn events_as_sent(&self) -> String {
+        self.joined_to(&self.sent_rows())
+    }
+
+    fn joined_to(&self, rows: &str) -> String {
         format!(
-            "(SELECT * FROM events WHERE {}) AS stored
-             GLOBAL INNER JOIN (SELECT log, leaf, {WORKED_OUT} FROM {}) AS selected USING (log, leaf)",
-            self.narrowing.join(" AND "),
+            "{rows} AS stored GLOBAL INNER JOIN (SELECT log, leaf, {WORKED_OUT} FROM {}) AS selected USING (log, leaf)",
             self.actions()
         )
     }
 
+    fn stored_rows(&self) -> String {
+        format!("(SELECT * FROM events WHERE {})", self.narrowing.join(" AND "))
+    }
+
+    fn sent_rows(&self) -> String {
+        if self.may_hold_turns() { threads::as_sent(&self.narrowing.join(" AND ")) } else { self.stored_rows() }
+    }
+
+    fn may_hold_turns(&self) -> bool {
+        self.filter.kind.as_deref().is_some_and(|kind| kind == "all" || kind.parse() == Ok(EventKind::Model))
+    }
+
     /// A condition on `actions` that holds where this condition on `events` does.
     pub(crate) fn in_events(&self, condition: &str) -> String {
-        let narrowing = self.narrowing.join(" AND ");
-        format!("(log, leaf) GLOBAL IN (SELECT log, leaf FROM events WHERE {narrowing} AND ({condition}))")
+        format!("(log, leaf) GLOBAL IN (SELECT log, leaf FROM {} WHERE {condition})", self.sent_rows())
     }
 
     /// Whether there is one record for each action, rather than for each event.
@@ -143,7 +161,9 @@ impl Selection {
     }
 
     pub(crate) fn query(&self, sql: &str) -> Query {
-        self.params.query(&self.queries.store.client_for_actions(), sql)
+        let query = self.params.query(&self.queries.store.client_for_actions(), sql);
+        // Each of a turn's rows may be given megabytes of messages.
+        if self.may_hold_turns() { query.with_setting("max_joined_block_size_rows", "64") } else { query }
     }
 
     pub(crate) async fn count(&self) -> Result<u64, AuditError> {

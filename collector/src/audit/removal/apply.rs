@@ -7,9 +7,10 @@ use std::sync::Arc;
 use reach_ledger::{Extent, Ranges, Removal};
 use reach_schemas::audit::RemovalStage;
 
-use super::{RemovalError, Remover, derived, is_left, mutate, named_by};
-use crate::audit::sql::{LONG_RANGE, Params};
-use crate::store::Store;
+use super::{RemovalError, Remover, derived, erasure, is_left, mutate, named_by};
+use crate::audit::sql::Params;
+use crate::store::threads::HAS_MESSAGES;
+use crate::store::{LONG_RANGE, Store};
 
 /// How many leaves one mutation lists. A mutation rewrites each part that it touches, so batches are large, and
 /// go in the order of leaves, as parts do.
@@ -21,6 +22,8 @@ const LEAVES_PER_REPLICATED_BATCH: u64 = 1 << 16;
 /// through hex is needed: a cast to `String` drops the zero bytes that end one hash in 256.
 const DROP_PAYLOAD: &str = "payload = '', fingerprint = 0,
     payload_seal = if(length(payload_seal) = 16, unhex(hex(SHA256(concat(payload_seal, payload)))), payload_seal)";
+const DROP_MESSAGES: &str = "messages = '', messages_seal = if(length(messages_seal) = 16,
+    unhex(hex(SHA256(concat(messages_seal, messages)))), messages_seal)";
 const DROP_APPROVER: &str = "approver = '', approver_seal = if(length(approver_seal) = 16,
     unhex(hex(SHA256(concat(approver_seal, approver)))), approver_seal)";
 
@@ -42,15 +45,18 @@ fn drop_identity() -> String {
 pub(super) async fn apply(remover: &Arc<Remover>, removals: &[Removal]) -> Result<(), RemovalError> {
     let Remover { store, backlog, log: own, .. } = &**remover;
     let batch_size = if store.is_replicated() { LEAVES_PER_REPLICATED_BATCH } else { LEAVES_PER_BATCH };
-    for alike in removals.chunk_by(|a, b| (&a.log, a.extent) == (&b.log, b.extent)) {
-        let Some(&Removal { ref log, extent, .. }) = alike.first() else { continue };
+    // This collector may have been away when the removals were recorded.
+    erasure::remember(remover, Default::default()).await?;
+    let kind = |removal: &Removal| (removal.extent, removal.keeps_messages);
+    for alike in removals.chunk_by(|a, b| a.log == b.log && kind(a) == kind(b)) {
+        let Some(first @ &Removal { ref log, extent, .. }) = alike.first() else { continue };
         let ranges = alike.iter().flat_map(|removal| removal.leaves.iter().map(|range| range.into_inner()));
         let leaves = Ranges::from(ranges.collect::<Vec<_>>());
         let batches = batches(&leaves, batch_size);
 
         let mut running = backlog.begin(RemovalStage::Rows, leaves.count());
         for batch in &batches {
-            change_rows(store, log, batch, extent).await?;
+            change_rows(store, first, batch).await?;
             running.advance(batch.count());
         }
         drop(running);
@@ -84,12 +90,17 @@ fn batches(leaves: &Ranges, size: u64) -> Vec<Ranges> {
 }
 
 /// The mutation names leaves and never a person, since ClickHouse keeps its text in a file.
-async fn change_rows(store: &Store, log: &str, leaves: &Ranges, extent: Extent) -> Result<(), RemovalError> {
+async fn change_rows(store: &Store, removal: &Removal, leaves: &Ranges) -> Result<(), RemovalError> {
+    let &Removal { ref log, extent, .. } = removal;
     let (mut params, table) = (Params::default(), store.local("events"));
-    let is_due = format!("{} AND {}", named_by(log, leaves, &mut params), is_left(extent));
+    let (or_messages, and_messages) = match removal.takes_messages() {
+        true => (format!(" OR {HAS_MESSAGES}"), format!(", {DROP_MESSAGES}")),
+        false => Default::default(),
+    };
+    let is_due = format!("{} AND ({}{or_messages})", named_by(log, leaves, &mut params), is_left(extent));
     let change = match extent {
-        Extent::Payload => format!("UPDATE {DROP_PAYLOAD}"),
-        Extent::PayloadAndIdentity => format!("UPDATE {DROP_PAYLOAD}, {}", drop_identity()),
+        Extent::Payload => format!("UPDATE {DROP_PAYLOAD}{and_messages}"),
+        Extent::PayloadAndIdentity => format!("UPDATE {DROP_PAYLOAD}, {}{and_messages}", drop_identity()),
         Extent::Approver => format!("UPDATE {DROP_APPROVER}"),
         Extent::Row => "DELETE".into(),
     };
@@ -114,7 +125,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::audit::sql::leaf_is_in;
+    use crate::store::leaf_is_in;
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), cases: 64, ..Default::default() })]

@@ -246,6 +246,7 @@ impl Scope<'_> {
             let log = remover.log.id().into();
             removals.push(Removal {
                 extent,
+                keeps_messages: false,
                 log,
                 leaves: Ranges::default(),
                 numbers: BTreeMap::new(),

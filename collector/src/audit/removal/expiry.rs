@@ -7,9 +7,10 @@ use reach_ledger::{Extent, Removal};
 use reach_schemas::ids::new_id;
 use reach_schemas::{Event, Timestamp};
 
-use super::{RemovalError, Remover, holds, is_left, is_own, is_policy_set, jobs, named_by, removals_of};
+use super::{RemovalError, Remover, erasure, holds, is_left, is_own, is_policy_set, jobs, named_by, removals_of};
 use crate::audit::sql::{self, Params};
 use crate::settings::{Period, RetentionSettings};
+use crate::tombstones::{self, Erased};
 use crate::traces;
 
 /// When expiry last ran, by the wall clock.
@@ -92,6 +93,10 @@ async fn record_due(
 ) -> Result<Option<String>, RemovalError> {
     let _lock = remover.removing.lock().await;
     let mut params = Params::default();
+    // Or a turn that arrives now could be stored as continuing one that is found to be due.
+    let nothing = Erased::default();
+    remover.peers.ask::<_, ()>(tombstones::PEER_PATH, &nothing).await;
+    erasure::remember(remover, nothing).await?;
     let holds = holds::in_force(remover).await?;
     let mut is_held: Vec<_> = holds.iter().map(|hold| holds::keeps(hold, &mut params)).collect();
     if extent.covers(Extent::Approver) {
@@ -107,11 +112,11 @@ async fn record_due(
         is_left(extent),
         is_own(),
         is_policy_set(),
-        sql::any_of(is_held)
+        crate::store::any_of(is_held)
     );
     let (id, mut events) = (new_id(), Vec::new());
     for mut removal in removals_of(remover, &params, &is_due, extent, &format!("older than {age}")).await? {
-        if extent == Extent::Row {
+        if removal.extent == Extent::Row {
             note_numbers(remover, &mut removal).await?;
         }
         events.push(Event { time: Some(now), action_id: Some(id.clone()), ..removal.to_event() });

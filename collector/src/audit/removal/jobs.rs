@@ -11,7 +11,8 @@ use reach_schemas::audit::RemovalStage;
 use super::backlog::{JobProgress, UnfinishedJob};
 use super::{RemovalError, Remover, apply, derived, erasure, is_own, named_by};
 use crate::audit::reads::wait_stored;
-use crate::audit::sql::{Params, any_of};
+use crate::audit::sql::Params;
+use crate::store::any_of;
 use crate::peers::PeerError;
 use crate::store::Row;
 

@@ -17,7 +17,6 @@ mod preview;
 mod scope;
 mod subject;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use clickhouse::Client;
@@ -35,7 +34,8 @@ use crate::backup_folder::BackupFolder;
 use crate::log::Log;
 use crate::peers::Peers;
 use crate::search::Search;
-use crate::store::{Store, query_failure};
+use crate::store::threads::{HAS_MESSAGES, is_base_of};
+use crate::store::{Store, leaf_is_in, query_failure};
 use crate::tombstones::Tombstones;
 use crate::traces::Traces;
 
@@ -71,13 +71,38 @@ impl Remover {
     }
 }
 
-/// The removals that name the rows for which `condition` holds.
+/// The removals that take this much of the rows for which `condition` holds, but no message that another row repeats.
 async fn removals_of(
     remover: &Remover,
     params: &Params,
     condition: &str,
     extent: Extent,
     reason: &str,
+) -> Result<Vec<Removal>, RemovalError> {
+    let (log, leaves, numbers) = Default::default();
+    let blank = Removal { extent, keeps_messages: false, log, leaves, numbers, reason: reason.into() };
+    if extent == Extent::Approver {
+        return name_rows(remover, params, condition, blank).await;
+    }
+    let is_needed = is_base_of(&format!("fingerprint != 0 AND NOT ({condition})"));
+    let mut removals = name_rows(remover, params, &format!("({condition}) AND NOT {is_needed}"), blank.clone()).await?;
+    if extent != Extent::Row {
+        let bases = Removal { keeps_messages: true, ..blank.clone() };
+        removals.extend(name_rows(remover, params, &format!("({condition}) AND {is_needed}"), bases).await?);
+    }
+    // These kept their messages for rows that have lost their payloads since, or lose them now.
+    let is_spare = format!("{HAS_MESSAGES} AND fingerprint = 0 AND NOT ({condition}) AND NOT {is_needed}");
+    let spare = Removal { extent: Extent::Payload, reason: "no record repeats these messages any more".into(), ..blank };
+    removals.extend(name_rows(remover, params, &is_spare, spare).await?);
+    Ok(removals)
+}
+
+/// Copies of a removal that between them name the rows for which `condition` holds.
+async fn name_rows(
+    remover: &Remover,
+    params: &Params,
+    condition: &str,
+    blank: Removal,
 ) -> Result<Vec<Removal>, RemovalError> {
     let sql = format!("SELECT toString(log) AS id, leaf FROM events WHERE {condition} ORDER BY id, leaf");
     let mut rows = params.query(&remover.store.client(), &sql).fetch::<(String, u64)>()?;
@@ -87,16 +112,7 @@ async fn removals_of(
             Some(last) if last.log == log && last.leaves.iter().len() < MAX_RANGES_PER_REMOVAL => {
                 last.leaves.push(leaf..=leaf);
             }
-            _ => {
-                let leaves = Ranges::from_iter([leaf]);
-                removals.push(Removal {
-                    extent,
-                    log,
-                    leaves,
-                    numbers: BTreeMap::new(),
-                    reason: reason.into(),
-                });
-            }
+            _ => removals.push(Removal { log, leaves: Ranges::from_iter([leaf]), ..blank.clone() }),
         }
     }
     Ok(removals)
@@ -126,7 +142,7 @@ async fn mutate(
 
 /// A SQL predicate for the rows with these leaves.
 fn named_by(log: &str, leaves: &Ranges, params: &mut Params) -> String {
-    format!("(log = {} AND {})", params.text(log), super::sql::leaf_is_in(leaves))
+    format!("(log = {} AND {})", params.text(log), leaf_is_in(leaves))
 }
 
 /// A SQL predicate for the rows that still have what a removal of this extent takes. A seal is a salt of 16 bytes until then.

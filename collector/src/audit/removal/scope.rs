@@ -8,7 +8,8 @@ use reach_schemas::audit::Subject;
 
 use super::{RemovalError, Remover, holds, is_left, is_own, is_policy_set, subject};
 use crate::audit::reads::READ_PREFIX;
-use crate::audit::sql::{Params, any_of};
+use crate::audit::sql::Params;
+use crate::store::any_of;
 
 /// How many different search words of recorded reads are looked for in the erased data, newest first.
 const MAX_SEARCHED_WORDS: usize = 2_000;

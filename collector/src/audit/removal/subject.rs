@@ -8,9 +8,10 @@ use reach_schemas::text::{ascii_escaped, json_escaped};
 
 use super::RemovalError;
 use crate::audit::sql::{Params, belongs_to};
+use crate::store::threads::repeats_messages;
 
-/// The identity and the payload of a row, as one text.
-const ERASABLE: &str = r"concat(user_id, '\n', session_id, '\n', payload)";
+/// The identity, the payload and the own messages of a row, as one text.
+const ERASABLE: &str = r"concat(user_id, '\n', session_id, '\n', payload, '\n', messages)";
 
 /// Refuses an empty subject, which would mean everyone or no one, and an empty reason.
 pub(super) fn check(subject: Option<&Subject>, reason: Option<&str>) -> Result<(), RemovalError> {
@@ -26,7 +27,10 @@ pub(super) fn is_about(subject: &Subject, params: &mut Params) -> String {
     match subject {
         Subject::User(user) => belongs_to("user_id", &params.text(user)),
         Subject::Trace(trace) => format!("trace_id = {}", params.text(trace)),
-        Subject::Match(text) => mentions(text, params),
+        Subject::Match(text) => {
+            let repeats_it = repeats_messages(&occurs_in("messages", text, params));
+            format!("({} OR {repeats_it})", mentions(text, params))
+        }
     }
 }
 
@@ -39,8 +43,13 @@ pub(super) fn is_approver(subject: &Subject, params: &mut Params) -> String {
     }
 }
 
+/// A SQL predicate for the rows that hold a text themselves.
 pub(super) fn mentions(text: &str, params: &mut Params) -> String {
-    format!("multiSearchAnyCaseInsensitiveUTF8({ERASABLE}, {})", params.list(&spellings(text)))
+    occurs_in(ERASABLE, text, params)
+}
+
+fn occurs_in(column: &str, text: &str, params: &mut Params) -> String {
+    format!("multiSearchAnyCaseInsensitiveUTF8({column}, {})", params.list(&spellings(text)))
 }
 
 /// A payload is JSON as its sender wrote it, so a text may be in it escaped, or within JSON in a string.

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use foldhash::HashSet;
 use reach_schemas::chain::Said;
 use reach_schemas::json::{Fields, View};
-use reach_schemas::message::{Message, Speaker};
+use reach_schemas::message::{EarlierMessages, Message, Speaker};
 use reach_schemas::{Json, Status, Step, StepKind};
 
 use crate::fingerprint::{hash, json_or_text, mix};
@@ -77,8 +77,12 @@ impl Conversation {
         let input = step.args.as_ref().map(View::from);
         let messages = input.map(messages_in).unwrap_or_default();
         let last_reply = messages.iter().rposition(|message| message.role == Speaker::Assistant);
+        // Such a list has only what is new, so its record tells its places from those of any other.
+        let continued = step.args.as_ref().and_then(EarlierMessages::at_start_of);
+        let follows_reply = last_reply.is_some() || continued.is_some();
+        let first_place = continued.map_or(0, |earlier| earlier.before_record.1 << 32);
         let is_only_news =
-            last_reply.is_none() && !step.extra.contains_key(SPAN_NAME) && !self.has_last_turn_failed;
+            !follows_reply && !step.extra.contains_key(SPAN_NAME) && !self.has_last_turn_failed;
         let is_first = !std::mem::replace(&mut self.has_had_a_turn, true);
         let reply_before = last_reply.map_or(0, |place| hash(&messages[place].content));
         for (place, message) in messages.iter().enumerate() {
@@ -90,8 +94,8 @@ impl Conversation {
                 Speaker::User => {
                     let words = hash(&message.content);
                     let is_new_here =
-                        is_latest && self.seen.insert(mix(mix(words, reply_before), place as u64));
-                    self.seen.insert(words) || is_only_news || (is_new_here && last_reply.is_some())
+                        is_latest && self.seen.insert(mix(mix(words, reply_before), first_place | place as u64));
+                    self.seen.insert(words) || is_only_news || (is_new_here && follows_reply)
                 }
             };
             if is_new {

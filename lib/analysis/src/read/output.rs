@@ -7,7 +7,7 @@ use reach_schemas::Event;
 use reach_schemas::json::Fields;
 use reach_schemas::text::one_line;
 
-use super::spans::{Logs, OtlpError, Spans};
+use super::spans::{Logs, OtlpError, Sent, Spans};
 use super::sub_agents::SubAgents;
 
 /// The largest single record: a line, an array's item, a whole JSON document or a protobuf message.
@@ -115,8 +115,8 @@ impl Output<'_> {
 
     pub(super) fn spans(&mut self, spans: Result<Spans, OtlpError>) {
         match spans {
-            Ok(Spans { events, rejected, reason }) => {
-                self.events(events);
+            Ok(Spans { sent, rejected, reason }) => {
+                self.events(sent.into_iter().map(Sent::into_event).collect());
                 if let Some(reason) = reason {
                     self.reject(format!("{rejected} of its spans could not be read: {reason}"));
                 }

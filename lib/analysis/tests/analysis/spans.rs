@@ -58,7 +58,7 @@ fn protobuf() -> Vec<u8> {
 
 #[test]
 fn every_spelling_of_json_gives_the_spans_of_protobuf() {
-    let expected = read::otlp_protobuf(&protobuf()).unwrap().events;
+    let expected = read::otlp_protobuf(&protobuf()).unwrap().into_events();
     assert_eq!(expected[0].time.unwrap().as_nanosecond(), i128::from(START));
     assert_eq!(
         (expected[0].duration_ms, expected[0].extra["a.big"].get()),
@@ -82,7 +82,7 @@ fn every_spelling_of_json_gives_the_spans_of_protobuf() {
         json!({"startTimeUnixNano": START.to_string(), "attributes": attributes(i64::MAX.to_string().into())}),
     ] {
         let body = json!({"resourceSpans": [{"scopeSpans": [{"spans": [with(plain.clone(), spelling)]}]}]});
-        assert_eq!(read::otlp_json(body.to_string().as_bytes()).unwrap().events, expected);
+        assert_eq!(read::otlp_json(body.to_string().as_bytes()).unwrap().into_events(), expected);
     }
 }
 
@@ -117,7 +117,7 @@ fn a_bad_span_is_counted_and_the_rest_are_kept() {
         (spans.events.len(), spans.rejected, spans.reason.as_deref()),
         (1, 3, Some("a span has no span id"))
     );
-    assert!(read::otlp_json(b"{}").unwrap().events.is_empty());
+    assert!(read::otlp_json(b"{}").unwrap().into_events().is_empty());
     assert!(read::otlp_json(b"[]").is_err() && read::otlp_protobuf(b"\n\xff").is_err());
 }
 

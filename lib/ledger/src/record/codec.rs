@@ -9,6 +9,11 @@ use reach_schemas::Timestamp;
 
 use super::{FORMAT, Record, Seal};
 use crate::Hash;
+use crate::messages::Messages;
+
+// The flags of format 2.
+const ROUTED: u8 = 1;
+const HAS_MESSAGES: u8 = 2;
 
 /// Bytes that are not a record.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -34,6 +39,10 @@ impl Record {
             write_bytes(out, self.approver.as_bytes());
             write_bytes(out, self.approver_seal.as_ref().map_or(&[], Seal::as_bytes));
         }
+        if let Some(messages) = &self.messages {
+            write_bytes(out, messages.text.as_bytes());
+            write_bytes(out, messages.seal.as_bytes());
+        }
         out.extend(self.hash.0);
     }
 
@@ -58,9 +67,13 @@ impl Record {
         out.extend(nanos(self.time).to_be_bytes());
         self.write_claims_but_time(out);
         if self.format > 1 {
-            out.push(self.routed.into());
+            out.push(ROUTED * u8::from(self.routed) + HAS_MESSAGES * u8::from(self.messages.is_some()));
             write_bytes(out, self.approval.map_or("", |state| state.as_str()).as_bytes());
             write_bytes(out, self.extended_from.as_bytes());
+        }
+        if let Some(messages) = &self.messages {
+            out.extend(messages.thread.to_be_bytes());
+            out.extend(messages.position.to_be_bytes());
         }
     }
 
@@ -116,6 +129,7 @@ struct Reader<'a>(&'a [u8]);
 impl<'a> Reader<'a> {
     /// The fields stand in the order of their bytes.
     fn record(&mut self, format: u8) -> Option<Record> {
+        let (flags, place);
         Some(Record {
             format,
             log: self.text()?.into(),
@@ -141,13 +155,22 @@ impl<'a> Reader<'a> {
             effect: self.named()?,
             status: self.named()?,
             code: self.text()?.into(),
-            routed: format > 1 && self.flag()?,
+            routed: {
+                [flags] = if format > 1 { self.array().filter(|&[all]| all <= ROUTED | HAS_MESSAGES)? } else { [0] };
+                flags & ROUTED != 0
+            },
             approval: match self.text_since_format_2(format)? {
                 "" => None,
                 state => Some(state.parse().ok()?),
             },
             extended_from: self.text_since_format_2(format)?.into(),
-            user_id: self.text()?.into(),
+            user_id: {
+                place = match flags & HAS_MESSAGES {
+                    0 => None,
+                    _ => Some((u64::from_be_bytes(self.array()?), u32::from_be_bytes(self.array()?))),
+                };
+                self.text()?.into()
+            },
             session_id: self.text()?.into(),
             identity_seal: Seal::from_bytes(self.bytes()?)?,
             payload: self.text()?.into(),
@@ -156,6 +179,13 @@ impl<'a> Reader<'a> {
             approver_seal: match if format > 1 { self.bytes()? } else { &[] } {
                 [] => None,
                 seal => Some(Seal::from_bytes(seal)?),
+            },
+            messages: match place {
+                None => None,
+                Some((thread, position)) => {
+                    let (text, seal) = (self.text()?.into(), Seal::from_bytes(self.bytes()?)?);
+                    Some(Messages { thread, position, text, seal })
+                }
             },
             hash: Hash(self.array()?),
         })

@@ -3,24 +3,27 @@
 //!
 //! ```text
 //! leaf = format ‖ envelope ‖ SHA-256(salt₁ ‖ identity) ‖ SHA-256(salt₂ ‖ payload) ‖ SHA-256(salt₃ ‖ approver)?
+//!        ‖ SHA-256(salt₄ ‖ messages)?
 //! ```
 //!
-//! The envelope names no person. Identity, payload and approver can each be destroyed with their salt, which
+//! The envelope names no person. The other parts can each be destroyed with their salt, which
 //! leaves the hash, and so the leaf, as it was.
 
 mod codec;
+mod event;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use reach_schemas::approval::ApprovalState;
-use reach_schemas::event::Receipt;
 use reach_schemas::time::is_dated_ahead;
-use reach_schemas::{Decision, Effect, Encoded, Event, EventKind, Status, Timestamp};
+use reach_schemas::{Effect, EventKind, Status, Timestamp};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 pub use self::codec::DecodeError;
 use self::codec::nanos;
-use crate::{Format1Routers, Hash, approval};
+pub use self::event::PartialList;
+use crate::Hash;
+use crate::messages::Messages;
 
 /// The format of new leaves.
 pub const FORMAT: u8 = 2;
@@ -83,7 +86,7 @@ impl TryFrom<String> for Seal {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Record {
-    /// The format of its leaf. Format 1 has no `routed`, `approval`, `extended_from` or approver.
+    /// The format of its leaf. Format 1 has no `routed`, `approval`, `extended_from`, approver or `messages`.
     #[serde(default = "first_format")]
     pub format: u8,
     /// The log of the collector that accepted it.
@@ -157,6 +160,9 @@ pub struct Record {
     /// Binds the approver; `None` if the record never had one.
     #[serde(default)]
     pub approver_seal: Option<Seal>,
+    /// For a model's turn, the messages that are new in it. The payload then has no `input_snapshot`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub messages: Option<Messages>,
     /// The leaf hash, as it was stored.
     pub hash: Hash,
 }
@@ -171,6 +177,7 @@ pub(crate) struct Commitments {
     identity: Hash,
     pub(crate) payload: Hash,
     approver: Option<Hash>,
+    pub(crate) messages: Option<Hash>,
 }
 
 impl Record {
@@ -182,8 +189,9 @@ impl Record {
     /// Whether its format covers all that it holds. Anything beyond that was put there after it was sealed.
     pub fn fits_its_format(&self) -> bool {
         let has_no_approver = self.approver.is_empty() && self.approver_seal.is_none();
+        let has_no_approval = self.approval.is_none() && self.extended_from.is_empty();
         match self.format {
-            1 => has_no_approver && !self.routed && self.approval.is_none() && self.extended_from.is_empty(),
+            1 => has_no_approver && has_no_approval && !self.routed && self.messages.is_none(),
             FORMAT => has_no_approver || self.approver_seal.is_some(),
             _ => false,
         }
@@ -196,15 +204,17 @@ impl Record {
             identity: self.identity_seal.commit(&identity),
             payload: self.payload_seal.commit(self.payload.as_bytes()),
             approver: self.approver_seal.map(|seal| seal.commit(self.approver.as_bytes())),
+            messages: self.messages.as_ref().map(|messages| messages.seal.commit(messages.text.as_bytes())),
         }
     }
 
-    pub(crate) fn leaf_hash_with(&self, Commitments { identity, payload, approver }: Commitments) -> Hash {
+    pub(crate) fn leaf_hash_with(&self, commitments: Commitments) -> Hash {
+        let Commitments { identity, payload, approver, messages } = commitments;
         let mut leaf = Vec::with_capacity(512);
         self.write_envelope(&mut leaf);
-        leaf.extend(identity.0);
-        leaf.extend(payload.0);
-        leaf.extend(approver.iter().flat_map(|approver| approver.0));
+        for part in [Some(identity), Some(payload), approver, messages].iter().flatten() {
+            leaf.extend_from_slice(&part.0);
+        }
         // No leaf is empty, so a record that does not fit matches none, whatever hash is stored with it.
         Hash::of_leaf(if self.fits_its_format() { &leaf } else { &[] })
     }
@@ -235,79 +245,5 @@ impl Record {
     /// The id that readers show: the sender's, or else one made from the record's place.
     pub fn shown_id(&self) -> String {
         if self.event_id.is_empty() { format!("{}-{}", self.log, self.leaf) } else { self.event_id.clone() }
-    }
-
-    /// The event, with its receipt. Without a payload it has what the other parts say.
-    ///
-    /// Where it matters whether a router sent a format-1 record, use [`Self::into_event_among`].
-    pub fn into_event(self) -> Event {
-        self.into_event_among(&Format1Routers::default())
-    }
-
-    /// The same, given which senders of format-1 records were routers.
-    pub fn into_event_among(self, routers: &Format1Routers) -> Event {
-        let some = |text: String| Some(text).filter(|text| !text.is_empty());
-        let (event_id, dated_ahead) = (Some(self.shown_id()), self.is_dated_ahead());
-        let rest = self.read_payload().unwrap_or_else(|| self.in_place_of_payload());
-        let kept = approval::Kept {
-            state: self.approval,
-            extended_from: self.extended_from,
-            approver: self.approver,
-        };
-        Event {
-            approval: approval::put_together(kept, rest.approval),
-            trace_id: self.trace_id,
-            tool: self.tool,
-            event_id,
-            time: self.timed.then_some(self.time),
-            kind: self.kind,
-            code: some(self.code).or(rest.code),
-            agent_id: some(self.agent_id),
-            role: some(self.role),
-            scene: some(self.scene),
-            user_id: some(self.user_id),
-            session_id: some(self.session_id),
-            action_id: some(self.action_id),
-            parent_id: some(self.parent_id),
-            replay_of: some(self.replay_of),
-            source_id: some(self.source_id),
-            seq: self.seq,
-            duration_ms: self.duration_ms,
-            receipt: Some(Receipt {
-                recorded_by: routers.recorded_by(self.format, &self.sender, self.routed),
-                dated_ahead,
-                sender: self.sender,
-                received_at: self.received_at,
-                log: self.log,
-                leaf: self.leaf,
-                erased: self.payload.is_empty(),
-            }),
-            ..rest
-        }
-    }
-
-    /// Puts back the two fields that an event needs, as text: this runs for every event that is indexed or read,
-    /// and going through a map would add about 3 µs for each KB.
-    fn read_payload(&self) -> Option<Event> {
-        let fields = self.payload.strip_prefix('{')?;
-        let comma = if fields == "}" { "" } else { "," };
-        Event::parse(&[r#"{"trace_id":"-","tool":"-""#, comma, fields].concat()).ok()
-    }
-
-    fn in_place_of_payload(&self) -> Event {
-        let policy = Some(self.policy.clone()).filter(|policy| !policy.is_empty());
-        let decision = || Decision { effect: self.effect, policy: policy.clone(), ..Decision::default() };
-        Event {
-            status: Some(self.status),
-            allowed: matches!(self.effect, Effect::Allow | Effect::Deny)
-                .then_some(self.effect == Effect::Allow),
-            decision: (self.effect == Effect::Approve).then(|| Encoded::new(&decision())),
-            reach_policy: policy,
-            warnings: Vec::from_iter(
-                (!self.payload.is_empty())
-                    .then(|| "The stored payload cannot be read. Run `reach audit verify`.".into()),
-            ),
-            ..Event::default()
-        }
     }
 }

@@ -5,7 +5,9 @@ use std::hash::{BuildHasher, RandomState};
 use reach_schemas::audit::{FindingKind, LogSummary};
 
 use super::findings::{Findings, LISTED_PER_KIND};
+use crate::messages::Messages;
 use crate::ranges::Bits;
+use crate::record::Commitments;
 use crate::{Checkpoint, Extent, Hash, Ranges, Record, Removal, Seal, Tree};
 
 #[derive(Default)]
@@ -20,6 +22,8 @@ pub(super) struct LogCheck {
     without_payload: Bits,
     without_identity: Bits,
     without_approver: Bits,
+    without_messages: Bits,
+    with_messages: Bits,
     doubled: Bits,
     /// Rows that do not match their hash, less their payloads, kept to see whether they only moved.
     changed: Vec<Record>,
@@ -50,13 +54,18 @@ impl LogCheck {
         }
         let commitments = record.commitments();
         if record.leaf_hash_with(commitments) != record.hash || record.fingerprint() != fingerprint {
-            self.keep_changed(record, commitments.payload);
+            self.keep_changed(record, commitments);
             return false;
+        }
+        let messages_seal = record.messages.as_ref().map(|messages| messages.seal);
+        if messages_seal.is_some_and(|seal| !seal.is_gone()) {
+            self.with_messages.insert(record.leaf);
         }
         for (seal, gone) in [
             (Some(record.payload_seal), &mut self.without_payload),
             (Some(record.identity_seal), &mut self.without_identity),
             (record.approver_seal, &mut self.without_approver),
+            (messages_seal, &mut self.without_messages),
         ] {
             if seal.is_some_and(|seal| seal.is_gone()) {
                 gone.insert(record.leaf);
@@ -65,11 +74,17 @@ impl LogCheck {
         is_first
     }
 
-    fn keep_changed(&mut self, record: &Record, payload: Hash) {
+    fn keep_changed(&mut self, record: &Record, commitments: Commitments) {
         if self.changed.len() < LISTED_PER_KIND {
+            let without_text = |(messages, hash): (&Messages, _)| Messages {
+                text: String::new(),
+                seal: Seal::Gone(hash),
+                ..*messages
+            };
             self.changed.push(Record {
                 payload: String::new(),
-                payload_seal: Seal::Gone(payload),
+                payload_seal: Seal::Gone(commitments.payload),
+                messages: record.messages.as_ref().zip(commitments.messages).map(without_text),
                 ..record.clone()
             });
         } else {
@@ -133,11 +148,13 @@ impl LogCheck {
             (Extent::Approver, Some(&self.without_approver)),
             (Extent::Row, None),
         ]
-        .map(|(part, gone)| (leaves_of(removals, |extent| extent == part), gone));
+        .map(|(part, gone)| (leaves_of(removals, |removal| removal.extent == part), gone));
+        let lose_messages = leaves_of(removals, Removal::takes_messages);
         let is_left = |&leaf: &u64| {
             parts
                 .iter()
                 .any(|(named, gone)| named.contains(leaf) && !gone.is_some_and(|gone| gone.contains(leaf)))
+                || (self.with_messages.contains(leaf) && lose_messages.contains(leaf))
         };
         let is_intact = |&leaf: &u64| {
             !self.more_changed.contains(leaf) && self.changed.iter().all(|record| record.leaf != leaf)
@@ -155,7 +172,7 @@ impl LogCheck {
         findings: &mut Findings,
     ) -> LogSummary {
         let size = self.signed.unwrap_or(0);
-        let allowed = |part| leaves_of(removals, |extent| extent.covers(part));
+        let allowed = |part| leaves_of(removals, |removal| removal.extent.covers(part));
         let outside = |leaves: &Bits, allowed: Ranges| -> Ranges {
             leaves.iter().filter(|&leaf| !allowed.contains(leaf)).collect()
         };
@@ -192,6 +209,11 @@ impl LogCheck {
                 FindingKind::Removed,
                 outside(&self.without_approver, allowed(Extent::Approver)),
                 format!("approver removed, {unexplained}"),
+            ),
+            (
+                FindingKind::Removed,
+                outside(&self.without_messages, leaves_of(removals, Removal::takes_messages)),
+                format!("messages removed, {unexplained}"),
             ),
         ] {
             Ranges::iter(&leaves).for_each(|range| findings.add(kind, log, Some(range), &what));
@@ -254,9 +276,9 @@ impl LogCheck {
     }
 }
 
-/// The leaves that the removals of some extents name.
-fn leaves_of(removals: &[&Removal], is_wanted: impl Fn(Extent) -> bool) -> Ranges {
-    let wanted = removals.iter().filter(|removal| is_wanted(removal.extent));
+/// The leaves that some of the removals name.
+fn leaves_of(removals: &[&Removal], is_wanted: impl Fn(&Removal) -> bool) -> Ranges {
+    let wanted = removals.iter().filter(|removal| is_wanted(removal));
     Ranges::from(
         wanted.flat_map(|removal| removal.leaves.iter().map(|range| range.into_inner())).collect::<Vec<_>>(),
     )

@@ -2,6 +2,7 @@
 //!
 //! The collector puts those words and fields in an index. A file has none, so [`scan`] reads every step.
 
+mod bulk;
 mod language;
 mod phrase;
 mod scan;
@@ -10,8 +11,9 @@ mod tag;
 mod text;
 mod words;
 
+pub use bulk::{Word, for_each_word};
 pub use language::Expression;
-pub use phrase::Phrase;
+pub use phrase::{EventWords, Phrase};
 pub use scan::{OneHitPer, scan};
 pub use snippet::snippet;
 pub use tag::Tag;

@@ -3,11 +3,39 @@
 use std::ops::Range;
 
 use reach_analysis::is_unspaced;
+use reach_schemas::Event;
 
+use super::bulk::for_each_word;
+use super::text::passages;
 use super::words::Words;
 
+/// All the words of an event, in order, in which to look for phrases.
+pub struct EventWords(Vec<u8>);
+
+impl EventWords {
+    /// Each word has a space on either side. Two spaces part the passages, so that no phrase spans them.
+    pub fn of(event: &Event) -> Self {
+        let mut spaced = Vec::new();
+        for passage in passages(event) {
+            spaced.reserve(passage.len() + 2);
+            spaced.push(b' ');
+            for_each_word(&passage, |word| {
+                spaced.extend_from_slice(word.as_bytes());
+                spaced.push(b' ');
+            });
+        }
+        Self(spaced)
+    }
+
+    /// Whether the phrase stands among them.
+    pub fn hold(&self, phrase: &Phrase) -> bool {
+        let spaced = format!(" {}{}", phrase.words.join(" "), if phrase.open_ended { "" } else { " " });
+        memchr::memmem::find(&self.0, spaced.as_bytes()).is_some()
+    }
+}
+
 /// One or more words in a row.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Phrase {
     /// As [`Words`] gives them; never none.
     pub words: Vec<String>,

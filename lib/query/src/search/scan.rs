@@ -8,10 +8,9 @@ use reach_schemas::traces::{Hit, SearchQuery, SearchReply};
 use reach_schemas::{Chain, Encoded, Event, EventKind, Json, Step, StepKind};
 
 use super::language::Expression;
+use super::phrase::EventWords;
 use super::snippet::snippet;
 use super::tag::Tag;
-use super::text::passages;
-use super::words::Words;
 use crate::params::{ParamError, TimeRange, given};
 
 /// What a search lists once.
@@ -107,27 +106,23 @@ fn event_of(chain: &Chain, step: &Step) -> Option<Event> {
 }
 
 fn matches(expression: &Expression, event: &Event) -> bool {
-    let words = LazyCell::new(|| spaced_words(event));
+    let words = LazyCell::new(|| EventWords::of(event));
     let terms = LazyCell::new(|| {
         let mut terms = Vec::new();
-        Tag::terms_of(event, |term| terms.push(term));
+        Tag::terms_of(event, |term| terms.push(term.to_owned()));
         terms
     });
-    evaluate(expression, &|| words.as_str(), &|| terms.as_slice())
+    evaluate(expression, &|| &*words, &|| terms.as_slice())
 }
 
 /// An event's words and terms are worked out only if the expression needs them.
 fn evaluate<'a>(
     expression: &Expression,
-    words: &dyn Fn() -> &'a str,
+    words: &dyn Fn() -> &'a EventWords,
     terms: &dyn Fn() -> &'a [String],
 ) -> bool {
     match expression {
-        Expression::Phrase(phrase) => words().contains(&format!(
-            " {}{}",
-            phrase.words.join(" "),
-            if phrase.open_ended { "" } else { " " }
-        )),
+        Expression::Phrase(phrase) => words().hold(phrase),
         Expression::Field(tag, value) => match value.strip_suffix('*').map(|start| tag.term(start)) {
             Some(start) => terms().iter().any(|term| term.starts_with(&start) && *term != tag.term("")),
             None => terms().contains(&tag.term(value)),
@@ -136,17 +131,4 @@ fn evaluate<'a>(
         Expression::Any(parts) => parts.iter().any(|part| evaluate(part, words, terms)),
         Expression::Not(inner) => !evaluate(inner, words, terms),
     }
-}
-
-/// Every word with a space on either side. Two spaces part the passages, so that no phrase spans them.
-fn spaced_words(event: &Event) -> String {
-    let (mut spaced, mut word) = (String::new(), String::new());
-    for passage in passages(event) {
-        spaced.push(' ');
-        let mut words = Words::new(&passage);
-        while words.next_into(&mut word).is_some() {
-            spaced.extend([&word, " "]);
-        }
-    }
-    spaced
 }

@@ -45,6 +45,12 @@ impl Tag {
     /// The index's term for a value of this field. Ids keep their case; names do not.
     pub fn term(self, value: &str) -> String {
         let mut term = String::with_capacity(1 + value.len());
+        self.write_term(value, &mut term);
+        term
+    }
+
+    fn write_term(self, value: &str, term: &mut String) {
+        term.clear();
         term.push(char::from(b'A' + self as u8));
         match self {
             Self::User | Self::Session | Self::Trace => term.push_str(value),
@@ -55,11 +61,10 @@ impl Tag {
             }
             _ => term.extend(value.chars().flat_map(char::to_lowercase)),
         }
-        term
     }
 
     /// The terms of an event. One that names no user or session has the empty one, and takes its trace's.
-    pub fn terms_of(event: &Event, mut visit: impl FnMut(String)) {
+    pub fn terms_of(event: &Event, mut visit: impl FnMut(&str)) {
         let policy = event.policy();
         let values = [
             (Self::Tool, Some(event.tool.as_str())),
@@ -75,6 +80,12 @@ impl Tag {
             (Self::Session, event.session_id.as_deref().or(Some(""))),
             (Self::Trace, Some(event.trace_id.as_str())),
         ];
-        values.into_iter().filter_map(|(tag, value)| Some(tag.term(value?))).for_each(&mut visit);
+        let mut term = String::with_capacity(64);
+        for (tag, value) in values {
+            if let Some(value) = value {
+                tag.write_term(value, &mut term);
+                visit(&term);
+            }
+        }
     }
 }

@@ -6,7 +6,7 @@ use reach_schemas::{Event, Json};
 use crate::read::message::{Part, SentMessage, add_line};
 
 /// The parts of messages that were not understood, as they came.
-const UNREAD_PARTS: &str = "span.unread_parts";
+pub(in crate::read) const UNREAD_PARTS: &str = "span.unread_parts";
 /// The results of tools that the model's vendor ran during the turn.
 const HOSTED_RESULTS: &str = "span.hosted_results";
 

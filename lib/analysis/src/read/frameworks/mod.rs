@@ -29,9 +29,11 @@ use reach_schemas::{Event, EventKind, Json, Status};
 use super::spans::SPAN_NAME;
 use attributes::{Attributes, Field};
 pub(crate) use coding_agents::PARTIAL;
+pub(super) use conversation::UNREAD_PARTS;
 pub(crate) use interrupts::INTERRUPT;
 pub(super) use logs::{LOG_BODY, unwrap_log};
 pub(crate) use logs::{LOG_NAME, LOG_ROLE, LogRole};
+pub(super) use model_turn::SYSTEM_INSTRUCTIONS;
 pub(crate) use tool_call::CALL_ID;
 
 /// Marks an event that has been through [`unwrap_span`].
@@ -69,6 +71,13 @@ const FRAMEWORKS: &[Framework] = &[
     // kagent.
     Framework { marks: &["kagent."], fields: &[("kagent.user_id", Field::User)], unwrap: |_| {} },
 ];
+
+/// Whether a model's span that has this attribute may get its messages from elsewhere than its list of them.
+pub(super) fn may_replace_messages(attribute: &str) -> bool {
+    let others = FRAMEWORKS.iter().flat_map(|framework| framework.marks);
+    let mut marks = others.filter(|mark| !ai_sdk::FRAMEWORK.marks.contains(mark)).chain(&model_turn::FLATTENED_INPUT);
+    attribute == "reach.action_id" || marks.any(|mark| attribute.starts_with(mark))
+}
 
 /// Unwraps the event of a span, and settles its status.
 pub(super) fn unwrap_span(event: &mut Event) {

@@ -10,6 +10,8 @@ use super::flattened;
 use super::tool_call::{INPUT_WRAPPER, OUTPUT_WRAPPER};
 use crate::read::message::{SentMessage, tokens_in};
 
+pub(super) const FLATTENED_INPUT: [&str; 2] = ["llm.input_messages.", "gen_ai.prompt."];
+pub(in crate::read) const SYSTEM_INSTRUCTIONS: &str = "gen_ai.system_instructions";
 /// Where a request has its instructions and its messages, and a response its own.
 const INSTRUCTIONS: &[&str] = &["system", "instructions", "system_instruction", "systemInstruction"];
 const REQUEST: &[&str] = &["messages", "contents", "input", "prompt", "prompts"];
@@ -37,7 +39,7 @@ pub(super) fn unwrap(event: &mut Event) {
 }
 
 fn unwrap_request(event: &mut Event, may_be_cut: bool) {
-    let mut conversation = flattened::take(event, ["llm.input_messages.", "gen_ai.prompt."], Speaker::User);
+    let mut conversation = flattened::take(event, FLATTENED_INPUT, Speaker::User);
     let whole = event.input_snapshot.take().filter(is_recorded);
     let request = whole.as_ref().map(View::from);
     let fields = request.map(View::fields).unwrap_or_default();
@@ -59,7 +61,7 @@ fn unwrap_request(event: &mut Event, may_be_cut: bool) {
     if conversation.is_empty() {
         return event.input_snapshot = whole;
     }
-    let instructions = event.take_payload(&["gen_ai.system_instructions"]);
+    let instructions = event.take_payload(&[SYSTEM_INSTRUCTIONS]);
     if let Some(instructions) = &instructions
         && conversation.messages.first().is_some_and(|first| first.role != Speaker::System)
     {

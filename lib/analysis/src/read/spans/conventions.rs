@@ -32,7 +32,7 @@ const SESSION: Names = &[
 ];
 const USER: Names =
     &["user.id", "enduser.id", "ai.telemetry.metadata.userId", "traceloop.association.properties.user_id"];
-const INPUT: Names = &[
+pub(super) const INPUT: Names = &[
     "gen_ai.tool.call.arguments",
     "ai.toolCall.args",
     "ai.toolCall.input",
@@ -42,6 +42,9 @@ const INPUT: Names = &[
     "ai.prompt.messages",
     "ai.prompt",
 ];
+/// Those of them that hold a list of messages and nothing else.
+pub(super) const MESSAGE_LISTS: Names = &["gen_ai.input.messages", "ai.prompt.messages"];
+pub(super) const OWN_TRACE: &str = "reach.trace_id";
 const OUTPUT: Names = &[
     "gen_ai.tool.call.result",
     "ai.toolCall.result",
@@ -190,7 +193,7 @@ pub(super) fn to_event(mut span: Span, resource: &Resource) -> Event {
         Role::Other => None,
     };
     let time = instant(span.start_nanos);
-    let own_trace = unread.text(&["reach.trace_id"]).filter(|id| id.len() <= MAX_TRACE_ID_BYTES);
+    let own_trace = unread.text(&[OWN_TRACE]).filter(|id| id.len() <= MAX_TRACE_ID_BYTES);
     let mut event = Event {
         trace_id: own_trace.unwrap_or(span.trace_id),
         tool: named

@@ -1,6 +1,7 @@
 //! The JSON that Jaeger's web page downloads.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use reach_schemas::Json;
 use reach_schemas::text::without_position;
@@ -81,18 +82,18 @@ pub(in crate::read) fn jaeger(text: &str) -> Result<Spans, OtlpError> {
     let mut gatherer = Gatherer::default();
     for trace in document.data.take().unwrap_or_else(|| vec![document]) {
         let processes = trace.processes.into_iter().flatten();
-        let resources: BTreeMap<String, Resource> =
+        let resources: BTreeMap<String, Arc<Resource>> =
             processes.map(|(id, process)| (id, resource(process))).collect();
         for sent in trace.spans.ok_or_else(|| not_jaeger("a trace has no `spans`"))? {
             let sent = serde_json::from_str::<SentSpan<'_>>(sent.get()).map_err(SpanError::from);
             let resource = sent.as_ref().ok().and_then(|sent| resources.get(&self::text(sent.process_id)));
-            gatherer.add(sent.and_then(span), resource.unwrap_or(&Resource::default()));
+            gatherer.add(sent.and_then(span), resource.unwrap_or(&Arc::default()));
         }
     }
     Ok(gatherer.spans)
 }
 
-fn resource(process: Process) -> Resource {
+fn resource(process: Process) -> Arc<Resource> {
     let mut resource = attributes(process.tags);
     resource.extend(process.service_name.map(|name| (SERVICE_NAME.into(), Attribute::Text(name))));
     Resource::new(resource)

@@ -61,7 +61,7 @@ pub(in crate::read) fn wrapped_otlp_json(text: &str) -> Result<Spans, OtlpError>
     }
     let spans =
         otlp_json(serde_json::from_str::<Reply<'_>>(text).map_err(not_otlp)?.result.get().as_bytes())?;
-    if spans.events.is_empty() && spans.rejected == 0 {
+    if spans.sent.is_empty() && spans.rejected == 0 {
         return Err(OtlpError::NoSpans);
     }
     Ok(spans)

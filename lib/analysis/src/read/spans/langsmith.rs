@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use reach_schemas::json::{Fields, View};
 use reach_schemas::{Event, Json};
 
-use super::{Attribute, Attributes, Gatherer, Resource, Span, SpanError, SpanEvent};
+use super::{Attribute, Attributes, Gatherer, Sent, Span, SpanError, SpanEvent};
 use crate::fingerprint::hash;
 use crate::read::message::{SentMessage, name_in, tokens_in};
 use crate::read::output::{Output, Stream};
@@ -46,10 +46,12 @@ impl Stream for Runs {
                 .and_then(|parent| roots.get(*places.get(&parent)?)?.clone());
             let own = || run.any(&["parent_run_id", "id", "run_id"]).map(View::to_json);
             let root = run.get("trace_id").map(View::to_json).or(parent).or_else(own);
-            gatherer.add(span(&run, root.as_ref().map(View::from)), &Resource::default());
+            gatherer.add(span(&run, root.as_ref().map(View::from)), &Default::default());
             roots.push(root);
         }
-        gatherer.spans.events.iter_mut().for_each(allow_later_version);
+        let mut events: Vec<_> = gatherer.spans.sent.drain(..).map(Sent::into_event).collect();
+        events.iter_mut().for_each(allow_later_version);
+        output.events(events);
         output.spans(Ok(gatherer.spans));
     }
 }

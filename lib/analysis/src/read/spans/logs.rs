@@ -39,7 +39,7 @@ impl LogGatherer {
     pub(super) fn add(&mut self, record: Result<LogRecord, SpanError>, resource: &Resource) {
         match record.map(|record| to_event(record, resource)).transpose() {
             Some(event) => {
-                self.gatherer.keep(event, resource, "log records", |event| identified(event, resource))
+                self.gatherer.keep(event, resource, "log records", |event| identified(event, resource).into())
             }
             None => self.dropped += 1,
         }

@@ -10,8 +10,10 @@ pub(super) mod langfuse;
 pub(super) mod langsmith;
 mod logs;
 mod protobuf;
+mod sent;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
@@ -25,6 +27,7 @@ pub(super) use json::wrapped_otlp_json;
 pub use json::{otlp_json, otlp_logs_json};
 pub use logs::Logs;
 pub use protobuf::{otlp_logs_protobuf, otlp_protobuf, otlp_request};
+pub use sent::{MessageList, Sent};
 
 /// The `operation` of a span that is an agent at work.
 pub(crate) const AGENT_OPERATION: &str = "invoke_agent";
@@ -47,12 +50,19 @@ const MAX_COPIED_BYTES: usize = 512 << 20;
 /// The spans of one request.
 #[derive(Debug, Default)]
 pub struct Spans {
-    /// One event a span.
-    pub events: Vec<Event>,
+    /// Those that could be read.
+    pub sent: Vec<Sent>,
     /// How many spans could not be read.
     pub rejected: u64,
     /// What was wrong with the first of those.
     pub reason: Option<String>,
+}
+
+impl Spans {
+    /// One event a span.
+    pub fn into_events(self) -> Vec<Event> {
+        self.sent.into_iter().map(Sent::into_event).collect()
+    }
 }
 
 /// A request that cannot be read at all.
@@ -105,6 +115,13 @@ impl Attribute {
         }
     }
 
+    fn as_text(&self) -> &str {
+        match self {
+            Self::Text(text) => text,
+            Self::Other(json) => json.get(),
+        }
+    }
+
     fn into_text(self) -> String {
         match self {
             Self::Text(text) => text,
@@ -133,6 +150,7 @@ fn to_fields(attributes: Attributes) -> BTreeMap<String, Json> {
 }
 
 /// A span, whatever it was sent as.
+#[derive(Debug)]
 struct Span {
     trace_id: String,
     id: String,
@@ -148,7 +166,7 @@ struct Span {
     links: Vec<Link>,
 }
 
-#[derive(Serialize)]
+#[derive(Debug, Clone, Serialize)]
 struct Link {
     trace_id: Option<String>,
     span_id: Option<String>,
@@ -166,6 +184,7 @@ impl Link {
     }
 }
 
+#[derive(Debug)]
 struct SpanEvent {
     name: String,
     nanos: u64,
@@ -173,7 +192,7 @@ struct SpanEvent {
 }
 
 /// What made a group of spans.
-#[derive(Default)]
+#[derive(Debug, Default)]
 struct Resource {
     inherited: Attributes,
     /// Its other attributes, as one object.
@@ -182,7 +201,7 @@ struct Resource {
 }
 
 impl Resource {
-    fn new(mut attributes: Attributes) -> Self {
+    fn new(mut attributes: Attributes) -> Arc<Self> {
         let take = |name: &str| {
             let text = attributes.remove(name)?.into_text();
             Some((name.to_owned(), cut(&text, MAX_NAME_BYTES).unwrap_or(text)))
@@ -204,11 +223,11 @@ impl Resource {
                 Json::of(&format!("{CUT_MARKER}{} more attributes]", count - fields.len())),
             );
         }
-        Self {
+        Arc::new(Self {
             bytes: bytes + inherited.iter().map(|(_, text)| text.len()).sum::<usize>(),
             inherited: inherited.into_iter().map(|(name, text)| (name, Attribute::Text(text))).collect(),
             rest: (count > 0).then(|| Json::of(&fields)),
-        }
+        })
     }
 
     /// Gives a span or a log record the inherited attributes that it lacks.
@@ -231,8 +250,8 @@ struct Gatherer {
 }
 
 impl Gatherer {
-    fn add(&mut self, span: Result<Span, SpanError>, resource: &Resource) {
-        self.keep(span, resource, "spans", |span| conventions::to_event(span, resource));
+    fn add(&mut self, span: Result<Span, SpanError>, resource: &Arc<Resource>) {
+        self.keep(span, resource, "spans", |span| Sent::span(span, resource.clone()));
     }
 
     fn keep<T>(
@@ -240,14 +259,14 @@ impl Gatherer {
         sent: Result<T, SpanError>,
         resource: &Resource,
         what: &'static str,
-        to_event: impl FnOnce(T) -> Event,
+        wrap: impl FnOnce(T) -> Sent,
     ) {
         self.copied_bytes = self.copied_bytes.saturating_add(resource.bytes);
         let error = match sent {
-            Ok(_) if self.spans.events.len() >= MAX_SPANS || self.copied_bytes > MAX_COPIED_BYTES => {
-                SpanError::TooMany { kept: self.spans.events.len(), what }
+            Ok(_) if self.spans.sent.len() >= MAX_SPANS || self.copied_bytes > MAX_COPIED_BYTES => {
+                SpanError::TooMany { kept: self.spans.sent.len(), what }
             }
-            Ok(sent) => return self.spans.events.push(to_event(sent)),
+            Ok(sent) => return self.spans.sent.push(wrap(sent)),
             Err(error) => error,
         };
         self.spans.rejected += 1;

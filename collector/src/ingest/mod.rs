@@ -1,7 +1,10 @@
-//! The way in: check ▶ redact ▶ cut ▶ drop resends ▶ journal and leaf ▶ fsync ▶ acknowledge.
+//! The way in: check ▶ redact ▶ cut ▶ share messages ▶ drop resends ▶ journal and leaf ▶ fsync ▶ acknowledge.
 //!
 //! A request is admitted or refused whole, before any of it is kept: events without ids would double if
 //! a half-kept request were sent again.
+
+mod bases;
+mod turn;
 
 use std::ops::Deref;
 use std::sync::Arc;
@@ -9,23 +12,27 @@ use std::sync::Arc;
 use axum::extract::{Request, State};
 use axum::routing::post;
 use axum::{Extension, Json, Router};
-use reach_analysis::read::RecordError;
+use reach_analysis::read::{RecordError, Sent};
 use reach_http::{ApiError, Authorized, protect};
 use reach_keys::Keys;
 use reach_ledger::{Draft, Sender};
 use reach_schemas::api::{IngestReply, ROUTER_HEADER};
 use reach_schemas::keys::{Grant, Permission};
 use reach_schemas::openapi::OpenApi;
-use reach_schemas::{Event, EventError, EventKind, Redactor};
+use reach_schemas::{Event, EventError, EventKind, Redactor, Timestamp};
 
+pub(crate) use self::bases::Bases;
+use self::turn::{Prepared, Preparer};
 use crate::body::BodyReader;
 use crate::cpu::CpuPool;
 use crate::log::{KeyedDraft, Log, LogError};
 use crate::metrics::Metrics;
 use crate::tombstones::Tombstones;
 
-/// A large request is appended to the log in batches of this many events, which bounds its memory.
+/// A large request is read in batches of this many events, which bounds its memory.
 const BATCH_EVENTS: usize = 1024;
+/// They go to the log a few at a time, while they are still in the processor's cache.
+const EVENTS_PER_APPEND: usize = 32;
 /// A body this small costs less to read than to hand to another thread.
 const INLINE_BYTES: usize = 16 << 10;
 /// The admin events that only the collector writes, by the start of their tool.
@@ -56,6 +63,7 @@ pub(crate) struct Ingest {
     pub(crate) log: Arc<Log>,
     pub(crate) redactor: Arc<Redactor>,
     pub(crate) tombstones: Arc<Tombstones>,
+    pub(crate) bases: Bases,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) bodies: BodyReader,
     pub(crate) cpu: CpuPool,
@@ -100,7 +108,7 @@ impl Ingest {
         let (ingest, sender) = (self.clone(), sender.clone());
         let work = move || {
             let records = reach_analysis::read::records(&body);
-            let parse = |text: Result<&str, RecordError>| Ok(Event::parse(text?)?);
+            let parse = |text: Result<&str, RecordError>| Ok(check_sender(&sender, Event::parse(text?)?)?.into());
             let events = records.map(|(line, text)| (line, parse(text)));
             ingest.append_all(&sender, events)
         };
@@ -108,55 +116,71 @@ impl Ingest {
         self.acknowledge(reply?).await
     }
 
-    /// Takes decoded events from a sender, and returns when they are on disk.
-    pub(crate) async fn submit(
-        self: &Arc<Self>,
-        sender: &Grant,
-        events: Vec<Event>,
-    ) -> Result<IngestReply, LogError> {
+    /// Takes decoded events, of the kinds that any sender may send, and returns when they are on disk.
+    pub(crate) async fn submit(self: &Arc<Self>, sender: &Grant, events: Vec<Sent>) -> Result<IngestReply, LogError> {
         let (ingest, sender) = (self.clone(), sender.clone());
-        let reply =
-            self.cpu.run(move || ingest.append_all(&sender, (1..).zip(events.into_iter().map(Ok)))).await;
+        let reply = self.cpu.run(move || ingest.append_sent(&sender, events)).await;
         self.acknowledge(reply?).await
+    }
+
+    /// The same, which returns before they are on disk. Blocks. Then call [`Self::acknowledge`].
+    pub(crate) fn append_sent(&self, sender: &Grant, events: Vec<Sent>) -> Result<IngestReply, LogError> {
+        self.append_all(sender, (1..).zip(events.into_iter().map(Ok)))
     }
 
     fn append_all(
         &self,
         sender: &Grant,
-        events: impl Iterator<Item = (u64, Result<Event, Rejected>)>,
+        events: impl Iterator<Item = (u64, Result<Sent, Rejected>)>,
     ) -> Result<IngestReply, LogError> {
         self.log.check_room()?;
-        let known = Sender { name: &sender.name, can_route: sender.allows(Permission::Route) };
-        let (mut reply, mut batch) = (IngestReply::default(), Vec::new());
+        let sender = Sender { name: &sender.name, can_route: sender.allows(Permission::Route) };
+        let (mut reply, mut batch) = (IngestReply::default(), Vec::with_capacity(events.size_hint().0.min(BATCH_EVENTS)));
         for (line, event) in events {
-            match event.and_then(|event| check_sender(sender, event)) {
-                Ok(mut event) => {
-                    self.redactor.event(&mut event);
-                    event.cut_to_limits();
-                    batch.push(Draft::new(event, known).into());
-                }
+            match event {
+                Ok(event) => batch.push(event),
                 Err(error) => reply.reject(line, self.redactor.text(&error.to_string()).into_owned()),
             }
             if batch.len() == BATCH_EVENTS {
-                self.append_batch(std::mem::take(&mut batch), &mut reply);
+                self.append_batch(sender, &mut batch, &mut reply);
             }
         }
-        self.append_batch(batch, &mut reply);
+        self.append_batch(sender, &mut batch, &mut reply);
         Ok(reply)
     }
 
-    fn append_batch(&self, drafts: Vec<KeyedDraft>, reply: &mut IngestReply) {
-        let offered = drafts.len() as u64;
-        // This runs under the log's lock, so an event either meets a new tombstone or precedes its erasure.
-        let accepted = self.log.append(drafts.into_iter().map(|mut keyed| {
-            self.tombstones.withhold_erased(&mut keyed.draft);
-            keyed
-        }));
+    fn append_batch(&self, sender: Sender<'_>, batch: &mut Vec<Sent>, reply: &mut IngestReply) {
+        let trace_of = |sent: &Sent| Some(self.bases.key(sender.name, sent.trace_if_turn()?));
+        let mut claim = self.bases.claim(batch.iter().filter_map(trace_of).collect());
+        // While this is held no removal begins, so an event either meets its tombstones or precedes its search.
+        let tombstones = self.tombstones.read();
+        let (offered, mut accepted, now) = (batch.len() as u64, 0, Timestamp::now());
+        let (mut drafts, removals) = (Vec::with_capacity(batch.len().min(EVENTS_PER_APPEND)), tombstones.removals());
+        for sent in batch.drain(..) {
+            let trace = trace_of(&sent);
+            let earlier = trace.map(|trace| claim.intact(trace, removals)).unwrap_or_default();
+            let preparer = Preparer { redactor: &self.redactor, bases: &self.bases, earlier, removals };
+            let Prepared { event, turn } = preparer.prepare(sent);
+            let (messages, base) = turn.unzip();
+            let mut keyed = KeyedDraft::from(Draft::with_messages(event, sender, messages));
+            tombstones.withhold_erased(&mut keyed.draft);
+            drafts.push(keyed);
+            // A turn can be a base only once it is known to be no resend.
+            if base.is_some() || drafts.len() == EVENTS_PER_APPEND {
+                let appended = self.log.append(drafts.drain(..), now);
+                accepted += appended.count;
+                if let Some(((trace, mut base), place)) = trace.zip(base).zip(appended.place_of_last) {
+                    base.place = place;
+                    claim.add(trace, base);
+                }
+            }
+        }
+        accepted += self.log.append(drafts, now).count;
         reply.accepted += accepted;
         reply.duplicates += offered - accepted;
     }
 
-    async fn acknowledge(&self, reply: IngestReply) -> Result<IngestReply, LogError> {
+    pub(crate) async fn acknowledge(&self, reply: IngestReply) -> Result<IngestReply, LogError> {
         self.log.sync().await?;
         self.metrics.count_ingest(&reply);
         Ok(reply)
