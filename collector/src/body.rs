@@ -19,6 +19,8 @@ use crate::cpu::CpuPool;
 
 /// All the bodies in memory at once: two of the largest, compressed and inflated.
 const BUDGET_BYTES: usize = 4 * MAX_REQUEST_BYTES;
+/// Room is made for a body that says its length, up to this much before any of it has come.
+const MAX_RESERVED_BYTES: usize = 4 << 20;
 /// The window that a zstd frame may ask for: 2²⁶ bytes, the size of the largest body.
 const ZSTD_WINDOW_LOG: u32 = 26;
 
@@ -115,10 +117,12 @@ impl BodyReader {
     pub(crate) async fn read(&self, request: Request) -> Result<Body, ApiError> {
         let encoding = Encoding::of(request.headers())?;
         let mut incoming = request.into_body();
-        if axum::body::HttpBody::size_hint(&incoming).lower() > MAX_REQUEST_BYTES as u64 {
+        let announced = axum::body::HttpBody::size_hint(&incoming).lower();
+        if announced > MAX_REQUEST_BYTES as u64 {
             return Err(too_large());
         }
         let mut body = Body::new(&self.budget);
+        body.bytes.reserve_exact(MAX_RESERVED_BYTES.min(announced as usize));
         while let Some(frame) = incoming.frame().await {
             body.push(frame.map_err(cut_short)?.data_ref().map_or(&[], |chunk| chunk))?;
         }

@@ -15,6 +15,27 @@ pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send 
     }
 }
 
+/// When cores are short, calls, acknowledgements and queries go before the work of a thread that has called this, and
+/// the journal holds what it has yet to do. Only Linux sets this by thread. Threads that it starts inherit it.
+pub(crate) fn yield_to_requests(niceness: i32) {
+    if cfg!(target_os = "linux") {
+        let _ = rustix::process::nice(niceness);
+    }
+}
+
+/// As [`blocking`], for derived tables, which can catch up after a burst.
+pub(crate) async fn in_background<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    blocking(move || {
+        // A thread cannot regain its priority, so none of the runtime's is used.
+        let thread = std::thread::spawn(move || {
+            yield_to_requests(15);
+            work()
+        });
+        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+    .await
+}
+
 /// Runs heavy work one job a core, so that waiting jobs hold little memory. Clones share the cores.
 #[derive(Clone)]
 pub(crate) struct CpuPool(Arc<Semaphore>);

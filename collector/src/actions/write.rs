@@ -52,7 +52,7 @@ impl Actions {
     pub(crate) async fn add(&self, arrived: Arrived) -> Result<Arrived> {
         let routers = self.format_1_routers().await?;
         let _writing = self.writing.lock().await;
-        let (arrived, rows) = crate::blocking(move || {
+        let (arrived, rows) = crate::cpu::in_background(move || {
             let mut rows = Vec::new();
             for (weight, events) in &arrived.whole {
                 let fold =

@@ -24,7 +24,7 @@ impl Log {
         }
     }
 
-    pub(crate) async fn save_and_release(self: &Arc<Self>) -> Result<(), LogError> {
+    async fn save_and_release(self: &Arc<Self>) -> Result<(), LogError> {
         let has_room = self.journal.bytes() < self.max_journal_bytes / 4;
         let followed = (*self.indexed.borrow()).min(*self.folded.borrow());
         self.release_below(if has_room { followed } else { u64::MAX }).await
@@ -69,7 +69,8 @@ impl Log {
     /// Releases what it can when the collector stops, from the segment that was being written too.
     pub(crate) async fn close(self: &Arc<Self>) -> Result<(), LogError> {
         let rolled = self.journal.roll().await;
-        self.save_and_release().await?;
+        let indexed = *self.indexed.borrow();
+        self.release_below(indexed).await?;
         Ok(rolled?)
     }
 

@@ -29,7 +29,6 @@ const COMMIT_WHEN_IDLE: Duration = Duration::from_millis(250);
 const COMMIT_WHEN_BUSY: Duration = Duration::from_secs(1);
 /// An index that is behind anyway gathers for as long as it lags, up to this: large segments cost less an event.
 const COMMIT_WHEN_BEHIND: Duration = Duration::from_secs(5);
-#[cfg(target_os = "linux")]
 const NICENESS: i32 = 5;
 const IDLE: Duration = Duration::from_millis(100);
 const RETRY: Duration = Duration::from_secs(1);
@@ -58,10 +57,7 @@ pub(crate) async fn start(search: &Arc<Search>, folder: PathBuf, tasks: &Tasks) 
     let (running, (is_open, opening)) = (tasks.tracker.token(), oneshot::channel());
     let spawned = std::thread::Builder::new().name("index".into()).spawn(move || {
         let _running = running;
-        // When cores are short, calls, acknowledgements and queries go first, and the journal holds the rest.
-        // Only Linux sets this by thread; tantivy's threads inherit it.
-        #[cfg(target_os = "linux")]
-        let _ = rustix::process::nice(NICENESS);
+        crate::cpu::yield_to_requests(NICENESS);
         let opened = follower.open();
         let _ = is_open.send(());
         follower.run(opened);

@@ -63,11 +63,7 @@ impl Writer {
         self
     }
 
-    /// The first leaf that has not been added.
-    pub(super) fn end(&self) -> u64 {
-        self.contents.end
-    }
-
+    /// `end` is the first leaf that has not been added.
     pub(super) fn set_end(&mut self, end: u64) {
         self.contents.end = end;
     }

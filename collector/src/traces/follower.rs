@@ -184,7 +184,7 @@ impl<'a> Follower<'a> {
         let log = &self.traces.log;
         let kept = self.journal.take().filter(|journal| journal.leaf() == self.next);
         let mut journal = kept.unwrap_or_else(|| log.follow(self.next));
-        let (journal, arrivals) = crate::blocking(move || {
+        let (journal, arrivals) = crate::cpu::in_background(move || {
             let mut arrivals = Arrivals::default();
             while journal.leaf() < stored && arrivals.weight() < FULL_ROUND {
                 arrivals.extend(journal.read(READ_BYTES).ok()?);

@@ -124,7 +124,7 @@ impl<'a> Summariser<'a> {
             analyser: state.analyser.clone(),
             ..Default::default()
         };
-        let (mut summaries, mut traces) = crate::blocking(move || {
+        let (mut summaries, mut traces) = crate::cpu::in_background(move || {
             let of_trace =
                 |rows: Vec<Row>| Some((rows.first().filter(|row| !row.is_admin())?.trace_id.clone(), rows));
             let mut in_memory: HashMap<String, Vec<Row>> =
@@ -156,7 +156,7 @@ impl<'a> Summariser<'a> {
             let ids: Vec<&str> = group.iter().map(|trace| trace.trace_id.as_str()).collect();
             let received_from = group.iter().map(|trace| trace.first_received).min().unwrap_or_default();
             let rows = read::rows_of(&client, &ids, received_from, "1").await?.by_trace;
-            summaries = crate::blocking(move || summaries.with(&group, rows)).await;
+            summaries = crate::cpu::in_background(move || summaries.with(&group, rows)).await;
             // Chains are large, so they are not left to pile up.
             if !summaries.failed.is_empty() {
                 summaries.write(state, change).await?;
@@ -197,7 +197,7 @@ impl Summaries {
                 let passing = PassingRuns::of(state, of_failed, &Pins::default()).await?;
                 let compare = move |(summary, chain): (Summary, Chain)| summary.compared(chain, &passing);
                 let compared: Vec<_> =
-                    crate::blocking(move || failed.into_iter().map(compare).collect()).await;
+                    crate::cpu::in_background(move || failed.into_iter().map(compare).collect()).await;
                 insert(&client, "traces", &compared).await?;
             }
             totals::note_changes(&state.store, take(&mut self.times)).await

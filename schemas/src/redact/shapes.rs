@@ -152,20 +152,28 @@ pub(super) fn may_hold_secret(text: &str) -> bool {
 
 /// Where the secrets in `text` are.
 pub(super) fn find(text: &str) -> Vec<Range<usize>> {
-    let mut triggered = 0_u32;
+    // For each rule, where the word of its first trigger begins. No match begins earlier.
+    let (mut starts, mut word) = ([None; RULES.len()], 0..0);
     for hit in TRIGGERS.search_for(text).into_iter().flat_map(|search| search.find_iter(text)) {
-        triggered |= TRIGGERS.rule_of_trigger.get(hit.pattern().as_usize()).map_or(0, |rule| 1 << rule);
-    }
-    if triggered & (1 << HEADER_RULE) != 0 {
-        triggered |= 1 << ASSIGNMENT_RULE;
+        let Some(&rule) = TRIGGERS.rule_of_trigger.get(hit.pattern().as_usize()) else { continue };
+        if !word.contains(&hit.start()) {
+            word = word_around(text, hit.start());
+        }
+        let names_a_secret = || {
+            let is_query_key = text.get(word.start..=word.end) == Some("key=");
+            is_query_key || text.get(word.clone()).and_then(names::classify).is_some()
+        };
+        if [ASSIGNMENT_RULE, HEADER_RULE].contains(&rule) && starts[ASSIGNMENT_RULE].is_none() && names_a_secret() {
+            starts[ASSIGNMENT_RULE] = Some(word.start);
+        }
+        if let Some(start) = starts.get_mut(rule).filter(|_| rule != ASSIGNMENT_RULE) {
+            start.get_or_insert(word.start);
+        }
     }
     let mut found = Vec::new();
-    for (index, (rule, compiled)) in RULES.iter().zip(&COMPILED).enumerate() {
-        if triggered & (1 << index) == 0 {
-            continue;
-        }
+    for ((rule, compiled), start) in RULES.iter().zip(&COMPILED).zip(starts) {
+        let Some(mut position) = start else { continue };
         let compiled = compiled.get_or_init(|| RegexBuilder::new(rule.pattern).unicode(false).build().ok());
-        let mut position = 0;
         while let Some(captures) =
             compiled.as_ref().and_then(|regex| regex.captures_at(text.as_bytes(), position))
         {
@@ -182,6 +190,13 @@ pub(super) fn find(text: &str) -> Vec<Range<usize>> {
         }
     }
     found
+}
+
+/// The run of the characters of names that has this byte, or that ends at it.
+fn word_around(text: &str, at: usize) -> Range<usize> {
+    let is_in_name = |byte: &&u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'.' | b'-');
+    let (before, after) = text.as_bytes().split_at(at.min(text.len()));
+    at - before.iter().rev().take_while(is_in_name).count()..at + after.iter().take_while(is_in_name).count()
 }
 
 fn secret<'a>(found: &Captures<'a>) -> regex::bytes::Match<'a> {

@@ -22,6 +22,7 @@ pub enum Word<'a> {
 
 impl<'a> Word<'a> {
     /// The form of this text.
+    #[inline]
     pub fn of(text: &'a str) -> Self {
         let mut short = [0; SHORT_BYTES];
         match short.get_mut(..text.len()) {
@@ -32,6 +33,7 @@ impl<'a> Word<'a> {
     }
 
     /// Its text.
+    #[inline]
     pub fn as_bytes(&self) -> &[u8] {
         match self {
             Self::Short(bytes) => {
@@ -82,6 +84,7 @@ fn short_ascii_word(bytes: &[u8], length: usize) -> Option<[u8; SHORT_BYTES]> {
 }
 
 /// Written without branches, so that the compiler tests many bytes at once.
+#[inline]
 fn may_be_in_word(byte: u8) -> bool {
     (byte.wrapping_sub(b'0') < 10) | ((byte | 0x20).wrapping_sub(b'a') < 26) | (byte >= 0x80)
 }
