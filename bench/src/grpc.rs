@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::net::Ipv4Addr;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use bytes::Bytes;
@@ -15,9 +15,9 @@ const EXPORT: &str = "opentelemetry.proto.collector.trace.v1.TraceService/Export
 const CONCURRENCY: usize = 4;
 const UNAVAILABLE: &str = "14";
 
-/// Sends each message until it is taken, and returns the seconds that all took.
-pub(crate) fn export(port: u16, messages: impl Iterator<Item = Bytes>) -> anyhow::Result<f64> {
-    let (messages, started) = (RefCell::new(messages), Instant::now());
+/// Sends each message until it is taken.
+pub(crate) fn export(port: u16, messages: impl Iterator<Item = Bytes>) -> anyhow::Result<()> {
+    let messages = RefCell::new(messages);
     let next = || messages.borrow_mut().next();
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let socket = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await?;
@@ -34,7 +34,7 @@ pub(crate) fn export(port: u16, messages: impl Iterator<Item = Bytes>) -> anyhow
         });
         futures_util::future::try_join_all(callers).await
     })?;
-    Ok(started.elapsed().as_secs_f64())
+    Ok(())
 }
 
 /// Returns false if the server is too busy.

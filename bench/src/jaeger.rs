@@ -7,10 +7,10 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::process::{Process, free_port, wait_until};
-use crate::server::http_client;
+use crate::server::{http_client, sum_of_metric};
 
 pub(crate) struct Jaeger {
-    pub(crate) process: Process,
+    _process: Process,
     pub(crate) zipkin_port: u16,
     admin_port: u16,
     query_port: u16,
@@ -42,17 +42,14 @@ impl Jaeger {
             command.arg(format!("--{flag}=127.0.0.1:{port}"));
         }
         let process = Process::listening(&mut command, TempDir::new()?, zipkin_port)?;
-        Ok(Self { process, zipkin_port, admin_port, query_port })
+        Ok(Self { _process: process, zipkin_port, admin_port, query_port })
     }
 
     pub(crate) fn wait_for(&self, spans: usize) -> anyhow::Result<()> {
         let http = http_client()?;
         wait_until(|| {
             let metrics = http.get(format!("http://127.0.0.1:{}/metrics", self.admin_port)).send()?.text()?;
-            let sum = |name: &str, label: &str| -> f64 {
-                let lines = metrics.lines().filter(|line| line.starts_with(name) && line.contains(label));
-                lines.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum()
-            };
+            let sum = |name, label| sum_of_metric(&metrics, name, label);
             let saved = "jaeger_spans_saved_by_svc_total";
             let lost = sum("jaeger_spans_dropped_total", "") + sum(saved, r#"result="err""#);
             ensure!(lost == 0.0, "Jaeger lost {lost} spans");

@@ -2,14 +2,18 @@
 //!
 //! `bench/run` installs the peers and starts this. docs/performance.md gives the method.
 
+mod conversations;
 mod grpc;
 mod jaeger;
 mod load;
+mod mcp_server;
 mod payloads;
 mod process;
 mod report;
 mod server;
 mod suites;
+mod text;
+mod victoria;
 mod wire;
 
 use std::path::PathBuf;
@@ -60,7 +64,9 @@ enum Suite {
     Decide,
     Embedded,
     Gateway,
+    Mcp,
     Ingest,
+    Memory,
     Queries,
     Bulk,
     Debugger,
@@ -75,7 +81,9 @@ fn main() -> anyhow::Result<()> {
             Suite::Decide => suites::decide::run(&options),
             Suite::Embedded => suites::embedded::run(&options),
             Suite::Gateway => suites::gateway::run(&options),
+            Suite::Mcp => suites::mcp::run(&options),
             Suite::Ingest => suites::ingest::run(&options),
+            Suite::Memory => suites::memory::run(&options),
             Suite::Queries => suites::queries::run(&options),
             Suite::Bulk => suites::bulk::run(&options),
             Suite::Debugger => suites::debugger::run(&options),

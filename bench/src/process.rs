@@ -73,6 +73,12 @@ impl Process {
         self.megabytes("VmHWM:")
     }
 
+    /// The same without the processes below it.
+    pub(crate) fn own_peak_megabytes(&self) -> anyhow::Result<f64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
+        megabytes_in(&status, "VmHWM:").context("a server has ended")
+    }
+
     /// Asks it to end, waits for that, and returns the bytes of disk under its `data` folder.
     pub(crate) fn stop_and_measure_disk(mut self) -> anyhow::Result<f64> {
         self.stop();

@@ -70,6 +70,18 @@ impl Server {
             Ok(stats.stored.min(stats.indexed) >= stats.accepted.max(events as u64))
         })
     }
+
+    /// How many events are stored, searchable, in the audit's records and in the list of traces.
+    pub(crate) fn finished(&self) -> anyhow::Result<u64> {
+        let stats: Stats = self.get("/api/stats", &[])?;
+        Ok(stats.stored.min(stats.indexed).min(stats.auditable).min(stats.summarised))
+    }
+
+    /// Waits until nothing is left to do for at least `events` events.
+    pub(crate) fn wait_until_finished(&self, events: usize) -> anyhow::Result<()> {
+        self.wait_for(events)?;
+        wait_until(|| Ok(self.finished()? >= events as u64))
+    }
 }
 
 fn serve(folder: &Path, port: u16, grpc_port: u16) -> Command {
@@ -88,4 +100,10 @@ fn serve(folder: &Path, port: u16, grpc_port: u16) -> Command {
 pub(crate) fn http_client() -> anyhow::Result<Client> {
     // Sooner than the server closes an idle connection, or a request could cross its closing.
     Ok(Client::builder().no_proxy().timeout(None).pool_idle_timeout(Duration::from_secs(10)).build()?)
+}
+
+/// The sum of the Prometheus samples whose lines begin with `name` and hold `label`.
+pub(crate) fn sum_of_metric(metrics: &str, name: &str, label: &str) -> f64 {
+    let lines = metrics.lines().filter(|line| line.starts_with(name) && line.contains(label));
+    lines.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum()
 }

@@ -44,11 +44,13 @@ impl Format {
         let end = numbers.end;
         numbers.step_by(per_request).map(move |first| {
             let batch = (first..end.min(first + per_request)).map(|number| calls.get(number));
-            Bytes::from(match self {
-                Self::Events => batch.map(|call| event_line(&call)).collect::<String>().into_bytes(),
-                Self::Otlp => otlp_request(batch.map(otlp_span).collect()).encode_to_vec(),
-                Self::Zipkin => ZipkinSpans { spans: batch.map(zipkin_span).collect() }.encode_to_vec(),
-            })
+            match self {
+                Self::Events => batch.map(|call| event_line(&call)).collect::<String>().into(),
+                Self::Otlp => otlp_request(batch.map(otlp_span).collect()),
+                Self::Zipkin => {
+                    ZipkinSpans { spans: batch.map(zipkin_span).collect() }.encode_to_vec().into()
+                }
+            }
         })
     }
 }
@@ -80,7 +82,6 @@ fn attributes(call: SampleCall) -> impl Iterator<Item = (String, String)> {
 fn otlp_span(call: SampleCall) -> Span {
     let start = call.time.as_nanosecond() as u64;
     let code = if call.failed { StatusCode::Error } else { StatusCode::Ok };
-    let text = |value| Some(AnyValue { value: Some(any_value::Value::StringValue(value)) });
     Span {
         trace_id: call.trace_id.into(),
         span_id: call.id.into(),
@@ -88,18 +89,23 @@ fn otlp_span(call: SampleCall) -> Span {
         start_time_unix_nano: start,
         end_time_unix_nano: start + call.micros * 1000,
         status: Some(Status { code: code.into(), ..Status::default() }),
-        attributes: attributes(call)
-            .map(|(key, value)| KeyValue { key, value: text(value), ..KeyValue::default() })
-            .collect(),
+        attributes: otlp_attributes(attributes(call)),
         ..Span::default()
     }
 }
 
-fn otlp_request(spans: Vec<Span>) -> ExportTraceServiceRequest {
+pub(crate) fn otlp_attributes(texts: impl IntoIterator<Item = (impl Into<String>, String)>) -> Vec<KeyValue> {
+    let text = |value| Some(AnyValue { value: Some(any_value::Value::StringValue(value)) });
+    texts
+        .into_iter()
+        .map(|(key, value)| KeyValue { key: key.into(), value: text(value), ..KeyValue::default() })
+        .collect()
+}
+
+pub(crate) fn otlp_request(spans: Vec<Span>) -> Bytes {
     let scope_spans = vec![ScopeSpans { spans, ..ScopeSpans::default() }];
-    ExportTraceServiceRequest {
-        resource_spans: vec![ResourceSpans { scope_spans, ..ResourceSpans::default() }],
-    }
+    let resource_spans = vec![ResourceSpans { scope_spans, ..ResourceSpans::default() }];
+    ExportTraceServiceRequest { resource_spans }.encode_to_vec().into()
 }
 
 #[derive(Message)]

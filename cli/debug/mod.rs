@@ -101,20 +101,32 @@ impl Origin {
     /// A file is read with the `prices` and `errors_when` of the `reach.yaml` in `config_dir`, or in this folder.
     pub(crate) fn open(&self, config_dir: Option<&Path>) -> anyhow::Result<Source> {
         let Some(path) = &self.file else { return Ok(Source::Server(client()?)) };
-        let analyser = settings::analyser(config_dir.unwrap_or(Path::new(".")))?;
-        let path = if path == Path::new("-") { Path::new("/dev/stdin") } else { path };
-        let mut bar = None;
-        let file = TraceFile::open_with_progress(path, &analyser, |done, total| {
-            if done > 0 && total > LARGE_FOLDER_BYTES {
-                bar.get_or_insert_with(|| progress::bytes(total)).set_position(done);
-            }
-        })?;
-        drop(bar);
-        for note in file.damage.iter().chain(&file.notes) {
-            note!("reach: {}", visible(note));
-        }
+        let file = TraceFile::open_with_progress(file_at(path), &analyser(config_dir)?, show_progress())?;
+        file.damage.iter().chain(&file.notes).for_each(|note| show_note(note));
         Ok(Source::File(Arc::new(file)))
     }
+}
+
+fn analyser(config_dir: Option<&Path>) -> anyhow::Result<reach_analysis::Analyser> {
+    settings::analyser(config_dir.unwrap_or(Path::new(".")))
+}
+
+fn file_at(path: &Path) -> &Path {
+    if path == Path::new("-") { Path::new("/dev/stdin") } else { path }
+}
+
+/// Shows a bar until it is dropped.
+fn show_progress() -> impl FnMut(u64, u64) {
+    let mut bar = None;
+    move |done, total| {
+        if done > 0 && total > LARGE_FOLDER_BYTES {
+            bar.get_or_insert_with(|| progress::bytes(total)).set_position(done);
+        }
+    }
+}
+
+fn show_note(note: &str) {
+    note!("reach: {}", visible(note));
 }
 
 impl WhatIf {

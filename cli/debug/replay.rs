@@ -9,10 +9,10 @@ use anyhow::anyhow;
 use reach_schemas::Chain;
 use reach_schemas::traces::TraceFilter;
 use reach_tui::what_if::{self, Change};
-use reach_tui::{Options, Source, text};
+use reach_tui::{LargeFile, LocalPolicies, Options, Source, text};
 use serde::Serialize;
 
-use super::{Origin, WhatIf, debug, is_interactive};
+use super::{Origin, WhatIf, analyser, debug, file_at, is_interactive, show_note, show_progress};
 use crate::shared::{Exit, output};
 
 #[derive(clap::Args)]
@@ -43,6 +43,16 @@ struct Replayed<'a> {
 }
 
 pub(super) async fn run(args: Args) -> anyhow::Result<Exit> {
+    let prints = args.export.is_none() && (args.json || !is_interactive());
+    if let Some(path) =
+        args.from.file.as_ref().filter(|_| prints && args.trace_id.is_none() && args.session.is_none())
+    {
+        let analyser = analyser(args.what_if.config_dir.as_deref())?;
+        let file = LargeFile::open(file_at(path), show_progress())?;
+        let mut print = printer(args.what_if.local_policies()?, args.json)?;
+        file.for_each_chain(&analyser, |chain| print(&chain))?.iter().for_each(|note| show_note(note));
+        return Ok(Exit::Yes);
+    }
     let source = args.from.open(args.what_if.config_dir.as_deref())?;
     let local = args.what_if.local_policies()?;
     let id = match (args.trace_id, &args.session, &source) {
@@ -72,7 +82,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<Exit> {
         note!("Saved {}. It opens with `reach replay --file`.", path.display());
         return Ok(Exit::Yes);
     }
-    if is_interactive() && !args.json {
+    if !prints {
         let trace = match (&args.session, &source) {
             (Some(session), _) => source.session(session).await?.into_iter().next(),
             (None, Source::File(_)) => match chains().await?.as_slice() {
@@ -85,16 +95,25 @@ pub(super) async fn run(args: Args) -> anyhow::Result<Exit> {
         return debug(source, Options { trace, filter, what_if: local, ..Options::default() }).await;
     }
 
-    let rules = local.map(|local| (local.read)(&local.dir)).transpose().map_err(|why| anyhow!(why))?;
-    for (place, chain) in chains().await?.iter().enumerate() {
-        let changes = rules.as_ref().map(|rules| what_if::changes(chain, rules));
-        if args.json {
-            output::json(&Replayed { chain, what_if: changes })?;
-        } else {
-            let changes =
-                changes.map(|changes| format!("\n{}", text::what_if(chain, &changes))).unwrap_or_default();
-            write!(io::stdout(), "{}{}{changes}", if place > 0 { "\n" } else { "" }, text::story(chain))?;
-        }
-    }
+    let mut print = printer(local, args.json)?;
+    chains().await?.iter().try_for_each(|chain| print(chain))?;
     Ok(Exit::Yes)
+}
+
+/// A function that prints one trace after another, with what the local policies make of each.
+fn printer(
+    local: Option<LocalPolicies>,
+    as_json: bool,
+) -> anyhow::Result<impl FnMut(&Chain) -> anyhow::Result<()>> {
+    let rules = local.map(|local| (local.read)(&local.dir)).transpose().map_err(|why| anyhow!(why))?;
+    let mut gap = "";
+    Ok(move |chain: &Chain| {
+        let changes = rules.as_ref().map(|rules| what_if::changes(chain, rules));
+        if as_json {
+            return Ok(output::json(&Replayed { chain, what_if: changes })?);
+        }
+        let changes =
+            changes.map(|changes| format!("\n{}", text::what_if(chain, &changes))).unwrap_or_default();
+        Ok(write!(io::stdout(), "{}{}{changes}", std::mem::replace(&mut gap, "\n"), text::story(chain))?)
+    })
 }

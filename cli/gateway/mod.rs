@@ -1,14 +1,11 @@
-//! The commands that talk to the gateway, and starting the gateway for `reach serve`.
+//! The commands that talk to the gateway.
 
 mod accept;
 mod action_id;
 mod actions;
 mod approvals;
 mod call;
-mod start;
 mod tools;
-
-pub(crate) use start::{Gateway, Start, start};
 
 use crate::shared::Exit;
 

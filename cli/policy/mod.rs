@@ -1,6 +1,5 @@
 //! `reach check`, `reach policy` and `reach tools import`.
 
-mod by_trace;
 mod cases;
 mod check;
 mod import;

@@ -12,8 +12,8 @@ use reach_schemas::audit::AuditFilter;
 use reach_schemas::text::visible;
 use reach_schemas::time::{Edge, parse_bound};
 use reach_schemas::{Event, Step, StepKind, Timestamp};
+use reach_tui::ByTrace;
 
-use super::by_trace::ByTrace;
 use super::{Common, counted};
 use crate::shared::local::has_server;
 use crate::shared::{Exit, client, output};
@@ -96,7 +96,9 @@ impl Recorded {
             for event in read::events(File::open(path).with_context(cannot_read)?) {
                 match event {
                     // No policy sees a result, or what a model wrote.
-                    Ok(event) => events.push(Event { output_snapshot: None, model_output: None, ..event })?,
+                    Ok(event) => {
+                        events.extend([Event { output_snapshot: None, model_output: None, ..event }])
+                    }
                     Err(error @ ReadError::Record { .. }) => {
                         note!("{}: {}", path.display(), visible(&error.to_string()));
                     }
@@ -104,10 +106,9 @@ impl Recorded {
                 }
             }
         }
-        events.finish(&mut |events| {
-            for chain in reach_analysis::chains(events) {
-                chain.steps.into_iter().for_each(|step| visit(&chain.trace_id, step));
-            }
+        events.for_each_chain(&Default::default(), |chain| {
+            chain.steps.into_iter().for_each(|step| visit(&chain.trace_id, step));
+            Ok(())
         })
     }
 }

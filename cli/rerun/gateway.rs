@@ -65,7 +65,10 @@ impl PrivateGateway {
 
         let (listener, stop) = (Listener::bind("127.0.0.1:0", None).await?, CancellationToken::new());
         let url = listener.url();
-        tokio::spawn(listener.serve(reach_gateway::routes(&router, &keys), stop.clone()));
+        tokio::spawn(
+            listener
+                .serve(reach_gateway::routes(&router, &keys, &reach_http::Memory::default()), stop.clone()),
+        );
         Ok(Self { url, key, router, playback, stop })
     }
 

@@ -9,39 +9,64 @@ use axum::middleware::map_request;
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use reach_client::Client;
-use reach_collector::{Collector, GatewayError, LocalGateway};
+use reach_collector::{Collector, GatewayError, LocalGateway, LogError, RouterLog};
 use reach_http::{ApiError, Recorder, authorize};
 use reach_keys::Keys;
 use reach_ledger::GATEWAY_SENDER;
-use reach_router::{Router, Sink, SinkError};
+use reach_router::{Builder, LocalLog, Router, Sink, SinkError};
+use reach_schemas::Event;
 use reach_schemas::api::IngestReply;
 use reach_schemas::keys::{Grant, Permission};
 
 use crate::shared::local;
 
-struct InProcess(Arc<Collector>);
+struct InProcess {
+    collector: Arc<Collector>,
+    log: RouterLog,
+}
+
+fn unavailable(error: LogError) -> SinkError {
+    SinkError::Unavailable(error.to_string())
+}
 
 #[async_trait::async_trait]
 impl Sink for InProcess {
     async fn send(&self, json_lines: Bytes) -> Result<IngestReply, SinkError> {
         let sender = Grant { name: GATEWAY_SENDER.into(), can: vec![Permission::Route], ..Grant::default() };
-        self.0
-            .submit_json(&sender, json_lines)
-            .await
-            .map_err(|error| SinkError::Unavailable(error.to_string()))
+        self.collector.submit_json(&sender, json_lines).await.map_err(unavailable)
+    }
+
+    fn is_collector(&self) -> bool {
+        true
     }
 }
 
-pub(super) fn in_process(collector: &Arc<Collector>) -> Arc<dyn Sink> {
-    Arc::new(InProcess(collector.clone()))
+#[async_trait::async_trait]
+impl LocalLog for InProcess {
+    fn check_room(&self, spare_bytes: u64) -> Result<(), SinkError> {
+        self.log.check_room(spare_bytes).map_err(unavailable)
+    }
+
+    fn append(&self, event: Event) -> u64 {
+        self.log.append(event)
+    }
+
+    async fn sync(&self, end: u64) -> Result<(), SinkError> {
+        self.log.sync(end).await.map_err(unavailable)
+    }
 }
 
-pub(super) fn remote(url: Option<&str>) -> anyhow::Result<Arc<dyn Sink>> {
+pub(super) fn in_process(collector: &Arc<Collector>) -> Builder {
+    Router::builder()
+        .local_log(Arc::new(InProcess { collector: collector.clone(), log: collector.router_log() }))
+}
+
+pub(super) fn remote(url: Option<&str>) -> anyhow::Result<Builder> {
     let url = url.context("`--only gateway` needs `--collector URL`, the server that keeps its events")?;
     let key = local::variable("REACH_KEY").context(
         "`--only gateway` needs REACH_KEY: make one at the collector with `reach keys add gateway --can route`",
     )?;
-    Ok(Arc::new(Client::new(url, Some(&key))?))
+    Ok(Router::builder().sink(Arc::new(Client::new(url, Some(&key))?)))
 }
 
 /// Records changes to keys in the log, or with no collector here, in the gateway's spool.
@@ -73,7 +98,7 @@ impl LocalGateway for OwnGateway {
     }
 }
 
-/// Flushes the gateway's spool before a replay or an audit query, so that it sees the calls just answered.
+/// Flushes the spool before a replay or an audit query, so that it sees the calls just answered.
 pub(super) fn delivered_before_reads(routes: axum::Router, gateway: Router, keys: Keys) -> axum::Router {
     const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
     routes.layer(map_request(move |request: Request| {

@@ -19,7 +19,6 @@ use tokio_util::task::TaskTracker;
 
 use super::health::{self, Parts};
 use super::{backup, destination};
-use crate::gateway::{self, Gateway};
 use crate::shared::local;
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:4318";
@@ -53,10 +52,13 @@ impl Server {
         keys.follow_file();
 
         let metrics = Arc::new(Metrics::default());
+        let memory_limit = settings.memory_limit();
+        let memory = memory_limit.for_requests();
         let (has_gateway, url) = (settings.only != Some(Part::Collector), http.url());
-        let (collector, sink) = if has_collector {
+        let (collector, router) = if has_collector {
             let (data_dir, keys, metrics) = (data_dir.clone(), keys.clone(), metrics.clone());
-            let collector = Collector::start(Start { data_dir, settings, keys, admin_key, metrics }).await?;
+            let start = Start { data_dir, settings, keys, admin_key, metrics, memory: memory.clone() };
+            let collector = Collector::start(start).await?;
             (Some(collector.clone()), destination::in_process(&collector))
         } else {
             (None, destination::remote(settings.collector.as_deref())?)
@@ -64,17 +66,18 @@ impl Server {
         let mut routes = collector.as_ref().map(Collector::routes).unwrap_or_default();
         let mut parts = Parts { metrics, collector, gateway: None };
         if has_gateway {
-            let start = gateway::Start { config_dir, data_dir: &data_dir, sink, keys: &keys, url: &url };
-            let started = gateway::start(start).await;
+            // It starts with no tools too: they come into force when `tools.yaml` is written, and it delivers the
+            // events that other processes leave in the spool.
+            let started = router.config_dir(config_dir).data_dir(&data_dir).served_at(&url).build().await;
             if let (Err(_), Some(collector)) = (&started, &parts.collector) {
                 collector.shutdown().await;
             }
-            let Gateway { router, routes: gateway_routes } = started?;
+            let router = started?;
             if let Some(collector) = &parts.collector {
                 collector.set_gateway(destination::OwnGateway(router.clone()));
                 routes = destination::delivered_before_reads(routes, router.clone(), keys.clone());
             }
-            routes = routes.merge(gateway_routes);
+            routes = routes.merge(reach_gateway::routes(&router, &keys, &memory));
             parts.gateway = Some(router);
         }
         if let Some(collector) = &parts.collector {
@@ -98,7 +101,8 @@ impl Server {
         if let (Some(grpc), Some(collector)) = (grpc, &server.parts.collector) {
             server.listen(grpc, collector.grpc_routes());
         }
-        tracing::info!(http = server.url, grpc = grpc_url, data = %server.data_dir.display(), "ready");
+        let (data, memory_limit_mib) = (server.data_dir.display(), memory_limit.mib());
+        tracing::info!(http = server.url, grpc = grpc_url, %data, memory_limit_mib, "ready");
         Ok(server)
     }
 

@@ -9,7 +9,7 @@ use axum::Router;
 use axum::extract::{Request, State};
 use axum::middleware::{Next, from_fn_with_state};
 use parking_lot::Mutex;
-use reach_http::ApiError;
+use reach_http::{ApiError, Memory};
 use reach_keys::Keys;
 use reach_schemas::api::{Backup, IngestReply};
 use reach_schemas::keys::Grant;
@@ -25,7 +25,7 @@ use crate::body::BodyReader;
 use crate::connect::connect;
 use crate::cpu::CpuPool;
 use crate::engine::Engine;
-use crate::ingest::{self, Ingest};
+use crate::ingest::{self, Ingest, RouterLog};
 use crate::log::{Log, LogError};
 use crate::otlp::{self, Otlp};
 use crate::peers::{Peers, refuse_requests_from_self};
@@ -50,6 +50,8 @@ pub struct Start {
     pub keys: Keys,
     /// The admin key that its peers share with it.
     pub admin_key: String,
+    /// What its requests may use, with those of a gateway beside it.
+    pub memory: Memory,
     /// Where it counts.
     pub metrics: Arc<Metrics>,
 }
@@ -76,7 +78,7 @@ impl Collector {
     /// For the embedded ClickHouse this program is run again as `engine run LIBRARY FOLDER`, and must then
     /// call [`engine::run`](crate::engine::run).
     pub async fn start(start: Start) -> Result<Arc<Self>, StartError> {
-        let Start { data_dir, settings, keys, admin_key, metrics } = start;
+        let Start { data_dir, settings, keys, admin_key, memory, metrics } = start;
         let redactor =
             Redactor::new(&settings.redaction).map_err(|error| StartError::Settings(error.to_string()))?;
         // A short key, as on a laptop, may well be an ordinary word.
@@ -99,17 +101,18 @@ impl Collector {
 
         // Each part is given only parts that are made before it.
         let (tasks, cpu) = (Tasks::default(), CpuPool::default());
-        let bodies = BodyReader::new(cpu.clone());
+        let bodies = BodyReader { memory: memory.clone(), cpu: cpu.clone() };
         let actions = Arc::new(Actions::new(log.clone(), store.clone()));
-        let traces = Arc::new(Traces::new(
-            log.clone(),
-            store.clone(),
-            peers.clone(),
-            actions.clone(),
-            tasks.clone(),
-            data_dir.clone(),
-            settings.analyser(),
-        ));
+        let traces = Arc::new(Traces::new(traces::Parts {
+            log: log.clone(),
+            store: store.clone(),
+            peers: peers.clone(),
+            actions: actions.clone(),
+            tasks: tasks.clone(),
+            memory: memory.clone(),
+            data_dir: data_dir.clone(),
+            analyser: settings.analyser(),
+        }));
         let search = Arc::new(Search::new(log.clone(), store.clone(), peers.clone(), traces.clone()));
         let queries = Queries {
             log: log.clone(),
@@ -118,6 +121,7 @@ impl Collector {
             traces: traces.clone(),
             search: search.clone(),
             cpu: cpu.clone(),
+            memory,
             day_counts: Default::default(),
         };
         let audit = Arc::new(Audit::new(
@@ -218,6 +222,11 @@ impl Collector {
         body: impl Deref<Target = [u8]> + Send + 'static,
     ) -> Result<IngestReply, LogError> {
         self.ingest.submit_json(sender, body).await
+    }
+
+    /// Where a router in this process appends its events.
+    pub fn router_log(&self) -> RouterLog {
+        RouterLog::new(self.ingest.clone())
     }
 
     /// Writes the server's own admin events, unredacted, and returns how many leaves the log has once they are on disk.

@@ -23,7 +23,12 @@ pub(crate) async fn connect(
     if cluster.is_some() {
         return Err(StartError::Settings("`cluster` needs `clickhouse`, the URL of one of its nodes".into()));
     }
-    let engine = Engine::start(&data_dir.join("clickhouse"), health.subscribe()).await?;
+    let engine = Engine::start(
+        &data_dir.join("clickhouse"),
+        settings.memory_limit().engine_bytes(),
+        health.subscribe(),
+    )
+    .await?;
     Ok((Store::new(engine.address.clone(), cluster, health), Some(engine)))
 }
 

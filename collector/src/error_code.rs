@@ -17,6 +17,15 @@ pub(crate) enum ErrorCode {
     Overloaded,
 }
 
+impl From<&reach_http::NoMemory> for ErrorCode {
+    fn from(error: &reach_http::NoMemory) -> Self {
+        match error {
+            reach_http::NoMemory::Busy => Self::Overloaded,
+            reach_http::NoMemory::TooLarge { .. } => Self::TooLarge,
+        }
+    }
+}
+
 impl ErrorCode {
     pub(crate) fn as_str(self) -> &'static str {
         match self {

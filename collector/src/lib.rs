@@ -17,7 +17,8 @@
 //! let admin_key = reach_keys::admin_key_in(&data_dir)?;
 //! let keys = reach_keys::Keys::open(data_dir.join("keys.json"), &admin_key)?;
 //! let settings = Settings { clickhouse: Some("http://127.0.0.1:8123".into()), ..Settings::default() };
-//! let start = Start { data_dir, settings, keys, admin_key, metrics: Default::default() };
+//! let memory = settings.memory_limit().for_requests();
+//! let start = Start { data_dir, settings, keys, admin_key, memory, metrics: Default::default() };
 //! let collector = Collector::start(start).await?;
 //! axum::serve(tokio::net::TcpListener::bind("127.0.0.1:4318").await?, collector.routes()).await?;
 //! # Ok(()) }
@@ -35,6 +36,7 @@ pub mod engine;
 mod error;
 mod error_code;
 mod ingest;
+mod json_reply;
 mod log;
 mod metrics;
 mod otlp;
@@ -55,10 +57,12 @@ pub use backup::{BackupError, restore};
 pub use collector::{Collector, Start, describe};
 pub use connect::try_clickhouse;
 pub use error::StartError;
+pub use ingest::RouterLog;
 pub use log::LogError;
 pub use metrics::Metrics;
 pub use settings::{
-    CheckpointSettings, ClusterSettings, Part, Period, PeriodError, RetentionSettings, Settings, TlsSettings,
+    CheckpointSettings, ClusterSettings, LimitTooLow, MemoryLimit, Part, Period, PeriodError,
+    RetentionSettings, Settings, TlsSettings,
 };
 pub use status::NotReady;
 pub use store::StoreError;

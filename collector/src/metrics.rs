@@ -70,6 +70,10 @@ impl Metrics {
         }
     }
 
+    pub(crate) fn count_accepted(&self) {
+        self.events.get_or_create(&[("result", "accepted")]).inc();
+    }
+
     /// Counts what was acknowledged and is not kept.
     pub(crate) fn count_dropped(&self, kind: &'static str, count: u64) {
         self.dropped.get_or_create(&[("kind", kind)]).inc_by(count);

@@ -71,6 +71,10 @@ impl Peers {
         Ok(Self { urls, key, own_log: own_log.into(), http })
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.urls.is_empty()
+    }
+
     /// Posts a request to every other collector at once, and returns each one's URL and answer.
     pub(crate) async fn ask<Q: Serialize, R: DeserializeOwned>(
         &self,

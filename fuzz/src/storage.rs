@@ -58,6 +58,7 @@ pub fn signed_seeds() -> [(&'static str, Vec<u8>); 4] {
     let proven = records.iter().cloned().zip(proofs.inclusion);
     let log = ProvenLog {
         checkpoint: checkpoint.clone(),
+        bases: Vec::new(),
         extends: (1..).zip(proofs.consistency).collect(),
         records: proven.map(|(record, proof)| ProvenRecord { record, proof }).collect(),
     };

@@ -3,15 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::body::Body;
 use axum::extract::State;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Json};
 use bytes::Bytes;
-use reach_http::{ApiError, ApiJson, ApiPath, ApiQuery, Authorized};
+use reach_http::{ApiError, ApiJson, ApiPath, ApiQuery, Authorized, HeldBody, Memory};
 use reach_router::{Caller, ControlError, Router};
 use reach_schemas::gateway::CallbackReport;
+use reach_schemas::limits::MAX_VALUE_BYTES;
 use reach_schemas::{Code, Outcome};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -37,30 +39,33 @@ pub(super) struct Taken {
     action_id: String,
 }
 
-#[derive(Clone)]
 struct Calling {
     router: Router,
+    memory: Memory,
     answered: Arc<Answered>,
 }
 
 /// The routes that make a call, and ask after one.
-pub(super) fn calling_routes<S>(router: &Router) -> axum::Router<S> {
+pub(super) fn calling_routes<S>(router: &Router, memory: &Memory) -> axum::Router<S> {
     let answered = Arc::new(Answered::new(&router.settings().retention));
     let forgetful = Arc::downgrade(&answered);
     router.on_erasure(move || forgetful.upgrade().iter().for_each(|answered| answered.forget_all()));
     axum::Router::new()
         .route("/v1/actions", post(call))
         .route("/v1/actions/{id}", get(outcome))
-        .with_state(Calling { router: router.clone(), answered })
+        .with_state(Arc::new(Calling { router: router.clone(), memory: memory.clone(), answered }))
 }
 
 async fn call(
-    State(Calling { router, answered }): State<Calling>,
+    State(calling): State<Arc<Calling>>,
     Extension(grant): Authorized,
     host: Host,
-    ApiJson(body): ApiJson<Box<RawValue>>,
+    body: Body,
 ) -> Result<Response, RouteError> {
-    let (caller, (mut action, problem)) = (Caller::from(&*grant), read_action(body.get()));
+    let Calling { router, memory, answered } = &*calling;
+    let request = HeldBody::read_calls(body, memory).await?;
+    let (mut action, problem) = read_action(ApiJson::<Box<RawValue>>::parse(&request)?.get());
+    let caller = Caller::from(&*grant);
     let mut refusal = problem.map(|problem| (Code::InvalidArguments, problem));
     if let Some(user) = host.user {
         if action.user_id().is_some_and(|named| named != user) {
@@ -82,13 +87,13 @@ async fn call(
 }
 
 async fn outcome(
-    State(Calling { router, answered }): State<Calling>,
+    State(calling): State<Arc<Calling>>,
     Extension(grant): Authorized,
     host: Host,
     ApiPath(id): ApiPath<String>,
     ApiQuery(Wait { wait_ms }): ApiQuery<Wait>,
 ) -> Result<Response, RouteError> {
-    let mut caller = Caller::from(&*grant);
+    let (Calling { router, answered, .. }, mut caller) = (&*calling, Caller::from(&*grant));
     if let Some(user) = host.user {
         caller.user(Some(&user)).map_err(ControlError::from)?;
         caller.users = vec![user];
@@ -122,10 +127,12 @@ fn retry_after(outcome: &Outcome) -> Option<u64> {
 }
 
 pub(super) async fn callback(
-    State(router): State<Router>,
+    State((router, memory)): State<(Router, Memory)>,
     headers: HeaderMap,
-    ApiJson(mut report): ApiJson<CallbackReport>,
+    body: Body,
 ) -> Result<Json<Taken>, RouteError> {
+    let request = HeldBody::read(body, &memory, MAX_VALUE_BYTES).await?;
+    let mut report: CallbackReport = ApiJson::parse(&request)?;
     let bearer =
         || headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ').map(|(_, token)| token.into());
     report.token = report.token.or_else(bearer);

@@ -15,7 +15,7 @@ mod settling;
 mod tools;
 
 use axum::routing::{get, post};
-use reach_http::protect;
+use reach_http::{Memory, protect};
 use reach_keys::Keys;
 use reach_router::Router;
 use reach_schemas::keys::Permission::{Admin, Approve, Call};
@@ -23,20 +23,20 @@ use reach_schemas::keys::Permission::{Admin, Approve, Call};
 pub use describe::describe;
 pub use host::Host;
 
-/// The gateway's routes. All but `/v1/callbacks`, which takes a token, need a key.
-pub fn routes(router: &Router, keys: &Keys) -> axum::Router {
+/// The gateway's routes. All but `/v1/callbacks`, which takes a token, need a key. Calls stay within `memory`.
+pub fn routes(router: &Router, keys: &Keys, memory: &Memory) -> axum::Router {
     let known_keys = keys.clone();
     router.check_keys_with(move |key_id| known_keys.is_valid(key_id));
     let route = |path, handler| axum::Router::new().route(path, handler);
-    let calling = actions::calling_routes(router)
-        .route("/v1/tool-calls", post(models::http::tool_calls))
-        .merge(mcp::routes(router));
+    let calling = actions::calling_routes(router, memory)
+        .route("/v1/tool-calls", post(models::http::tool_calls).with_state((router.clone(), memory.clone())))
+        .merge(mcp::routes(router, memory));
     let settling =
         route("/v1/actions", get(settling::list)).route("/v1/actions/{id}/settle", post(settling::settle));
     let switching = route("/v1/tools/{name}/disable", post(tools::disable))
         .route("/v1/tools/{name}/enable", post(tools::enable))
         .route("/v1/tools/{name}/accept", post(tools::accept));
-    route("/v1/callbacks", post(actions::callback))
+    route("/v1/callbacks", post(actions::callback).with_state((router.clone(), memory.clone())))
         .merge(protect(keys, &[Call], calling))
         .merge(protect(keys, &[Approve, Admin], settling))
         .merge(protect(keys, &[Approve, Admin], route("/v1/approvals", get(approvals::list))))

@@ -16,7 +16,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::alerts::Alerts;
 use crate::core::Core;
-use crate::events::{EventLog, FileSink, Sink, Spool};
+use crate::events::{EventLog, FileSink, LocalLog, Sink, Spool};
 use crate::guards::{Throttle, Traces};
 use crate::otel::Exporter;
 use crate::registry::{Loader, Texts, read_settings};
@@ -47,6 +47,7 @@ impl From<StateError> for BuildError {
 
 enum Destination {
     Collector { url: String, key: String },
+    Local(Arc<dyn LocalLog>),
     Sink(Arc<dyn Sink>),
     File(PathBuf),
 }
@@ -167,6 +168,12 @@ impl Builder {
         self
     }
 
+    /// Hands events to a collector in this process, with no spool between.
+    pub fn local_log(mut self, log: Arc<dyn LocalLog>) -> Self {
+        self.destination = Some(Destination::Local(log));
+        self
+    }
+
     /// Sends events anywhere else.
     pub fn sink(mut self, sink: Arc<dyn Sink>) -> Self {
         self.destination = Some(Destination::Sink(sink));
@@ -204,10 +211,10 @@ impl Builder {
         } else {
             let folder = self.data_dir.map(|folder| folder.join("router"));
             let spool_root = spool_root(folder.as_deref(), self.destination.as_ref())?;
-            let spool = open_spool(&spool_root, self.destination, &settings)?;
+            let events = open_events(&spool_root, self.destination, &settings)?;
             let state =
                 open_state(&settings, loader.config_dir.as_deref(), folder.as_deref(), &spool_root).await?;
-            (EventLog::Spool(spool), state)
+            (events, state)
         };
         let (tasks, stop) = (TaskTracker::new(), CancellationToken::new());
         let public_url = settings.public_url.as_ref().or(self.default_public_url.as_ref());
@@ -286,25 +293,33 @@ fn spool_root(folder: Option<&Path>, destination: Option<&Destination>) -> Resul
     }
 }
 
-fn open_spool(
+fn open_events(
     root: &Path,
     destination: Option<Destination>,
     settings: &Settings,
-) -> Result<Spool, BuildError> {
+) -> Result<EventLog, BuildError> {
     let storage = |problem: &dyn std::fmt::Display| BuildError::Storage(problem.to_string());
     // The SQLite file and its key lie beside the spool.
     reach_schemas::private_files::create_private_folder(root)
         .map_err(|error| storage(&format!("cannot make {}: {error}", root.display())))?;
-    let sink: Option<Arc<dyn Sink>> = match destination {
+    let sink: Option<Arc<dyn Sink>> = match &destination {
         None => None,
-        Some(Destination::Sink(sink)) => Some(sink),
+        Some(Destination::Local(log)) => Some(log.clone()),
+        Some(Destination::Sink(sink)) => Some(sink.clone()),
         Some(Destination::Collector { url, key }) => {
-            Some(Arc::new(reach_client::Client::new(&url, Some(&key)).map_err(|error| storage(&error))?))
+            Some(Arc::new(reach_client::Client::new(url, Some(key)).map_err(|error| storage(&error))?))
         }
         Some(Destination::File(file)) => {
             let unwritable = |error| storage(&format!("cannot write {}: {error}", file.display()));
-            Some(Arc::new(FileSink::open(&file).map_err(unwritable)?))
+            Some(Arc::new(FileSink::open(file).map_err(unwritable)?))
         }
     };
-    Spool::open(root.into(), settings.guards.max_spool_bytes, sink).map_err(|error| storage(&error))
+    let max_bytes = settings.guards.max_spool_bytes;
+    let spool = Spool::open(root.into(), max_bytes, sink).map_err(|error| storage(&error))?;
+    Ok(match destination {
+        Some(Destination::Local(log)) => {
+            EventLog::Local { log, end: 0.into(), spare_bytes: max_bytes, spool }
+        }
+        _ => EventLog::Spool(spool),
+    })
 }

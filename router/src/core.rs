@@ -93,15 +93,15 @@ impl Core {
     }
 
     /// Spools an event that is already redacted.
-    pub(crate) fn emit(&self, event: &Event) -> Appended {
+    pub(crate) fn emit(&self, event: Event) -> Appended {
         if let Some(exporter) = &self.exporter {
-            exporter.send(event);
+            exporter.send(&event);
         }
         self.events.append(event)
     }
 
     /// Spools an event that its call's row also holds, since `stored_at`.
-    pub(crate) fn emit_kept(&self, event: &Event, action_id: String, stored_at: i64) {
+    pub(crate) fn emit_kept(&self, event: Event, action_id: String, stored_at: i64) {
         let appended = self.emit(event);
         self.unsynced.lock().push(Unsynced { action_id, stored_at, appended });
     }
@@ -130,7 +130,7 @@ impl Core {
                 break;
             }
             lost.into_iter()
-                .for_each(|(action_id, stored_at, event)| self.emit_kept(&event, action_id, stored_at));
+                .for_each(|(action_id, stored_at, event)| self.emit_kept(event, action_id, stored_at));
             self.confirm_events().await?;
         }
         Ok(())
@@ -141,7 +141,7 @@ impl Core {
         event.time.get_or_insert_with(Timestamp::now);
         self.registry.load().redactor.event(&mut event);
         event.cut_to_limits();
-        self.emit(&event);
+        self.emit(event);
     }
 
     pub(crate) fn record_admin(

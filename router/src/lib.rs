@@ -43,7 +43,7 @@ mod upstreams;
 pub use builder::{BuildError, Builder};
 pub use caller::{Approver, CallOptions, Caller, NotPermitted};
 pub use error::{ControlError, NotReady};
-pub use events::{Sink, SinkError};
+pub use events::{LocalLog, Sink, SinkError};
 pub use operator::Operator;
 pub use outcomes::WITHDRAWN;
 pub use paths::resolve_path;

@@ -60,10 +60,7 @@ impl Router {
 
     /// Returns when every event so far is on disk and has reached its destination, if there is one.
     pub async fn flush(&self) -> Result<(), SinkError> {
-        match self.core.events.spool() {
-            Some(spool) => spool.flush().await,
-            None => Ok(()),
-        }
+        self.core.events.flush().await
     }
 
     /// Removes what these users and traces did from the state store and the spool, on disk, and returns the number

@@ -24,3 +24,10 @@ pub fn digest(parts: &[&str]) -> String {
     }
     to_hex(&hasher.finalize()[..20])
 }
+
+/// A new name for a router process, which numbers its events.
+pub fn new_source_id() -> String {
+    let mut id = new_id();
+    id.truncate(16);
+    id
+}

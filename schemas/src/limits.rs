@@ -12,3 +12,5 @@ pub const MAX_TRACE_ID_BYTES: usize = 128;
 pub const MAX_NAME_BYTES: usize = 1024;
 /// How deep a recorded JSON value may nest. It leaves room for wrappers under serde's own limit of 128.
 pub const MAX_JSON_DEPTH: usize = 100;
+/// How many JSON values a request to make calls may have, counting 3 for an object or a list. Each takes 200 bytes.
+pub const MAX_ACTION_VALUES: usize = 1_000_000;

@@ -96,5 +96,9 @@ fn is_verb(word: &str) -> bool {
 
 pub(crate) fn has(words: &str, wanted: &str) -> bool {
     // The first test is vectorised, and nearly always says no.
-    words.contains(wanted) && words.as_bytes().split(u8::is_ascii_whitespace).any(|word| !word.is_empty() && word == wanted.as_bytes())
+    words.contains(wanted)
+        && words
+            .as_bytes()
+            .split(u8::is_ascii_whitespace)
+            .any(|word| !word.is_empty() && word == wanted.as_bytes())
 }

@@ -4,6 +4,7 @@ mod actions;
 mod erasure;
 mod export;
 mod hints;
+mod messages;
 mod periods;
 mod pins;
 mod query;

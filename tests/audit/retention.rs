@@ -1,9 +1,12 @@
 //! Expiry.
 
+use reach_journal::Journal;
+use reach_ledger::{Draft, Sender, Tree};
+use reach_schemas::Event;
 use serde_json::json;
 
 use super::{SUMMARISED_WORDS, findings, ids, judged_run, places_holding, refund, with};
-use crate::support::{Server, eventually};
+use crate::support::{Sandbox, Server, eventually};
 
 #[test]
 fn payloads_and_records_expire_apart_and_the_log_still_verifies() {
@@ -65,4 +68,48 @@ fn a_hold_on_an_approver_keeps_the_records_that_name_them() {
     server.restart();
     let left = "SELECT event_id, approver, payload FROM events WHERE tool = 'order.refund'";
     eventually("the rest to expire", || (server.sql(left) == "a\tsam\t\n").then_some(()));
+}
+
+/// A data folder whose journal has ten refunds from each of two months long ago. The first is for `held`.
+fn received_long_ago() -> Sandbox {
+    let (sandbox, log) = (Sandbox::new(), "00000000000000aa");
+    let state = json!({
+        "format": 2, "id": log, "tree": Tree::default(), "last_receipt": "1970-01-01T00:00:00Z", "stored": 0,
+        "store_address": null, "inherited": [],
+    });
+    sandbox.write("data/log/state.json", state.to_string());
+    let journal = Journal::open(sandbox.path().join("data/log/journal"), Default::default()).unwrap();
+    for leaf in 0..20 {
+        let sent = refund(&format!("e{leaf}"), if leaf == 0 { "held" } else { "ann" }, 1);
+        let received_at = format!("2025-0{}-15T00:00:00Z", 1 + leaf / 10).parse().unwrap();
+        let mut bytes = Vec::new();
+        Draft::new(Event::parse(&sent.to_string()).unwrap(), Sender::ingesting("app"))
+            .place(log, leaf, received_at)
+            .encode(&mut bytes);
+        journal.append(&bytes).unwrap();
+    }
+    sandbox
+}
+
+#[test]
+fn a_month_that_has_ended_expires_with_no_mutation_and_keeps_what_is_held() {
+    let mut server = Server::start_in(received_long_ago(), &[], &[]);
+    server.ingest(&[refund("new", "ann", 1)]);
+    server.reach(&["audit", "hold", "add", "--user", "held", "--reason", "case 17"]).exits(0);
+    server.sandbox.write("before", server.reach(&["audit", "checkpoint"]).exits(0).stdout);
+    server.sandbox.write("reach.yaml", "retention: {records: 30d}\n");
+    server.restart();
+    eventually("records to expire", || {
+        (server.sql("SELECT count() FROM expired_leaves") == "19\n").then_some(())
+    });
+    eventually("the expiry to end", || (server.get("/api/audit/removals")["unfinished"] == 0).then_some(()));
+
+    assert_eq!(ids(&server, &[]), ["e0", "new"]);
+    assert_eq!(
+        server.sql("SELECT count() FROM system.mutations WHERE table = 'events' AND command LIKE '%DELETE%'"),
+        "0\n"
+    );
+    assert_eq!(server.sql("SELECT count() FROM system.tables WHERE name = 'events_kept'"), "0\n");
+    assert_eq!(places_holding(&server, "SO-e7"), [""; 0]);
+    assert_eq!(findings(&server, &["--checkpoint", "before"]), [""; 0]);
 }

@@ -7,9 +7,16 @@ use std::time::Duration;
 use reqwest::Method;
 
 use super::{get_open, post_raw, send};
-use crate::support::{ADMIN_KEY, Reply, Server, eventually};
+use crate::support::{ADMIN_KEY, Reply, Sandbox, Server, eventually};
 
-const MIB: usize = 1 << 20;
+pub(super) const MIB: usize = 1 << 20;
+
+/// A server with the least memory that one may have.
+pub(super) fn smallest_server() -> Server {
+    let sandbox = Sandbox::new();
+    sandbox.write("reach.yaml", "memory_limit_mib: 1024");
+    Server::start_in(sandbox, &[], &[])
+}
 
 /// Announces a body of `length` bytes, and sends `sent` of them.
 fn begin_request(server: &Server, length: usize, sent: usize) -> TcpStream {
@@ -29,7 +36,7 @@ fn status_of(mut stream: TcpStream) -> u16 {
     std::str::from_utf8(&start[9..]).unwrap().parse().unwrap()
 }
 
-fn peak_memory(server: &Server) -> usize {
+pub(super) fn peak_memory(server: &Server) -> usize {
     let status = std::fs::read_to_string(format!("/proc/{}/status", server.pid())).unwrap();
     let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
     line.trim_end_matches("kB").trim().parse::<usize>().unwrap() << 10
@@ -80,7 +87,7 @@ fn what_is_too_large_or_too_deep_is_refused_in_little_memory() {
 
 #[test]
 fn clients_that_never_finish_are_refused_and_hold_bounded_memory() {
-    let server = Server::start();
+    let server = smallest_server();
     let mut silent = TcpStream::connect(server.url.trim_start_matches("http://")).unwrap();
     silent.write_all(b"P").unwrap();
     // Together they offer more than twice what the collector will hold.

@@ -7,6 +7,7 @@ mod erasing;
 mod faults;
 mod ingest;
 mod limits;
+mod memory;
 mod operation;
 mod outages;
 mod released;

@@ -89,6 +89,12 @@ fn calls(server: &Server) {
         let body = r#"{"type":"get"}"#.to_owned() + &" ".repeat(bytes - 14);
         refusal(Reply::of(server.request(Method::POST, "/v1/actions", &key).body(body)))
     });
+    check("values in an action", [1_000_000, 7_000_000], "1000000 JSON values", |count| {
+        // Two objects, a list and one comma between fields count 10. It has no such tool, which is another refusal.
+        let body = format!(r#"{{"type":"none","payload":{{"list":[{}0]}}}}"#, "0,".repeat(count - 10));
+        let reply = Reply::of(server.request(Method::POST, "/v1/actions", &key).body(body));
+        if reply.body["code"] == "tool_not_found" { Ok(()) } else { refusal(reply) }
+    });
     check("calls in a turn", [128, 10_000], "at most 128", |count| {
         let turn = json!({"tool_calls": vec![json!({"function": {"name": "none"}}); count]});
         refusal(server.post("/v1/tool-calls?format=openai", &key, &turn))

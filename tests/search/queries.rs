@@ -74,8 +74,9 @@ fn search_finds_what_people_paste_and_pages_through_it() {
 fn a_lost_or_damaged_index_is_rebuilt() {
     let mut server = Server::start();
     let index = server.data_dir().join("index");
+    let split = || fs::read_dir(&index).unwrap().next().unwrap().unwrap().path();
     let flip_a_bit_in_each_dictionary = || {
-        let files = fs::read_dir(&index).unwrap().map(|file| file.unwrap().path());
+        let files = fs::read_dir(split()).unwrap().map(|file| file.unwrap().path());
         for file in files.filter(|file| file.extension().is_some_and(|extension| extension == "term")) {
             let mut bytes = fs::read(&file).unwrap();
             bytes[40] ^= 1;
@@ -85,7 +86,7 @@ fn a_lost_or_damaged_index_is_rebuilt() {
     let harms: [&dyn Fn(); 4] = [
         &|| (),
         &|| fs::remove_dir_all(&index).unwrap(),
-        &|| fs::write(index.join("meta.json"), "{").unwrap(),
+        &|| fs::write(split().join("meta.json"), "{").unwrap(),
         &flip_a_bit_in_each_dictionary,
     ];
     for (round, harm) in (0..).zip(harms) {

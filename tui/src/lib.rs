@@ -30,4 +30,4 @@ pub mod what_if;
 mod widgets;
 
 pub use runtime::{Debugger, LocalPolicies, Options};
-pub use source::{FileError, Source, TraceFile, export};
+pub use source::{ByTrace, FileError, LargeFile, Source, TraceFile, export};

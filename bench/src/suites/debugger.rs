@@ -56,7 +56,11 @@ fn history(options: &Options) -> anyhow::Result<NamedTempFile> {
     let (mut writer, mut bytes) = (BufWriter::new(file.reopen()?), 0);
     for turn in 0.. {
         let code = |row: usize| {
-            format!("{row:6}\t    let {} = find(\"{}\");\n", calls.word(row), calls.word(turn % 1000))
+            format!(
+                "{row:6}\t    let {} = find(\"{}\");\n",
+                calls.words.word(row),
+                calls.words.word(turn % 1000)
+            )
         };
         let result: String = (0..20 + turn % 181).map(code).collect();
         let (id, input) = (format!("toolu_{turn:024}"), json!({"order_id": calls.order_id(turn)}));

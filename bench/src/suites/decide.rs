@@ -51,20 +51,12 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<()> {
         let workload = workload(options, rules);
         let (catalogue, policies) = load(&workload.rules, uses_cel)?;
         let folder = TempDir::new()?;
-        let [ours, written, cedar] = rounds(options.rounds, || {
-            let [ours, written] = reach(&workload, &catalogue, &policies)?;
-            Ok([ours, written, cedar(&workload, folder.path())?])
+        let [ours, cedar] = rounds(options.rounds, || {
+            Ok([reach(&workload, &catalogue, &policies)?, cedar(&workload, folder.path())?])
         })?;
-        beside(&format!("Decide among {name}"), Unit::Micros, &ours, "Cedar", &cedar)?;
-        beside(
-            &format!("Decide among {name}"),
-            Unit::Micros,
-            &ours,
-            "OPA",
-            &opa(options, &workload, folder.path())?,
-        )?;
-        let work = format!("Decide among {name}, and write the explanation as JSON");
-        beside(&work, Unit::Micros, &written, "Cedar", &cedar)?;
+        let work = format!("Decide and record why, among {name}");
+        beside(&work, Unit::Micros, &ours, "Cedar", &cedar)?;
+        beside(&work, Unit::Micros, &ours, "OPA", &opa(options, &workload, folder.path())?)?;
     }
     Ok(())
 }
@@ -102,8 +94,12 @@ fn load(rules: &[Case], uses_cel: bool) -> anyhow::Result<(Catalogue, PolicySet)
         Vec::new(),
     )?;
     let policies = rules.iter().enumerate().map(|(number, Case { role, namespace, scene, amount })| {
-        let limit =
-            if uses_cel { format!("when: args.amount <= {amount}") } else { format!("amount_lte: {amount}") };
+        // A plain comparison would be answered without CEL.
+        let limit = if uses_cel {
+            format!("when: args.amount - {amount} <= 0")
+        } else {
+            format!("amount_lte: {amount}")
+        };
         format!(
             "  - {{name: p{number}, effect: allow, namespace: {namespace}, scene: {scene}, \
              conditions: {{role: {role}, {limit}}}}}\n"
@@ -114,8 +110,8 @@ fn load(rules: &[Case], uses_cel: bool) -> anyhow::Result<(Catalogue, PolicySet)
     Ok((catalogue, policies))
 }
 
-/// Microseconds to decide, and to decide and write out the explanation.
-fn reach(workload: &Workload, catalogue: &Catalogue, policies: &PolicySet) -> anyhow::Result<[f64; 2]> {
+/// Microseconds to decide and write the grounds, as the router does for every call.
+fn reach(workload: &Workload, catalogue: &Catalogue, policies: &PolicySet) -> anyhow::Result<f64> {
     let amount = |case: &Case| Object::from_iter([("amount".into(), case.amount.into())]);
     let (args, facts): (Vec<_>, _) =
         (workload.requests.iter().map(|(case, _)| amount(case)).collect(), Object::new());
@@ -136,18 +132,12 @@ fn reach(workload: &Workload, catalogue: &Catalogue, policies: &PolicySet) -> an
         ensure!((policies.decide(call).effect() == Effect::Allow) == *allowed, "a wrong decision");
         calls.push(call);
     }
-    let time = |decide: &dyn Fn(ProposedCall<'_>)| {
-        let (started, mut decisions) = (Instant::now(), 0);
-        while started.elapsed() < Duration::from_millis(workload.millis) {
-            calls.iter().copied().for_each(decide);
-            decisions += calls.len();
-        }
-        started.elapsed().as_secs_f64() * 1e6 / decisions as f64
-    };
-    Ok([
-        time(&|call| drop(black_box(policies.decide(call)))),
-        time(&|call| drop(black_box(policies.decide(call).to_json()))),
-    ])
+    let (started, mut decisions) = (Instant::now(), 0);
+    while started.elapsed() < Duration::from_millis(workload.millis) {
+        calls.iter().for_each(|&call| drop(black_box(policies.decide(call).to_record())));
+        decisions += calls.len();
+    }
+    Ok(started.elapsed().as_secs_f64() * 1e6 / decisions as f64)
 }
 
 fn cedar(workload: &Workload, folder: &Path) -> anyhow::Result<f64> {

@@ -1,4 +1,4 @@
-//! Read calls through the gateway to an upstream that answers at once, beside a bare proxy and an MCP proxy.
+//! Read calls through the gateway to an upstream that answers at once, beside a bare proxy.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -11,12 +11,15 @@ use tempfile::TempDir;
 use super::embedded::results;
 use crate::Options;
 use crate::load::{Load, Sent};
-use crate::payloads::{CALLS_PER_TRACE, SampleCalls};
-use crate::process::{Process, free_port, timed};
+use crate::payloads::CALLS_PER_TRACE;
+use crate::process::{Process, free_port, timed, wait_until};
 use crate::report::{Unit, alone, beside, quantile, rounds};
 use crate::server::Server;
+use crate::text::Words;
 
 const CONNECTIONS: usize = 64;
+/// In a sustained run, callers pause while so many calls are not yet stored, indexed and summarised.
+const MAX_BACKLOG: usize = 150_000;
 const FEW_TOOLS: usize = 10;
 const POLICIES: &str = "policies: [{name: all, effect: allow, namespace: shop, conditions: {role: clerk}}]";
 /// About 100 bytes, and never the same twice.
@@ -31,64 +34,62 @@ const MCP_META: &str = r#""io.modelcontextprotocol/protocolVersion":"2026-07-28"
 
 /// What each request asks for.
 #[derive(Clone, Copy)]
-enum Ask<'a> {
+pub(super) enum Ask<'a> {
     Http,
     Mcp,
     McpList,
     /// A call over HTTP that gives words in place of a tool's name.
-    Intent(&'a SampleCalls),
+    Intent(&'a Words),
 }
 
 /// The load on one server.
-struct Client {
+pub(super) struct Client {
     port: u16,
     key: String,
     period: Duration,
 }
 
 pub(crate) fn run(options: &Options) -> anyhow::Result<()> {
-    let words = SampleCalls::new(options.seed, 1);
+    let words = Words::new(options.seed);
     small_results(options, &words)?;
     large_results(options, &words)?;
     finding_tools(options, &words)
 }
 
-fn small_results(options: &Options, words: &SampleCalls) -> anyhow::Result<()> {
-    let (upstream_port, proxy_port, fastmcp_port) = (free_port()?, free_port()?, free_port()?);
+fn small_results(options: &Options, words: &Words) -> anyhow::Result<()> {
+    let (upstream_port, proxy_port) = (free_port()?, free_port()?);
     let _upstream = nginx(options, upstream_port, upstream_port, "1", SMALL_ANSWER)?;
     let _proxy = nginx(options, proxy_port, upstream_port, "auto", PROXY)?;
-    let mut fastmcp = Command::new("python");
-    fastmcp.arg(options.peers.join("mcp_proxy.py")).arg(fastmcp_port.to_string());
-    let _fastmcp = Process::listening(&mut fastmcp, TempDir::new()?, fastmcp_port)?;
 
-    let peer = |port, ask, rate| Client::of(options, port).flood(ask, rate, "served");
-    let through_reach = |tools, ask, rate| {
-        let (server, client) = gateway(options, &tools_yaml(words, tools, upstream_port))?;
-        let at_start = server.process.cpu_seconds();
-        let sent = client.flood(ask, rate, "served")?;
-        server.wait_for(sent.latencies_ms.len())?;
-        let micros = (server.process.cpu_seconds() - at_start) * 1e6 / sent.latencies_ms.len() as f64;
-        anyhow::Ok((sent.per_second(), micros, sent))
+    let peer = |port, rate| Client::of(options, port).flood(Ask::Http, rate, "served");
+    let start = |tools| gateway(options, &tools_yaml(words, tools, upstream_port));
+    let sustained = |tools, ask, millis| {
+        let (server, client) = start(tools)?;
+        Client { period: options.period(millis), ..client }.sustain(&server, ask, "served")
     };
     let p99 = |sent: Sent| quantile(&sent.latencies_ms, 0.99);
-    let [nginx, http, cpu, many_tools, added, fastmcp, mcp] = rounds(options.rounds, || {
-        let nginx = peer(proxy_port, Ask::Http, None)?.per_second();
-        let (http, cpu, _) = through_reach(FEW_TOOLS, Ask::Http, None)?;
-        let (many_tools, ..) = through_reach(options.scaled(5000), Ask::Http, None)?;
-        let direct = p99(peer(upstream_port, Ask::Http, Some(http / 2.0))?);
-        let added = p99(through_reach(FEW_TOOLS, Ask::Http, Some(http / 2.0))?.2) - direct;
-        let fastmcp = peer(fastmcp_port, Ask::Mcp, None)?.per_second();
-        Ok([nginx, http, cpu, many_tools, added, fastmcp, through_reach(FEW_TOOLS, Ask::Mcp, None)?.0])
+    let [nginx, http, cpu, many_tools, added, mcp] = rounds(options.rounds, || {
+        let nginx = peer(proxy_port, None)?.per_second();
+        let [http, cpu] = sustained(FEW_TOOLS, Ask::Http, 60_000)?;
+        let [many_tools, _] = sustained(options.scaled(5000), Ask::Http, 10_000)?;
+        let direct = p99(peer(upstream_port, Some(http / 2.0))?);
+        let (server, client) = start(FEW_TOOLS)?;
+        let added = p99(Client { period: options.period(15_000), ..client }.flood(
+            Ask::Http,
+            Some(http / 2.0),
+            "served",
+        )?) - direct;
+        drop(server);
+        Ok([nginx, http, cpu, many_tools, added, sustained(FEW_TOOLS, Ask::Mcp, 10_000)?[0]])
     })?;
-    beside("Gateway, HTTP", Unit::PerSecond, &http, "nginx", &nginx)?;
-    alone("Gateway, HTTP: CPU a call, until it is stored and searchable", Unit::Micros, &cpu)?;
+    beside("Gateway, HTTP, sustained", Unit::PerSecond, &http, "nginx", &nginx)?;
+    alone("Gateway, HTTP: CPU a call, with its storing", Unit::Micros, &cpu)?;
     beside("Gateway, HTTP, 5,000 tools", Unit::PerSecond, &many_tools, "nginx", &nginx)?;
     alone("Gateway, HTTP: p99 added at half load", Unit::Millis, &added)?;
-    beside("Gateway, MCP", Unit::PerSecond, &mcp, "nginx", &nginx)?;
-    Ok(beside("Gateway, MCP", Unit::PerSecond, &mcp, "FastMCP", &fastmcp)?)
+    Ok(beside("Gateway, called over MCP", Unit::PerSecond, &mcp, "nginx", &nginx)?)
 }
 
-fn large_results(options: &Options, words: &SampleCalls) -> anyhow::Result<()> {
+fn large_results(options: &Options, words: &Words) -> anyhow::Result<()> {
     let (upstream_port, proxy_port) = (free_port()?, free_port()?);
     let upstream = nginx(options, upstream_port, upstream_port, "1", LARGE_ANSWER)?;
     let _proxy = nginx(options, proxy_port, upstream_port, "auto", PROXY)?;
@@ -97,31 +98,34 @@ fn large_results(options: &Options, words: &SampleCalls) -> anyhow::Result<()> {
     for (digit, result) in results(options, 16, 100_000)?.iter().enumerate() {
         fs::write(upstream.folder().join(format!("{digit:x}.json")), result.get())?;
     }
-    // Shorter, as each second of calls leaves the collector many seconds of words to index.
+    // Short, as each second of calls leaves the collector many seconds of words to index.
     let period = options.period(1000);
-    let per_second = |client, ask| Client { period, ..client }.flood(ask, None, "receipt");
-    let through_reach = |ask| {
+    let flood = |client| Client { period, ..client }.flood(Ask::Http, None, "receipt");
+    let [nginx, answered, finished] = rounds(options.rounds, || {
+        let nginx = flood(Client::of(options, proxy_port))?.per_second();
         let (server, client) = gateway(options, &tools_yaml(words, FEW_TOOLS, upstream_port))?;
-        let sent = per_second(client, ask)?;
-        server.wait_for(sent.latencies_ms.len())?;
-        anyhow::Ok(sent.per_second())
-    };
-    let [nginx, http, mcp] = rounds(options.rounds, || {
-        let nginx = per_second(Client::of(options, proxy_port), Ask::Http)?.per_second();
-        Ok([nginx, through_reach(Ask::Http)?, through_reach(Ask::Mcp)?])
+        let (started, sent) = (Instant::now(), flood(client)?);
+        server.wait_until_finished(sent.latencies_ms.len())?;
+        Ok([nginx, sent.per_second(), sent.latencies_ms.len() as f64 / started.elapsed().as_secs_f64()])
     })?;
-    beside("Gateway, HTTP, 100 KB results", Unit::PerSecond, &http, "nginx", &nginx)?;
-    Ok(beside("Gateway, MCP, 100 KB results", Unit::PerSecond, &mcp, "nginx", &nginx)?)
+    beside("Gateway, 100 KB results, with their storing", Unit::PerSecond, &finished, "nginx", &nginx)?;
+    Ok(beside(
+        "Gateway, 100 KB results, answered in a burst of 1 s",
+        Unit::PerSecond,
+        &answered,
+        "nginx",
+        &nginx,
+    )?)
 }
 
-fn finding_tools(options: &Options, words: &SampleCalls) -> anyhow::Result<()> {
+fn finding_tools(options: &Options, words: &Words) -> anyhow::Result<()> {
     let upstream_port = free_port()?;
     let _upstream = nginx(options, upstream_port, upstream_port, "1", SMALL_ANSWER)?;
     for (name, count) in [("10 tools", FEW_TOOLS), ("5,000 tools", options.scaled(5000))] {
         let (_server, client) = gateway(options, &tools_yaml(words, count, upstream_port))?;
         let client = Client { period: options.period(1000), ..client };
         let median =
-            |ask, expect| anyhow::Ok(quantile(&client.send(ask, 1, None, expect)?.latencies_ms, 0.5));
+            |ask, expect| anyhow::Ok(quantile(&client.send(ask, 1, None, expect, |_| ())?.latencies_ms, 0.5));
         let last_tool = format!("shop__other_{}", count - 1);
         let [list, intent] = rounds(options.rounds, || {
             Ok([median(Ask::McpList, &last_tool)?, median(Ask::Intent(words), "/items/")?])
@@ -132,7 +136,7 @@ fn finding_tools(options: &Options, words: &SampleCalls) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn gateway(options: &Options, tools: &str) -> anyhow::Result<(Server, Client)> {
+pub(super) fn gateway(options: &Options, tools: &str) -> anyhow::Result<(Server, Client)> {
     let server = Server::start(&[("tools.yaml", tools), ("policies.yaml", POLICIES)])?;
     let (key, _) = timed(&mut server.command(&["keys", "add", "bench", "--can", "call", "--role", "clerk"]))?;
     let client = Client { key, ..Client::of(options, server.port) };
@@ -140,12 +144,30 @@ fn gateway(options: &Options, tools: &str) -> anyhow::Result<(Server, Client)> {
 }
 
 impl Client {
-    fn of(options: &Options, port: u16) -> Self {
+    pub(super) fn of(options: &Options, port: u16) -> Self {
         Self { port, key: String::new(), period: options.period(5000) }
     }
 
-    fn flood(&self, ask: Ask<'_>, rate: Option<f64>, expect: &str) -> anyhow::Result<Sent> {
-        self.send(ask, CONNECTIONS, rate, expect)
+    pub(super) fn flood(&self, ask: Ask<'_>, rate: Option<f64>, expect: &str) -> anyhow::Result<Sent> {
+        self.send(ask, CONNECTIONS, rate, expect, |_| ())
+    }
+
+    /// Calls a second, and microseconds of the server's CPU for each. The clock stops when nothing is left to do.
+    pub(super) fn sustain(&self, server: &Server, ask: Ask<'_>, expect: &str) -> anyhow::Result<[f64; 2]> {
+        let (started, cpu_before) = (Instant::now(), server.process.cpu_seconds());
+        let keep_pace = |number: usize| {
+            // The load runs on an async runtime, on whose thread the blocking client cannot be used.
+            let has_room = || server.finished().map(|finished| number < finished as usize + MAX_BACKLOG);
+            if number.is_multiple_of(4096) {
+                std::thread::scope(|scope| drop(scope.spawn(|| wait_until(has_room))));
+            }
+        };
+        let calls = self.send(ask, CONNECTIONS, None, expect, keep_pace)?.latencies_ms.len();
+        server.wait_until_finished(calls)?;
+        Ok([
+            calls as f64 / started.elapsed().as_secs_f64(),
+            (server.process.cpu_seconds() - cpu_before) * 1e6 / calls as f64,
+        ])
     }
 
     fn send(
@@ -154,6 +176,7 @@ impl Client {
         connections: usize,
         rate: Option<f64>,
         expect: &str,
+        before_each: impl Fn(usize),
     ) -> anyhow::Result<Sent> {
         let authorization = format!("Bearer {}", self.key);
         let headers = [
@@ -172,6 +195,7 @@ impl Client {
         let started = Instant::now();
         let bodies = (1..)
             .take_while(|&number| number == 1 || started.elapsed() < self.period)
+            .inspect(|&number| before_each(number))
             .map(|number| body(ask, number));
         Load { port: self.port, path, headers, connections, rate, expect }.post(bodies)
     }
@@ -202,14 +226,14 @@ fn body(ask: Ask<'_>, number: usize) -> Bytes {
 }
 
 /// What a tool reads: two rare words, and one that it shares with a fiftieth of the others.
-fn subject(words: &SampleCalls, tool: usize) -> String {
+fn subject(words: &Words, tool: usize) -> String {
     let [first, second, shared] =
         [50_000 + tool, 100_000 + tool, 1000 + tool % 50].map(|rank| words.word(rank));
     format!("the {first} {second} of a {shared}")
 }
 
 /// Only the first ten are ever asked for, and only they lead to `/items/`.
-fn tools_yaml(words: &SampleCalls, count: usize, port: u16) -> String {
+fn tools_yaml(words: &Words, count: usize, port: u16) -> String {
     let tools = (0..count).map(|number| {
         let name = if number == 0 { "get".into() } else { format!("other_{number}") };
         let (subject, path) = (subject(words, number), if number < FEW_TOOLS { "items" } else { "wrong" });

@@ -22,7 +22,7 @@ use crate::wire::Format;
 /// Asks about the call with this number, and says whether the answer is right.
 type Query = fn(&Server, &SampleCalls, usize) -> anyhow::Result<bool>;
 
-const QUERIES: [(&str, Query); 12] = [
+const QUERIES: [(&str, Query); 13] = [
     ("open a trace", |server, calls, number| {
         let chain: Chain =
             server.get(&format!("/api/traces/{}", hex::encode(calls.get(number).trace_id)), &[])?;
@@ -45,10 +45,14 @@ const QUERIES: [(&str, Query); 12] = [
         Ok(found.total == 1 && found.hits.iter().all(|hit| hit.event_id == hex::encode(calls.get(number).id)))
     }),
     ("search a common word", |server, calls, number| {
-        Ok(search(server, calls.word(number % 20))?.hits.len() == 20)
+        Ok(search(server, calls.words.word(number % 20))?.hits.len() == 20)
+    }),
+    ("search a phrase of two rare words", |server, calls, number| {
+        let [first, second] = [2000, 3000].map(|rank| calls.words.word(rank + number % 1000));
+        Ok(search(server, &format!("\"{first} {second}\""))?.total < calls.count() as u64 / 100)
     }),
     ("search a Chinese word", |server, calls, number| {
-        Ok(search(server, calls.chinese_word(number % 20))?.hits.len() == 20)
+        Ok(search(server, calls.words.chinese_word(number % 20))?.hits.len() == 20)
     }),
     ("audit by user and month", audit),
     // During ingest these two must wait for the newest events: the first for the user's, and the second for all.
@@ -89,7 +93,7 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<()> {
     let (server, calls) = (Server::start(&[])?, SampleCalls::new(options.seed, options.stored));
     let started = Instant::now();
     send(server.port, Format::Events, 4, None, Format::Events.bodies(&calls, 0..calls.count(), PER_REQUEST))?;
-    server.wait_for(calls.count())?;
+    server.wait_until_finished(calls.count())?;
     let per_second = calls.count() as f64 / started.elapsed().as_secs_f64();
     let store = format!("At {} events", calls.count());
     alone(&format!("{store}: filling it, the generator on the same cores"), Unit::PerSecond, &[per_second])?;

@@ -146,8 +146,8 @@ impl Actions {
                 batch.truncate(start);
                 long.push(TraceExtent {
                     id: event.trace_id,
-                    first_received: 0,
                     weight: WEIGHT_PER_QUERY + 1,
+                    ..TraceExtent::default()
                 });
             } else {
                 batch.push(event);

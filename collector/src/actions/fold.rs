@@ -73,14 +73,14 @@ struct Firsts<'a> {
 
 /// The events whose user and session the other events of their trace inherit, if they name none.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Naming<'a> {
+pub(crate) struct Naming<'a> {
     of_routers: Firsts<'a>,
     of_anyone: Firsts<'a>,
 }
 
 impl<'a> Naming<'a> {
     /// `rows` are in order of arrival.
-    pub(super) fn among(rows: &'a [Row], routers: &Format1Routers) -> Self {
+    pub(crate) fn among(rows: &'a [Row], routers: &Format1Routers) -> Self {
         let firsts = |counts: &dyn Fn(&Row) -> bool| {
             let first = |name: fn(&Row) -> &String| {
                 rows.iter().find(|row| !name(row).is_empty() && !row.is_admin() && counts(row))
@@ -92,12 +92,35 @@ impl<'a> Naming<'a> {
         Self { of_routers: firsts(&is_routers), of_anyone: firsts(&|_| true) }
     }
 
+    /// With what it lacks taken from that of later events.
+    pub(crate) fn or(self, later: Self) -> Self {
+        let or = |own: Firsts<'a>, later: Firsts<'a>| Firsts {
+            user: own.user.or(later.user),
+            session: own.session.or(later.session),
+        };
+        Self {
+            of_routers: or(self.of_routers, later.of_routers),
+            of_anyone: or(self.of_anyone, later.of_anyone),
+        }
+    }
+
+    /// Copies of its events, without their payloads, from which it can be made again.
+    pub(crate) fn rows(&self) -> Vec<Row> {
+        let bare = |row: &Row| Row { payload: String::new(), messages: String::new(), ..row.clone() };
+        let mut rows = Vec::from_iter(self.events().map(bare));
+        Row::sort_by_trace(&mut rows);
+        rows
+    }
+
     pub(super) fn has(&self, is_wanted: impl Fn(&Row) -> bool) -> bool {
+        self.events().any(is_wanted)
+    }
+
+    fn events(&self) -> impl Iterator<Item = &'a Row> {
         [self.of_routers, self.of_anyone]
-            .iter()
+            .into_iter()
             .flat_map(|firsts| [firsts.user, firsts.session])
             .flatten()
-            .any(is_wanted)
     }
 
     /// An event's user and session, each with the time of receipt since which it has been known.
@@ -131,9 +154,9 @@ pub(crate) struct Owners {
 }
 
 impl Owners {
-    /// `events` are all those of one trace, in order of arrival.
-    pub(crate) fn of(events: &[Row], routers: &Format1Routers) -> Self {
-        let (naming, mut seen) = (Naming::among(events, routers), foldhash::HashSet::default());
+    /// `events` are of one trace, in order of arrival.
+    pub(crate) fn of(events: &[Row], naming: Naming<'_>, routers: &Format1Routers) -> Self {
+        let mut seen = foldhash::HashSet::default();
         let (mut owners, first_step) = (Self::default(), events.iter().find(|event| !event.is_verdict()));
         for event in events {
             let is_claim =

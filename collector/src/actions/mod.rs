@@ -23,7 +23,7 @@ use reach_ledger::Format1Routers;
 use reach_schemas::Timestamp;
 use tokio::sync::{Mutex, OnceCell};
 
-pub(crate) use fold::Owners;
+pub(crate) use fold::{Naming, Owners};
 pub(crate) use read::TraceExtent;
 pub(crate) use write::{Arrived, delete_traces};
 

@@ -8,15 +8,19 @@ use foldhash::HashMap;
 
 use super::Actions;
 use super::fold::{ActionRow, Fold, Naming};
-use crate::store::Row;
+use crate::store::{Row, received_within, spilling};
 
-/// How much is read at once, in the unit of [`TraceExtent::weight`]. A heavier trace is read in slices.
-pub(super) const WEIGHT_PER_QUERY: u64 = 64 << 10;
+/// How much is read at once, in the unit of [`TraceExtent::weight`]. A heavier trace is read in pieces.
+/// An action with more events than this is taken for several.
+pub(super) const WEIGHT_PER_QUERY: u64 = 32 << 10;
 const TRACES_PER_QUERY: usize = 4096;
 
-/// A hash that is equal for the events of a trace whose rows depend on one another.
-const UNIT: &str =
-    "cityHash64(multiIf(action_id != '', action_id, event_id != '', event_id, toString(leaf)))";
+/// What the events of a trace share if their rows depend on one another.
+const UNIT: &str = "(action_id, if(action_id = '', event_id, ''))";
+
+fn unit(event: &Row) -> (&str, &str) {
+    (&event.action_id, if event.action_id.is_empty() { &event.event_id } else { "" })
+}
 
 /// What is known of a trace before its events are read.
 #[derive(Debug, Clone, Default)]
@@ -24,6 +28,8 @@ pub(crate) struct TraceExtent {
     pub(crate) id: String,
     /// None of its events was received before this, in nanoseconds since 1970.
     pub(crate) first_received: i64,
+    /// The events that `weight` counts were received by then. Later ones are worked out when they are counted.
+    pub(crate) last_received: Option<i64>,
     /// At least the number of its events. It never decreases.
     pub(crate) weight: u64,
 }
@@ -89,12 +95,14 @@ impl Actions {
         if let [trace] = &group[..]
             && trace.weight > WEIGHT_PER_QUERY
         {
-            return self.compute_rows_in_slices(trace, wanted, take).await;
+            return self.compute_rows_in_pieces(trace, wanted, take).await;
         }
-        let condition = "trace_id IN ? AND received_at >= fromUnixTimestamp64Nano(toInt64(?))";
         let ids: Vec<_> = group.iter().map(|trace| &trace.id).collect();
-        let first_received = group.iter().map(|trace| trace.first_received).min().unwrap_or_default();
-        let events = self.envelopes(condition, "").await?.bind(ids).bind(first_received).fetch_all().await?;
+        let first = group.iter().map(|trace| trace.first_received).min().unwrap_or_default();
+        let last =
+            group.iter().map(|trace| trace.last_received.unwrap_or(i64::MAX)).max().unwrap_or_default();
+        let condition = format!("trace_id IN ? AND {}", received_within(first..=last));
+        let events = self.envelopes(&condition, "").await?.bind(ids).fetch_all().await?;
         let (routers, wanted) = (self.format_1_routers().await?, wanted.clone());
         let fold = move || {
             // A trace that is listed again for an admin event has no weight there, and that entry comes first.
@@ -113,7 +121,7 @@ impl Actions {
     }
 
     /// Reads only the actions that the wanted events belong to, so that a long trace costs no more for each.
-    async fn compute_rows_in_slices(
+    async fn compute_rows_in_pieces(
         &self,
         trace: &TraceExtent,
         wanted: &Wanted,
@@ -129,38 +137,46 @@ impl Actions {
         }
         Row::sort_by_trace(&mut naming);
         let routers = self.format_1_routers().await?;
-        let queries = match wanted {
+        let order = format!("ORDER BY {UNIT}, received_at, log, leaf");
+        let query = match wanted {
             Wanted::Leaves(log, leaves)
                 if !Naming::among(&naming, &routers).has(|event| wanted.has(event)) =>
             {
+                // An event with no id is a unit by itself.
+                let unit = "cityHash64(multiIf(action_id != '', action_id, event_id != '', event_id, toString(leaf)))";
                 let new = "trace_id = ? AND log = ? AND leaf >= ? AND leaf < ?";
                 let condition =
-                    format!("trace_id = ? AND {UNIT} GLOBAL IN (SELECT {UNIT} FROM events WHERE {new})");
-                let query = self.envelopes(&condition, "").await?.bind(&trace.id).bind(&trace.id);
-                vec![query.bind(log).bind(leaves.start).bind(leaves.end)]
+                    format!("trace_id = ? AND {unit} GLOBAL IN (SELECT {unit} FROM events WHERE {new})");
+                let query = self.envelopes(&condition, &order).await?.bind(&trace.id).bind(&trace.id);
+                query.bind(log).bind(leaves.start).bind(leaves.end)
             }
-            _ => {
-                let slices = trace.weight.div_ceil(WEIGHT_PER_QUERY);
-                let query = self.envelopes(&format!("trace_id = ? AND {UNIT} % {slices} = ?"), "").await?;
-                (0..slices).map(|slice| query.clone().bind(&trace.id).bind(slice)).collect()
-            }
+            _ => self.envelopes("trace_id = ?", &order).await?.bind(&trace.id),
         };
-        for query in queries {
-            let mut events: Vec<Row> = query.fetch_all().await?;
-            let (routers, naming) = (routers.clone(), naming.clone());
-            let (wanted, version) = (wanted.clone(), trace.weight);
-            let fold = move || {
-                Row::sort_by_trace(&mut events);
-                let (fold, mut rows) = (
-                    Fold { routers: &routers, naming: Naming::among(&naming, &routers), version },
-                    Vec::new(),
-                );
-                fold.rows(&events, |event| wanted.has(event), &mut rows);
-                rows
-            };
-            take.take(crate::blocking(fold).await).await?;
+        let mut cursor = spilling(query).with_setting("max_block_size", "4096").fetch::<Row>()?;
+        let (mut events, mut in_unit) = (Vec::<Row>::new(), 0);
+        loop {
+            let next = cursor.next().await?;
+            let continues = next.as_ref().map(unit) == events.last().map(unit) && in_unit < WEIGHT_PER_QUERY;
+            let is_full = !continues && events.len() as u64 >= WEIGHT_PER_QUERY / 2;
+            if is_full || next.is_none() {
+                let (mut events, routers, naming) =
+                    (std::mem::take(&mut events), routers.clone(), naming.clone());
+                let (wanted, version) = (wanted.clone(), trace.weight);
+                let fold = move || {
+                    Row::sort_by_trace(&mut events);
+                    let (fold, mut rows) = (
+                        Fold { routers: &routers, naming: Naming::among(&naming, &routers), version },
+                        Vec::new(),
+                    );
+                    fold.rows(&events, |event| wanted.has(event), &mut rows);
+                    rows
+                };
+                take.take(crate::blocking(fold).await).await?;
+            }
+            let Some(next) = next else { return Ok(()) };
+            in_unit = if continues { in_unit + 1 } else { 1 };
+            events.push(next);
         }
-        Ok(())
     }
 }
 

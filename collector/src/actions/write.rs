@@ -11,7 +11,7 @@ use super::{Actions, totals};
 use crate::store::{Row, Store, insert, string_literal};
 
 /// Each insert makes a part, so rows are gathered up to this many.
-const ROWS_PER_INSERT: usize = 128 << 10;
+const ROWS_PER_INSERT: usize = 32 << 10;
 const TRACES_PER_MUTATION: usize = 16 << 10;
 
 /// A run of leaves that has just been stored, by trace.

@@ -50,7 +50,7 @@ pub(super) async fn latest(audit: &Arc<Audit>) -> Result<LatestChecks, AuditErro
         ..AuditFilter::default()
     };
     let mut latest = LatestChecks::default();
-    for record in query::page(&audit.queries, filter).await?.records {
+    for record in query::page(&audit.queries, filter, &mut audit.queries.memory.share()).await?.records {
         let recorded = record.output_snapshot.as_ref().and_then(|reply| reply.decode().ok());
         match record.listed_at().zip(recorded) {
             Some((_, CheckRecord::Client)) => {}

@@ -74,6 +74,8 @@ pub(crate) enum AuditError {
     #[error("the verifier went away")]
     VerifierGone,
     #[error(transparent)]
+    Memory(#[from] reach_http::NoMemory),
+    #[error(transparent)]
     Inconclusive(#[from] Inconclusive),
     #[error(transparent)]
     Sign(#[from] NoteError),
@@ -115,6 +117,7 @@ impl AuditError {
             | Self::BadColumn(_) => ErrorCode::Unavailable,
             Self::BadRow(_) => ErrorCode::BadRow,
             Self::Query(_) | Self::Store(_) => ErrorCode::StoreUnavailable,
+            Self::Memory(error) => error.into(),
             Self::Log(error) => error.code(),
             Self::Search(error) => error.code(),
             Self::Trace(error) => error.code(),

@@ -15,14 +15,13 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reach_http::{ApiError, ApiJson, ApiPath, ApiQuery, Authorized, protect, protect_narrowed};
 use reach_keys::Keys;
 use reach_ledger::Checkpoint;
+use reach_schemas::Timestamp;
 use reach_schemas::audit::{
-    AuditCounts, AuditFilter, AuditPage, ErasureReceipt, ErasureRequest, ExportFormat, Hold, HoldList,
-    HoldRequest, LatestChecks, LogHead, LogHeads, MANIFEST_HEADER, Rebuilt, RemovalStatus, Verification,
-    WORDS_FIELD,
+    AuditCounts, AuditFilter, ErasureReceipt, ErasureRequest, ExportFormat, Hold, HoldList, HoldRequest,
+    LatestChecks, LogHead, LogHeads, MANIFEST_HEADER, Rebuilt, RemovalStatus, Verification, WORDS_FIELD,
 };
 use reach_schemas::keys::Permission;
 use reach_schemas::words::Words;
-use reach_schemas::{Step, Timestamp};
 use serde_json::json;
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::io::ReaderStream;
@@ -32,6 +31,7 @@ use super::query::{self, Selection};
 use super::removal::{erasure, holds, jobs};
 use super::{checkpoints, checks, export, hints, page, reads, report};
 use crate::audit::Audit;
+use crate::json_reply::json_reply;
 use crate::tombstones::{self, Erased};
 
 type Shared = State<Arc<Audit>>;
@@ -86,11 +86,12 @@ async fn records(
     State(audit): Shared,
     Extension(key): Authorized,
     Filter(filter): Filter,
-) -> Reply<AuditPage> {
+) -> Result<Response, ApiError> {
     if filter.group_by.is_some() {
         return Err(ApiError::bad_request("`group_by` is for /api/audit/counts"));
     }
-    let mut page = query::page(&audit.queries, filter.clone()).await?;
+    let mut share = audit.queries.memory.share();
+    let mut page = query::page(&audit.queries, filter.clone(), &mut share).await?;
     let zone = query::zone_of(&filter)?;
     for record in &mut page.records {
         let words = reach_schemas::Json::of(&Words::of_record(record, &zone));
@@ -102,7 +103,7 @@ async fn records(
     }
     let reply = json!({"total": page.total, "returned": page.records.len()});
     reads::record(&audit, &key, "query", &filter, page.total, reply).await?;
-    Ok(Json(page))
+    json_reply(&audit.folder, page, share).await
 }
 
 async fn counts(
@@ -119,12 +120,13 @@ async fn chain(
     State(audit): Shared,
     Extension(key): Authorized,
     Filter(filter): Filter,
-) -> Reply<reach_schemas::Chain> {
+) -> Result<Response, ApiError> {
     let trace = filter.trace.as_deref().ok_or_else(|| ApiError::bad_request("give `trace`"))?;
-    let chain = crate::traces::chain(&audit.queries.traces, trace, &filter.pinned_to).await?;
+    let mut share = audit.queries.memory.share();
+    let chain = crate::traces::chain(&audit.queries.traces, trace, &filter.pinned_to, &mut share).await?;
     let steps = chain.steps.len() as u64;
     reads::record(&audit, &key, "chain", &filter, steps, json!({"steps": steps})).await?;
-    Ok(Json(chain))
+    json_reply(&audit.folder, chain, share).await
 }
 
 async fn step(
@@ -132,13 +134,15 @@ async fn step(
     Extension(key): Authorized,
     ApiPath(index): ApiPath<usize>,
     Filter(filter): Filter,
-) -> Reply<Step> {
+) -> Result<Response, ApiError> {
     let trace = filter.trace.as_deref().ok_or_else(|| ApiError::bad_request("give `trace`"))?;
-    let mut step = crate::traces::whole_step(&audit.queries.traces, trace, index, &filter.pinned_to).await?;
+    let mut share = audit.queries.memory.share();
+    let mut step =
+        crate::traces::whole_step(&audit.queries.traces, trace, index, &filter.pinned_to, &mut share).await?;
     let words = Words::of_step(&step, &query::zone_of(&filter)?);
     step.extra.insert(WORDS_FIELD.into(), reach_schemas::Json::of(&words));
     reads::record(&audit, &key, "chain", &filter, 1, json!({"step": index})).await?;
-    Ok(Json(step))
+    json_reply(&audit.folder, step, share).await
 }
 
 async fn export(
@@ -215,10 +219,12 @@ async fn bundle(
     Filter(filter): Filter,
     ApiJson(earlier): ApiJson<Vec<Checkpoint>>,
 ) -> Result<Response, ApiError> {
-    let bundle = bundle::bundle(&audit, &Selection::new(&audit.queries, filter).await?, &earlier).await?;
+    let (selection, mut share) =
+        (Selection::new(&audit.queries, filter).await?, audit.queries.memory.share());
+    let bundle = bundle::bundle(&audit, &selection, &earlier, &mut share).await?;
     let count = bundle.logs.iter().map(|log| log.records.len() as u64).sum();
     reads::record(&audit, &key, "prove", &bundle.query, count, json!({"count": count})).await?;
-    Ok(audit.queries.cpu.run(move || Json(bundle).into_response()).await)
+    json_reply(&audit.folder, bundle, share).await
 }
 
 async fn erase(

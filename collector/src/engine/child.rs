@@ -11,12 +11,16 @@ use reach_schemas::root_cause;
 
 use super::EngineError;
 
+/// Its inserts and merges go after calls, and its queries before the index and the summaries.
+const NICENESS: i32 = 3;
+
 /// Runs ClickHouse on the `config.xml` and `start.sql` of a folder, until standard input closes.
 pub fn run(library: &Path, folder: &Path) -> Result<(), EngineError> {
     serve(library, folder).map_err(|error| EngineError::Run(root_cause(&*error)))
 }
 
 fn serve(library: &Path, folder: &Path) -> Result<(), Box<dyn std::error::Error>> {
+    crate::cpu::yield_to_requests(NICENESS);
     // ClickHouse fails to fsync a folder under a relative path.
     let folder = std::path::absolute(folder)?;
     // The engine of a collector that was just killed may still be closing these files.

@@ -7,9 +7,14 @@ use std::path::Path;
 use sha2::{Digest, Sha256};
 
 /// Writes the configuration for one start, and the `url` file that local tools can connect with.
-pub(super) fn write(folder: &Path, port: u16, password: &str) -> io::Result<String> {
+pub(super) fn write(folder: &Path, port: u16, password: &str, memory_bytes: usize) -> io::Result<String> {
     let url = format!("http://reach:{password}@127.0.0.1:{port}");
-    let config = include_str!("config.xml").replace("{port}", &port.to_string());
+    let config = include_str!("config.xml")
+        .replace("{port}", &port.to_string())
+        .replace("{memory}", &memory_bytes.to_string())
+        .replace("{merge_memory}", &(memory_bytes / 4).to_string())
+        .replace("{mark_cache}", &(memory_bytes / 16).min(128 << 20).to_string())
+        .replace("{index_mark_cache}", &(memory_bytes / 64).min(32 << 20).to_string());
     let users =
         include_str!("users.xml").replace("{password_sha256}", &hex::encode(Sha256::digest(password)));
     let start = "SYSTEM START LISTEN HTTP;\n";

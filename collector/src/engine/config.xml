@@ -11,8 +11,16 @@
     </rule>
   </http_handlers>
   <keep_alive_timeout>3</keep_alive_timeout>
-  <mark_cache_size>134217728</mark_cache_size>
-  <index_mark_cache_size>33554432</index_mark_cache_size>
-  <!-- Each merge compresses its rows again, so parts are merged many at a time. -->
-  <merge_tree><merge_selector_base>10</merge_selector_base></merge_tree>
+  <!-- Its share of `memory_limit_mib`. It counts its own memory, and not that of the cgroup, which holds ours too. -->
+  <max_server_memory_usage>{memory}</max_server_memory_usage>
+  <memory_worker_use_cgroup>0</memory_worker_use_cgroup>
+  <merges_mutations_memory_usage_soft_limit>{merge_memory}</merges_mutations_memory_usage_soft_limit>
+  <mark_cache_size>{mark_cache}</mark_cache_size>
+  <index_mark_cache_size>{index_mark_cache}</index_mark_cache_size>
+  <merge_tree>
+    <!-- Each merge compresses its rows again, so parts are merged many at a time. -->
+    <merge_selector_base>10</merge_selector_base>
+    <!-- No query here needs them, and they add a tenth to the cost of an insert. -->
+    <auto_statistics_types/>
+  </merge_tree>
 </clickhouse>

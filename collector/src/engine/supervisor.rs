@@ -36,6 +36,7 @@ pub(crate) struct Engine {
 struct Launcher {
     library: PathBuf,
     folder: PathBuf,
+    memory_bytes: usize,
     health: watch::Receiver<Health>,
 }
 
@@ -47,8 +48,13 @@ struct Process {
 
 impl Engine {
     /// Runs this same program as `engine run LIBRARY FOLDER`, which must call [`super::run`].
-    pub(crate) async fn start(folder: &Path, health: watch::Receiver<Health>) -> Result<Self, EngineError> {
-        let launcher = Launcher { library: super::library().await?, folder: folder.into(), health };
+    pub(crate) async fn start(
+        folder: &Path,
+        memory_bytes: usize,
+        health: watch::Receiver<Health>,
+    ) -> Result<Self, EngineError> {
+        let launcher =
+            Launcher { library: super::library().await?, folder: folder.into(), memory_bytes, health };
         // Another program can take the free port before the engine binds it.
         let (process, address) = match launcher.launch().await {
             Ok(launched) => launched,
@@ -132,7 +138,7 @@ impl Launcher {
     fn spawn(&self) -> io::Result<(Process, Address)> {
         create_private_folder(&self.folder)?;
         let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
-        let url = config::write(&self.folder, port, &new_id())?;
+        let url = config::write(&self.folder, port, &new_id(), self.memory_bytes)?;
         let address = Address::parse(&url, None).map_err(io::Error::other)?;
         if self.log_path().exists() {
             fs::rename(self.log_path(), self.folder.join("previous.log"))?;

@@ -38,7 +38,11 @@ impl Digester {
     }
 
     /// Takes a whole text, and returns the number of the longest candidate that it begins with.
-    pub(super) fn push_matching(&mut self, text: &str, mut candidates: Vec<(usize, Prefix)>) -> Option<usize> {
+    pub(super) fn push_matching(
+        &mut self,
+        text: &str,
+        mut candidates: Vec<(usize, Prefix)>,
+    ) -> Option<usize> {
         candidates.sort_unstable_by_key(|(_, prefix)| prefix.bytes);
         let mut longest = None;
         for (number, prefix) in candidates {

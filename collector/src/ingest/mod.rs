@@ -4,6 +4,9 @@
 //! a half-kept request were sent again.
 
 mod bases;
+mod routed;
+#[cfg(test)]
+mod tests;
 mod turn;
 
 use std::ops::Deref;
@@ -22,8 +25,9 @@ use reach_schemas::openapi::OpenApi;
 use reach_schemas::{Event, EventError, EventKind, Redactor, Timestamp};
 
 pub(crate) use self::bases::Bases;
+pub use self::routed::RouterLog;
 use self::turn::{Prepared, Preparer};
-use crate::body::BodyReader;
+use crate::body::{BodyReader, COPIES_OF_BODY};
 use crate::cpu::CpuPool;
 use crate::log::{KeyedDraft, Log, LogError};
 use crate::metrics::Metrics;
@@ -93,7 +97,8 @@ async fn post_events(
             format!("a router needs a key made with `--can route`, and the key `{}` was not", grant.name);
         return Err(ApiError::forbidden(message));
     }
-    let body = ingest.bodies.read(request).await?;
+    let mut body = ingest.bodies.read(request).await?;
+    body.share.try_grow_up_to(body.bytes.len() * COPIES_OF_BODY)?;
     Ok(Json(ingest.submit_json(&grant, body).await?))
 }
 
@@ -108,7 +113,8 @@ impl Ingest {
         let (ingest, sender) = (self.clone(), sender.clone());
         let work = move || {
             let records = reach_analysis::read::records(&body);
-            let parse = |text: Result<&str, RecordError>| Ok(check_sender(&sender, Event::parse(text?)?)?.into());
+            let parse =
+                |text: Result<&str, RecordError>| Ok(check_sender(&sender, Event::parse(text?)?)?.into());
             let events = records.map(|(line, text)| (line, parse(text)));
             ingest.append_all(&sender, events)
         };
@@ -117,7 +123,11 @@ impl Ingest {
     }
 
     /// Takes decoded events, of the kinds that any sender may send, and returns when they are on disk.
-    pub(crate) async fn submit(self: &Arc<Self>, sender: &Grant, events: Vec<Sent>) -> Result<IngestReply, LogError> {
+    pub(crate) async fn submit(
+        self: &Arc<Self>,
+        sender: &Grant,
+        events: Vec<Sent>,
+    ) -> Result<IngestReply, LogError> {
         let (ingest, sender) = (self.clone(), sender.clone());
         let reply = self.cpu.run(move || ingest.append_sent(&sender, events)).await;
         self.acknowledge(reply?).await
@@ -135,7 +145,8 @@ impl Ingest {
     ) -> Result<IngestReply, LogError> {
         self.log.check_room()?;
         let sender = Sender { name: &sender.name, can_route: sender.allows(Permission::Route) };
-        let (mut reply, mut batch) = (IngestReply::default(), Vec::with_capacity(events.size_hint().0.min(BATCH_EVENTS)));
+        let (mut reply, mut batch) =
+            (IngestReply::default(), Vec::with_capacity(events.size_hint().0.min(BATCH_EVENTS)));
         for (line, event) in events {
             match event {
                 Ok(event) => batch.push(event),
@@ -155,7 +166,8 @@ impl Ingest {
         // While this is held no removal begins, so an event either meets its tombstones or precedes its search.
         let tombstones = self.tombstones.read();
         let (offered, mut accepted, now) = (batch.len() as u64, 0, Timestamp::now());
-        let (mut drafts, removals) = (Vec::with_capacity(batch.len().min(EVENTS_PER_APPEND)), tombstones.removals());
+        let (mut drafts, removals) =
+            (Vec::with_capacity(batch.len().min(EVENTS_PER_APPEND)), tombstones.removals());
         for sent in batch.drain(..) {
             let trace = trace_of(&sent);
             let earlier = trace.map(|trace| claim.intact(trace, removals)).unwrap_or_default();
@@ -168,14 +180,14 @@ impl Ingest {
             // A turn can be a base only once it is known to be no resend.
             if base.is_some() || drafts.len() == EVENTS_PER_APPEND {
                 let appended = self.log.append(drafts.drain(..), now);
-                accepted += appended.count;
+                accepted += appended.count();
                 if let Some(((trace, mut base), place)) = trace.zip(base).zip(appended.place_of_last) {
                     base.place = place;
                     claim.add(trace, base);
                 }
             }
         }
-        accepted += self.log.append(drafts, now).count;
+        accepted += self.log.append(drafts, now).count();
         reply.accepted += accepted;
         reply.duplicates += offered - accepted;
     }

@@ -41,7 +41,8 @@ impl Preparer<'_> {
         let sent_list = MessageList::can_follow(&event).then_some(sent_list);
         let may_echo_earlier = self.redactor.event(&mut event);
         event.cut_to_limits();
-        let piece = take_piece(&mut event).filter(|_| !may_echo_earlier && self.owner_of(&event) == base.owner)?;
+        let piece =
+            take_piece(&mut event).filter(|_| !may_echo_earlier && self.owner_of(&event) == base.owner)?;
         let mut text = base.text.clone();
         text.push(piece.as_bytes());
         (text.prefix().bytes <= MAX_VALUE_BYTES).then(|| self.turn(event, Some(base), piece, text, sent_list))
@@ -62,13 +63,26 @@ impl Preparer<'_> {
         self.turn(event, base, whole, text, sent_list.filter(|_| !may_echo_later))
     }
 
-    fn find_base(&self, digester: &mut Digester, text: &str, of: impl Fn(&Base) -> Option<Prefix>) -> Option<&Base> {
-        let candidates = self.earlier.iter().enumerate().filter_map(|(number, base)| Some((number, of(base)?)));
+    fn find_base(
+        &self,
+        digester: &mut Digester,
+        text: &str,
+        of: impl Fn(&Base) -> Option<Prefix>,
+    ) -> Option<&Base> {
+        let candidates =
+            self.earlier.iter().enumerate().filter_map(|(number, base)| Some((number, of(base)?)));
         self.earlier.get(digester.push_matching(text, candidates.collect())?).map(|base| &**base)
     }
 
     /// `text` has had the text of the base and the `piece`.
-    fn turn(&self, event: Event, base: Option<&Base>, piece: String, text: Digester, sent_list: Option<Prefix>) -> Prepared {
+    fn turn(
+        &self,
+        event: Event,
+        base: Option<&Base>,
+        piece: String,
+        text: Digester,
+        sent_list: Option<Prefix>,
+    ) -> Prepared {
         let mut stored_digest = base.map_or_else(Xxh3::new, |base| base.stored_digest.clone());
         stored_digest.update(piece.as_bytes());
         let whole = WholeText { bytes: text.prefix().bytes, digest: stored_digest.digest() };
@@ -80,7 +94,8 @@ impl Preparer<'_> {
 
     /// Erasure and pinned keys go by these, so the turns of a thread agree on them.
     fn owner_of(&self, event: &Event) -> u128 {
-        let [user, agent, scene] = [&event.user_id, &event.agent_id, &event.scene].map(|it| it.as_deref().unwrap_or(""));
+        let [user, agent, scene] =
+            [&event.user_id, &event.agent_id, &event.scene].map(|it| it.as_deref().unwrap_or(""));
         let mut digester = self.bases.digester(&[]);
         for name in [&event.trace_id, user, agent, scene] {
             digester.push(name.as_bytes());

@@ -111,10 +111,16 @@ struct Head {
 
 /// What became of some drafts.
 pub(crate) struct Appended {
-    /// How many were no resends.
-    pub(crate) count: u64,
+    /// Of those that were no resends.
+    pub(crate) leaves: std::ops::Range<u64>,
     /// The thread and position of the last draft, if it was stored with messages.
     pub(crate) place_of_last: Option<(u64, u32)>,
+}
+
+impl Appended {
+    pub(crate) fn count(&self) -> u64 {
+        self.leaves.end - self.leaves.start
+    }
 }
 
 impl Log {
@@ -190,7 +196,12 @@ impl Log {
 
     /// Refuses when the journal is full or cannot be written. Ask once for each request, before any work.
     pub(crate) fn check_room(&self) -> Result<(), LogError> {
-        Ok(self.journal.check_room()?)
+        self.check_room_with(0)
+    }
+
+    /// The same for a sender that may go so far beyond the journal's limit.
+    pub(crate) fn check_room_with(&self, spare_bytes: u64) -> Result<(), LogError> {
+        Ok(self.journal.check_room_with(spare_bytes)?)
     }
 
     /// Gives each draft that is no resend its leaf, as received `now` or as soon after as keeps the order. Then
@@ -210,10 +221,12 @@ impl Log {
             ends.push(encoded.len());
             place_of_last = record.messages.map(|messages| (messages.thread, messages.position));
         }
-        let leaves = self.journal.append_admitted(ends.array_windows().filter_map(|&[start, end]| encoded.get(start..end)));
+        let leaves = self
+            .journal
+            .append_admitted(ends.array_windows().filter_map(|&[start, end]| encoded.get(start..end)));
         encoded.clear();
         encoded.shrink_to(KEPT_BUFFER_BYTES);
-        Appended { count: leaves.end - leaves.start, place_of_last }
+        Appended { leaves, place_of_last }
     }
 
     /// Writes the collector's own records, and returns how many leaves the log has once they are on disk.
@@ -221,7 +234,8 @@ impl Log {
     /// They are not redacted, since an operator's pattern could spoil a list of leaves.
     pub(crate) async fn record(&self, events: Vec<Event>) -> Result<u64, LogError> {
         self.check_room()?;
-        let drafts = Vec::from_iter(events.into_iter().map(|event| Draft::new(event, Sender::COLLECTOR).into()));
+        let drafts =
+            Vec::from_iter(events.into_iter().map(|event| Draft::new(event, Sender::COLLECTOR).into()));
         self.append(drafts, Timestamp::now());
         self.sync().await?;
         Ok(self.accepted())

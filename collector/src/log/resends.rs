@@ -24,6 +24,12 @@ pub(crate) struct KeyedDraft {
     key: Option<ResendKey>,
 }
 
+impl KeyedDraft {
+    pub(crate) fn never_resent(draft: Draft) -> Self {
+        Self { draft, key: None }
+    }
+}
+
 impl From<Draft> for KeyedDraft {
     fn from(draft: Draft) -> Self {
         Self { key: key_of(draft.record()), draft }

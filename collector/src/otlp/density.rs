@@ -82,20 +82,22 @@ impl Message {
     }
 }
 
-pub(super) fn check_protobuf(signal: Signal, body: &[u8]) -> Result<(), TooDense> {
-    let cannot_be_too_dense = body.len() <= MAX_VALUES / 8;
-    if cannot_be_too_dense || Message::Request(signal).count(body, 0).is_some() {
-        Ok(())
-    } else {
-        Err(TooDense("4 million values, counting 16 for a span or a log record"))
+/// Returns how many values it has, or 0 if it is too small for that to matter.
+pub(super) fn check_protobuf(signal: Signal, body: &[u8]) -> Result<usize, TooDense> {
+    if body.len() <= MAX_VALUES / 8 {
+        return Ok(0);
     }
+    Message::Request(signal)
+        .count(body, 0)
+        .ok_or(TooDense("4 million values, counting 16 for a span or a log record"))
 }
 
-pub(super) fn check_json(body: &[u8]) -> Result<(), TooDense> {
+/// The same for JSON.
+pub(super) fn check_json(body: &[u8]) -> Result<usize, TooDense> {
     if body.len() <= 2 * MAX_VALUES {
-        return Ok(());
+        return Ok(0);
     }
     let text = String::from_utf8_lossy(body);
-    let mut values = tokens(&text).filter(|token| token.kind == TokenKind::Open || token.text == ",");
-    values.nth(2 * MAX_VALUES).map_or(Ok(()), |_| Err(TooDense("8 million values")))
+    let values = tokens(&text).filter(|token| token.kind == TokenKind::Open || token.text == ",").count();
+    if values <= 2 * MAX_VALUES { Ok(values) } else { Err(TooDense("8 million values")) }
 }

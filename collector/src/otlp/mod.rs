@@ -16,14 +16,16 @@ use reach_schemas::keys::{Grant, Permission};
 pub(crate) use grpc::routes as grpc_routes;
 pub(crate) use http::routes as http_routes;
 
-use crate::body::Body;
+use crate::body::COPIES_OF_BODY;
 use crate::ingest::Ingest;
 use axum::http::StatusCode;
-use reach_http::ApiError;
+use reach_http::{ApiError, HeldBody};
 use reach_keys::Keys;
 use reach_schemas::openapi::OpenApi;
 use signal::{Format, Signal};
 
+/// About what a value takes once it is decoded.
+const BYTES_PER_VALUE: usize = 50;
 const SENDERS: &[Permission] = &[Permission::Ingest];
 
 /// These routes check keys themselves, since a refusal must be in OTLP's own format.
@@ -51,7 +53,7 @@ async fn export(
     Otlp { ingest, .. }: &Otlp,
     grant: &Grant,
     (signal, format): (Signal, Format),
-    body: Body,
+    mut body: HeldBody,
     start: usize,
 ) -> Result<Reply, ApiError> {
     if signal == Signal::Metrics {
@@ -60,7 +62,7 @@ async fn export(
     }
     let (own, sender) = (ingest.clone(), grant.clone());
     let append = move || {
-        let read = read(signal, format, body.get(start..).unwrap_or_default());
+        let read = read(signal, format, &mut body, start);
         let Logs { kept: Spans { sent, rejected, reason }, dropped } =
             read.map_err(|error| ApiError { message: own.redactor.text(&error.message).into(), ..error })?;
         Ok::<_, ApiError>((own.append_sent(&sender, sent)?, rejected, reason, dropped))
@@ -78,11 +80,13 @@ async fn export(
     Ok(Reply { partial_success })
 }
 
-fn read(signal: Signal, format: Format, request: &[u8]) -> Result<Logs, ApiError> {
-    let fits = match format {
+fn read(signal: Signal, format: Format, body: &mut HeldBody, start: usize) -> Result<Logs, ApiError> {
+    let request = body.bytes.get(start..).unwrap_or_default();
+    let values = match format {
         Format::Protobuf => density::check_protobuf(signal, request),
         Format::Json => density::check_json(request),
     };
-    fits.map_err(|error| ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", error))?;
+    let values = values.map_err(|error| ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", error))?;
+    body.share.try_grow_up_to(request.len() * COPIES_OF_BODY + values * BYTES_PER_VALUE)?;
     signal.read(format, request).map_err(ApiError::bad_request)
 }

@@ -11,8 +11,8 @@ use reach_schemas::Timestamp;
 use reach_schemas::keys::Pins;
 use reach_schemas::traces::Hit;
 use serde::{Deserialize, Serialize};
-use tantivy::query::Query;
 use tantivy::Searcher;
+use tantivy::query::Query;
 
 use super::Search;
 use super::SearchError;
@@ -247,7 +247,11 @@ async fn hits(
     matches: Vec<(collect::Rank, String)>,
 ) -> Result<Vec<(Position, Hit)>, SearchError> {
     let bare = |((time, row_id), trace_id): &(collect::Rank, String)| {
-        let hit = Hit { trace_id: trace_id.clone(), time: Timestamp::from_microsecond(*time).ok(), ..Hit::default() };
+        let hit = Hit {
+            trace_id: trace_id.clone(),
+            time: Timestamp::from_microsecond(*time).ok(),
+            ..Hit::default()
+        };
         (*row_id, (*time, hit))
     };
     let hits: HashMap<RowId, (i64, Hit)> = matches.iter().map(bare).collect();

@@ -89,7 +89,11 @@ pub(super) fn newest(splits: &[Searcher], query: &dyn Query, wanted: &HitFilter)
 }
 
 /// Every match in order of row id, resends and admin events included; `None` if there are more than `limit`.
-pub(super) fn every(splits: &[Searcher], query: &dyn Query, limit: usize) -> tantivy::Result<Option<Vec<RowId>>> {
+pub(super) fn every(
+    splits: &[Searcher],
+    query: &dyn Query,
+    limit: usize,
+) -> tantivy::Result<Option<Vec<RowId>>> {
     let (weight, mut row_ids) = (weigh(query)?, Vec::new());
     for segment in Segment::newest_first(splits)? {
         segment.for_each(&*weight, |_, (_, row_id)| row_ids.push(row_id))?;
@@ -102,7 +106,11 @@ pub(super) fn every(splits: &[Searcher], query: &dyn Query, limit: usize) -> tan
 }
 
 /// The rows of the matches that pass a test.
-pub(super) fn rows(splits: &[Searcher], query: &dyn Query, test: impl Fn(Rank) -> bool) -> tantivy::Result<Wanted> {
+pub(super) fn rows(
+    splits: &[Searcher],
+    query: &dyn Query,
+    test: impl Fn(Rank) -> bool,
+) -> tantivy::Result<Wanted> {
     let (weight, segments) = (weigh(query)?, Segment::newest_first(splits)?);
     let (mut all, mut first) = (RoaringTreemap::new(), Vec::new());
     for segment in &segments {

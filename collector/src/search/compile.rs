@@ -39,7 +39,11 @@ impl InARow<'_> {
 }
 
 /// The events that match. Those that [`in_doubt`] selects must have been checked.
-pub(super) fn matches(expression: &Expression, inherited: &[OwnerTraces], checked: &CheckedRows) -> Box<dyn Query> {
+pub(super) fn matches(
+    expression: &Expression,
+    inherited: &[OwnerTraces],
+    checked: &CheckedRows,
+) -> Box<dyn Query> {
     compile(expression, inherited, InARow::AsChecked(checked))
 }
 

@@ -209,7 +209,13 @@ impl Follower {
         Ok(splits.delete_after_gap(self.own_log)?)
     }
 
-    async fn refill_log(&self, splits: &mut Splits, position: usize, log: &str, end: u64) -> Result<(), IndexError> {
+    async fn refill_log(
+        &self,
+        splits: &mut Splits,
+        position: usize,
+        log: &str,
+        end: u64,
+    ) -> Result<(), IndexError> {
         while let missing = splits.first_missing(position)
             && missing.start < end
         {

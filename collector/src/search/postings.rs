@@ -65,7 +65,9 @@ impl Postings {
     /// About how much memory it will need to be written.
     pub(super) fn bytes(&self) -> usize {
         const PER_TERM: usize = 128;
-        2 * size_of_val(self.numbers.as_slice()) + (self.short.len() + self.long.len()) * PER_TERM + self.long_bytes
+        2 * size_of_val(self.numbers.as_slice())
+            + (self.short.len() + self.long.len()) * PER_TERM
+            + self.long_bytes
     }
 
     /// Writes all that was added, and forgets it.

@@ -30,7 +30,9 @@ impl Wanted {
         let of_log = RowId::new(log, 0)..RowId::new(log + 1, 0);
         let last = match self {
             Self::Few(rows) => rows.iter().map(|&(row_id, _)| row_id).filter(|it| of_log.contains(it)).max(),
-            Self::Many(all) => all.rank(of_log.end.0 - 1).checked_sub(1).and_then(|it| all.select(it)).map(RowId),
+            Self::Many(all) => {
+                all.rank(of_log.end.0 - 1).checked_sub(1).and_then(|it| all.select(it)).map(RowId)
+            }
         };
         last.filter(|it| of_log.contains(it)).map_or(0, |last| last.leaf() + 1)
     }
@@ -70,20 +72,28 @@ pub(super) async fn fold<S: Send + 'static>(
                     batch.into_iter().for_each(|(row_id, row)| work(&mut state, row_id, row));
                     state
                 };
-                state = if bytes <= INLINE_BYTES { work_on_batch() } else { crate::blocking(work_on_batch).await };
+                state = if bytes <= INLINE_BYTES {
+                    work_on_batch()
+                } else {
+                    crate::blocking(work_on_batch).await
+                };
             }
         }
     }
     Ok(state)
 }
 
-fn queries<'a>(search: &'a Search, wanted: &'a Wanted) -> Box<dyn Iterator<Item = clickhouse::query::Query> + Send + 'a> {
+fn queries<'a>(
+    search: &'a Search,
+    wanted: &'a Wanted,
+) -> Box<dyn Iterator<Item = clickhouse::query::Query> + Send + 'a> {
     match wanted {
         Wanted::Few(rows) => Box::new(rows.chunks(IDS_PER_QUERY).map(|rows| {
-            let keys = Vec::from_iter(rows.iter().map(|(id, trace)| (search.log_of(*id), trace, id.leaf())));
-            let leaves = Vec::from_iter(keys.iter().map(|&(.., leaf)| leaf));
-            let sql = "SELECT ?fields FROM events WHERE (log, trace_id, leaf) IN ? AND leaf IN ?";
-            search.store.client_for_few_rows().query(sql).bind(keys).bind(leaves)
+            let runs = rows
+                .iter()
+                .map(|(id, trace)| (search.log_of(*id), id.leaf() / LEAVES_PER_BLOCK, trace.as_str()));
+            let leaves = rows.iter().map(|(id, _)| id.leaf());
+            search.store.rows_at(&runs.collect(), &leaves.collect(), "1")
         })),
         Wanted::Many(all) => {
             let mut row_ids = all.iter().peekable();

@@ -40,13 +40,23 @@ impl Split {
         if contents.version != layout::VERSION {
             return Err(TantivyError::SchemaError("it is of another version".into()));
         }
-        Ok(Self { folder: folder.into(), contents, segments: metas.segments.len(), searcher: Mutex::new(None) })
+        Ok(Self {
+            folder: folder.into(),
+            contents,
+            segments: metas.segments.len(),
+            searcher: Mutex::new(None),
+        })
     }
 
     /// One that is open already.
     pub(super) fn of(folder: &Path, contents: Contents, searcher: Searcher) -> Self {
         let segments = searcher.segment_readers().len();
-        Self { folder: folder.into(), contents, segments, searcher: Mutex::new(Some((searcher, Instant::now()))) }
+        Self {
+            folder: folder.into(),
+            contents,
+            segments,
+            searcher: Mutex::new(Some((searcher, Instant::now()))),
+        }
     }
 
     pub(super) fn may_hold(&self, wanted: &RangeInclusive<i64>) -> bool {

@@ -93,7 +93,10 @@ impl Splits {
 
     /// Closes the full splits that no query has needed for a while.
     pub(super) fn close_unused(&self) {
-        self.catalog.iter().filter(|(id, split)| is_full(**id, split)).for_each(|(_, it)| it.close_if_unused());
+        self.catalog
+            .iter()
+            .filter(|(id, split)| is_full(**id, split))
+            .for_each(|(_, it)| it.close_if_unused());
     }
 
     /// Adds an event, which is listed at `time`, in microseconds. Follow it with [`Self::advance`].
@@ -205,7 +208,9 @@ impl Splits {
         self.close_writer()?;
         let is_touched = |id: &SplitId| {
             let Range { start, end } = id.row_ids();
-            row_ids.get(row_ids.partition_point(|range| *range.end() < start)).is_some_and(|it| *it.start() < end)
+            row_ids
+                .get(row_ids.partition_point(|range| *range.end() < start))
+                .is_some_and(|it| *it.start() < end)
         };
         for id in Vec::from_iter(self.catalog.keys().copied().filter(is_touched)) {
             if self.merging.as_ref().is_some_and(|(merging, _)| *merging == id) {

@@ -52,7 +52,9 @@ impl Fixture {
     fn select(&self, query: &str, wanted: &HitFilter) -> (u64, Vec<u64>) {
         let (expression, splits) = (Expression::parse(query), self.searchers());
         let mut checked = RecentSearches::default().recall(&expression);
-        let Wanted::Few(in_doubt) = collect::rows(&splits, &*compile::in_doubt(&expression, &[]), |_| true).unwrap() else {
+        let Wanted::Few(in_doubt) =
+            collect::rows(&splits, &*compile::in_doubt(&expression, &[]), |_| true).unwrap()
+        else {
             panic!("these tests have few events");
         };
         for (row_id, _) in in_doubt {
@@ -145,7 +147,8 @@ fn a_purge_leaves_no_word_in_any_segment() {
     let [searcher] = &index.searchers()[..] else { panic!("40 events are one split") };
     let term = tantivy::Term::from_field_text(super::layout::WORDS, "zebrafish");
     assert_eq!(searcher.doc_freq(&term).unwrap(), 0);
-    let files = std::fs::read_dir(index.folder.path().join("log-0")).unwrap().map(|file| file.unwrap().path());
+    let files =
+        std::fs::read_dir(index.folder.path().join("log-0")).unwrap().map(|file| file.unwrap().path());
     let dictionaries = files.filter(|file| file.extension().is_some_and(|extension| extension == "term"));
     assert_eq!(dictionaries.count(), searcher.segment_readers().len());
 }

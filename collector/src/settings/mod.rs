@@ -1,6 +1,7 @@
 //! The collector's keys in `reach.yaml`.
 
 mod audit;
+mod memory;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
@@ -15,6 +16,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use audit::{CheckpointSettings, Period, PeriodError, RetentionSettings};
+pub use memory::{LimitTooLow, MemoryLimit};
 
 /// The keys of `reach.yaml` that the collector and `reach serve` read.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -42,8 +44,11 @@ pub struct Settings {
     pub peers: Vec<String>,
     /// Serve HTTP and gRPC over TLS.
     pub tls: Option<TlsSettings>,
-    /// How large the journal may grow while ClickHouse or the index is behind, in MiB; 8192 by default.
+    /// How large the journal may grow while ClickHouse is behind, in MiB; 8192 by default.
     pub journal_limit_mib: Option<NonZeroU32>,
+    /// All the memory that the server and its embedded ClickHouse may use, in MiB, and at least 1024. By default it is
+    /// the limit of the server's cgroup, or else the machine's memory.
+    pub memory_limit_mib: Option<MemoryLimit>,
     /// What to redact, beyond the built-in shapes and names of secrets.
     pub redaction: RedactionSettings,
     /// How long payloads and records are kept; by default, for ever.
@@ -75,6 +80,11 @@ impl Settings {
     /// The file of hashed keys.
     pub fn keys_path(&self, data_dir: &Path) -> PathBuf {
         self.keys_file.clone().unwrap_or_else(|| data_dir.join("keys.json"))
+    }
+
+    /// The limit that is set, or else that of this machine.
+    pub fn memory_limit(&self) -> MemoryLimit {
+        self.memory_limit_mib.unwrap_or_default()
     }
 
     pub(crate) fn journal_limit(&self) -> u64 {

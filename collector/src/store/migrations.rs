@@ -47,7 +47,14 @@ const VERSIONS: &[&[Step]] = &[
         Index("traces", "by_task task_key TYPE bloom_filter(0.001) GRANULARITY 8"),
         Run(AUDIT_ACTIONS),
     ],
-    &[Alter("events", MESSAGES_COLUMNS)],
+    &[
+        Alter("events", MESSAGES_COLUMNS),
+        Alter("trace_parts", "ADD COLUMN IF NOT EXISTS last_leaf SimpleAggregateFunction(max, UInt64)"),
+        Alter(
+            "traces",
+            "ADD COLUMN IF NOT EXISTS user_id String, ADD COLUMN IF NOT EXISTS session_id String",
+        ),
+    ],
 ];
 
 /// Inserts and merges are fsynced, and replaced parts go within seconds, since they may hold erased data.
@@ -112,11 +119,13 @@ const FORMAT_2_COLUMNS: &str = "
     ADD COLUMN IF NOT EXISTS approver String,
     ADD COLUMN IF NOT EXISTS approver_seal String";
 
+/// A codec holds for the parts that are written from now on. That of a seal only spares its length.
 const MESSAGES_COLUMNS: &str = "
     ADD COLUMN IF NOT EXISTS thread UInt64 CODEC(Delta, ZSTD(1)),
     ADD COLUMN IF NOT EXISTS thread_position UInt32 CODEC(ZSTD(1)),
-    ADD COLUMN IF NOT EXISTS messages String CODEC(ZSTD(1)),
-    ADD COLUMN IF NOT EXISTS messages_seal String";
+    ADD COLUMN IF NOT EXISTS messages String CODEC(ZSTD(3)),
+    ADD COLUMN IF NOT EXISTS messages_seal String,
+    MODIFY COLUMN payload CODEC(ZSTD(3)), MODIFY COLUMN identity_seal CODEC(LZ4), MODIFY COLUMN payload_seal CODEC(LZ4)";
 
 /// The follower fills these in as it goes through every stored event again. Text from payloads is not
 /// `LowCardinality`, so that no dictionary keeps a word whose row has gone.

@@ -17,7 +17,7 @@ use tokio::sync::watch;
 
 pub(crate) use address::Address;
 pub(crate) use follower::Inserter;
-pub(crate) use query::{LONG_RANGE, any_of, insert, leaf_is_in, spilling, string_literal};
+pub(crate) use query::{LONG_RANGE, any_of, insert, leaf_is_in, received_within, spilling, string_literal};
 pub(crate) use row::{BadRow, LEAVES_PER_BLOCK, Row};
 pub(crate) use watchdog::Health;
 
@@ -160,6 +160,10 @@ impl Store {
             .with_setting("insert_quorum", "auto")
             .with_setting("insert_quorum_parallel", "0")
             .with_setting("select_sequential_consistency", "1")
+    }
+
+    pub(crate) fn is_clustered(&self) -> bool {
+        self.cluster.is_some()
     }
 
     pub(crate) fn is_replicated(&self) -> bool {

@@ -1,5 +1,6 @@
 //! What queries on any table have in common.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use clickhouse::error::Result;
@@ -8,12 +9,33 @@ use clickhouse::{Client, RowOwned, RowWrite};
 use reach_ledger::Ranges;
 use reach_schemas::Json;
 
+use super::{LEAVES_PER_BLOCK, Store};
+
 /// Past this much memory, a sort, a grouping or a join goes to disk.
-const SPILL_BYTES: &str = "268435456";
+const SPILL_BYTES: &str = "134217728";
 /// A range of at least this many leaves is written as its two ends. The leaves of a shorter one are listed.
 pub(crate) const LONG_RANGE: u64 = 512;
 /// A longer list goes in a subquery, as one string. As literals, 210,000 leaves cost a mutation over 10 GiB.
 const MAX_LITERALS: usize = 1000;
+
+impl Store {
+    /// The rows of `events` that have one of these `leaves`, within these runs of a log, a block and a trace, and that
+    /// meet a condition.
+    pub(crate) fn rows_at(
+        &self,
+        runs: &BTreeSet<(&str, u64, &str)>,
+        leaves: &BTreeSet<u64>,
+        condition: &str,
+    ) -> Query {
+        let sql = format!(
+            "WITH ? AS runs, ? AS leaves SELECT ?fields FROM events
+             WHERE (log, intDiv(leaf, {LEAVES_PER_BLOCK}), trace_id) IN runs AND leaf IN leaves AND {condition}"
+        );
+        // The sorting key finds the rows, and consulting the other indexes too would take longer than reading them.
+        let client = self.client_for_few_rows().with_setting("use_skip_indexes", "0").with_validation(false);
+        client.query(&sql).with_setting("max_query_size", "67108864").bind(runs).bind(leaves)
+    }
+}
 
 /// Has a query that may be large keep within bounded memory.
 pub(crate) fn spilling(query: Query) -> Query {
@@ -80,4 +102,11 @@ pub(crate) async fn insert<'a, T: RowOwned + RowWrite>(
         insert.write(row).await?;
     }
     insert.end().await
+}
+
+/// A SQL predicate for the rows that were received within these nanoseconds since 1970.
+pub(crate) fn received_within(nanos: std::ops::RangeInclusive<i64>) -> String {
+    let [first, last] =
+        [nanos.start(), nanos.end()].map(|end| format!("fromUnixTimestamp64Nano(toInt64({end}))"));
+    format!("received_at BETWEEN {first} AND {last}")
 }

@@ -116,6 +116,11 @@ impl Row {
         self.payload.len() + self.whole_text_bytes()
     }
 
+    /// About how much memory it takes to be read, made an event and shown, with `bytes` of payload.
+    pub(crate) fn memory_for(bytes: usize) -> usize {
+        2500 + bytes.saturating_mul(5) / 2
+    }
+
     /// 0 unless it has a payload and messages.
     pub(crate) fn whole_text_bytes(&self) -> usize {
         if self.thread_position == 0 { 0 } else { WholeText::bytes_by(&self.payload) }
@@ -128,7 +133,10 @@ impl Row {
 
     /// The length of its seals, which any erasure or expiry changes.
     pub(crate) fn seal_bytes(&self) -> usize {
-        self.identity_seal.len() + self.payload_seal.len() + self.approver_seal.len() + self.messages_seal.len()
+        self.identity_seal.len()
+            + self.payload_seal.len()
+            + self.approver_seal.len()
+            + self.messages_seal.len()
     }
 
     pub(crate) fn into_event(self) -> Result<Event, BadRow> {
@@ -192,7 +200,8 @@ impl TryFrom<Row> for Record {
     type Error = BadRow;
 
     fn try_from(row: Row) -> Result<Self, BadRow> {
-        let bad = |column| BadRow { log: row.log.clone(), leaf: row.leaf, trace_id: row.trace_id.clone(), column };
+        let bad =
+            |column| BadRow { log: row.log.clone(), leaf: row.leaf, trace_id: row.trace_id.clone(), column };
         let time = |nanos: i64, column| Timestamp::from_nanosecond(nanos.into()).map_err(|_| bad(column));
         // Names must match in case too: SQL filters would miss a row whose `deny` was changed to `Deny`.
         let record = Self {
@@ -205,10 +214,17 @@ impl TryFrom<Row> for Record {
                 seal => Some(Seal::from_bytes(seal).ok_or_else(|| bad("approver_seal"))?),
             },
             messages: match Seal::from_bytes(&row.messages_seal) {
-                Some(seal) if row.thread_position > 0 => {
-                    Some(Messages { thread: row.thread, position: row.thread_position, text: row.messages, seal })
+                Some(seal) if row.thread_position > 0 => Some(Messages {
+                    thread: row.thread,
+                    position: row.thread_position,
+                    text: row.messages,
+                    seal,
+                }),
+                None if (row.thread, row.thread_position, row.messages.len(), row.messages_seal.len())
+                    == (0, 0, 0, 0) =>
+                {
+                    None
                 }
-                None if (row.thread, row.thread_position, row.messages.len(), row.messages_seal.len()) == (0, 0, 0, 0) => None,
                 _ => return Err(bad("messages_seal")),
             },
             received_at: time(row.received_at, "received_at")?,

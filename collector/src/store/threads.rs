@@ -37,7 +37,10 @@ pub(crate) fn is_base_of(condition: &str) -> String {
 pub(crate) fn as_sent(condition: &str) -> String {
     let digits = WholeText::LENGTH_DIGITS;
     let bytes = format!("toUInt64OrZero(substring(payload, {}, {}))", digits.start + 1, digits.len());
-    let whole = format!("concat(substring(text, 1, {bytes}), ']', substring(payload, {}))", WholeText::MARK_BYTES + 1);
+    let whole = format!(
+        "concat(substring(text, 1, {bytes}), ']', substring(payload, {}))",
+        WholeText::MARK_BYTES + 1
+    );
     format!(
         "(SELECT * EXCEPT text REPLACE (if(thread_position = 0 OR payload = '', payload, {whole}) AS payload)
           FROM (SELECT * FROM events WHERE {condition}) AS stored GLOBAL LEFT JOIN (
@@ -75,7 +78,11 @@ impl Threads {
     }
 
     /// The same, added to what is known.
-    pub(crate) async fn extend<'a>(&mut self, client: &Client, rows: impl IntoIterator<Item = &'a Row>) -> Result<()> {
+    pub(crate) async fn extend<'a>(
+        &mut self,
+        client: &Client,
+        rows: impl IntoIterator<Item = &'a Row>,
+    ) -> Result<()> {
         let mut turns = Vec::from_iter(rows.into_iter().filter(|row| row.thread_position > 0));
         turns.sort_by_key(|row| row.leaf);
         for row in turns.iter().filter(|row| row.messages_seal.len() == 16) {

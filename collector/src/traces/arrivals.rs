@@ -14,7 +14,7 @@ use crate::actions::{self, Arrived};
 use crate::store::Row;
 
 /// How much is kept in memory, in the unit of [`Part::weight`]. Further rows are only counted.
-pub(super) const MAX_KEPT_WEIGHT: u64 = 64 << 10;
+pub(super) const MAX_KEPT_WEIGHT: u64 = 32 << 10;
 
 /// Ends the `log` of a part that counts verdicts. They are counted apart, since they must not decide where a run is listed.
 pub(super) const OF_VERDICTS: &str = "/verdicts";
@@ -26,6 +26,7 @@ pub(super) struct Part {
     log: String,
     /// The leaf, receipt (nanoseconds) and time (microseconds) of its first row.
     pub(super) first: (u64, i64, i64),
+    last_leaf: u64,
     last_received: i64,
     /// One for each row, and one more for each whole KiB that it stores. A restart may count some twice.
     pub(super) weight: u64,
@@ -40,7 +41,7 @@ pub(super) struct Arrivals {
     weight: u64,
 }
 
-fn weight(row: &Row) -> u64 {
+pub(super) fn weight(row: &Row) -> u64 {
     1 + row.stored_bytes() as u64 / 1024
 }
 
@@ -72,9 +73,10 @@ impl Arrivals {
         let (part, ending) = if row.is_verdict() { (verdicts, OF_VERDICTS) } else { (steps, "") };
         let part = part.get_or_insert_with(|| {
             let (trace_id, log) = (row.trace_id.clone(), [&row.log, ending].concat());
-            Part { trace_id, log, first, last_received: 0, weight: 0 }
+            Part { trace_id, log, first, last_leaf: 0, last_received: 0, weight: 0 }
         });
         part.first = part.first.min(first);
+        part.last_leaf = part.last_leaf.max(row.leaf);
         part.last_received = part.last_received.max(row.received_at);
         part.weight += weight(&row);
         self.weight += weight(&row);

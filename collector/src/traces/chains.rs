@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use reach_http::Share;
 use reach_schemas::keys::Pins;
 use reach_schemas::traces::{ChainPage, TraceFilter};
 
@@ -11,7 +12,7 @@ use super::loaded::{analyse, loaded_bytes, rows_by_trace};
 use super::open::compared;
 use super::{IDS_PER_QUERY, TraceError, Traces};
 use crate::params::page_size;
-
+use crate::store::received_within;
 
 /// A page ends early once it holds about this many events, or KiB.
 const WEIGHT_PER_PAGE: u64 = 16 << 10;
@@ -22,6 +23,7 @@ pub(super) async fn chains(
     traces: &Traces,
     filter: &TraceFilter,
     pins: &Pins,
+    share: &mut Share,
 ) -> Result<ChainPage, TraceError> {
     let limit = page_size(filter.limit).min(IDS_PER_QUERY);
     let (mut lines, Lag { behind, unanswered }) = lines(traces, filter, pins, limit + 1).await?;
@@ -30,9 +32,9 @@ pub(super) async fn chains(
 
     let ids: Vec<&str> = on_page.iter().map(|line| line.trace_id.as_str()).collect();
     let received_from = on_page.iter().map(|line| line.first_received).min().unwrap_or_default();
-    let _permit = traces.opened.permit().await;
-    let mut read = rows_by_trace(traces, &ids, received_from, pins).await?;
-    let mut rows = Vec::from_iter(ids.into_iter().map(|id| read.remove(id).unwrap_or_default()));
+    let mut read =
+        rows_by_trace(traces, &ids, &received_within(received_from..=i64::MAX), pins, share).await?;
+    let mut rows = Vec::from_iter(ids.into_iter().map(|id| read.take(id)));
     rows.truncate(fitting(rows.iter().map(|rows| loaded_bytes(rows) as u64), BYTES_PER_PAGE as u64));
     let next = Line::end_page(&mut lines, rows.len().max(1));
 

@@ -3,11 +3,14 @@
 use reach_query::ParamError;
 use reach_schemas::text::one_line;
 
-use super::read::{MAX_TRACE_BYTES, MAX_TRACE_ROWS};
+use reach_http::NoMemory;
+
 use crate::error_code::ErrorCode;
 use crate::log::LogError;
 use crate::store::query_failure;
 
+/// The server opens no longer trace. A step takes about 2.5 KB as it is worked out.
+pub(super) const MAX_TRACE_ROWS: usize = 150_000;
 /// How many of the traces that share a prefix are named.
 pub(super) const CANDIDATES_SHOWN: usize = 5;
 
@@ -22,11 +25,12 @@ pub(crate) enum TraceError {
     #[error("several traces start with {prefix:?}: {}; give more of the id", list(.candidates))]
     Ambiguous { prefix: String, candidates: Vec<String> },
     #[error(
-        "the trace has over {MAX_TRACE_ROWS} events or {} MiB, which is more than the server opens; save it \
-         with `reach replay ID --export FILE`, and open that with `--file`",
-        MAX_TRACE_BYTES >> 20
+        "the trace has over {MAX_TRACE_ROWS} events, or is too large for the server's `memory_limit_mib`; read its \
+         `/events`, as `reach replay` does"
     )]
     TooLarge,
+    #[error("{}", NoMemory::Busy)]
+    Busy,
     #[error(
         "{missing} acknowledged events cannot be read yet, so the trace could be incomplete; {}",
         .insert_failure.as_deref().unwrap_or("try again")
@@ -44,6 +48,15 @@ pub(crate) enum TraceError {
     Log(#[from] LogError),
 }
 
+impl From<NoMemory> for TraceError {
+    fn from(error: NoMemory) -> Self {
+        match error {
+            NoMemory::Busy => Self::Busy,
+            NoMemory::TooLarge { .. } => Self::TooLarge,
+        }
+    }
+}
+
 const STILL_BEHIND: &str = "are still being worked out, so the answer would be incomplete; try again";
 
 impl TraceError {
@@ -53,6 +66,7 @@ impl TraceError {
             Self::UnknownTrace(_) | Self::UnknownStep { .. } => ErrorCode::NotFound,
             Self::Ambiguous { .. } => ErrorCode::Ambiguous,
             Self::TooLarge => ErrorCode::TooLarge,
+            Self::Busy => ErrorCode::Overloaded,
             Self::NotStoredYet { .. }
             | Self::PeerBehind { .. }
             | Self::AdoptedLogsBehind

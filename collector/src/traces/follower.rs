@@ -21,7 +21,7 @@ use crate::store::{LEAVES_PER_BLOCK, insert};
 /// Unless a reader waits, rows gather for this long: larger rounds cost less for each event.
 const GATHER: Duration = Duration::from_secs(1);
 /// With this many leaves waiting, a round begins at once.
-const FULL_ROUND: u64 = MAX_KEPT_WEIGHT / 2;
+const FULL_ROUND: u64 = MAX_KEPT_WEIGHT / 4 * 3;
 const READ_BYTES: usize = 4 << 20;
 const RETRY: Duration = Duration::from_secs(1);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(20);

@@ -45,6 +45,8 @@ pub(super) struct Line {
     pub(super) weight: u64,
     pub(super) first_received: i64,
     last_received: i64,
+    user_id: String,
+    session_id: String,
 }
 
 impl Line {
@@ -57,7 +59,7 @@ impl Line {
         format!(
             "{}, {agent}, {request}, {cause}, {failure}, {task}, {verdict}, {version}, {environment}, {tags}, trace_id,
              scene, status, looping, dated_ahead, duration_ms, steps, denials, tokens, cost_usd, started_at, listed_at,
-             version, first_received, last_received",
+             version, first_received, last_received, user_id, session_id",
             columns.position(sort)
         )
     }
@@ -81,10 +83,20 @@ pub(super) async fn list(
     let (mut lines, Lag { behind, unanswered }) = lines(traces, filter, pins, limit + 1).await?;
     let next = Line::end_page(&mut lines, limit);
 
-    let mut names = names(&traces.store.client_for_few_rows(), &lines, pins).await?;
+    // The trace's first user, session and scene may be outside a key's pins.
+    let mut names =
+        names(&traces.store.client_for_few_rows(), if pins.is_empty() { &[] } else { &lines }, pins).await?;
     let some = |text: String| Some(text).filter(|text| !text.is_empty());
     let summary = |line: Line| {
-        let Names { user_id, session_id, scene, .. } = names.remove(&line.trace_id).unwrap_or_default();
+        let Names { user_id, session_id, scene, .. } = match pins.is_empty() {
+            true => Names {
+                user_id: line.user_id,
+                session_id: line.session_id,
+                scene: line.scene,
+                ..Names::default()
+            },
+            false => names.remove(&line.trace_id).unwrap_or_default(),
+        };
         TraceSummary {
             trace_id: line.trace_id,
             status: line.status.parse().unwrap_or_default(),
@@ -99,8 +111,7 @@ pub(super) async fn list(
             looping: line.looping,
             dated_ahead: line.dated_ahead,
             agent_id: some(line.agent_id),
-            // The trace's first scene may be outside a key's pins.
-            scene: some(if pins.is_empty() { line.scene } else { scene }),
+            scene: some(scene),
             user_id: some(user_id),
             session_id: some(session_id),
             started_at: Timestamp::from_microsecond(line.started_at).ok(),

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use reach_http::Share;
 use reach_ledger::messages::{EARLIER_MESSAGES_GONE, read_whole_text};
 use reach_schemas::json::View;
 use reach_schemas::keys::Pins;
@@ -10,7 +11,8 @@ use reach_schemas::message::EarlierMessages;
 use reach_schemas::{Chain, EventKind, Json, Step};
 
 use super::defer::{MAX_WHOLE_BYTES, MAX_WHOLE_STEPS, outline};
-use super::read::{self, CitedSets, Rows, event_of, lean_events};
+use super::error::MAX_TRACE_ROWS;
+use super::read::{self, ByTrace, CitedSets, event_of, lean_events};
 use super::{TraceError, Traces};
 use crate::actions::pins;
 use crate::store::threads::Threads;
@@ -21,7 +23,8 @@ pub(super) struct Loaded {
     /// If `turns` is there, a model's step may have only its latest messages. [`Self::step`] gives them all.
     pub(super) chain: Chain,
     turns: Option<Arc<Turns>>,
-    pub(super) stored_bytes: usize,
+    /// About how much memory it holds.
+    pub(super) bytes: usize,
     /// The count of rows and the length of their seals, which any arrival, erasure or expiry changes.
     pub(super) state: (u64, u64),
 }
@@ -54,8 +57,11 @@ impl Loaded {
 
     fn complete(&self, step: &mut Step) {
         let Some((turns, list)) = self.turns.as_ref().zip(step.args.as_ref()) else { return };
-        let Some(EarlierMessages { before_record: place }) = EarlierMessages::at_start_of(list) else { return };
-        let text = turns.places.get(&place).and_then(|&(thread, bytes)| turns.threads.text(&place.0, thread, bytes));
+        let Some(EarlierMessages { before_record: place }) = EarlierMessages::at_start_of(list) else {
+            return;
+        };
+        let text =
+            turns.places.get(&place).and_then(|&(thread, bytes)| turns.threads.text(&place.0, thread, bytes));
         match text.and_then(read_whole_text) {
             Some((messages, tools)) => {
                 step.args = Some(messages);
@@ -75,20 +81,34 @@ pub(super) fn visible_in(trace_ids: &[&str], pins: &Pins) -> String {
     pins::events_and_verdicts_within(pins, &format!("trace_id IN ({})", ids.join(", ")))
 }
 
-/// The rows of each of these traces that has any within the pins, in order of arrival.
+/// The rows of these traces that are within the pins. `narrowing` holds for all their rows, and spares ClickHouse work.
 pub(super) async fn rows_by_trace(
     traces: &Traces,
     trace_ids: &[&str],
-    received_from: i64,
+    narrowing: &str,
     pins: &Pins,
-) -> Result<HashMap<String, Vec<Row>>, TraceError> {
+    share: &mut Share,
+) -> Result<ByTrace, TraceError> {
+    let mut by_trace = ByTrace::default();
     if trace_ids.is_empty() {
-        return Ok(HashMap::default());
+        return Ok(by_trace);
     }
     let client = traces.client().with_setting("max_threads", "1");
-    let Rows { by_trace, is_partial, .. } =
-        read::rows_of(&client, trace_ids, received_from, &visible_in(trace_ids, pins)).await?;
-    if is_partial { Err(TraceError::TooLarge) } else { Ok(by_trace) }
+    let mut rows =
+        read::rows_of(&client, trace_ids, &format!("{narrowing} AND {}", visible_in(trace_ids, pins)))?;
+    let (mut count, mut repeated_bytes) = (0, 0);
+    while let Some(row) = rows.next().await? {
+        count += 1;
+        if count > MAX_TRACE_ROWS {
+            return Err(TraceError::TooLarge);
+        }
+        // Turns get their earlier messages back only while that stays small.
+        let repeated = row.whole_text_bytes().min(MAX_WHOLE_BYTES - repeated_bytes);
+        repeated_bytes += repeated;
+        share.grow(Row::memory_for(row.stored_bytes() + repeated)).await?;
+        by_trace.push(row);
+    }
+    Ok(by_trace)
 }
 
 /// How much memory a trace's payloads take once it is loaded.
@@ -113,7 +133,7 @@ pub(super) async fn analyse(traces: &Traces, by_trace: Vec<Vec<Row>>) -> Result<
         let mut cited = CitedSets::default();
         let decode = |(threads, rows): (Threads, Vec<Row>)| {
             let state = (rows.len() as u64, rows.iter().map(Row::seal_bytes).sum::<usize>() as u64);
-            let stored_bytes = rows.iter().map(Row::stored_bytes).sum();
+            let bytes = rows.iter().map(|row| Row::memory_for(row.stored_bytes()) / 2).sum();
             let (events, turns) = if is_lean(&rows) {
                 let place = |row: &Row| ((row.log.clone(), row.leaf), (row.thread, row.whole_text_bytes()));
                 let places = rows.iter().filter(|row| row.has_base()).map(place).collect();
@@ -122,7 +142,7 @@ pub(super) async fn analyse(traces: &Traces, by_trace: Vec<Vec<Row>>) -> Result<
                 (rows.into_iter().map(|row| event_of(threads.complete(row), &known)).collect(), None)
             };
             events.iter().for_each(|event| cited.note(event));
-            (events, Loaded { chain: Chain::default(), turns, stored_bytes, state })
+            (events, Loaded { chain: Chain::default(), turns, bytes, state })
         };
         (Vec::from_iter(with_threads.into_iter().map(decode)), cited)
     })

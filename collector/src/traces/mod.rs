@@ -14,6 +14,8 @@ mod follower;
 mod freshness;
 mod list;
 mod loaded;
+mod locate;
+mod long;
 mod open;
 mod opened;
 mod openings;
@@ -34,6 +36,7 @@ use std::sync::Arc;
 
 use clickhouse::Client;
 use reach_analysis::Analyser;
+use reach_http::Memory;
 use tokio::sync::watch;
 
 pub(crate) use error::TraceError;
@@ -63,6 +66,7 @@ pub(crate) struct Traces {
     peers: Arc<Peers>,
     actions: Arc<Actions>,
     tasks: Tasks,
+    memory: Memory,
     data_dir: PathBuf,
     analyser: Arc<Analyser>,
 
@@ -75,21 +79,28 @@ pub(crate) struct Traces {
     adopting: tokio::sync::Mutex<()>,
     /// Held by the one [`summarise::Summariser`] that is at work.
     summarising: tokio::sync::Mutex<()>,
+    long_traces: long::LongTraces,
     noted_tasks: recompare::NotedTasks,
     daily_spend: spend::DailySpend,
     opened: opened::Opened,
     openings: openings::Openings,
 }
 
+/// What [`Traces`] is made from.
+pub(crate) struct Parts {
+    pub(crate) log: Arc<Log>,
+    pub(crate) store: Arc<Store>,
+    pub(crate) peers: Arc<Peers>,
+    pub(crate) actions: Arc<Actions>,
+    pub(crate) tasks: Tasks,
+    pub(crate) memory: Memory,
+    pub(crate) data_dir: PathBuf,
+    pub(crate) analyser: Analyser,
+}
+
 impl Traces {
     pub(crate) fn new(
-        log: Arc<Log>,
-        store: Arc<Store>,
-        peers: Arc<Peers>,
-        actions: Arc<Actions>,
-        tasks: Tasks,
-        data_dir: PathBuf,
-        analyser: Analyser,
+        Parts { log, store, peers, actions, tasks, memory, data_dir, analyser }: Parts,
     ) -> Self {
         let analyser = Arc::new(analyser);
         Self {
@@ -98,6 +109,8 @@ impl Traces {
             peers,
             actions,
             tasks,
+            memory,
+            long_traces: Default::default(),
             data_dir,
             summarised: Default::default(),
             wanted: Default::default(),
@@ -106,7 +119,7 @@ impl Traces {
             summarising: Default::default(),
             noted_tasks: Default::default(),
             daily_spend: Default::default(),
-            opened: opened::Opened::new(),
+            opened: Default::default(),
             openings: Default::default(),
             analyser,
         }

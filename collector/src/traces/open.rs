@@ -6,6 +6,7 @@ use std::sync::Arc;
 use clickhouse::Client;
 use futures_util::stream::{Stream, try_unfold};
 use reach_analysis::passing::{compare, task_key};
+use reach_http::Share;
 use reach_schemas::keys::{Grant, Pins};
 use reach_schemas::{Chain, Event, Step};
 
@@ -16,12 +17,21 @@ use super::passing::PassingRuns;
 use super::read::{CitedSets, NOT_ADMIN, event_of};
 use super::{TraceError, Traces, openings};
 use crate::actions::pins;
-use crate::store::Row;
 use crate::store::threads::Threads;
+use crate::store::{Row, spilling};
 
 /// The trace with this id or unique prefix. The payloads of a large one are deferred.
-pub(crate) async fn chain(traces: &Arc<Traces>, id: &str, pins: &Pins) -> Result<Chain, TraceError> {
-    let loaded = load(traces, id, pins).await?;
+pub(crate) async fn chain(
+    traces: &Arc<Traces>,
+    id: &str,
+    pins: &Pins,
+    share: &mut Share,
+) -> Result<Chain, TraceError> {
+    let loaded = load(traces, id, pins, share).await?;
+    if loaded.is_large() {
+        // For its outline, whether it was read now or is kept.
+        share.grow_to(loaded.bytes).await?;
+    }
     if loaded.chain.passed() == Some(false) {
         // Its cause depends on the passing runs, which may only just have arrived.
         wait_for_summaries(traces).await;
@@ -60,8 +70,9 @@ pub(crate) async fn whole_step(
     id: &str,
     index: usize,
     pins: &Pins,
+    share: &mut Share,
 ) -> Result<Step, TraceError> {
-    load(traces, id, pins).await?.step(index)
+    load(traces, id, pins, share).await?.step(index)
 }
 
 /// Streams any number of events as JSON lines. A failure midway ends it in an error, so it never looks complete.
@@ -78,7 +89,7 @@ pub(super) async fn events(
         "SELECT ?fields FROM events WHERE trace_id = ? AND {NOT_ADMIN} AND {} ORDER BY received_at, log, leaf",
         visible_in(&[&trace_id], &pins)
     );
-    let rows = client.query(&sql).bind(trace_id).fetch::<Row>()?;
+    let rows = spilling(client.query(&sql)).bind(trace_id).fetch::<Row>()?;
     let routers = traces.actions.format_1_routers().await?;
     let state = (client, rows, routers, CitedSets::default(), Threads::default());
     let chunks = try_unfold(Some(state), async |state| {
@@ -105,15 +116,23 @@ fn write_line(lines: &mut Vec<u8>, event: &Event) -> serde_json::Result<()> {
     serde_json::to_writer(&mut *lines, event).map(|()| lines.push(b'\n'))
 }
 
-pub(super) async fn load(traces: &Arc<Traces>, id: &str, pins: &Pins) -> Result<Arc<Loaded>, TraceError> {
+pub(super) async fn load(
+    traces: &Arc<Traces>,
+    id: &str,
+    pins: &Pins,
+    share: &mut Share,
+) -> Result<Arc<Loaded>, TraceError> {
     wait_for_events(traces, Some(id), pins).await?;
-    let _permit = traces.opened.permit().await;
-    if let Some(loaded) = traces.opened.load(traces, id, pins).await? {
+    if let Some(loaded) = traces.opened.load(traces, id, pins, share).await? {
         return Ok(loaded);
     }
     wait_for_events(traces, None, pins).await?;
     let whole_id = resolve(&traces.store.client_for_few_rows(), id, pins).await?;
-    traces.opened.load(traces, &whole_id, pins).await?.ok_or_else(|| TraceError::UnknownTrace(id.into()))
+    traces
+        .opened
+        .load(traces, &whole_id, pins, share)
+        .await?
+        .ok_or_else(|| TraceError::UnknownTrace(id.into()))
 }
 
 /// The trace with this id, or else the only one whose id starts so.

@@ -4,52 +4,44 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use reach_http::Share;
 use reach_schemas::keys::Pins;
-use tokio::sync::Semaphore;
 
 use super::loaded::{Loaded, analyse, rows_by_trace};
+use super::locate::locate;
 use super::read::NOT_ADMIN;
 use super::{TraceError, Traces};
 
 const MAX_KEPT_TRACES: usize = 4;
-const MAX_KEPT_BYTES: usize = 256 << 20;
-const MAX_OPENING_AT_ONCE: usize = 4;
+/// The latest trace is kept whatever its size, and others while all stay within this.
+const MAX_KEPT_BYTES: usize = 64 << 20;
 
+#[derive(Default)]
 pub(super) struct Opened {
     kept: Mutex<VecDeque<Arc<Loaded>>>,
-    opening: Semaphore,
 }
 
 impl Opened {
-    pub(super) fn new() -> Self {
-        Self { kept: Mutex::default(), opening: Semaphore::new(MAX_OPENING_AT_ONCE) }
-    }
-
-    /// Bounds the memory of the traces that are being read.
-    pub(super) async fn permit(&self) -> impl Send {
-        self.opening.acquire().await
-    }
-
     pub(super) async fn load(
         &self,
         traces: &Traces,
         trace_id: &str,
         pins: &Pins,
+        share: &mut Share,
     ) -> Result<Option<Arc<Loaded>>, TraceError> {
-        let read = async || {
-            let rows = rows_by_trace(traces, &[trace_id], 0, pins).await?;
-            analyse(traces, rows.into_values().collect()).await.map(|mut it| it.pop().map(Arc::new))
-        };
+        let located = locate(traces, trace_id).await?;
         // Only whole traces are kept, and they are not for a pinned key.
-        if !pins.is_empty() {
-            return read().await;
-        }
-        let kept = self.kept.lock().iter().find(|loaded| loaded.chain.trace_id == trace_id).cloned();
+        let kept = self
+            .kept
+            .lock()
+            .iter()
+            .find(|loaded| pins.is_empty() && loaded.chain.trace_id == trace_id)
+            .cloned();
         if let Some(kept) = kept {
             let sql = format!(
                 "SELECT count(), sum(length(identity_seal) + length(payload_seal) + length(approver_seal)
                     + length(messages_seal))
-                 FROM events WHERE trace_id = ? AND {NOT_ADMIN}"
+                 FROM events WHERE trace_id = ? AND {NOT_ADMIN} AND {located}"
             );
             let client = traces.store.client_for_few_rows();
             if client.query(&sql).bind(trace_id).fetch_all::<(u64, u64)>().await? == [kept.state] {
@@ -58,16 +50,19 @@ impl Opened {
             self.kept.lock().retain(|loaded| loaded.chain.trace_id != trace_id);
         }
 
-        let Some(loaded) = read().await? else { return Ok(None) };
-        if loaded.is_large() {
+        let rows = rows_by_trace(traces, &[trace_id], &located, pins, share).await?.take(trace_id);
+        if rows.len() > super::defer::MAX_WHOLE_STEPS {
+            self.kept.lock().retain(|loaded| loaded.bytes <= MAX_KEPT_BYTES);
+        }
+        let Some(loaded) = analyse(traces, vec![rows]).await?.pop().map(Arc::new) else { return Ok(None) };
+        if loaded.is_large() && pins.is_empty() {
             let mut kept = self.kept.lock();
             kept.push_front(loaded.clone());
             kept.truncate(MAX_KEPT_TRACES);
-            while kept.len() > 1 && kept.iter().map(|loaded| loaded.stored_bytes).sum::<usize>() > MAX_KEPT_BYTES {
+            while kept.len() > 1 && kept.iter().map(|loaded| loaded.bytes).sum::<usize>() > MAX_KEPT_BYTES {
                 kept.pop_back();
             }
         }
         Ok(Some(loaded))
     }
 }
-

@@ -4,62 +4,45 @@ use std::collections::BTreeSet;
 
 use clickhouse::Client;
 use clickhouse::error::Result;
+use clickhouse::query::RowCursor;
 use foldhash::HashMap;
 use reach_ledger::messages::WholeText;
 use reach_ledger::{Format1Routers, PartialList, Record};
-use reach_schemas::message::is_tool_definition;
 use reach_schemas::decision::PolicySetRecord;
+use reach_schemas::message::is_tool_definition;
 use reach_schemas::{Event, EventKind};
 use serde::Deserialize;
 
 use super::IDS_PER_QUERY;
 use crate::store::Row;
 
-/// The most that is held in memory to analyse one trace.
-pub(super) const MAX_TRACE_BYTES: usize = 512 << 20;
-pub(super) const MAX_TRACE_ROWS: usize = 500_000;
-
 /// Admin events belong to the audit log, and are part of no trace.
 pub(super) const NOT_ADMIN: &str = "kind != 'admin'";
 
-#[derive(Default)]
-pub(super) struct Rows {
-    /// Those of each trace, in order of arrival.
-    pub(super) by_trace: HashMap<String, Vec<Row>>,
-    /// The size of their payloads.
-    bytes: usize,
-    /// Whether payloads or rows were left out to stay within the limits.
-    pub(super) is_partial: bool,
+/// The rows of some traces that meet a condition, in any order.
+pub(super) fn rows_of(client: &Client, trace_ids: &[&str], condition: &str) -> Result<RowCursor<Row>> {
+    let sql = format!("SELECT ?fields FROM events WHERE trace_id IN ? AND {NOT_ADMIN} AND {condition}");
+    client.query(&sql).bind(trace_ids).fetch()
 }
 
-/// Those that meet `condition`. `received_from`, in nanoseconds, spares ClickHouse the older blocks.
-pub(super) async fn rows_of(
-    client: &Client,
-    trace_ids: &[&str],
-    received_from: i64,
-    condition: &str,
-) -> Result<Rows> {
-    let sql = format!(
-        "SELECT ?fields FROM events
-         WHERE trace_id IN ? AND received_at >= fromUnixTimestamp64Nano(toInt64(?)) AND {NOT_ADMIN}
-         AND {condition} LIMIT ?"
-    );
-    let mut cursor =
-        client.query(&sql).bind(trace_ids).bind(received_from).bind(MAX_TRACE_ROWS + 1).fetch::<Row>()?;
-    let (mut found, mut count) = (Rows::default(), 0);
-    while let Some(mut row) = cursor.next().await? {
-        found.bytes += row.stored_bytes();
-        if found.bytes > MAX_TRACE_BYTES || count == MAX_TRACE_ROWS {
-            (row.payload, row.messages, found.is_partial) = (String::new(), String::new(), true);
-        }
-        count += 1;
-        match found.by_trace.get_mut(&row.trace_id) {
+/// Gathers rows by their trace.
+#[derive(Default)]
+pub(super) struct ByTrace(HashMap<String, Vec<Row>>);
+
+impl ByTrace {
+    pub(super) fn push(&mut self, row: Row) {
+        match self.0.get_mut(&row.trace_id) {
             Some(rows) => rows.push(row),
-            None => drop(found.by_trace.insert(row.trace_id.clone(), vec![row])),
+            None => drop(self.0.insert(row.trace_id.clone(), vec![row])),
         }
     }
-    found.by_trace.values_mut().for_each(|rows| Row::sort_by_trace(rows));
-    Ok(found)
+
+    /// The rows of one trace, in order of arrival.
+    pub(super) fn take(&mut self, trace_id: &str) -> Vec<Row> {
+        let mut rows = self.0.remove(trace_id).unwrap_or_default();
+        Row::sort_by_trace(&mut rows);
+        rows
+    }
 }
 
 /// The events of one trace's rows, in which a model's turn has only the messages that it brought. That gives the same
@@ -69,8 +52,12 @@ pub(super) fn lean_events(rows: Vec<Row>, routers: &Format1Routers) -> Vec<Event
     let mut first_copies: HashMap<(String, String), usize> = HashMap::default();
     let mut events: Vec<Event> = Vec::with_capacity(rows.len());
     for row in rows {
-        let mark = row.payload.get(..WholeText::MARK_BYTES).filter(|_| row.thread_position > 0 && !row.event_id.is_empty());
-        let first = mark.map(|mark| *first_copies.entry((row.event_id.clone(), mark.into())).or_insert(events.len()));
+        let mark = row
+            .payload
+            .get(..WholeText::MARK_BYTES)
+            .filter(|_| row.thread_position > 0 && !row.event_id.is_empty());
+        let first =
+            mark.map(|mark| *first_copies.entry((row.event_id.clone(), mark.into())).or_insert(events.len()));
         let mut event = read(row, routers, PartialList::Mark);
         if let Some(first) = first.and_then(|first| events.get(first)) {
             event.input_snapshot = first.input_snapshot.clone();
@@ -84,7 +71,9 @@ pub(super) fn lean_events(rows: Vec<Row>, routers: &Format1Routers) -> Vec<Event
 }
 
 pub(super) fn event_of(row: Row, routers: &Format1Routers) -> Event {
-    read(row, routers, PartialList::Warn)
+    let mut event = read(row, routers, PartialList::Warn);
+    event.put_decision_in_words();
+    event
 }
 
 /// A row that no collector wrote stays in its trace, as a step that says so.

@@ -20,6 +20,7 @@ use serde::Deserialize;
 
 use super::Traces;
 use super::{chains, failures, freshness, list, open, openings, overview, tail};
+use crate::json_reply::json_reply;
 
 pub(crate) fn routes(keys: &Keys, traces: Arc<Traces>) -> Router {
     let for_readers = Router::new()
@@ -114,10 +115,11 @@ async fn chains(
     Extension(key): Authorized,
     ApiQuery(filter): ApiQuery<TraceFilter>,
 ) -> Result<Response, ApiError> {
-    let page = chains::chains(&traces, &filter, &key.pins()).await?;
+    let mut share = traces.memory.share();
+    let page = chains::chains(&traces, &filter, &key.pins(), &mut share).await?;
     let ids: Vec<_> = page.chains.iter().map(|chain| chain.trace_id.as_str()).collect();
     openings::record(&traces, &key, &ids).await?;
-    Ok(crate::blocking(move || Json(page).into_response()).await)
+    json_reply(&traces.data_dir, page, share).await
 }
 
 async fn list(
@@ -142,9 +144,10 @@ async fn chain(
     ApiPath(id): ApiPath<String>,
     ApiQuery(query): ApiQuery<InQuery>,
 ) -> Result<Response, ApiError> {
-    let chain = open::chain(&traces, &query.id.unwrap_or(id), &key.pins()).await?;
+    let mut share = traces.memory.share();
+    let chain = open::chain(&traces, &query.id.unwrap_or(id), &key.pins(), &mut share).await?;
     openings::record(&traces, &key, &[&chain.trace_id]).await?;
-    Ok(crate::blocking(move || Json(chain).into_response()).await)
+    json_reply(&traces.data_dir, chain, share).await
 }
 
 async fn step(
@@ -153,9 +156,10 @@ async fn step(
     ApiPath((id, index)): ApiPath<(String, usize)>,
     ApiQuery(query): ApiQuery<InQuery>,
 ) -> Result<Response, ApiError> {
-    let loaded = open::load(&traces, &query.id.unwrap_or(id), &key.pins()).await?;
+    let mut share = traces.memory.share();
+    let loaded = open::load(&traces, &query.id.unwrap_or(id), &key.pins(), &mut share).await?;
     openings::record(&traces, &key, &[&loaded.chain.trace_id]).await?;
-    Ok(Json(loaded.step(index)?).into_response())
+    json_reply(&traces.data_dir, loaded.step(index)?, share).await
 }
 
 async fn events(

@@ -19,24 +19,25 @@ use tokio::sync::MutexGuard;
 
 use super::Traces;
 use super::arrivals::OF_VERDICTS;
+use super::long::{self, LONG_WEIGHT};
 use super::passing::PassingRuns;
-use super::read;
+use super::read::{self, ByTrace};
 use super::summary::{Resend, Summary};
-use crate::actions::{self, totals};
-use crate::store::{Row, insert};
+use crate::actions::{self, Naming, Owners, totals};
+use crate::store::{Row, insert, received_within};
 
 const TRACES_PER_QUERY: usize = 4096;
-/// How much is read and analysed at once, in the unit of [`KnownTrace::weight`].
-const WEIGHT_PER_QUERY: u64 = 64 << 10;
 
 /// What is known of a trace before its rows are read.
-#[derive(Debug, Default, clickhouse::Row, Deserialize)]
+#[derive(Debug, Clone, Default, clickhouse::Row, Deserialize)]
 pub(super) struct KnownTrace {
     pub(super) trace_id: String,
     /// The receipt and the time of each log's first row, verdicts aside, in order. The first says where it is listed.
     firsts: Vec<(i64, i64)>,
     /// When its first row of any kind was received.
     pub(super) first_received: i64,
+    /// When the last row that is counted was received. Any number of later ones may be stored already.
+    last_received: i64,
     /// Never decreases.
     pub(super) weight: u64,
 }
@@ -55,7 +56,12 @@ fn listed((received_at, time): (i64, i64)) -> i64 {
 
 impl From<&KnownTrace> for actions::TraceExtent {
     fn from(trace: &KnownTrace) -> Self {
-        Self { id: trace.trace_id.clone(), first_received: trace.first_received, weight: trace.weight }
+        Self {
+            id: trace.trace_id.clone(),
+            first_received: trace.first_received,
+            last_received: Some(trace.last_received).filter(|_| trace.weight > 0),
+            weight: trace.weight,
+        }
     }
 }
 
@@ -65,9 +71,9 @@ pub(super) async fn look_up(state: &Traces, mut trace_ids: Vec<String>) -> Resul
     let mut traces: Vec<KnownTrace> = Vec::new();
     for trace_ids in trace_ids.chunks(TRACES_PER_QUERY) {
         let sql = "SELECT trace_id, arraySort(groupArrayIf((earliest.2, earliest.3), NOT endsWith(log, ?))),
-                       min(earliest.2), sum(size)
-                   FROM (SELECT trace_id, log, min(first) AS earliest, sum(weight) AS size FROM trace_parts
-                         WHERE trace_id IN ? GROUP BY trace_id, log)
+                       min(earliest.2), max(latest), sum(size)
+                   FROM (SELECT trace_id, log, min(first) AS earliest, max(last_received) AS latest, sum(weight) AS size
+                         FROM trace_parts WHERE trace_id IN ? GROUP BY trace_id, log)
                    GROUP BY trace_id";
         traces.extend(
             state.client().query(sql).bind(OF_VERDICTS).bind(trace_ids).fetch_all::<KnownTrace>().await?,
@@ -102,7 +108,7 @@ impl<'a> Summariser<'a> {
         Self { traces, _turn: traces.summarising.lock().await }
     }
 
-    /// Summarises the traces that are `due`, and returns how large each is. `traces` were just looked up, and
+    /// Summarises the traces that are `due`, and returns the weight that was read of each. `traces` were just looked up, and
     /// `in_memory` holds every row of some of them, which saves reading those again.
     pub(super) async fn summarise(
         &self,
@@ -117,7 +123,11 @@ impl<'a> Summariser<'a> {
         traces.extend(look_up(state, unknown.into_iter().cloned().collect()).await?);
         // A verdict that came before its run lists nothing.
         traces.retain(|trace| !trace.firsts.is_empty());
-        let weights = traces.iter().map(|trace| (trace.trace_id.clone(), trace.weight)).collect();
+        let long_traces = Vec::from_iter(traces.extract_if(.., |trace| trace.weight > LONG_WEIGHT));
+        let mut weights = Vec::from_iter(traces.iter().map(|trace| (trace.trace_id.clone(), trace.weight)));
+        if change == Change::Removal {
+            state.long_traces.forget();
+        }
 
         let mut summaries = Summaries {
             routers: state.actions.format_1_routers().await?,
@@ -148,19 +158,31 @@ impl<'a> Summariser<'a> {
             while let Some(next) = traces.next_if(|next| {
                 group.len() < TRACES_PER_QUERY
                     && age(next) == group_age
-                    && weight + next.weight <= WEIGHT_PER_QUERY
+                    && weight + next.weight <= LONG_WEIGHT
             }) {
                 weight += next.weight;
                 group.push(next);
             }
             let ids: Vec<&str> = group.iter().map(|trace| trace.trace_id.as_str()).collect();
             let received_from = group.iter().map(|trace| trace.first_received).min().unwrap_or_default();
-            let rows = read::rows_of(&client, &ids, received_from, "1").await?.by_trace;
+            let received_until = group.iter().map(|trace| trace.last_received).max().unwrap_or_default();
+            let mut cursor = read::rows_of(&client, &ids, &received_within(received_from..=received_until))?;
+            let mut rows = ByTrace::default();
+            while let Some(row) = cursor.next().await? {
+                rows.push(row);
+            }
             summaries = crate::cpu::in_background(move || summaries.with(&group, rows)).await;
             // Chains are large, so they are not left to pile up.
             if !summaries.failed.is_empty() {
                 summaries.write(state, change).await?;
             }
+        }
+        for trace in long_traces {
+            let long::Read { summary, resends, times, weight } = long::summarise(state, &trace).await?;
+            summaries.resends.extend(resends);
+            summaries.times.extend(times);
+            summaries.push(&trace, summary, None);
+            weights.push((trace.trace_id, weight));
         }
         summaries.write(state, change).await.map(|()| weights)
     }
@@ -209,20 +231,23 @@ impl Summaries {
     }
 
     /// `by_trace` has all their rows.
-    fn with(mut self, traces: &[KnownTrace], mut by_trace: HashMap<String, Vec<Row>>) -> Self {
+    fn with(mut self, traces: &[KnownTrace], mut by_trace: ByTrace) -> Self {
         for trace in traces {
-            self.add(trace, by_trace.remove(trace.trace_id.as_str()).unwrap_or_default());
+            self.add(trace, by_trace.take(&trace.trace_id));
         }
         self
     }
 
     fn add(&mut self, trace: &KnownTrace, rows: Vec<Row>) {
-        // Calls of one hour invalidate the same cached counts.
-        let mut times: Vec<_> = rows.iter().map(Row::listed_at).collect();
-        times.dedup_by_key(|time| *time / totals::HOUR);
-        self.times.append(&mut times);
+        self.times.extend(changed_hours(&rows));
         self.resends.extend(Resend::among(&rows));
-        let (summary, failed) = Summary::of(trace, rows, &self.routers, &self.analyser);
+        let owners = Owners::of(&rows, Naming::among(&rows, &self.routers), &self.routers);
+        let (summary, failed) =
+            Summary::of(trace, rows, &self.routers, owners, |events| self.analyser.brief(events));
+        self.push(trace, summary, failed);
+    }
+
+    fn push(&mut self, trace: &KnownTrace, summary: Summary, failed: Option<Chain>) {
         self.times.push(summary.started_at.saturating_mul(1000));
         // A collector that saw only its own log's rows may have listed the trace at that log's time, and format 1
         // listed it at a time that was ahead.
@@ -234,6 +259,13 @@ impl Summaries {
             None => self.traces.push(summary),
         }
     }
+}
+
+/// Times that stand for all those of the rows, since calls of one hour invalidate the same cached counts.
+pub(super) fn changed_hours(rows: &[Row]) -> Vec<i64> {
+    let mut times: Vec<_> = rows.iter().map(Row::listed_at).collect();
+    times.dedup_by_key(|time| *time / totals::HOUR);
+    times
 }
 
 /// The tasks of the runs that are listed at these times, and that have so far been summarised as passing.

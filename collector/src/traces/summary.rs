@@ -1,12 +1,12 @@
 //! The rows of the tables `traces` and `resends`, made from the rows of one trace.
 
 use std::collections::hash_map::{Entry, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
-use reach_analysis::Analyser;
 use reach_analysis::passing::{Writes, compare, task_key};
 use reach_ledger::Format1Routers;
 use reach_query::Listing;
-use reach_schemas::{Chain, Json};
+use reach_schemas::{Chain, Event, Json};
 use serde::{Deserialize, Serialize};
 
 use super::columns::verdict_name;
@@ -17,7 +17,7 @@ use crate::actions::Owners;
 use crate::store::Row;
 
 /// A row of `traces`. Times are microseconds since 1970, but those of receipt are nanoseconds.
-#[derive(Debug, Default, clickhouse::Row, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, clickhouse::Row, Serialize, Deserialize)]
 pub(super) struct Summary {
     /// The time of the first event to arrive. Late events never change it, so pages are stable.
     pub(super) listed_at: i64,
@@ -42,6 +42,8 @@ pub(super) struct Summary {
     cost_usd: Option<f64>,
     agent_id: String,
     scene: String,
+    user_id: String,
+    session_id: String,
     agents: Vec<String>,
     /// Folded, as names are compared.
     scenes: Vec<String>,
@@ -85,13 +87,14 @@ impl Summary {
         Self { listed_at, trace_id, version, hidden: true, first_received, last_received, ..Self::default() }
     }
 
-    /// `rows` are all those of one trace, in order of arrival. A run that is still to be [`Self::compared`] comes
-    /// with its chain.
+    /// `rows` are those of one trace, in order of arrival, and `fold` makes their chain. A run that is still to be
+    /// [`Self::compared`] comes with that.
     pub(super) fn of(
         trace: &KnownTrace,
         mut rows: Vec<Row>,
         routers: &Format1Routers,
-        analyser: &Analyser,
+        owners: Owners,
+        fold: impl FnOnce(Vec<Event>) -> Chain,
     ) -> (Self, Option<Chain>) {
         let (first_received, listed_at) = (trace.first_received, trace.listed_at());
         let (trace_id, version) = (trace.trace_id.clone(), trace.weight);
@@ -108,8 +111,7 @@ impl Summary {
             return (Self { hidden: true, ..place }, None);
         };
         let first_leaf = of_steps().next().map_or(0, |row| row.leaf);
-        let owners = Owners::of(&rows, routers);
-        let chain = analyser.brief(lean_events(rows, routers));
+        let chain = fold(lean_events(rows, routers));
         let Listing { summary: line, started_at, ended_at, agents, scenes, tools, policies, .. } =
             Listing::of(&chain);
         let length = (line.duration_ms.unwrap_or_default().max(0.0) * 1000.0) as i64;
@@ -130,6 +132,8 @@ impl Summary {
             cost_usd: line.cost_usd,
             agent_id: line.agent_id.unwrap_or_default(),
             scene: line.scene.unwrap_or_default(),
+            user_id: line.user_id.unwrap_or_default(),
+            session_id: line.session_id.unwrap_or_default(),
             agents,
             scenes,
             call_tools: tools,
@@ -155,6 +159,72 @@ impl Summary {
         (summary, (line.passed == Some(false) && task_key.is_some()).then_some(chain))
     }
 
+    /// The summary of a long trace, from that of its earlier pieces and that of the next, which says how it stands.
+    /// So long a run is compared with no other.
+    pub(super) fn followed_by(self, mut next: Self) -> Self {
+        for (first, later) in [
+            (self.agent_id, &mut next.agent_id),
+            (self.scene, &mut next.scene),
+            (self.user_id, &mut next.user_id),
+            (self.session_id, &mut next.session_id),
+            (self.request, &mut next.request),
+            (self.task, &mut next.task),
+            (self.agent_version, &mut next.agent_version),
+            (self.environment, &mut next.environment),
+        ] {
+            if !first.is_empty() {
+                *later = first;
+            }
+        }
+        let mut spend = BTreeMap::new();
+        for (model, agent, turns, tokens, cost) in self.spend.into_iter().chain(next.spend) {
+            let sum = spend.entry((model, agent)).or_insert((0, 0_u64, Some(0.0)));
+            *sum =
+                (sum.0 + turns, sum.1.saturating_add(tokens), sum.2.zip(cost).map(|(sum, cost)| sum + cost));
+        }
+        let owners = |agents: Vec<String>, scenes: Vec<String>, users: Vec<String>| {
+            agents.into_iter().zip(scenes).zip(users)
+        };
+        let owners = distinct(
+            owners(self.owner_agents, self.owner_scenes, self.owner_users),
+            owners(next.owner_agents, next.owner_scenes, next.owner_users),
+        );
+        let ((owner_agents, owner_scenes), owner_users) = owners.into_iter().unzip();
+        let (started_at, ended_at) = (self.started_at.min(next.started_at), self.ended_at.max(next.ended_at));
+        Self {
+            first_leaf: self.first_leaf,
+            looping: self.looping || next.looping,
+            dated_ahead: self.dated_ahead || next.dated_ahead,
+            started_at,
+            ended_at,
+            duration_ms: self
+                .duration_ms
+                .or(next.duration_ms)
+                .map(|_| ended_at.abs_diff(started_at) as f64 / 1000.0),
+            steps: self.steps + next.steps,
+            denials: self.denials + next.denials,
+            tokens: self.tokens.saturating_add(next.tokens),
+            cost_usd: spend
+                .values()
+                .map(|&(.., cost)| cost)
+                .sum::<Option<f64>>()
+                .filter(|_| !spend.is_empty()),
+            spend: spend.into_iter().map(|((model, agent), it)| (model, agent, it.0, it.1, it.2)).collect(),
+            agents: distinct(self.agents, next.agents),
+            scenes: distinct(self.scenes, next.scenes),
+            call_tools: distinct(self.call_tools, next.call_tools),
+            call_policies: distinct(self.call_policies, next.call_policies),
+            tags: if self.tags.is_empty() { next.tags } else { self.tags },
+            owner_agents,
+            owner_scenes,
+            owner_users,
+            task_key: 0,
+            writes: String::new(),
+            writes_hash: 0,
+            ..next
+        }
+    }
+
     /// With the cause that its chain has beside the passing runs of its task.
     pub(super) fn compared(self, mut chain: Chain, passing: &PassingRuns) -> Self {
         compare(&mut chain, passing.of_task(self.task_key));
@@ -168,6 +238,15 @@ impl Summary {
             ..self
         }
     }
+}
+
+/// A long trace is found by this many of its tools, and of its other names.
+const MAX_NAMES: usize = 10_000;
+
+fn distinct<T: Ord>(first: impl IntoIterator<Item = T>, later: impl IntoIterator<Item = T>) -> Vec<T> {
+    let mut all = BTreeSet::from_iter(first);
+    later.into_iter().for_each(|item| all.extend((all.len() < MAX_NAMES).then_some(item)));
+    all.into_iter().collect()
 }
 
 /// A row of `resends`: a row of `events` that repeats an earlier one, and that search does not count.

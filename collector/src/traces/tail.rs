@@ -118,9 +118,13 @@ mod tests {
         let log = Arc::new(Log::open(folder.path(), 1 << 30).unwrap());
         let (mut quick, mut slow) = (pin!(batches(&log, 3)), pin!(batches(&log, 3)));
         for trace_id in ["a", "b", "c", "d"] {
-            log.append(vec![
-                Draft::new(reach_schemas::Event::new(trace_id, "tool"), Sender::ingesting("sender")).into(),
-            ], reach_schemas::Timestamp::now());
+            log.append(
+                vec![
+                    Draft::new(reach_schemas::Event::new(trace_id, "tool"), Sender::ingesting("sender"))
+                        .into(),
+                ],
+                reach_schemas::Timestamp::now(),
+            );
             log.sync().await.unwrap();
             assert_eq!(quick.next().await.unwrap()[0].trace_id, trace_id);
         }

@@ -13,7 +13,7 @@ use foldhash::HashMap;
 use futures_util::StreamExt;
 use http_body_util::BodyExt;
 use parking_lot::Mutex;
-use reach_http::{ApiError, Authorized};
+use reach_http::{ApiError, Authorized, HeldBody, Memory};
 use reach_router::{Caller, Router};
 use reach_schemas::gateway::Situation;
 use reach_schemas::limits::MAX_VALUE_BYTES;
@@ -37,12 +37,13 @@ struct KeyService {
 
 struct KeyServices {
     router: Router,
+    memory: Memory,
     by_key: Mutex<HashMap<String, Arc<KeyService>>>,
 }
 
 /// The route, which the gateway puts behind a key that can `call`.
-pub(crate) fn routes<S>(router: &Router) -> axum::Router<S> {
-    let services = KeyServices { router: router.clone(), by_key: Mutex::default() };
+pub(crate) fn routes<S>(router: &Router, memory: &Memory) -> axum::Router<S> {
+    let services = KeyServices { router: router.clone(), memory: memory.clone(), by_key: Mutex::default() };
     axum::Router::new().route("/mcp", any(handle)).with_state(Arc::new(services))
 }
 
@@ -100,11 +101,8 @@ async fn handle(
         connection: header(CONNECTION_HEADER)?.or(session),
         ..Client::default()
     };
-    let body = axum::body::to_bytes(body, MAX_VALUE_BYTES).await.map_err(|_| {
-        let message = format!("a message must arrive whole, and have at most {} MiB", MAX_VALUE_BYTES >> 20);
-        ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", message)
-    })?;
-    let body = Body::from(reach_connectors::mcp::wire::wrap_call(body));
+    let HeldBody { bytes, share, .. } = HeldBody::read_calls(body, &services.memory).await?;
+    let body = Body::from(reach_connectors::mcp::wire::wrap_call(bytes.into()));
     // Within a session rmcp goes on with a request whose connection has dropped, and does not say so.
     let connected = client.gone.clone().drop_guard();
     request.extensions.insert(Arc::new(client));
@@ -120,7 +118,7 @@ async fn handle(
     }
     Ok(response.map(|body| {
         Body::new(body.map_frame(move |frame| {
-            let _until_the_body_is_dropped = &connected;
+            let _until_the_body_is_dropped = (&connected, &share);
             frame
         }))
     }))

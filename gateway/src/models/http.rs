@@ -4,7 +4,7 @@ use axum::extract::State;
 use axum::http::HeaderValue;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
-use reach_http::{ApiError, ApiJson, ApiQuery, Authorized};
+use reach_http::{ApiError, ApiJson, ApiQuery, Authorized, HeldBody, Memory};
 use reach_router::{Caller, Router};
 use reach_schemas::gateway::Situation;
 use reach_schemas::openapi::OpenApi;
@@ -34,12 +34,14 @@ pub(crate) struct TurnQuery {
 }
 
 pub(crate) async fn tool_calls(
-    State(router): State<Router>,
+    State((router, memory)): State<(Router, Memory)>,
     Extension(grant): Authorized,
     Host { user, options }: Host,
     ApiQuery(TurnQuery { format, trace_id, session_id, scene, role, turn: mark }): ApiQuery<TurnQuery>,
-    ApiJson(message): ApiJson<Box<RawValue>>,
+    body: axum::body::Body,
 ) -> Result<Response, ApiError> {
+    let request = HeldBody::read_calls(body, &memory).await?;
+    let message: Box<RawValue> = ApiJson::parse(&request)?;
     let turn =
         Turn::parse(format, message.get()).map_err(|error| ApiError::bad_request(error.to_string()))?;
     let situation = Situation { user, scene, role, session_id, trace_id };

@@ -28,7 +28,7 @@ mod risk;
 mod scripts;
 mod steps;
 
-pub use chain::{Analyser, ErrorRule, chain, chains, session, spend, summary};
+pub use chain::{Analyser, ErrorRule, LongRun, chain, chains, session, spend, summary};
 pub use diff::diff;
 pub use fields::changed_fields;
 pub use prices::Price;

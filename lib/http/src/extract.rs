@@ -51,7 +51,14 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for ApiJson<T> {
             }
             _ => ApiError::bad_request(error.body_text()),
         })?;
+        Self::parse(&body).map(Self)
+    }
+}
+
+impl<T: DeserializeOwned> ApiJson<T> {
+    /// The value of a body that has been read.
+    pub fn parse(body: &[u8]) -> Result<T, ApiError> {
         let refuse = |error: JsonRejection| ApiError::new(error.status(), "bad_request", error.body_text());
-        axum::Json::from_bytes(&body).map(|axum::Json(value)| Self(value)).map_err(refuse)
+        axum::Json::from_bytes(body).map(|axum::Json(value)| value).map_err(refuse)
     }
 }

@@ -1,4 +1,5 @@
-//! What the collector and the gateway share as servers: a listener, authentication, and one shape for every error.
+//! What the collector and the gateway share as servers: a listener, authentication, a budget of memory, and one shape
+//! for every error.
 //!
 //! ```no_run
 //! use axum::routing::get;
@@ -13,17 +14,21 @@
 //! ```
 
 mod auth;
+mod body;
 mod error;
 mod extract;
 mod key_routes;
 mod listener;
+mod memory;
 mod paced;
 mod tls;
 
 pub use auth::{Authorized, authorize, key_id, protect, protect_narrowed};
+pub use body::HeldBody;
 pub use error::ApiError;
 pub use extract::{ApiJson, ApiPath, ApiQuery};
 pub use key_routes::{Recorder, key_routes};
 pub use listener::Listener;
+pub use memory::{Memory, NoMemory, Share};
 pub use paced::TooSlow;
 pub use tls::{Tls, TlsError};

@@ -77,7 +77,7 @@ impl Journal {
     /// Adds records side by side, all or none, and returns their offsets, without waiting.
     pub fn append_all(&self, records: impl IntoIterator<Item: AsRef<[u8]>>) -> Result<Range<u64>, Error> {
         let mut state = self.shared.state.lock();
-        self.check_room_in(&state)?;
+        self.check_room_in(&state, 0)?;
         Ok(self.push(&mut state, records))
     }
 
@@ -103,14 +103,21 @@ impl Journal {
 
     /// Fails as an append would now, so that a caller can refuse work before doing it.
     pub fn check_room(&self) -> Result<(), Error> {
-        self.check_room_in(&self.shared.state.lock())
+        self.check_room_with(0)
     }
 
-    fn check_room_in(&self, state: &State) -> Result<(), Error> {
+    /// The same for a caller that may go so far beyond the limit on size.
+    pub fn check_room_with(&self, spare_bytes: u64) -> Result<(), Error> {
+        self.check_room_in(&self.shared.state.lock(), spare_bytes)
+    }
+
+    fn check_room_in(&self, state: &State, spare_bytes: u64) -> Result<(), Error> {
         let bytes = state.disk_bytes + state.pending.len() as u64;
         match &state.failure {
             Some(cause) => Err(Error::Failing(cause.clone())),
-            None if bytes >= self.shared.options.max_bytes => Err(Error::Full(bytes)),
+            None if bytes >= self.shared.options.max_bytes.saturating_add(spare_bytes) => {
+                Err(Error::Full(bytes))
+            }
             None if state.pending.len() >= self.shared.options.max_pending_bytes => Err(Error::Busy),
             None => Ok(()),
         }

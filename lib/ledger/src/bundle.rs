@@ -70,7 +70,12 @@ impl Bundle {
             let mut tree = Tree::default();
             for ProvenRecord { record, .. } in self.logs.iter().flat_map(list) {
                 let messages_seal = record.messages.as_ref().map(|messages| messages.seal);
-                let seals = [Some(record.identity_seal), Some(record.payload_seal), record.approver_seal, messages_seal];
+                let seals = [
+                    Some(record.identity_seal),
+                    Some(record.payload_seal),
+                    record.approver_seal,
+                    messages_seal,
+                ];
                 let seals = seals.iter().flatten().flat_map(Seal::as_bytes);
                 tree.push(Hash::of_leaf(&Vec::from_iter(record.hash.0.iter().chain(seals).copied())));
             }
@@ -79,7 +84,12 @@ impl Bundle {
         let (records, bases) = (tree_of(|log| &log.records), tree_of(|log| &log.bases));
         let bases = if bases.size() == 0 { String::new() } else { format!("{}\n", bases.root()) };
         let query = Hash::of(&[Json::of(&self.query).get().as_bytes()]);
-        format!("agent-reach bundle\n{}\n{query}\n{}\n{}\n{bases}", self.made_at, records.size(), records.root())
+        format!(
+            "agent-reach bundle\n{}\n{query}\n{}\n{}\n{bases}",
+            self.made_at,
+            records.size(),
+            records.root()
+        )
     }
 
     /// Checks every record against `keys`, and that each log extends the checkpoints saved earlier.

@@ -76,7 +76,12 @@ impl Draft {
             approver: approval.approver,
             messages: messages.map(|NewMessages { base, text, .. }| {
                 let (thread, before) = base.unwrap_or_default();
-                Messages { thread, position: before.saturating_add(1), text, seal: Seal::Salt(rand::random()) }
+                Messages {
+                    thread,
+                    position: before.saturating_add(1),
+                    text,
+                    seal: Seal::Salt(rand::random()),
+                }
             }),
             hash: Hash::default(),
         };
@@ -105,6 +110,15 @@ impl Draft {
         self.record.approver.clear();
         self.record.approver_seal = None;
         self.commitments = self.record.commitments();
+    }
+
+    /// Gives it its number among the events of one router process, and an id from that if it has none.
+    pub fn numbered(mut self, source_id: &str, seq: u64) -> Self {
+        if self.record.event_id.is_empty() {
+            self.record.event_id = format!("{source_id}-{seq}");
+        }
+        (self.record.source_id, self.record.seq) = (source_id.into(), Some(seq));
+        self
     }
 
     /// Gives it its place in a log, and so its leaf hash.

@@ -18,7 +18,8 @@ use serde::{Deserialize, Serialize};
 use crate::Seal;
 
 /// The warning of a turn whose bases have lost their messages.
-pub const EARLIER_MESSAGES_GONE: &str = "Its earlier messages are no longer stored, so only the latest are shown.";
+pub const EARLIER_MESSAGES_GONE: &str =
+    "Its earlier messages are no longer stored, so only the latest are shown.";
 
 pub(crate) const LIST_START: &str = r#""input_snapshot":["#;
 /// A shorter text stays in the payload, since a seal and a mark would cost more than repeating it.

@@ -38,8 +38,14 @@ impl Store {
 
     fn record_removal(&mut self, extent: Extent, leaves: (u64, u64), sender: &str) {
         let numbers = [("r".into(), leaves)].into();
-        let removal =
-            Removal { extent, keeps_messages: false, log: "log".into(), leaves: vec![leaves].into(), numbers, reason: "old".into() };
+        let removal = Removal {
+            extent,
+            keeps_messages: false,
+            log: "log".into(),
+            leaves: vec![leaves].into(),
+            numbers,
+            reason: "old".into(),
+        };
         self.append(removal.to_event(), sender);
     }
 

@@ -99,11 +99,13 @@ impl Delivery {
         let end = journal.durable_end();
         let mut reader = reader.unwrap_or_else(|| journal.reader(journal.start()));
         while reader.offset() < end {
+            let is_collector = self.sink.is_collector();
             let lines;
             (reader, lines) = blocking(move || {
                 let mut lines = Vec::new();
                 for (_, record) in reader.read(BATCH_BYTES)?.iter() {
-                    lines.extend_from_slice(record);
+                    let worded = if is_collector { None } else { in_words(record) };
+                    lines.extend_from_slice(worded.as_deref().unwrap_or(record));
                     lines.push(b'\n');
                 }
                 Ok((reader, lines))
@@ -145,9 +147,19 @@ impl Delivery {
     }
 }
 
+fn parse(line: &[u8]) -> Option<Event> {
+    Event::parse(std::str::from_utf8(line).ok()?).ok()
+}
+
+fn in_words(line: &[u8]) -> Option<Vec<u8>> {
+    let mut event = parse(line).filter(|event| event.decision.is_some())?;
+    event.put_decision_in_words();
+    serde_json::to_vec(&event).ok()
+}
+
 /// Stands in for a rejected event, so that its number is no gap and its trace shows what is missing.
 fn stub(line: &[u8], reason: &str) -> Option<String> {
-    let lost = Event::parse(std::str::from_utf8(line).ok()?).ok()?;
+    let lost = parse(line)?;
     let error = format!("The collector rejected the {} event of {}: {reason}", lost.kind, lost.tool);
     tracing::error!("{error}");
     let stub = Event {

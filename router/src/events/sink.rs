@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use reach_schemas::Event;
 use reach_schemas::api::IngestReply;
 
 /// Takes batches of events. One that was taken may be sent again after a crash.
@@ -14,6 +15,25 @@ use reach_schemas::api::IngestReply;
 pub trait Sink: Send + Sync {
     /// Stores events, one JSON object a line. It returns `Ok` only when they are on disk.
     async fn send(&self, json_lines: Bytes) -> Result<IngestReply, SinkError>;
+
+    /// Whether it is a collector, which takes a decision as its grounds. Any other sink gets it in words.
+    fn is_collector(&self) -> bool {
+        false
+    }
+}
+
+/// A collector in the router's own process. It takes the router's events as they are, in place of the spool, and as a
+/// [`Sink`] those that other processes leave there.
+#[async_trait]
+pub trait LocalLog: Sink {
+    /// Fails if it cannot take the events of one more call, even with `spare_bytes` beyond its own limit.
+    fn check_room(&self, spare_bytes: u64) -> Result<(), SinkError>;
+
+    /// Numbers an event that is already redacted, and appends it. Returns the offset after it.
+    fn append(&self, event: Event) -> u64;
+
+    /// Returns when all before this offset is on disk.
+    async fn sync(&self, end: u64) -> Result<(), SinkError>;
 }
 
 /// Why a batch was not taken.
@@ -46,6 +66,10 @@ impl Sink for reach_client::Client {
             Some(413) => SinkError::TooLarge,
             _ => SinkError::unavailable(error),
         })
+    }
+
+    fn is_collector(&self) -> bool {
+        true
     }
 }
 

@@ -14,7 +14,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use reach_journal::{Error, Journal, Options};
 use reach_schemas::Event;
-use reach_schemas::ids::new_id;
+use reach_schemas::ids::new_source_id;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -52,9 +52,7 @@ impl Spool {
                 None => keep_handing_over(shared_head, root, max_bytes).await,
             }
         }));
-        let mut source_id = new_id();
-        source_id.truncate(16);
-        Ok(Self { head, source_id, delivery, tasks, stop })
+        Ok(Self { head, source_id: new_source_id(), delivery, tasks, stop })
     }
 
     /// Fails when a new call could not be recorded.

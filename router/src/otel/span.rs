@@ -47,6 +47,7 @@ pub(super) fn span_of(event: &Event, content: bool) -> Option<SpanData> {
         ("reach.connector", event.connector.as_deref()),
         ("reach.replay_of", event.replay_of.as_deref()),
     ];
+    let decision = event.decision.as_ref().filter(|_| content).map(|_| Json::of(&event.full_decision()));
     // A decision quotes the arguments that it weighed.
     let said = [
         (
@@ -59,7 +60,7 @@ pub(super) fn span_of(event: &Event, content: bool) -> Option<SpanData> {
         ),
         ("reach.model_output", event.model_output.as_deref()),
         ("reach.matched_conditions", event.matched_conditions.as_ref().map(Json::get)),
-        ("reach.decision", event.decision.as_ref().map(|decision| decision.json.get())),
+        ("reach.decision", decision.as_ref().map(Json::get)),
     ];
     let texts = plain.into_iter().chain(said.into_iter().filter(|_| content));
     let mut attributes: Vec<_> =

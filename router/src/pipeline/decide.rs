@@ -125,7 +125,7 @@ fn note_ruling(notes: &mut Notes, ruling: &Ruling<'_>) {
         effect,
         policy: ruling.policy().map(Into::into),
         matched_conditions: ruling.matched_conditions().cloned(),
-        explanation: ruling.to_json().into(),
+        explanation: ruling.to_record().into(),
     });
     notes.allowed = (effect != Effect::Approve).then_some(effect == Effect::Allow);
     notes.handling.changes.extend_from_slice(ruling.changes());

@@ -131,7 +131,7 @@ async fn announce(call: &Call, notes: &Notes, hold: &mut Hold) -> Result<(), End
     // Even if the sync fails the event may reach the disk later, so from here on the row must keep an ending.
     hold.has_started = true;
     let started = Event { status: Some(Status::Pending), ..notes.to_event(call, EventKind::Started) };
-    call.core.events.append(&started).sync().await.map_err(Ending::unavailable)
+    call.core.events.append(started).sync().await.map_err(Ending::unavailable)
 }
 
 async fn caller_cancelled(call: &Call) {

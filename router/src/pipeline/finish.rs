@@ -89,8 +89,8 @@ pub(super) async fn finish(call: &Call, notes: &mut Notes, hold: &mut Hold, mut 
     }
     if !is_recorded {
         let event = std::mem::take(notes).into_event(call, Some(conclusion));
-        call.core.emit(&event);
         alert_for(&ending).into_iter().for_each(|kind| call.core.alerts.raise(kind, &event));
+        call.core.emit(event);
     }
     outcome.warnings.extend(hint);
     outcome
@@ -226,9 +226,9 @@ pub(super) async fn store(
     let has_moved = (|| state.advance(change.clone())).retry(backoff(Duration::from_millis(200), 3)).await?;
     if has_moved {
         fail_point("stored");
-        core.emit_kept(&event, action_id.into(), stored_at);
-        fail_point("recorded");
         alert.into_iter().for_each(|kind| core.alerts.raise(kind, &event));
+        core.emit_kept(event, action_id.into(), stored_at);
+        fail_point("recorded");
     }
     Ok(has_moved)
 }

@@ -37,7 +37,7 @@ use tokio_util::sync::CancellationToken;
 use call::{Call, Hold};
 pub(crate) use claim::LEASE;
 pub(crate) use ending::{Ending, Failure};
-use notes::Notes;
+use notes::{Decided, Notes};
 pub(crate) use outcomes::{ROUTER_DIED, free, wait};
 pub(crate) use pending::PROGRESS;
 pub(crate) use reachable::reachable;
@@ -130,7 +130,7 @@ pub(crate) async fn check(
         decide::decide(&call, &mut notes, &mut Hold::default(), caller, &action, resolved).await.map(drop)
     };
     let ending = deciding.await.err().unwrap_or_else(|| Ending::unavailable("its decision cannot be read"));
-    let decision = notes.decided.as_ref().and_then(|decided| decided.explanation.decode());
+    let decision = notes.decided.as_ref().map(Decided::decision);
     decision.ok_or_else(|| finish::shape(&call, &mut notes, &Default::default(), &ending).0.into())
 }
 

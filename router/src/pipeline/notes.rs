@@ -48,6 +48,13 @@ pub(super) struct Decided {
     pub(super) explanation: Encoded<Decision>,
 }
 
+impl Decided {
+    pub(super) fn decision(&self) -> Decision {
+        let Self { matched_conditions, explanation, .. } = self.clone();
+        Event { matched_conditions, decision: Some(explanation), ..Event::default() }.full_decision()
+    }
+}
+
 /// How a call ended, whole, as its event tells it.
 #[derive(Clone)]
 pub(super) struct Conclusion {

@@ -191,7 +191,7 @@ pub(crate) async fn answer(
     }
     let mut hold =
         Hold { stored, lease: Some(Lease::hold(&core, &action_id, row.args_hash)), has_started: false };
-    core.emit_kept(&event, action_id, stored_at);
+    core.emit_kept(event, action_id, stored_at);
 
     let mut granted = None;
     let ending = if !is_approved {

@@ -222,7 +222,22 @@ impl Event {
 
     /// The decision, whether it was sent whole or as `allowed`, `reach_policy` and `matched_conditions`.
     pub fn full_decision(&self) -> Decision {
-        let mut decision = self.decision.as_ref().and_then(Encoded::decode).unwrap_or_default();
+        self.completed(
+            self.decision.as_ref().and_then(|decision| Decision::read(&decision.json)).unwrap_or_default(),
+        )
+    }
+
+    /// Gives a decision that was recorded as its grounds the fields that readers are shown.
+    pub fn put_decision_in_words(&mut self) {
+        if let Some(decision) =
+            self.decision.as_ref().and_then(|decision| Decision::from_grounds(&decision.json))
+        {
+            self.decision = Some(Encoded::new(&self.completed(decision)));
+        }
+    }
+
+    /// The decision, with what it lacks taken from the event's other fields.
+    fn completed(&self, mut decision: Decision) -> Decision {
         if decision.effect == Effect::Unchecked {
             decision.effect = self.effect();
         }

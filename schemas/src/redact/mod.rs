@@ -11,6 +11,7 @@
 //! # Ok::<(), serde_json::Error>(())
 //! ```
 
+mod credentials;
 mod names;
 mod shapes;
 #[cfg(test)]
@@ -25,6 +26,7 @@ use regex::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use self::credentials::Credentials;
 use crate::event::Content;
 use crate::json::{Token, TokenKind, Tokens, tokens};
 use crate::text::{ascii_escaped, json_escaped};
@@ -58,7 +60,7 @@ pub struct RedactionError(#[from] regex::Error);
 pub struct Redactor {
     patterns: Vec<Regex>,
     fields: Vec<String>,
-    secrets: Vec<String>,
+    secrets: Credentials,
 }
 
 impl std::fmt::Debug for Redactor {
@@ -72,13 +74,13 @@ impl Redactor {
     pub fn new(settings: &RedactionSettings) -> Result<Self, RedactionError> {
         let patterns =
             settings.patterns.iter().map(|pattern| Regex::new(pattern)).collect::<Result<_, _>>()?;
-        Ok(Self { patterns, fields: settings.fields.clone(), secrets: Vec::new() })
+        Ok(Self { patterns, fields: settings.fields.clone(), secrets: Credentials::default() })
     }
 
     /// Also masks these exact values, whatever their shape: the credentials that a router holds.
     #[must_use]
     pub fn with_secrets(mut self, secrets: impl IntoIterator<Item = String>) -> Self {
-        self.secrets.extend(secrets.into_iter().filter(|secret| !secret.is_empty()));
+        self.secrets.extend(secrets);
         self
     }
 
@@ -95,12 +97,12 @@ impl Redactor {
     /// Masks only the values given to [`with_secrets`](Self::with_secrets). This is for a result on its way
     /// to the agent, which may have asked for a token and need it.
     pub fn credentials_in(&self, json: &mut Json) {
-        if self.secrets.is_empty() {
+        if !self.secrets.may_be_in(json.get()) {
             return;
         }
         let edit = |token: Token<'_>| {
             let text = token.unquoted();
-            Some((token.range(), Json::of(&mask(&text, self.find_credentials(&text).collect())?)))
+            Some((token.range(), Json::of(&mask(&text, self.secrets.find(&text).collect())?)))
         };
         let edits = tokens(json.get()).filter(Token::is_value_or_key).filter_map(edit).collect();
         apply(json, edits);
@@ -111,13 +113,23 @@ impl Redactor {
         self.event_with_fields(event, &[])
     }
 
+    /// The same for an event that has been through the same rules, but for [`with_secrets`](Self::with_secrets).
+    pub fn event_again(&self, event: &mut Event) {
+        let Content { names, prose, warnings, values, extra } = event.content();
+        let texts = names.into_iter().chain(prose).flatten().chain(warnings).map(|text| text.as_str());
+        let values = values.into_iter().flatten().chain(extra.values_mut()).map(|value| value.get());
+        if texts.chain(values).any(|text| self.secrets.may_be_in(text)) {
+            self.event(event);
+        }
+    }
+
     /// As [`event`](Self::event), with more field names to mask: a tool's `sensitive` ones.
     pub fn event_with_fields(&self, event: &mut Event, fields: &[String]) -> bool {
         let mut masked_values = Vec::new();
         let mut content = event.content();
         // The operator's patterns pass over ids, which audit and erasure need to find a person's records.
         for name in content.names.iter_mut().flatten() {
-            if (!self.secrets.is_empty() || shapes::may_hold_secret(name))
+            if self.may_hold_secret(name)
                 && let Some(masked) = mask(name, self.find(name, &[]))
             {
                 **name = masked;
@@ -162,24 +174,18 @@ impl Redactor {
         for captures in patterns.iter().flat_map(|pattern| pattern.captures_iter(text)) {
             found.extend(captures.get(1).or(captures.get(0)).map(|secret| secret.range()));
         }
-        found.extend(self.find_credentials(text));
+        found.extend(self.secrets.find(text));
         found
     }
 
-    fn find_credentials(&self, text: &str) -> impl Iterator<Item = Range<usize>> {
-        let present = self.secrets.iter().filter(move |secret| text.contains(secret.as_str()));
-        present
-            .flat_map(move |secret| text.match_indices(secret.as_str()))
-            .map(|(at, secret)| at..at + secret.len())
+    /// False only if a text, plain or as JSON, surely holds nothing that the built-in rules mask.
+    fn may_hold_secret(&self, text: &str) -> bool {
+        shapes::may_hold_secret(text) || self.secrets.may_be_in(text)
     }
 
     fn mask_json(&self, json: &mut Json, fields: &[String], masked_values: &mut Vec<String>) {
-        let has_own_rules = !(self.patterns.is_empty() && self.secrets.is_empty());
-        if !has_own_rules
-            && self.fields.is_empty()
-            && fields.is_empty()
-            && !shapes::may_hold_secret(json.get())
-        {
+        let has_patterns = !self.patterns.is_empty();
+        if !has_patterns && self.fields.is_empty() && fields.is_empty() && !self.may_hold_secret(json.get()) {
             return;
         }
         let mut edits: Vec<(Range<usize>, Json)> = Vec::new();
@@ -208,7 +214,7 @@ impl Redactor {
             } else if is_pair_name {
                 pair_name = Some(token.unquoted());
             }
-            if (has_own_rules || shapes::may_hold_secret(token.text))
+            if (has_patterns || self.may_hold_secret(token.text))
                 && let Cow::Owned(masked) = self.text(&token.unquoted())
             {
                 edits.push((token.range(), Json::of(&masked)));

@@ -163,7 +163,10 @@ pub(super) fn find(text: &str) -> Vec<Range<usize>> {
             let is_query_key = text.get(word.start..=word.end) == Some("key=");
             is_query_key || text.get(word.clone()).and_then(names::classify).is_some()
         };
-        if [ASSIGNMENT_RULE, HEADER_RULE].contains(&rule) && starts[ASSIGNMENT_RULE].is_none() && names_a_secret() {
+        if [ASSIGNMENT_RULE, HEADER_RULE].contains(&rule)
+            && starts[ASSIGNMENT_RULE].is_none()
+            && names_a_secret()
+        {
             starts[ASSIGNMENT_RULE] = Some(word.start);
         }
         if let Some(start) = starts.get_mut(rule).filter(|_| rule != ASSIGNMENT_RULE) {

@@ -136,3 +136,17 @@ fn an_echo_is_masked_however_it_is_quoted() {
     super::Redactor::default().event_with_fields(&mut event, &["ssn".into()]);
     assert_eq!(event.error.unwrap(), [super::MARKER; 5].join(", "));
 }
+
+#[test]
+fn a_known_secret_is_masked_however_json_spells_it() {
+    for (secret, spelt) in [("plain-value", r"pl\u0061in\u002dvalue"), ("a/b-é-value", r"a\/b-\u00e9-value")]
+    {
+        let redactor = Redactor::default().with_secrets([secret.to_owned()]);
+        for text in [secret, spelt] {
+            let output_snapshot = Json::parse(&format!(r#"{{"said": "it is {text}"}}"#)).ok();
+            let mut event = Event { output_snapshot, ..Event::new("tr", "tool") };
+            redactor.event_again(&mut event);
+            assert_eq!(event.output_snapshot.unwrap().get(), r#"{"said": "it is [REDACTED]"}"#);
+        }
+    }
+}

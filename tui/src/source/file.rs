@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::mem::take;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -17,7 +18,7 @@ use reach_schemas::{Chain, Event};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::{not_found, refusal};
+use super::{ByTrace, not_found, refusal};
 use crate::format::count;
 
 const MAX_NAMED: usize = 5;
@@ -94,18 +95,49 @@ fn export_in(bytes: &[u8]) -> Option<String> {
     first.tool.is_none().then_some(text)
 }
 
+/// Events in chunks, each of which is freed as the traces are sorted out of it.
+#[derive(Default)]
+struct Chunks(Vec<Vec<Event>>);
+
+impl Extend<Event> for Chunks {
+    fn extend<T: IntoIterator<Item = Event>>(&mut self, events: T) {
+        for event in events {
+            match self.0.last_mut().filter(|chunk| chunk.len() < CHUNK_EVENTS) {
+                Some(chunk) => chunk.push(event),
+                None => self.0.push(vec![event]),
+            }
+        }
+    }
+}
+
 /// What has been read so far, from one file or several.
 #[derive(Default)]
-struct Gathered {
+struct Gathered<Events> {
     reader: Reader,
-    /// In chunks, each of which is freed as the traces are sorted out of it.
-    events: Vec<Vec<Event>>,
+    events: Events,
     saved: Vec<Chain>,
     fault_count: usize,
     first_faults: Vec<String>,
 }
 
-impl Gathered {
+impl<Events: Extend<Event> + Default> Gathered<Events> {
+    /// Reads a file, or all those in a folder. Before each it reports the bytes that are done and the bytes in all.
+    fn open(path: &Path, mut progress: impl FnMut(u64, u64)) -> Result<(Self, Vec<Input>), FileError> {
+        let mut gathered = Self::default();
+        let unlisted =
+            |error: &dyn ToString| FileError { name: path.display().to_string(), cause: error.to_string() };
+        let inputs = gathered.reader.inputs(path).map_err(|error| unlisted(&error))?;
+        let (mut done, total) = (0, inputs.iter().map(|input| input.bytes).sum());
+        for input in &inputs {
+            progress(done, total);
+            if let Err(error) = File::open(&input.path).and_then(|file| gathered.add(input, file)) {
+                gathered.add_fault(input, ReadError::File(error.to_string()));
+            }
+            done += input.bytes;
+        }
+        Ok((gathered, inputs))
+    }
+
     fn add(&mut self, input: &Input, mut source: impl Read) -> io::Result<()> {
         let mut head = Vec::new();
         source.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
@@ -122,10 +154,7 @@ impl Gathered {
         reader.allows_unfinished_line = true;
         for event in reader.events(input, io::Cursor::new(head).chain(source)) {
             match event {
-                Ok(event) => match self.events.last_mut().filter(|chunk| chunk.len() < CHUNK_EVENTS) {
-                    Some(chunk) => chunk.push(event),
-                    None => self.events.push(vec![event]),
-                },
+                Ok(event) => self.events.extend([event]),
                 Err(error) => self.add_fault(input, error),
             }
         }
@@ -139,24 +168,67 @@ impl Gathered {
         self.first_faults.extend((self.fault_count <= MAX_NAMED).then(|| format!("{file}{error}")));
     }
 
-    fn finish(self, name: String, analyser: &Analyser) -> Result<TraceFile, FileError> {
-        let Self { reader, events, saved, fault_count, first_faults } = self;
-        let notes = reader.notes();
-        let chains: Vec<_> =
-            saved.into_iter().chain(analyser.chains(events.into_iter().flatten())).map(Arc::new).collect();
+    /// Why it gave no trace.
+    fn nothing_in(&self, name: String) -> FileError {
+        let nothing = || {
+            Vec::from_iter(["it holds no traces".into()].into_iter().chain(self.reader.notes())).join("; ")
+        };
+        FileError { name, cause: self.first_faults.first().cloned().unwrap_or_else(nothing) }
+    }
+
+    fn damage(&self, name: &str) -> Option<String> {
+        let records = count(self.fault_count, "unreadable record");
+        (self.fault_count > 0)
+            .then(|| format!("{name}: left out {records}: {}", self.first_faults.join("; ")))
+    }
+}
+
+impl Gathered<Chunks> {
+    fn finish(mut self, name: String, analyser: &Analyser) -> Result<TraceFile, FileError> {
+        let folded = analyser.chains(take(&mut self.events).0.into_iter().flatten());
+        let chains = Vec::from_iter(take(&mut self.saved).into_iter().chain(folded).map(Arc::new));
         if chains.is_empty() {
-            let nothing =
-                || ["it holds no traces".into()].into_iter().chain(notes).collect::<Vec<_>>().join("; ");
-            return Err(FileError { name, cause: first_faults.into_iter().next().unwrap_or_else(nothing) });
+            return Err(self.nothing_in(name));
         }
-        let damage = (fault_count > 0).then(|| {
-            format!(
-                "{name}: left out {}: {}",
-                count(fault_count, "unreadable record"),
-                first_faults.join("; ")
-            )
-        });
-        Ok(TraceFile { name, chains, damage, notes, ..TraceFile::default() })
+        Ok(TraceFile {
+            damage: self.damage(&name),
+            name,
+            chains,
+            notes: self.reader.notes(),
+            ..TraceFile::default()
+        })
+    }
+}
+
+/// The traces of a file or folder of any size, to be gone through once.
+pub struct LargeFile {
+    name: String,
+    gathered: Gathered<ByTrace>,
+}
+
+impl LargeFile {
+    /// As [`TraceFile::open_with_progress`].
+    pub fn open(path: &Path, progress: impl FnMut(u64, u64)) -> Result<Self, FileError> {
+        Ok(Self { name: path.display().to_string(), gathered: Gathered::open(path, progress)?.0 })
+    }
+
+    /// Visits the chains that a [`TraceFile`] would have, and returns its `damage` and `notes`.
+    pub fn for_each_chain<E: From<io::Error> + From<FileError>>(
+        self,
+        analyser: &Analyser,
+        mut visit: impl FnMut(Chain) -> Result<(), E>,
+    ) -> Result<Vec<String>, E> {
+        let (Self { name, mut gathered }, mut is_empty) = (self, true);
+        let mut visit = |chain| {
+            is_empty = false;
+            visit(chain)
+        };
+        take(&mut gathered.saved).into_iter().try_for_each(&mut visit)?;
+        take(&mut gathered.events).for_each_chain(analyser, visit)?;
+        if is_empty {
+            return Err(gathered.nothing_in(name).into());
+        }
+        Ok(gathered.damage(&name).into_iter().chain(gathered.reader.notes()).collect())
     }
 }
 
@@ -170,21 +242,10 @@ impl TraceFile {
     pub fn open_with_progress(
         path: &Path,
         analyser: &Analyser,
-        mut progress: impl FnMut(u64, u64),
+        progress: impl FnMut(u64, u64),
     ) -> Result<Self, FileError> {
-        let (name, mut gathered) = (path.display().to_string(), Gathered::default());
-        let inputs = gathered
-            .reader
-            .inputs(path)
-            .map_err(|error| FileError { name: name.clone(), cause: error.to_string() })?;
-        let (mut done, total) = (0, inputs.iter().map(|input| input.bytes).sum());
-        for input in &inputs {
-            progress(done, total);
-            if let Err(error) = File::open(&input.path).and_then(|file| gathered.add(input, file)) {
-                gathered.add_fault(input, ReadError::File(error.to_string()));
-            }
-            done += input.bytes;
-        }
+        let (name, (gathered, inputs)) =
+            (path.display().to_string(), Gathered::<Chunks>::open(path, progress)?);
         let can_be_followed = path != Path::new("/dev/stdin") && (path.is_file() || path.is_dir());
         let origin =
             can_be_followed.then(|| Origin { path: path.into(), analyser: analyser.clone(), inputs });
@@ -193,7 +254,7 @@ impl TraceFile {
 
     /// The same, for a file's content.
     pub fn read(name: String, bytes: &[u8], analyser: &Analyser) -> Result<Self, FileError> {
-        let (input, mut gathered) = (Input::default(), Gathered::default());
+        let (input, mut gathered) = (Input::default(), Gathered::<Chunks>::default());
         if let Err(error) = gathered.add(&input, bytes) {
             gathered.add_fault(&input, ReadError::File(error.to_string()));
         }

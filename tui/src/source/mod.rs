@@ -1,5 +1,6 @@
 //! Where traces come from. A file answers the same questions as a server, with the same errors.
 
+mod by_trace;
 mod file;
 mod file_overview;
 mod partner;
@@ -17,8 +18,9 @@ use reach_schemas::traces::{Overview, OverviewQuery, TraceFilter, TracePage};
 use reach_schemas::verdict::NewVerdict;
 use reach_schemas::{Chain, Step};
 
+pub use by_trace::ByTrace;
 pub(crate) use file::Origin;
-pub use file::{FileError, TraceFile};
+pub use file::{FileError, LargeFile, TraceFile};
 
 /// The most that a server lists at once.
 const PAGE: u32 = 1000;
@@ -85,10 +87,16 @@ impl Source {
         }
     }
 
-    /// A trace whose payloads may be `deferred`.
+    /// A trace whose payloads may be `deferred`. One that is too large for its server to open is folded here.
     pub(crate) async fn quick_trace(&self, id: &str) -> Result<Arc<Chain>, ClientError> {
         match self {
-            Self::Server(client) => Ok(Arc::new(client.trace(id).await?)),
+            Self::Server(client) => match client.trace(id).await {
+                Err(ClientError::Refused { code, .. }) if code == "too_large" => {
+                    let events = client.trace_events(id).await?;
+                    Ok(Arc::new(off_thread(|| reach_analysis::chain(events)).await))
+                }
+                opened => opened.map(Arc::new),
+            },
             Self::File(file) => file.find(id),
         }
     }

@@ -31,7 +31,12 @@ impl Source {
         };
         let (mut filter, mut chains) = (filter_for(session), Vec::new());
         loop {
-            let page = client.chains(&filter).await?;
+            let page = match client.chains(&filter).await {
+                Err(ClientError::Refused { code, .. }) if code == "too_large" => {
+                    return self.one_by_one(session).await;
+                }
+                page => page?,
+            };
             for chain in page.chains.into_iter().take(MAX_SESSION_TRACES - chains.len()) {
                 chains.push(self.whole(Arc::new(chain)).await?);
             }
@@ -40,6 +45,14 @@ impl Source {
             }
             filter.cursor = page.next;
         }
+    }
+
+    async fn one_by_one(&self, session: &str) -> Result<Vec<Arc<Chain>>, ClientError> {
+        let mut chains = Vec::new();
+        for id in self.session(session).await? {
+            chains.push(self.trace(&id).await?);
+        }
+        Ok(chains)
     }
 }
 

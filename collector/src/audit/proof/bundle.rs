@@ -3,6 +3,7 @@
 use std::collections::btree_map::{BTreeMap, Entry};
 
 use clickhouse::query::Query;
+use reach_http::Share;
 use reach_ledger::{Bundle, Checkpoint, ProvenLog, ProvenRecord, Prover, Record, SignedCheckpoint};
 
 use super::evidence::leaf_hashes;
@@ -18,12 +19,13 @@ pub(crate) async fn bundle(
     audit: &Audit,
     selection: &Selection,
     earlier: &[Checkpoint],
+    share: &mut Share,
 ) -> Result<Bundle, AuditError> {
     if earlier.len() > MAX_EARLIER_CHECKPOINTS {
         return Err(AuditError::TooManyCheckpoints { limit: MAX_EARLIER_CHECKPOINTS });
     }
     let _permit = audit.heavy_job_permit().await?;
-    let records_by_log = selected_records(selection).await?;
+    let records_by_log = selected_records(selection, share).await?;
     let heads = audit.checkpoints.heads().await?;
     let mut logs = Vec::new();
     for (log, records) in records_by_log {
@@ -39,13 +41,16 @@ pub(crate) async fn bundle(
 /// A record, and whether it is there only as a base of another.
 type Carried = (Record, bool);
 
-async fn selected_records(selection: &Selection) -> Result<BTreeMap<String, Vec<Carried>>, AuditError> {
+async fn selected_records(
+    selection: &Selection,
+    share: &mut Share,
+) -> Result<BTreeMap<String, Vec<Carried>>, AuditError> {
     let sql = format!("SELECT ?fields FROM {} LIMIT {}", selection.events(), MAX_RECORDS + 1);
     let mut rows = Rows::default();
-    rows.add(selection.query(&sql), false).await?;
+    rows.add(selection.query(&sql), false, share).await?;
     let turns = Vec::from_iter(rows.by_place.values().map(|(row, _)| row).filter(|row| row.has_base()));
     if let Some(bases) = threads::bases_of(&selection.queries.store.client(), &turns) {
-        rows.add(bases, true).await?;
+        rows.add(bases, true, share).await?;
     }
     let mut by_log = BTreeMap::<_, Vec<_>>::new();
     for ((log, _), (row, is_base)) in rows.by_place {
@@ -61,15 +66,19 @@ struct Rows {
 }
 
 impl Rows {
-    async fn add(&mut self, query: Query, are_bases: bool) -> Result<(), AuditError> {
+    async fn add(&mut self, query: Query, are_bases: bool, share: &mut Share) -> Result<(), AuditError> {
         let mut rows = query.fetch::<Row>()?;
         while let Some(row) = rows.next().await? {
             let Entry::Vacant(place) = self.by_place.entry((row.log.clone(), row.leaf)) else { continue };
-            self.bytes += row.stored_bytes();
-            place.insert((row, are_bases));
+            let bytes = place.insert((row, are_bases)).0.stored_bytes();
+            self.bytes += bytes;
             if self.by_place.len() > MAX_RECORDS || self.bytes > MAX_PAYLOAD_BYTES {
-                return Err(AuditError::BundleTooLarge { records: MAX_RECORDS, mib: MAX_PAYLOAD_BYTES >> 20 });
+                return Err(AuditError::BundleTooLarge {
+                    records: MAX_RECORDS,
+                    mib: MAX_PAYLOAD_BYTES >> 20,
+                });
             }
+            share.grow(Row::memory_for(bytes)).await?;
         }
         Ok(())
     }

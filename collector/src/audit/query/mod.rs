@@ -31,5 +31,6 @@ pub(crate) struct Queries {
     pub(crate) traces: Arc<Traces>,
     pub(crate) search: Arc<Search>,
     pub(crate) cpu: CpuPool,
+    pub(crate) memory: reach_http::Memory,
     pub(crate) day_counts: days::DayCounts,
 }

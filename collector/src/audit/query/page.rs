@@ -1,8 +1,10 @@
 //! One page of audit records, newest first.
 
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use reach_http::Share;
 use reach_query::ParamError;
 use reach_schemas::audit::{AuditFilter, AuditPage};
 use reach_schemas::{Event, Json, Timestamp};
@@ -14,6 +16,7 @@ use super::days::Days;
 use super::records::{ActionFields, Location, RecordMaker, rows_at};
 use crate::actions::{self, NEWEST_FIRST};
 use crate::audit::{AuditError, FilterError};
+use crate::store::Row;
 
 const DEFAULT_PAGE: u32 = 100;
 const MAX_PAGE: u32 = 10_000;
@@ -57,7 +60,11 @@ struct Listed {
     total: u64,
 }
 
-pub(crate) async fn page(queries: &Arc<Queries>, filter: AuditFilter) -> Result<AuditPage, AuditError> {
+pub(crate) async fn page(
+    queries: &Arc<Queries>,
+    filter: AuditFilter,
+    share: &mut Share,
+) -> Result<AuditPage, AuditError> {
     let limit = filter.limit.unwrap_or(DEFAULT_PAGE).min(MAX_PAGE) as usize;
     let (selection, known_total) = match filter.cursor.as_deref().map(Cursor::parse).transpose()? {
         Some(Cursor(frozen_at, total, (time, log, leaf))) => {
@@ -79,7 +86,7 @@ pub(crate) async fn page(queries: &Arc<Queries>, filter: AuditFilter) -> Result<
             }
         }
     };
-    let Newest { records, last, total } = newest(&selection, limit, known_total).await?;
+    let Newest { records, last, total } = newest(&selection, limit, known_total, share).await?;
     let next = last.and_then(|last| Cursor::after(last, selection.frozen_at, total));
     Ok(AuditPage { total, records, next, ..AuditPage::default() })
 }
@@ -97,6 +104,7 @@ pub(crate) async fn newest(
     selection: &Selection,
     limit: usize,
     total: Option<u64>,
+    share: &mut Share,
 ) -> Result<Newest, AuditError> {
     // A query that must visit every selected row anyway counts them too. Any other stops at its limit.
     let visits_all = selection.is_of_few_traces() || selection.filter.conditions.is_some();
@@ -112,7 +120,7 @@ pub(crate) async fn newest(
         let block_rows = if visits_all || total.is_none() { DEFAULT_BLOCK_ROWS } else { SMALL_BLOCK_ROWS };
         let listed: Vec<Listed> =
             selection.query(&sql).with_setting("max_block_size", block_rows).fetch_all().await?;
-        read(selection, listed, limit).await
+        read(selection, listed, limit, share).await
     };
     let count =
         async { if total.is_none() && !visits_all { selection.count().await.map(Some) } else { Ok(total) } };
@@ -121,28 +129,67 @@ pub(crate) async fn newest(
 }
 
 /// The records of the first `limit` rows, or of as many as fit a page.
-async fn read(selection: &Selection, mut listed: Vec<Listed>, limit: usize) -> Result<Newest, AuditError> {
+async fn read(
+    selection: &Selection,
+    mut listed: Vec<Listed>,
+    limit: usize,
+    share: &mut Share,
+) -> Result<Newest, AuditError> {
     let (total, found) = (listed.first().map_or(0, |row| row.total), listed.len());
     listed.truncate(limit);
-    let (mut rows, mut bytes, mut taken) = (Vec::new(), 0, 0);
-    'page: for listed in listed.chunks(EVENTS_PER_QUERY) {
+    let mut page = PageRows { by_position: BTreeMap::new(), length: listed.len(), bytes: 0 };
+    for (start, chunk) in (0..).step_by(EVENTS_PER_QUERY).zip(listed.chunks(EVENTS_PER_QUERY)) {
         let locations =
-            listed.iter().map(|row| Location { log: &row.log, leaf: row.leaf, trace_id: &row.trace_id });
+            chunk.iter().map(|row| Location { log: &row.log, leaf: row.leaf, trace_id: &row.trace_id });
         // They were selected within the pins.
-        let mut stored = rows_at(&selection.queries, locations, &Default::default()).await?;
-        for Listed { log, leaf, for_user, action_status, action_code, beside, .. } in listed {
-            taken += 1;
-            // An event may have expired just now.
-            let Some(row) = stored.remove(&(log.clone(), *leaf)) else { continue };
-            bytes += row.sent_bytes();
-            let (user, status, code) = (for_user.clone(), action_status.clone(), action_code.clone());
-            rows.push((row, ActionFields { user, status, code, beside: beside.clone() }));
-            if bytes >= MAX_PAGE_BYTES {
-                break 'page;
+        let query = rows_at(&selection.queries, locations, &Default::default());
+        let Some(query) = query.filter(|_| start < page.length) else { break };
+        let positions: HashMap<_, usize> =
+            chunk.iter().map(|row| (row.log.as_str(), row.leaf)).zip(start..).collect();
+        let mut rows = query.fetch::<Row>()?;
+        while let Some(row) = rows.next().await? {
+            if let Some(position) = positions.get(&(row.log.as_str(), row.leaf)).copied() {
+                page.add(position, row);
+                share
+                    .grow_to(page.by_position.len() * Row::memory_for(0) + Row::memory_for(page.bytes))
+                    .await?;
             }
         }
     }
-    listed.truncate(taken);
+    listed.truncate(page.length);
+    // An event may have expired just now.
+    let with_fields = |(position, row)| {
+        let Listed { for_user, action_status, action_code, beside, .. } = listed.get::<usize>(position)?;
+        let (user, status, code) = (for_user.clone(), action_status.clone(), action_code.clone());
+        Some((row, ActionFields { user, status, code, beside: beside.clone() }))
+    };
+    let rows = page.by_position.into_iter().filter_map(with_fields).collect();
     let records = RecordMaker::new(selection).records(rows).await?;
-    Ok(Newest { records, total, last: listed.pop().filter(|_| taken < found) })
+    Ok(Newest { records, total, last: listed.pop().filter(|_| page.length < found) })
+}
+
+/// The rows of a page, which come in any order. It ends with the first that takes it to [`MAX_PAGE_BYTES`].
+struct PageRows {
+    by_position: BTreeMap<usize, Row>,
+    length: usize,
+    bytes: usize,
+}
+
+impl PageRows {
+    fn add(&mut self, position: usize, row: Row) {
+        if position >= self.length {
+            return;
+        }
+        self.bytes += row.sent_bytes();
+        self.by_position.insert(position, row);
+        while self.bytes >= MAX_PAGE_BYTES
+            && let Some(last) = self.by_position.last_entry()
+        {
+            self.length = last.key() + 1;
+            if self.bytes - last.get().sent_bytes() < MAX_PAGE_BYTES {
+                break;
+            }
+            self.bytes -= last.remove().sent_bytes();
+        }
+    }
 }

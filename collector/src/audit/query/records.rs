@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use clickhouse::query::RowCursor;
+use clickhouse::query::{Query, RowCursor};
 use reach_ledger::{Format1Routers, Record};
 use reach_schemas::audit::{CLAIMED_APPROVAL_FIELD, CLAIMS_FIELD, POLICY_TEXT_FIELD};
 use reach_schemas::decision::{PolicySetRecord, PolicyTexts};
@@ -42,30 +42,19 @@ pub(super) struct Location<'a> {
     pub(super) trace_id: &'a str,
 }
 
-/// The rows of `events` at these locations and within the pins, by log and leaf.
-pub(super) async fn rows_at(
+/// The rows of `events` at these locations and within the pins, in any order. `None` if there are no locations.
+pub(super) fn rows_at<'a>(
     queries: &Queries,
-    locations: impl Iterator<Item = Location<'_>>,
+    locations: impl Iterator<Item = Location<'a>>,
     pins: &Pins,
-) -> Result<HashMap<(String, u64), Row>, AuditError> {
+) -> Option<Query> {
     let (mut runs, mut leaves) = (BTreeSet::new(), BTreeSet::new());
     for Location { log, leaf, trace_id } in locations {
         runs.insert((log, leaf / LEAVES_PER_BLOCK, trace_id));
         leaves.insert(leaf);
     }
-    if leaves.is_empty() {
-        return Ok(HashMap::new());
-    }
-    let sql = format!(
-        "WITH ? AS runs, ? AS leaves SELECT ?fields FROM events
-         WHERE (log, intDiv(leaf, {LEAVES_PER_BLOCK}), trace_id) IN runs AND leaf IN leaves AND {}",
-        pins::events_within(pins, "leaf IN leaves")
-    );
-    // The sorting key finds the rows, and consulting the other indexes too would take longer than reading them.
-    let client = queries.store.client_for_few_rows().with_setting("use_skip_indexes", "0");
-    let query = client.query(&sql).with_setting("max_query_size", "67108864").bind(runs).bind(leaves);
-    let rows: Vec<Row> = query.fetch_all().await?;
-    Ok(rows.into_iter().map(|row| ((row.log.clone(), row.leaf), row)).collect())
+    (!leaves.is_empty())
+        .then(|| queries.store.rows_at(&runs, &leaves, &pins::events_within(pins, "leaf IN leaves")))
 }
 
 /// A stream of records.
@@ -127,10 +116,16 @@ impl<'a> RecordMaker<'a> {
                 trace_id: &row.trace_id,
             })
         });
-        let mut others = rows_at(queries, Vec::from_iter(locations).into_iter(), &filter.pinned_to).await?;
-        others.retain(|_, row| row.received_at <= crate::actions::nanos(*frozen_at));
+        let mut others = match rows_at(queries, Vec::from_iter(locations).into_iter(), &filter.pinned_to) {
+            Some(query) => query.fetch_all::<Row>().await?,
+            None => Vec::new(),
+        };
+        others.retain(|row| row.received_at <= crate::actions::nanos(*frozen_at));
+        let others: HashMap<_, _> =
+            others.into_iter().map(|row| ((row.log.clone(), row.leaf), row)).collect();
         let routers = queries.actions.format_1_routers().await?;
-        let threads = Threads::of(&queries.store.client(), Vec::from_iter(rows.iter().map(|(row, _)| row))).await?;
+        let threads =
+            Threads::of(&queries.store.client(), Vec::from_iter(rows.iter().map(|(row, _)| row))).await?;
         let read = move || {
             let record = |(row, action_fields): (Row, ActionFields)| {
                 let beside = action_fields.beside.iter().filter_map(|location| others.get(location));

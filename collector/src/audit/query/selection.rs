@@ -121,7 +121,11 @@ impl Selection {
     }
 
     fn sent_rows(&self) -> String {
-        if self.may_hold_turns() { threads::as_sent(&self.narrowing.join(" AND ")) } else { self.stored_rows() }
+        if self.may_hold_turns() {
+            threads::as_sent(&self.narrowing.join(" AND "))
+        } else {
+            self.stored_rows()
+        }
     }
 
     fn may_hold_turns(&self) -> bool {

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use reach_ledger::{Extent, Ranges, Removal};
 use reach_schemas::audit::RemovalStage;
 
-use super::{RemovalError, Remover, derived, erasure, is_left, mutate, named_by};
+use super::{RemovalError, Remover, derived, erasure, is_left, mutate, named_by, partitions};
 use crate::audit::sql::Params;
+use crate::store::LONG_RANGE;
 use crate::store::threads::HAS_MESSAGES;
-use crate::store::{LONG_RANGE, Store};
 
 /// How many leaves one mutation lists. A mutation rewrites each part that it touches, so batches are large, and
 /// go in the order of leaves, as parts do.
@@ -56,7 +56,7 @@ pub(super) async fn apply(remover: &Arc<Remover>, removals: &[Removal]) -> Resul
 
         let mut running = backlog.begin(RemovalStage::Rows, leaves.count());
         for batch in &batches {
-            change_rows(store, first, batch).await?;
+            change_rows(remover, first, batch).await?;
             running.advance(batch.count());
         }
         drop(running);
@@ -90,7 +90,8 @@ fn batches(leaves: &Ranges, size: u64) -> Vec<Ranges> {
 }
 
 /// The mutation names leaves and never a person, since ClickHouse keeps its text in a file.
-async fn change_rows(store: &Store, removal: &Removal, leaves: &Ranges) -> Result<(), RemovalError> {
+async fn change_rows(remover: &Remover, removal: &Removal, leaves: &Ranges) -> Result<(), RemovalError> {
+    let store = &remover.store;
     let &Removal { ref log, extent, .. } = removal;
     let (mut params, table) = (Params::default(), store.local("events"));
     let (or_messages, and_messages) = match removal.takes_messages() {
@@ -107,13 +108,17 @@ async fn change_rows(store: &Store, removal: &Removal, leaves: &Ranges) -> Resul
     for node in store.nodes() {
         // A mutation is costly, and another collector, another replica or an earlier try may have made it.
         let due = params.query(&node, &format!("SELECT 1 FROM {table} WHERE {is_due} LIMIT 1"));
-        if due.fetch_all::<u8>().await?.is_empty() {
+        if due.clone().fetch_all::<u8>().await?.is_empty() {
             continue;
         }
         if extent == Extent::Row {
             let keep =
                 format!("INSERT INTO expired_leaves SELECT log, leaf, hash FROM {table} WHERE {is_due}");
             params.query(&node, &keep).execute().await?;
+            partitions::drop_due(remover, &params, &is_due).await?;
+            if due.fetch_all::<u8>().await?.is_empty() {
+                continue;
+            }
         }
         mutate(&node, &table, &format!("{change} WHERE {is_due}"), &params, log).await?;
     }

@@ -7,7 +7,9 @@ use reach_ledger::{Extent, Removal};
 use reach_schemas::ids::new_id;
 use reach_schemas::{Event, Timestamp};
 
-use super::{RemovalError, Remover, erasure, holds, is_left, is_own, is_policy_set, jobs, named_by, removals_of};
+use super::{
+    RemovalError, Remover, erasure, holds, is_left, is_own, is_policy_set, jobs, named_by, removals_of,
+};
 use crate::audit::sql::{self, Params};
 use crate::settings::{Period, RetentionSettings};
 use crate::tombstones::{self, Erased};

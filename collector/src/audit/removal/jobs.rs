@@ -12,9 +12,9 @@ use super::backlog::{JobProgress, UnfinishedJob};
 use super::{RemovalError, Remover, apply, derived, erasure, is_own, named_by};
 use crate::audit::reads::wait_stored;
 use crate::audit::sql::Params;
-use crate::store::any_of;
 use crate::peers::PeerError;
 use crate::store::Row;
+use crate::store::any_of;
 
 pub(crate) const PEER_PATH: &str = "/api/peer/audit/removals";
 
@@ -133,6 +133,7 @@ async fn find_jobs(remover: &Remover, recorded: &mut JobProgress) -> Result<Vec<
 
 async fn delete_old_files(remover: &Remover) -> Result<(), RemovalError> {
     let _running = remover.backlog.begin(RemovalStage::Files, 0);
+    super::partitions::drop_staging(remover).await?;
     derived::finish(remover).await?;
     let (journal, parts) = tokio::join!(remover.log.purge(), wait_for_old_parts(remover));
     journal?;

@@ -13,6 +13,7 @@ pub(super) mod expiry;
 mod gateway;
 pub(super) mod holds;
 pub(super) mod jobs;
+mod partitions;
 mod preview;
 mod scope;
 mod subject;
@@ -85,14 +86,19 @@ async fn removals_of(
         return name_rows(remover, params, condition, blank).await;
     }
     let is_needed = is_base_of(&format!("fingerprint != 0 AND NOT ({condition})"));
-    let mut removals = name_rows(remover, params, &format!("({condition}) AND NOT {is_needed}"), blank.clone()).await?;
+    let mut removals =
+        name_rows(remover, params, &format!("({condition}) AND NOT {is_needed}"), blank.clone()).await?;
     if extent != Extent::Row {
         let bases = Removal { keeps_messages: true, ..blank.clone() };
         removals.extend(name_rows(remover, params, &format!("({condition}) AND {is_needed}"), bases).await?);
     }
     // These kept their messages for rows that have lost their payloads since, or lose them now.
     let is_spare = format!("{HAS_MESSAGES} AND fingerprint = 0 AND NOT ({condition}) AND NOT {is_needed}");
-    let spare = Removal { extent: Extent::Payload, reason: "no record repeats these messages any more".into(), ..blank };
+    let spare = Removal {
+        extent: Extent::Payload,
+        reason: "no record repeats these messages any more".into(),
+        ..blank
+    };
     removals.extend(name_rows(remover, params, &is_spare, spare).await?);
     Ok(removals)
 }

@@ -222,7 +222,8 @@ async fn tally(fields: &Fields, column: &str, order: &str) -> Result<Listing<Tal
 }
 
 async fn listing(selection: &Selection) -> Result<Listing<Event>, AuditError> {
-    let Newest { records, total, .. } = newest(selection, MAX_ROWS, None).await?;
+    let Newest { records, total, .. } =
+        newest(selection, MAX_ROWS, None, &mut selection.queries.memory.share()).await?;
     Ok(Listing { rows: records, total })
 }
 

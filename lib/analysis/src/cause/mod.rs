@@ -71,7 +71,7 @@ fn is_fault(found: &Loop, steps: &[Step], unfixed: &[bool]) -> bool {
 }
 
 /// For each step, whether it failed, was never fixed, and has no such step beneath it to blame.
-fn unfixed_faults(steps: &[Step]) -> Vec<bool> {
+pub(crate) fn unfixed_faults(steps: &[Step]) -> Vec<bool> {
     let mut unfixed = vec![false; steps.len()];
     if steps.iter().all(|step| step.status != Status::Error) {
         return unfixed;

@@ -93,8 +93,8 @@ impl Conversation {
                 Speaker::System => self.seen.insert(hash(&message.content)),
                 Speaker::User => {
                     let words = hash(&message.content);
-                    let is_new_here =
-                        is_latest && self.seen.insert(mix(mix(words, reply_before), first_place | place as u64));
+                    let is_new_here = is_latest
+                        && self.seen.insert(mix(mix(words, reply_before), first_place | place as u64));
                     self.seen.insert(words) || is_only_news || (is_new_here && follows_reply)
                 }
             };

@@ -9,6 +9,7 @@ mod fold;
 mod labels;
 mod layers;
 mod logs;
+mod long;
 mod payloads;
 mod step;
 mod summary;
@@ -20,7 +21,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 
 use reach_schemas::decision::{PolicySetRecord, PolicyTexts};
-use reach_schemas::{Chain, Event, EventKind, Status, Step, StepKind};
+use reach_schemas::{Cause, Chain, Event, EventKind, Status, Step, StepKind};
 
 use crate::read::frameworks::unwrap_stored;
 use crate::steps::ended;
@@ -28,6 +29,7 @@ use crate::{cause, loops, origins, passing, risk};
 use conversation::{Conversation, Extent};
 
 pub use analyser::{Analyser, ErrorRule};
+pub use long::LongRun;
 pub use summary::summary;
 pub use usage::spend;
 
@@ -66,24 +68,32 @@ impl Analyser {
     /// each with the passing runs of its task.
     pub fn chains(&self, events: impl IntoIterator<Item = Event>) -> Vec<Chain> {
         let mut admin = Vec::new();
-        let mut traces: Vec<(String, Vec<Event>)> = Vec::new();
+        let mut traces: Vec<Vec<Event>> = Vec::new();
         let mut index_by_id: HashMap<String, usize> = HashMap::default();
         for event in events {
             if event.kind == EventKind::Admin {
                 admin.push(event);
             } else if let Some(index) = index_by_id.get(&event.trace_id) {
-                traces[*index].1.push(event);
+                traces[*index].push(event);
             } else {
                 index_by_id.insert(event.trace_id.clone(), traces.len());
-                traces.push((event.trace_id.clone(), vec![event]));
+                traces.push(vec![event]);
             }
         }
-        let sets = policy_sets(&admin);
-        let chains =
-            traces.into_iter().map(|(trace_id, events)| build(self, trace_id, events, &sets, Extent::Whole));
-        let mut chains: Vec<_> = chains.filter(|chain| !chain.steps.is_empty()).collect();
-        passing::compare_all(&mut chains);
+        let mut chains = Vec::from_iter(traces.into_iter().filter_map(self.folding(&admin)));
+        let mut passing = passing::PassingByTask::default();
+        passing.extend(&chains);
+        chains.iter_mut().for_each(passing.comparing());
         chains
+    }
+
+    /// A function that folds the events of one trace, unless they make no step. `admin` gives the policies' text.
+    pub fn folding<'a>(&'a self, admin: &[Event]) -> impl Fn(Vec<Event>) -> Option<Chain> + use<'a> {
+        let sets = policy_sets(admin);
+        move |events| {
+            let chain = build(self, events.first()?.trace_id.clone(), events, &sets, Extent::Whole);
+            (!chain.steps.is_empty()).then_some(chain)
+        }
     }
 }
 
@@ -143,7 +153,8 @@ fn build(
         ..Chain::default()
     };
     labels::add_to(&mut chain, &verdicts);
-    judge(&mut chain);
+    let cause = cause::find(&chain.steps, &chain.loops);
+    judge(&mut chain, cause);
 
     let extent = if chain.verdict.is_some() { Extent::Whole } else { extent };
     let conversation = Conversation::of(&chain.steps, extent);
@@ -156,9 +167,9 @@ fn build(
 }
 
 /// A verdict decides the status. Without one, a cause does.
-fn judge(chain: &mut Chain) {
+fn judge(chain: &mut Chain, cause: Option<Cause>) {
     let passed = chain.passed();
-    chain.cause = (passed != Some(true)).then(|| cause::find(&chain.steps, &chain.loops)).flatten();
+    chain.cause = cause.filter(|_| passed != Some(true));
     chain.status = match passed {
         Some(true) => Status::Success,
         Some(false) => Status::Error,

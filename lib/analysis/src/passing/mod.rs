@@ -5,7 +5,7 @@ mod writes;
 
 use foldhash::{HashMap, HashSet};
 use reach_schemas::origin::{Finding, FindingKind};
-use reach_schemas::{Cause, Chain, Status, StepKind};
+use reach_schemas::{Cause, Chain, Status, StepKind, Timestamp};
 
 use crate::fingerprint::{hash, mix};
 use wording::Difference;
@@ -38,20 +38,36 @@ pub fn task_key(chain: &Chain) -> Option<u64> {
     }
 }
 
-/// Compares each of some chains with the passing runs among them.
-pub(crate) fn compare_all(chains: &mut [Chain]) {
-    let mut passed: Vec<&Chain> = chains.iter().filter(|chain| chain.passed() == Some(true)).collect();
-    passed.sort_by_key(|chain| chain.started_at);
-    let (mut by_task, mut seen) = (HashMap::<u64, Vec<PassingRun>>::default(), HashSet::default());
-    for (task, chain) in passed.into_iter().filter_map(|chain| Some((task_key(chain)?, chain))) {
-        let (runs, writes) = (by_task.entry(task).or_default(), Writes::of(chain));
-        if runs.len() < MAX_PASSING_RUNS && seen.insert((task, writes.fingerprint())) {
-            runs.push(PassingRun { trace_id: chain.trace_id.clone(), writes });
+/// The runs that passed among some chains, each with when it began and its task.
+#[derive(Debug, Default)]
+pub struct PassingByTask(Vec<(Option<Timestamp>, u64, PassingRun)>);
+
+impl<'a> Extend<&'a Chain> for PassingByTask {
+    fn extend<T: IntoIterator<Item = &'a Chain>>(&mut self, chains: T) {
+        for chain in chains.into_iter().filter(|chain| chain.passed() == Some(true)) {
+            let run = || PassingRun { trace_id: chain.trace_id.clone(), writes: Writes::of(chain) };
+            self.0.extend(task_key(chain).map(|task| (chain.started_at, task, run())));
         }
     }
-    for chain in chains.iter_mut().filter(|_| !by_task.is_empty()) {
-        if let Some(passing) = task_key(chain).and_then(|task| by_task.get(&task)) {
-            compare(chain, passing);
+}
+
+impl PassingByTask {
+    /// A function that compares a chain with the passing runs of its task.
+    pub fn comparing(mut self) -> impl Fn(&mut Chain) {
+        self.0.sort_by_key(|(started_at, ..)| *started_at);
+        let (mut by_task, mut seen) = (HashMap::<u64, Vec<PassingRun>>::default(), HashSet::default());
+        for (_, task, run) in self.0 {
+            let runs = by_task.entry(task).or_default();
+            if runs.len() < MAX_PASSING_RUNS && seen.insert((task, run.writes.fingerprint())) {
+                runs.push(run);
+            }
+        }
+        move |chain| {
+            if !by_task.is_empty()
+                && let Some(passing) = task_key(chain).and_then(|task| by_task.get(&task))
+            {
+                compare(chain, passing);
+            }
         }
     }
 }

@@ -22,6 +22,7 @@ pub use output::{ReadError, Reader};
 pub(crate) use runs::{FOLLOWED_BY, PARALLEL, TOTALS, UNANSWERED};
 pub(crate) use spans::{AGENT_OPERATION, RESOURCE, SERVICE_NAME, SPAN_NAME};
 pub use spans::{
-    Logs, MessageList, OtlpError, Sent, Spans, otlp_json, otlp_logs_json, otlp_logs_protobuf, otlp_protobuf, otlp_request,
+    Logs, MessageList, OtlpError, Sent, Spans, otlp_json, otlp_logs_json, otlp_logs_protobuf, otlp_protobuf,
+    otlp_request,
 };
 pub use split::{RecordError, records, records_by_line};

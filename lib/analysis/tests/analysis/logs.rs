@@ -36,7 +36,7 @@ fn read_logs(records: impl IntoIterator<Item = Value>) -> Logs {
 }
 
 fn logged(records: impl IntoIterator<Item = Value>) -> Vec<Event> {
-    read_logs(records).kept.events
+    read_logs(records).kept.into_events()
 }
 
 fn conversation() -> Vec<Event> {
@@ -65,7 +65,7 @@ fn protobuf_and_json_give_the_same_event() {
     let request =
         wire::LogsData { resource_logs: vec![wire::ResourceLogs { scope_logs, ..Default::default() }] };
     let [from_protobuf] =
-        read::otlp_logs_protobuf(&request.encode_to_vec()).unwrap().kept.events.try_into().unwrap();
+        read::otlp_logs_protobuf(&request.encode_to_vec()).unwrap().kept.into_events().try_into().unwrap();
     assert_eq!(logged([saying(0, "gen_ai.user.message", json!({"content": "Pay"}))]), [from_protobuf]);
     assert!(read::otlp_logs_json(b"[]").is_err() && read::otlp_logs_protobuf(b"\n\xff").is_err());
 }
@@ -79,7 +79,7 @@ fn records_that_tell_nothing_are_counted() {
         in_session(4, "codex.sse_event", json!({"event.kind": "response.created"})),
         with(record(5, 1, "", json!({})), json!({"spanId": "no!"})),
     ]);
-    assert_eq!((logs.kept.events.len(), logs.dropped, logs.kept.rejected), (0, 4, 1));
+    assert_eq!((logs.kept.sent.len(), logs.dropped, logs.kept.rejected), (0, 4, 1));
 }
 
 #[test]

@@ -114,7 +114,7 @@ fn a_bad_span_is_counted_and_the_rest_are_kept() {
         request(bad.map(|fault| with(tool(1, json!({})), fault)).into_iter().chain([tool(2, json!({}))]));
     let spans = read::otlp_json(body.to_string().as_bytes()).unwrap();
     assert_eq!(
-        (spans.events.len(), spans.rejected, spans.reason.as_deref()),
+        (spans.sent.len(), spans.rejected, spans.reason.as_deref()),
         (1, 3, Some("a span has no span id"))
     );
     assert!(read::otlp_json(b"{}").unwrap().into_events().is_empty());

@@ -156,7 +156,11 @@ impl<'a> Reader<'a> {
             status: self.named()?,
             code: self.text()?.into(),
             routed: {
-                [flags] = if format > 1 { self.array().filter(|&[all]| all <= ROUTED | HAS_MESSAGES)? } else { [0] };
+                [flags] = if format > 1 {
+                    self.array().filter(|&[all]| all <= ROUTED | HAS_MESSAGES)?
+                } else {
+                    [0]
+                };
                 flags & ROUTED != 0
             },
             approval: match self.text_since_format_2(format)? {

@@ -29,10 +29,13 @@ impl Record {
 
     /// The same, given which senders of format-1 records were routers.
     pub fn into_event_among(self, routers: &Format1Routers) -> Event {
-        self.into_event_with(routers, PartialList::Warn)
+        let mut event = self.into_event_with(routers, PartialList::Warn);
+        event.put_decision_in_words();
+        event
     }
 
-    /// The same, for a reader that has not put the text of the record's bases before that of its `messages`.
+    /// The same with the decision as it was recorded, for a reader that may not have put the text of the record's
+    /// bases before that of its `messages`.
     pub fn into_event_with(self, routers: &Format1Routers, partial: PartialList) -> Event {
         let some = |text: String| Some(text).filter(|text| !text.is_empty());
         let (event_id, dated_ahead) = (Some(self.shown_id()), self.is_dated_ahead());
@@ -92,7 +95,8 @@ impl Record {
             Some(earlier) => (earlier.get(), messages.text.as_str()),
             None => ("", messages.text.trim_start().trim_start_matches(',')),
         };
-        let mut event = Event::parse(&[NEEDED, ",", LIST_START, first, rest, "]", after_list].concat()).ok()?;
+        let mut event =
+            Event::parse(&[NEEDED, ",", LIST_START, first, rest, "]", after_list].concat()).ok()?;
         event.warnings.extend((partial == PartialList::Warn).then(|| EARLIER_MESSAGES_GONE.into()));
         Some(event)
     }

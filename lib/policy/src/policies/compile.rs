@@ -27,7 +27,12 @@ pub(super) fn compile(
     resolve_folder: &dyn Fn(&str) -> String,
 ) -> Result<Policy, ConfigError> {
     let effect = Effect::from(spec.effect);
-    let condition = |key: &str, wanted: Value, kind| Condition { key: key.into(), wanted, kind };
+    let condition = |key: &str, wanted: Value, kind| Condition {
+        key: key.into(),
+        recorded: Json::of(&(key, &wanted)),
+        wanted,
+        kind,
+    };
     let Some(role) = spec.conditions.get("role") else {
         let misspelt = suggest("role", spec.conditions.keys().map(String::as_str)).unwrap_or_default();
         let error = origin.error_at(&["conditions", misspelt], format!("policy `{}` has no role", spec.name));

@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 
 use compact_str::CompactString;
-use reach_schemas::{Effect, Risk};
+use reach_schemas::{Effect, Json, Risk};
 use serde_json::Value;
 
 use super::comparison::Comparison;
@@ -21,6 +21,8 @@ pub(crate) struct Condition {
     /// Its key and value in the file.
     pub(crate) key: String,
     pub(crate) wanted: Value,
+    /// The two as a record has them.
+    pub(crate) recorded: Json,
     pub(crate) kind: Kind,
 }
 

@@ -1,14 +1,14 @@
-//! A ruling put into words: JSON for the record, and a sentence for the model.
+//! Why a ruling is as it is: its grounds for the record, and a sentence for the model.
 //!
-//! The JSON is written straight from borrowed values, in the shape of [`Decision`]. It never shows a
-//! sensitive field, and the sentence never shows a fact, which may be another user's.
+//! The grounds are written straight from borrowed values, in the form that [`Decision::read`] reads. They never show
+//! a sensitive field, and the sentence never shows a fact, which may be another user's.
 
 use std::borrow::Cow;
 
-use reach_schemas::decision::Verdict;
+use reach_schemas::decision::{Loss, WORDING};
 use reach_schemas::text::one_line;
 use reach_schemas::{Decision, Effect, Json, Object, Risk, Timestamp};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 use super::condition::{Condition, Fit, Kind, Test};
@@ -25,28 +25,30 @@ const MAX_BEATEN: usize = 8;
 const MAX_SEEN_BYTES: usize = 512;
 
 #[derive(Serialize)]
-struct DecisionView<'a> {
+struct Recorded<'a> {
+    grounds: (u8, Option<&'a str>, Vec<Tested<'a>>, Vec<Other<'a>>, Option<&'a str>),
     effect: Effect,
-    policy: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    matched_conditions: Option<&'a Json>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    checks: Vec<CheckView<'a>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    reason: Option<&'a str>,
-    considered: Vec<ConsideredView<'a>>,
     policy_set: &'a str,
     input: InputView<'a>,
 }
 
-#[derive(Serialize)]
-struct CheckView<'a> {
+struct Tested<'a> {
     condition: &'a str,
     wanted: Cow<'a, Value>,
+    /// Those two as JSON.
+    rule: Cow<'a, Json>,
     seen: Seen<'a>,
     passed: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
     note: Option<Cow<'static, str>>,
+}
+
+impl Serialize for Tested<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match &self.note {
+            None => (&self.rule, &self.seen, self.passed).serialize(serializer),
+            Some(note) => (&self.rule, &self.seen, self.passed, note).serialize(serializer),
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -57,16 +59,8 @@ enum Seen<'a> {
     Value(Cow<'a, Value>),
 }
 
-#[derive(Serialize)]
-struct ConsideredView<'a> {
-    policy: &'a str,
-    effect: Effect,
-    verdict: Verdict,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    why: Option<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    checks: Vec<CheckView<'a>>,
-}
+/// A policy that did not win: its name, its effect, and either why it lost or the conditions that it missed.
+type Other<'a> = (&'a str, Effect, Option<Loss>, Vec<Tested<'a>>);
 
 #[derive(Serialize)]
 struct InputView<'a> {
@@ -81,8 +75,8 @@ struct InputView<'a> {
 }
 
 impl Ruling<'_> {
-    /// The decision with its explanation, as the JSON of a [`Decision`].
-    pub fn to_json(&self) -> Json {
+    /// The decision with its grounds, as it is recorded.
+    pub fn to_record(&self) -> Json {
         let (call, input) = (&self.call, self.input());
         let winner_checks = self.winner.map(|winner| {
             let policy = self.set.get(winner.id);
@@ -92,21 +86,22 @@ impl Ruling<'_> {
         });
         let losers =
             self.matches.iter().filter(|found| self.winner.is_none_or(|winner| winner.id != found.id));
-        let misses = self.misses.ids().map(|id| self.set.get(id)).map(|policy| ConsideredView {
-            policy: policy.name(),
-            effect: policy.effect,
-            verdict: Verdict::Missed,
-            why: None,
-            checks: self.failed_checks(policy, &input),
+        let losers = losers.take(MAX_BEATEN).map(|found| (self.set.get(found.id), Some(self.loss(found))));
+        let misses = self.misses.ids().map(|id| (self.set.get(id), None));
+        let others = losers.chain(misses).map(|(policy, loss)| {
+            let failed = if loss.is_none() { self.failed_checks(policy, &input) } else { Vec::new() };
+            (policy.name(), policy.effect, loss, failed)
         });
         let tags = &call.tool.spec().permission_tags;
-        Json::of(&DecisionView {
+        Json::of(&Recorded {
+            grounds: (
+                WORDING,
+                self.policy(),
+                winner_checks.unwrap_or_default(),
+                others.collect(),
+                self.reason.as_deref(),
+            ),
             effect: self.effect,
-            policy: self.policy(),
-            matched_conditions: self.matched_conditions(),
-            checks: winner_checks.unwrap_or_default(),
-            reason: self.reason.as_deref(),
-            considered: losers.take(MAX_BEATEN).map(|found| self.loser(found)).chain(misses).collect(),
             policy_set: self.set.hash(),
             input: InputView {
                 risk: call.tool.risk(),
@@ -120,7 +115,13 @@ impl Ruling<'_> {
 
     /// The decision with its explanation.
     pub fn decision(&self) -> Decision {
-        self.to_json().decode().unwrap_or_else(|_| Decision { effect: self.effect, ..Decision::default() })
+        let matched_conditions =
+            self.matched_conditions().and_then(|json| json.decode().ok()).unwrap_or_default();
+        Decision {
+            effect: self.effect,
+            matched_conditions,
+            ..Decision::read(&self.to_record()).unwrap_or_default()
+        }
     }
 
     /// What happened and why, for the model.
@@ -199,51 +200,29 @@ impl Ruling<'_> {
         Input::new(ProposedCall { args: &self.args, ..self.call })
     }
 
-    fn loser(&self, found: &Match) -> ConsideredView<'_> {
+    fn loss(&self, found: &Match) -> Loss {
         let policy = self.set.get(found.id);
-        let why = match (found.set_aside_by, self.winning_policy()) {
-            (Some(exception), _) => {
-                format!("set aside by its exception `{}`", self.set.get(exception).name())
-            }
-            (None, None) => "it matched, but the call is denied for another reason".into(),
+        match (found.set_aside_by, self.winning_policy()) {
+            (Some(exception), _) => Loss::SetAside(self.set.get(exception).name().into()),
+            (None, None) => Loss::Overruled,
             (None, Some(winner)) if winner.effect == policy.effect => {
-                let standing =
-                    if winner.is_more_specific_than(policy) { "is more specific" } else { "ranks first" };
-                let limits = if policy.grants() { "; the limits of both apply" } else { "" };
-                format!("`{}` {standing}{limits}", winner.name())
+                if winner.is_more_specific_than(policy) { Loss::LessSpecific } else { Loss::Outranked }
             }
-            (None, Some(winner)) if policy.spec.overrides.contains(&winner.spec.name) => {
-                format!(
-                    "it is an exception to `{}` only when all its conditions can be tested",
-                    winner.name()
-                )
-            }
+            (None, Some(winner)) if policy.spec.overrides.contains(&winner.spec.name) => Loss::Untested,
             (None, Some(winner)) => {
-                let (name, effect) = (winner.name(), winner.effect);
-                let add = format!("add `overrides: [{name}]`");
-                let way = if policy.is_more_specific_than(winner) {
-                    add
-                } else {
-                    format!("{}, then {add}", exception_advice(policy, winner))
-                };
-                format!("`{name}` is stricter ({effect}); to make this an exception, {way}")
+                let advice =
+                    (!policy.is_more_specific_than(winner)).then(|| exception_advice(policy, winner));
+                Loss::Looser(winner.effect, advice)
             }
-        };
-        let verdict = if found.set_aside_by.is_some() { Verdict::Overridden } else { Verdict::Beaten };
-        ConsideredView {
-            policy: policy.name(),
-            effect: policy.effect,
-            verdict,
-            why: Some(why),
-            checks: Vec::new(),
         }
     }
 
-    fn failed_checks<'v>(&'v self, policy: &'v Policy, input: &Input<'v>) -> Vec<CheckView<'v>> {
+    fn failed_checks<'v>(&'v self, policy: &'v Policy, input: &Input<'v>) -> Vec<Tested<'v>> {
         let (target, tool) = (&policy.coverage.target, self.call.tool);
         if !target.covers(tool) {
             let (wanted, seen) = (Cow::Owned(target.text().into()), Seen::Text(Some(tool.name())));
-            return vec![CheckView { condition: target.key(), wanted, seen, passed: false, note: None }];
+            let rule = Cow::Owned(Json::of(&(target.key(), &wanted)));
+            return vec![Tested { condition: target.key(), wanted, rule, seen, passed: false, note: None }];
         }
         let mut checks = Vec::new();
         for condition in &policy.conditions {
@@ -252,7 +231,7 @@ impl Ruling<'_> {
             }
             let test = condition.test(input);
             if condition.fit(&test, policy.effect) <= Fit::Partly {
-                checks.push(CheckView { passed: false, ..self.check(policy, condition, test, input) });
+                checks.push(Tested { passed: false, ..self.check(policy, condition, test, input) });
             }
         }
         checks
@@ -264,10 +243,11 @@ impl Ruling<'_> {
         condition: &'v Condition,
         test: Test,
         input: &Input<'v>,
-    ) -> CheckView<'v> {
-        CheckView {
+    ) -> Tested<'v> {
+        Tested {
             condition: &condition.key,
             wanted: Cow::Borrowed(&condition.wanted),
+            rule: Cow::Borrowed(&condition.recorded),
             seen: self.seen(condition, input),
             passed: condition.fit(&test, policy.effect) != Fit::No,
             note: match (test, &condition.kind) {

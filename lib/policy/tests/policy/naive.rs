@@ -169,7 +169,7 @@ proptest! {
             let scoped = rules.policies.scope(&call);
             let call = ProposedCall { args: scoped.as_ref().map_or(&args, |scoped| &scoped.args), ..call };
             let ruling = rules.policies.decide(call);
-            prop_assert_eq!(ruling.to_json(), shuffled.policies.decide(call).to_json());
+            prop_assert_eq!(ruling.to_record(), shuffled.policies.decide(call).to_record());
 
             let remaining = remaining(&policies, &request);
             let strictest = remaining.iter().map(|policy| policy.effect).max().unwrap_or(Effect::Deny);

@@ -50,7 +50,8 @@ impl<'a> Words<'a> {
     fn find_start(&mut self) -> Option<(usize, char)> {
         let mut characters = self.text.get(self.position..)?.char_indices();
         // Asking Unicode's tables about a Chinese character is slow.
-        let is_letter = |character: char| matches!(character, '一'..='\u{9fff}') || character.is_alphanumeric();
+        let is_letter =
+            |character: char| matches!(character, '一'..='\u{9fff}') || character.is_alphanumeric();
         let (offset, first) = characters.find(|&(_, character)| is_letter(character))?;
         Some((self.position + offset, first))
     }

@@ -75,9 +75,11 @@ const FRAMEWORKS: &[Framework] = &[
 /// Whether a model's span that has this attribute may get its messages from elsewhere than its list of them.
 pub(super) fn may_replace_messages(attribute: &str) -> bool {
     // These two leave a turn's messages alone. Any framework that is added is taken not to.
-    let is_harmless = |mark: &&&str| [ai_sdk::FRAMEWORK, gemini_cli::FRAMEWORK].iter().any(|it| it.marks.contains(mark));
+    let is_harmless =
+        |mark: &&&str| [ai_sdk::FRAMEWORK, gemini_cli::FRAMEWORK].iter().any(|it| it.marks.contains(mark));
     let marks = FRAMEWORKS.iter().flat_map(|framework| framework.marks).chain(&model_turn::FLATTENED_INPUT);
-    attribute == "reach.action_id" || marks.filter(|mark| attribute.starts_with(*mark)).any(|mark| !is_harmless(&mark))
+    attribute == "reach.action_id"
+        || marks.filter(|mark| attribute.starts_with(*mark)).any(|mark| !is_harmless(&mark))
 }
 
 /// Unwraps the event of a span, and settles its status.

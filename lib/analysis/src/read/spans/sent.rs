@@ -22,6 +22,7 @@ const MESSAGE_START: &str = r#"{"role":""#;
 pub struct Sent(Form);
 
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "nearly all are spans, which a box would only slow down")]
 enum Form {
     Span(Span, Arc<Resource>),
     Event(Box<Event>),
@@ -42,7 +43,8 @@ impl MessageList<'_> {
     pub fn can_follow(event: &Event) -> bool {
         let Some(list) = event.input_snapshot.as_ref().map(Json::get) else { return false };
         // Two replies in a row are read as one. A reply ends with its calls, whose arguments may look like a message.
-        let last = memchr::memmem::rfind(list.as_bytes(), MESSAGE_START.as_bytes()).and_then(|at| list.get(at..));
+        let last =
+            memchr::memmem::rfind(list.as_bytes(), MESSAGE_START.as_bytes()).and_then(|at| list.get(at..));
         last.is_some_and(|last| !last.starts_with(REPLY_START) && !last.ends_with("]}]"))
             && !event.extra.contains_key(UNREAD_PARTS)
     }
@@ -71,7 +73,9 @@ impl Sent {
     pub fn trace_if_turn(&self) -> Option<&str> {
         match &self.0 {
             Form::Span(span, _) if span.attributes.contains_key("gen_ai.tool.name") => None,
-            Form::Span(span, _) => Some(span.attributes.get(OWN_TRACE).map_or(&span.trace_id, Attribute::as_text)),
+            Form::Span(span, _) => {
+                Some(span.attributes.get(OWN_TRACE).map_or(&span.trace_id, Attribute::as_text))
+            }
             Form::Event(event) => (event.kind == EventKind::Model).then_some(&event.trace_id),
         }
     }
@@ -79,7 +83,8 @@ impl Sent {
     /// `None` unless it is a span with a plain list of messages.
     pub fn message_list(&self) -> Option<MessageList<'_>> {
         let Form::Span(Span { attributes, events, .. }, _) = &self.0 else { return None };
-        let (name, Attribute::Text(list)) = INPUT.iter().find_map(|name| attributes.get_key_value(*name))? else {
+        let (name, Attribute::Text(list)) = INPUT.iter().find_map(|name| attributes.get_key_value(*name))?
+        else {
             return None;
         };
         let is_plain = MESSAGE_LISTS.contains(&name.as_str())
@@ -90,7 +95,11 @@ impl Sent {
             && memchr::memchr2(b'\n', b'\r', list.as_bytes()).is_none();
         let text = list.strip_suffix(']').filter(|_| is_plain)?;
         let context = attributes.iter().filter(|(name, _)| is_context(name));
-        Some(MessageList { name, text, context: context.flat_map(|(name, it)| [name, it.as_text()]).collect() })
+        Some(MessageList {
+            name,
+            text,
+            context: context.flat_map(|(name, it)| [name, it.as_text()]).collect(),
+        })
     }
 
     /// The event with only the messages that follow the first bytes of its [`MessageList`], and with empty tool

@@ -1,11 +1,14 @@
 //! What the policies said about a call, and why.
 
+mod grounds;
+
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use self::grounds::{Loss, WORDING};
 use crate::{Object, Timestamp};
 
 named_enum! {
