@@ -38,6 +38,8 @@ use crate::verdicts;
 use crate::{Metrics, Settings, StartError};
 
 /// How long a stopping collector goes on storing. What is left waits in the journal for the next start.
+const TIDY_TIMEOUT: Duration = Duration::from_secs(3);
+const LARGE_PART_BYTES: u64 = 256 << 10;
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// What a collector starts from.
@@ -270,6 +272,9 @@ impl Collector {
         }
         let engine = self.engine.lock().take();
         if let Some(engine) = engine {
+            // They would stay in the data folder, and in any copy of it, until the next start.
+            let _ = timeout(TIDY_TIMEOUT, self.store.wait_for_replaced_parts(&["events"], LARGE_PART_BYTES))
+                .await;
             engine.stop().await;
         }
     }

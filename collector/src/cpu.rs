@@ -28,7 +28,7 @@ pub(crate) async fn in_background<T: Send + 'static>(work: impl FnOnce() -> T + 
     blocking(move || {
         // A thread cannot regain its priority, so none of the runtime's is used.
         let thread = std::thread::spawn(move || {
-            yield_to_requests(15);
+            yield_to_requests(8);
             work()
         });
         thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))

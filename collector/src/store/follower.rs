@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::{Row, Store, StoreError};
@@ -17,8 +17,11 @@ use crate::log::{Log, LogReader, RESEND_WINDOW, ResendKey};
 /// The journal is read a little at a time, which stays in the processor's cache, for a large insert.
 const READ_BYTES: usize = 512 << 10;
 const READS_PER_INSERT: usize = 64;
-/// Each insert makes a part, so a trickle of events is gathered for this long.
+/// Each insert makes a part, which must later be merged. So unless a reader waits, events are gathered for this long.
 const BATCH_PERIOD: Duration = Duration::from_millis(250);
+/// The same while events pour in.
+const BUSY_BATCH_PERIOD: Duration = Duration::from_secs(1);
+const QUIET_AFTER: Duration = Duration::from_millis(50);
 const INSERT_TIMEOUT: Duration = Duration::from_secs(120);
 const ERROR_LOG_PERIOD: Duration = Duration::from_secs(60);
 const FIRST_RETRY_PAUSE: Duration = Duration::from_millis(250);
@@ -96,8 +99,23 @@ impl Inserter {
             self.log.set_stored(reader.leaf());
             let has_caught_up = reader.leaf() >= accepted;
             if has_caught_up {
-                drop(timeout_at(began + BATCH_PERIOD, self.log.wanted_beyond(reader.leaf())).await);
+                let gathered = async {
+                    sleep_until(began + BATCH_PERIOD).await;
+                    drop(timeout_at(began + BUSY_BATCH_PERIOD, self.quiet()).await);
+                };
+                tokio::select! {
+                    () = gathered => {}
+                    () = self.log.wanted_beyond(reader.leaf()) => {}
+                }
             }
+        }
+    }
+
+    /// Returns when no event has arrived for a moment.
+    async fn quiet(&self) {
+        let mut accepted = None;
+        while accepted.replace(self.log.accepted()) != accepted {
+            sleep(QUIET_AFTER).await;
         }
     }
 

@@ -3,6 +3,7 @@
 mod address;
 mod follower;
 mod migrations;
+mod parts;
 mod query;
 mod row;
 pub(crate) mod threads;

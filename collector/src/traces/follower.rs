@@ -20,9 +20,9 @@ use crate::store::{LEAVES_PER_BLOCK, insert};
 
 /// Unless a reader waits, rows gather for this long: larger rounds cost less for each event.
 const GATHER: Duration = Duration::from_secs(1);
-/// With this many leaves waiting, a round begins at once.
+/// The most weight that a round reads. With this many leaves waiting, one begins at once.
 const FULL_ROUND: u64 = MAX_KEPT_WEIGHT / 4 * 3;
-const READ_BYTES: usize = 4 << 20;
+const READ_BYTES: usize = 512 << 10;
 const RETRY: Duration = Duration::from_secs(1);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
 
@@ -82,6 +82,8 @@ struct Follower<'a> {
     /// Leaves below this were counted towards their traces before `actions` existed.
     counted: u64,
     saved: u64,
+    /// Whether the last round was full before it reached the last stored leaf.
+    is_behind: bool,
     /// Where the last round stopped reading.
     journal: Option<log::LogReader>,
     schedule: Schedule,
@@ -93,7 +95,8 @@ impl<'a> Follower<'a> {
         let file = tokio::fs::read(traces.data_dir.join("traces.json")).await.unwrap_or_default();
         let mut counted: BTreeMap<String, u64> = serde_json::from_slice(&file).unwrap_or_default();
         let counted = counted.remove(&log).unwrap_or_default();
-        Self { traces, log, next, counted, saved: next, journal: None, schedule: Schedule::default() }
+        let schedule = Schedule::default();
+        Self { traces, log, next, counted, saved: next, is_behind: false, journal: None, schedule }
     }
 
     async fn of_own_log(traces: &'a Arc<Traces>) -> Result<Self> {
@@ -117,7 +120,8 @@ impl<'a> Follower<'a> {
     async fn pause(&self) {
         let Traces { log, wanted, .. } = &**self.traces;
         let (mut stored, done) = (log.stored(), self.done());
-        if *stored.wait_for(|&count| count > done).await.as_deref().unwrap_or(&0) >= self.next + FULL_ROUND {
+        let count = *stored.wait_for(|&count| count > done).await.as_deref().unwrap_or(&0);
+        if self.is_behind || count >= self.next + FULL_ROUND {
             return;
         }
         let mut wanted = wanted.subscribe();
@@ -150,7 +154,7 @@ impl<'a> Follower<'a> {
         }
         let known = summarise::look_up(self.traces, arrivals.trace_ids()).await?;
         let arrived = actions.add(arrivals.take_complete(&known, self.log.clone(), self.next..end)).await?;
-        self.next = end;
+        (self.next, self.is_behind) = (end, end < stored);
         if self.is_own() {
             log.set_folded(end);
         }

@@ -14,7 +14,8 @@
 //! let journal = reach_journal::Journal::open(folder.path(), Default::default())?;
 //! let offset = journal.append(b"refund SO-7")?;
 //! journal.sync().await?;
-//! let batch = journal.reader(offset).read(1 << 20)?;
+//! let mut reader = journal.reader(offset);
+//! let batch = reader.read(1 << 20)?;
 //! assert_eq!(batch.iter().next(), Some((0, &b"refund SO-7"[..])));
 //! journal.release(batch.end())?;
 //! # Ok::<(), Box<dyn std::error::Error>>(()) })?;

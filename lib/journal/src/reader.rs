@@ -11,18 +11,18 @@ use crate::shared::Shared;
 
 /// Records that follow one another.
 #[derive(Debug, Default)]
-pub struct Batch {
-    bodies: Vec<u8>,
+pub struct Batch<'a> {
+    bodies: &'a [u8],
     /// The records at the start of `bodies` that come before the ones asked for.
     skipped: usize,
     start: u64,
     end: u64,
 }
 
-impl Batch {
+impl Batch<'_> {
     /// Each record, with its offset.
     pub fn iter(&self) -> impl Iterator<Item = (u64, &[u8])> {
-        (self.start..self.end).zip(frame::records(&self.bodies).skip(self.skipped))
+        (self.start..self.end).zip(frame::records(self.bodies).skip(self.skipped))
     }
 
     /// The offset after the last record.
@@ -42,11 +42,13 @@ pub struct Reader {
     next: u64,
     /// The segment last read, and where in it the next frame begins.
     resume: Option<(u64, u64)>,
+    /// The bodies of the last batch. It is used again, since the kernel clears each page of a fresh one.
+    buffer: Vec<u8>,
 }
 
 impl Reader {
     pub(crate) fn new(shared: Arc<Shared>, next: u64) -> Self {
-        Self { shared, next, resume: None }
+        Self { shared, next, resume: None, buffer: Vec::new() }
     }
 
     /// The offset of the next record to be read.
@@ -63,7 +65,9 @@ impl Reader {
     /// Reads records that are on disk, in whole groups, until it has `max_bytes` or a segment ends. Blocks.
     ///
     /// The records before any damage are returned first; the call after that fails, and so does each later one.
-    pub fn read(&mut self, max_bytes: usize) -> Result<Batch, Error> {
+    pub fn read(&mut self, max_bytes: usize) -> Result<Batch<'_>, Error> {
+        self.buffer.clear();
+        self.buffer.shrink_to(max_bytes.saturating_mul(4));
         let mut batch = Batch { start: self.next, end: self.next, ..Batch::default() };
         let durable_end = self.shared.progress.borrow().durable_end;
         if self.next >= durable_end {
@@ -72,7 +76,7 @@ impl Reader {
         let (first, segment_end) = self.find_segment()?;
         match self.read_frames(first, segment_end.min(durable_end), max_bytes, &mut batch) {
             Err(error) if batch.is_empty() => Err(error),
-            _ => Ok(batch),
+            _ => Ok(Batch { bodies: &self.buffer, ..batch }),
         }
     }
 
@@ -89,7 +93,7 @@ impl Reader {
         first: u64,
         end: u64,
         max_bytes: usize,
-        batch: &mut Batch,
+        batch: &mut Batch<'_>,
     ) -> Result<(), Error> {
         let path = segment::path(&self.shared.folder, first);
         let mut file = BufReader::new(File::open(&path).map_err(Error::at(&path))?);
@@ -103,7 +107,7 @@ impl Reader {
             }
         };
         file.seek(SeekFrom::Start(position)).map_err(Error::at(&path))?;
-        while self.next < end && (batch.is_empty() || batch.bodies.len() < max_bytes) {
+        while self.next < end && (batch.is_empty() || self.buffer.len() < max_bytes) {
             let offset = self.next;
             let damaged = || Error::Damaged { path: path.clone(), position, offset };
             let mut header = [0; HEADER_BYTES];
@@ -117,10 +121,10 @@ impl Reader {
                 let body_bytes = i64::try_from(header.body_bytes).map_err(|_| damaged())?;
                 file.seek_relative(body_bytes).map_err(Error::at(&path))?;
             } else {
-                let before = batch.bodies.len();
+                let before = self.buffer.len();
                 let mut body = file.by_ref().take(header.body_bytes);
-                body.read_to_end(&mut batch.bodies).map_err(Error::at(&path))?;
-                if !header.matches(batch.bodies.get(before..).unwrap_or_default()) {
+                body.read_to_end(&mut self.buffer).map_err(Error::at(&path))?;
+                if !header.matches(self.buffer.get(before..).unwrap_or_default()) {
                     return Err(damaged());
                 }
                 batch.skipped += (offset - header.first) as usize;

@@ -140,26 +140,9 @@ async fn delete_old_files(remover: &Remover) -> Result<(), RemovalError> {
     parts
 }
 
-/// A mutation writes new parts. The data is gone only when ClickHouse has deleted the ones they replace.
+/// The data is gone only when ClickHouse has deleted the parts that the mutations replaced.
 async fn wait_for_old_parts(remover: &Remover) -> Result<(), RemovalError> {
-    let started = Instant::now();
-    let tables = ["events"].iter().chain(&derived::PERSONAL_TABLES);
-    let tables: Vec<_> = tables.map(|table| remover.store.local(table)).collect();
-    for node in remover.store.nodes() {
-        let old_parts = || {
-            let sql = "SELECT concat(table, '/', name) FROM system.parts
-                       WHERE database = currentDatabase() AND table IN ? AND _state != 'Active'";
-            node.query(sql).bind(&tables).fetch_all::<String>()
-        };
-        let mut lingering = old_parts().await?;
-        while !lingering.is_empty() {
-            if started.elapsed() > OLD_PARTS_TIMEOUT {
-                return Err(RemovalError::OldFilesRemain);
-            }
-            tokio::time::sleep(Duration::from_millis(200)).await;
-            let still_there = old_parts().await?;
-            lingering.retain(|part| still_there.contains(part));
-        }
-    }
-    Ok(())
+    let tables = [&["events"][..], &derived::PERSONAL_TABLES].concat();
+    let gone = tokio::time::timeout(OLD_PARTS_TIMEOUT, remover.store.wait_for_replaced_parts(&tables, 0));
+    Ok(gone.await.map_err(|_| RemovalError::OldFilesRemain)??)
 }
