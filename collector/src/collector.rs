@@ -37,9 +37,10 @@ use crate::traces::{self, Traces};
 use crate::verdicts;
 use crate::{Metrics, Settings, StartError};
 
-/// How long a stopping collector goes on storing. What is left waits in the journal for the next start.
+/// How long a stopping collector waits for the embedded ClickHouse to delete large parts that it has merged.
 const TIDY_TIMEOUT: Duration = Duration::from_secs(3);
 const LARGE_PART_BYTES: u64 = 256 << 10;
+/// How long a stopping collector goes on storing. What is left waits in the journal for the next start.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// What a collector starts from.

@@ -3,7 +3,7 @@
 //! The removals that were recorded together are one job. A job that fails is tried again later, and holds up no other.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use reach_ledger::{Record, Removal};
 use reach_schemas::audit::RemovalStage;

@@ -7,8 +7,9 @@ use std::str::FromStr;
 
 use reach_schemas::Timestamp;
 
-use super::{FORMAT, Record, Seal};
+use super::{FORMAT, Record};
 use crate::Hash;
+use crate::Seal;
 use crate::messages::Messages;
 
 // The flags of format 2.
