@@ -1,6 +1,9 @@
 //! Long traces and large replies, on a server with little memory.
 
+use std::io::{BufRead, BufReader};
+
 use reqwest::Method;
+use reqwest::blocking::Response;
 use serde_json::{Value, json};
 
 use super::limits::{MIB, peak_memory, smallest_server};
@@ -9,6 +12,14 @@ use crate::support::{ADMIN_KEY, Reply, Sandbox, Server, eventually};
 fn line_once(server: &Server, steps: usize) -> Value {
     eventually("the summary", || {
         Some(server.get("/api/traces")["traces"][0].take()).filter(|line| line["steps"] == steps)
+    })
+}
+
+/// A merge of large rows may take the memory that a query needs, for a moment.
+fn once_there_is_room<T>(server: &Server, path: &str, read: impl Fn(Response) -> Option<T>) -> T {
+    eventually(path, || {
+        let reply = server.request(Method::GET, path, ADMIN_KEY).send().unwrap();
+        Some(reply).filter(|reply| reply.status() != 503).and_then(&read)
     })
 }
 
@@ -49,8 +60,14 @@ fn large_pages_end_at_their_limit_and_a_trace_too_large_to_open_is_folded_by_the
     let ids = |page: &Value| {
         Vec::from_iter(page["records"].as_array().unwrap().iter().map(|it| it["event_id"].to_string()))
     };
-    let first = server.get("/api/audit");
-    let second = server.get(&format!("/api/audit?cursor={}", first["next"].as_str().unwrap()));
+    line_once(&server, 11);
+    let page = |path: &str| {
+        once_there_is_room(&server, path, |reply| {
+            serde_json::from_reader::<_, Value>(BufReader::new(reply)).ok()
+        })
+    };
+    let first = page("/api/audit");
+    let second = page(&format!("/api/audit?cursor={}", first["next"].as_str().unwrap()));
     assert_eq!((ids(&first).len(), &second["next"]), (7, &Value::Null));
     assert_eq!(
         [ids(&first), ids(&second)].concat(),
@@ -59,7 +76,23 @@ fn large_pages_end_at_their_limit_and_a_trace_too_large_to_open_is_folded_by_the
 
     let refused = Reply::of(server.request(Method::GET, "/api/traces/big", ADMIN_KEY)).expect(422);
     assert!(refused["message"].as_str().unwrap().contains("memory_limit_mib"), "{refused}");
-    assert!(server.reach(&["replay", "big"]).exits(0).stdout.contains("11 "));
+    assert!(server.reach(&["replay", "big"]).exits(0).stdout.contains("11 steps"));
+}
+
+#[test]
+fn a_trace_larger_than_the_memory_of_clickhouse_is_summarised_and_read_in_order() {
+    let server = smallest_server();
+    for n in 0..45 {
+        let result = format!("{n}{}", " ".repeat(8 * MIB));
+        server
+            .ingest(&[json!({"trace_id": "huge", "event_id": n, "tool": "get", "output_snapshot": result})]);
+    }
+    line_once(&server, 45);
+    let id = |line: String| serde_json::from_str::<Value>(&line).unwrap()["event_id"].take();
+    let ids: Vec<Value> = once_there_is_room(&server, "/api/traces/huge/events", |reply| {
+        BufReader::new(reply).lines().map(|line| line.ok().map(id)).collect()
+    });
+    assert_eq!(ids, Vec::from_iter((0..45).map(|n| n.to_string())));
 }
 
 #[test]

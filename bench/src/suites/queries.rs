@@ -68,8 +68,13 @@ const QUERIES: [(&str, Query); 13] = [
     }),
 ];
 
-/// The command line, and a narrower overview.
-const TASKS: [(&str, Query); 5] = [
+/// Asked once a round: the command line, a narrower overview, and a search that must read many rows.
+const TASKS: [(&str, Query); 6] = [
+    ("search a phrase of two common words", |server, calls, number| {
+        let [first, second] = [40, 60].map(|rank| calls.words.word(rank + number % 20));
+        let in_any_order = search(server, &format!("{first} {second}"))?.total;
+        Ok(search(server, &format!("\"{first} {second}\""))?.total <= in_any_order)
+    }),
     ("`reach replay ID`", |server, calls, number| {
         let call = calls.get(number);
         prints(server, &["replay", &hex::encode(call.trace_id)], &call.tool)

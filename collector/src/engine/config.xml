@@ -18,8 +18,9 @@
   <mark_cache_size>{mark_cache}</mark_cache_size>
   <index_mark_cache_size>{index_mark_cache}</index_mark_cache_size>
   <merge_tree>
-    <!-- Each merge compresses its rows again, so parts are merged many at a time. -->
-    <merge_selector_base>10</merge_selector_base>
+    <!-- Each merge compresses its rows again, so parts are merged many at a time, as far as memory allows. -->
+    <merge_selector_base>{usual_parts}</merge_selector_base>
+    <max_parts_to_merge_at_once>{most_parts}</max_parts_to_merge_at_once>
     <!-- No query here needs them, and they add a tenth to the cost of an insert. -->
     <auto_statistics_types/>
   </merge_tree>

@@ -4,6 +4,8 @@
     <default>
       <use_skip_indexes_on_data_read>0</use_skip_indexes_on_data_read>
       <local_filesystem_read_method>pread</local_filesystem_read_method>
+      <!-- With it, each thread would hold a copy of its share of a large result. -->
+      <output_format_parallel_formatting>0</output_format_parallel_formatting>
     </default>
   </profiles>
   <quotas><default/></quotas>

@@ -100,10 +100,13 @@ impl Follower {
     fn open(&self) -> Result<Splits, IndexError> {
         let splits = Splits::open(self.folder.clone(), &self.sizes_of_logs())?;
         let indexed = splits.first_missing(self.own_log).start;
-        if indexed < *self.search.log.indexed().borrow() {
+        let log = &self.search.log;
+        let lacks_a_split =
+            indexed < log.accepted() && !splits.has_split_of(RowId::new(self.own_log, indexed));
+        if lacks_a_split || indexed < *log.indexed().borrow() {
             self.begin_rebuilding(&splits, "a part of it is missing, or is of another version");
         }
-        self.search.log.set_indexed(indexed);
+        log.set_indexed(indexed);
         Ok(splits)
     }
 

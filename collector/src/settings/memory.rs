@@ -1,6 +1,6 @@
 //! `memory_limit_mib`, and how it is shared out.
 //!
-//! Requests get a quarter, and the embedded ClickHouse two fifths. The rest is for what has fixed bounds of its own:
+//! Requests get a quarter, and the embedded ClickHouse a third. The rest is for what has fixed bounds of its own:
 //! the journal's buffers, the followers, the caches, and the code of both programs.
 
 use reach_http::Memory;
@@ -58,7 +58,7 @@ impl MemoryLimit {
     }
 
     pub(crate) fn engine_bytes(self) -> usize {
-        self.bytes() / 5 * 2
+        self.bytes() / 3
     }
 
     fn bytes(self) -> usize {

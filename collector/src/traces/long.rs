@@ -11,11 +11,11 @@ use reach_ledger::Format1Routers;
 
 use super::Traces;
 use super::arrivals::weight;
-use super::read::NOT_ADMIN;
+use super::in_order::RowsInOrder;
 use super::summarise::{KnownTrace, changed_hours};
 use super::summary::{Resend, Summary};
 use crate::actions::{Naming, Owners};
-use crate::store::{Row, spilling, string_literal};
+use crate::store::{Row, string_literal};
 
 /// A trace of more weight than this is long.
 pub(super) const LONG_WEIGHT: u64 = 32 << 10;
@@ -69,16 +69,9 @@ pub(super) async fn summarise(traces: &Traces, trace: &KnownTrace) -> Result<Rea
         all.iter().position(|(id, _)| *id == trace.trace_id).and_then(|place| all.remove(place))
     };
     let progress = remembered.map(|(_, progress)| progress).unwrap_or_default();
-    let is_new: String = progress
-        .ends
-        .iter()
-        .map(|(log, end)| format!(" AND (log != {} OR leaf >= {end})", string_literal(log)))
-        .collect();
-    let sql = format!(
-        "SELECT ?fields FROM events WHERE trace_id = ? AND {NOT_ADMIN}{is_new} ORDER BY received_at, log, leaf"
-    );
-    let query = spilling(traces.client().query(&sql)).with_setting("max_block_size", "4096");
-    let mut rows = query.bind(&trace.trace_id).fetch::<Row>()?;
+    let is_new = |(log, end): (&String, _)| format!(" AND (log != {} OR leaf >= {end})", string_literal(log));
+    let is_new = format!("1{}", String::from_iter(progress.ends.iter().map(is_new)));
+    let mut rows = RowsInOrder::of(&traces.store, &trace.trace_id, &is_new)?;
 
     let (routers, analyser) = (traces.actions.format_1_routers().await?, traces.analyser.clone());
     let mut job = Job { trace: trace.clone(), routers, analyser, progress, read: Read::default() };

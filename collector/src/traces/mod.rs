@@ -12,6 +12,7 @@ mod error;
 mod failures;
 mod follower;
 mod freshness;
+mod in_order;
 mod list;
 mod loaded;
 mod locate;

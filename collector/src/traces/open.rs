@@ -12,13 +12,13 @@ use reach_schemas::{Chain, Event, Step};
 
 use super::error::CANDIDATES_SHOWN;
 use super::freshness::{wait_for_events, wait_for_summaries};
+use super::in_order::RowsInOrder;
 use super::loaded::{Loaded, visible_in};
 use super::passing::PassingRuns;
 use super::read::{CitedSets, NOT_ADMIN, event_of};
 use super::{TraceError, Traces, openings};
 use crate::actions::pins;
 use crate::store::threads::Threads;
-use crate::store::{Row, spilling};
 
 /// The trace with this id or unique prefix. The payloads of a large one are deferred.
 pub(crate) async fn chain(
@@ -85,11 +85,7 @@ pub(super) async fn events(
     wait_for_events(traces, None, &pins).await?;
     let trace_id = resolve(&client, id, &pins).await?;
     openings::record(traces, key, &[&trace_id]).await?;
-    let sql = format!(
-        "SELECT ?fields FROM events WHERE trace_id = ? AND {NOT_ADMIN} AND {} ORDER BY received_at, log, leaf",
-        visible_in(&[&trace_id], &pins)
-    );
-    let rows = spilling(client.query(&sql)).bind(trace_id).fetch::<Row>()?;
+    let rows = RowsInOrder::of(&traces.store, &trace_id, &visible_in(&[&trace_id], &pins))?;
     let routers = traces.actions.format_1_routers().await?;
     let state = (client, rows, routers, CitedSets::default(), Threads::default());
     let chunks = try_unfold(Some(state), async |state| {
