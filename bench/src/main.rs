@@ -34,7 +34,7 @@ struct Options {
     /// How often each measurement is taken
     #[arg(long, default_value_t = 3, default_value_if("short", "true", "1"))]
     rounds: usize,
-    /// Events in a burst and in an import, and calls that are decided again
+    /// Events in an import, and calls that are decided again. A burst has half as many
     #[arg(long, default_value_t = 1_000_000, default_value_if("short", "true", "2000"))]
     events: usize,
     /// Events in the store that queries run on

@@ -44,8 +44,10 @@ impl ServerHandler for Shop {
 pub(crate) fn start() -> anyhow::Result<(Runtime, u16)> {
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
     let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))?;
-    let (port, config) =
-        (listener.local_addr()?.port(), StreamableHttpServerConfig::default().with_json_response(true));
+    let port = listener.local_addr()?.port();
+    // With sessions, each call would cost this server more than it costs a proxy.
+    let config =
+        StreamableHttpServerConfig::default().with_legacy_session_mode(false).with_json_response(true);
     let service = StreamableHttpService::new(|| Ok(Shop), Arc::new(LocalSessionManager::default()), config);
     let listener = axum::serve::ListenerExt::tap_io(listener, |stream| drop(stream.set_nodelay(true)));
     runtime.spawn(axum::serve(listener, axum::Router::new().route_service("/mcp", service)).into_future());

@@ -12,8 +12,8 @@ pub(crate) const USERS: usize = 5000;
 /// The calls are spread evenly over the first quarter of 2026.
 const FIRST_CALL: Timestamp = Timestamp::constant(1_767_225_600, 0);
 const PERIOD_MICROS: usize = 90 * 86_400 * 1_000_000;
-/// With its other fields, this much text makes an event of about 1 KB.
-pub(crate) const USUAL_TEXT_BYTES: usize = 560;
+/// With this much text, a call's arguments and result come to about 1 KB.
+pub(crate) const USUAL_TEXT_BYTES: usize = 800;
 
 /// One call, before it is put in any format.
 pub(crate) struct SampleCall {

@@ -58,7 +58,7 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<()> {
     alone("`reach serve`: start to ready", Unit::Millis, &ready)?;
     alone("`reach serve`: memory when idle", Unit::Megabytes, &idle)?;
 
-    let calls = SampleCalls::new(options.seed, options.events);
+    let calls = SampleCalls::new(options.seed, options.events / 2);
     let stored = beside_victoria(options, "Tool calls", &Burst::of_calls(&calls, Format::Otlp, PER_REQUEST))?;
     let (size, best) = jaeger_at_its_best(options)?;
     beside(
@@ -68,7 +68,7 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<()> {
         &format!("Jaeger, {size} spans"),
         &best,
     )?;
-    let runs = options.events / 100;
+    let runs = options.events / 200;
     let trace = (hex::encode(conversations::trace_id(0)), SPANS_PER_RUN);
     let bodies = conversations::bodies(options.seed, runs);
     beside_victoria(
@@ -84,8 +84,8 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<()> {
     };
     let json = Way::Http(Format::Events, CONNECTIONS);
     for (name, calls, way, per_request) in [
-        ("over gRPC", variant(options.events / 2, |_| ()), Way::Grpc, PER_REQUEST),
-        ("as JSON", variant(options.events / 2, |_| ()), json, PER_REQUEST),
+        ("over gRPC", variant(options.events / 5, |_| ()), Way::Grpc, PER_REQUEST),
+        ("as JSON", variant(options.events / 5, |_| ()), json, PER_REQUEST),
         ("as JSON, one a request", variant(options.events / 20, |_| ()), Way::Http(Format::Events, 64), 1),
         (
             "as JSON, all Chinese",
@@ -110,8 +110,11 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<()> {
 
 /// Reports a burst over OTLP, and returns the rates at which it was stored and searchable.
 fn beside_victoria(options: &Options, name: &str, burst: &Burst) -> anyhow::Result<Samples> {
-    let [stored, finished, cpu, disk, memory] = rounds(options.rounds, || reach(burst, OTLP))?;
-    let theirs = Victoria::is_installed().then(|| rounds(options.rounds, || victoria(burst))).transpose()?;
+    let (has_peer, mut peer_rounds) = (Victoria::is_installed(), Vec::new());
+    let [stored, finished, cpu, disk, memory] = rounds(options.rounds, || {
+        peer_rounds.extend(has_peer.then(|| victoria(burst)).transpose()?);
+        reach(burst, OTLP)
+    })?;
     for (what, unit, ours, figure) in [
         ("stored and searchable", Unit::PerSecond, &stored, 0),
         ("summarised too", Unit::PerSecond, &finished, 0),
@@ -119,11 +122,12 @@ fn beside_victoria(options: &Options, name: &str, burst: &Burst) -> anyhow::Resu
         ("disk a span", Unit::Bytes, &disk, 3),
         ("peak memory", Unit::Megabytes, &memory, 4),
     ] {
-        match &theirs {
-            Some(theirs) => {
-                beside(&format!("{name}: {what}"), unit, ours, "VictoriaTraces", &theirs[figure])?
-            }
-            None => alone(&format!("{name}: {what}"), unit, ours)?,
+        let work = format!("{name}: {what}");
+        if has_peer {
+            let theirs = Vec::from_iter(peer_rounds.iter().map(|round| round[figure]));
+            beside(&work, unit, ours, "VictoriaTraces", &theirs)?;
+        } else {
+            alone(&work, unit, ours)?;
         }
     }
     Ok(stored)
