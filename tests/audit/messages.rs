@@ -197,3 +197,30 @@ fn a_run_of_700_turns_takes_little_room_and_opens() {
         "a message is found in the turn that brought it"
     );
 }
+
+#[test]
+fn a_message_is_found_for_as_long_as_any_turn_shows_it() {
+    let mut server = Server::start();
+    let said = ["rules", "opening", "answer", "thanks"].map(|word| message("user", word));
+    let mut first = turn(0, 0, &said[..2]);
+    first["note"] = "quince".into();
+    server.ingest(&[first, turn(0, 1, &said)]);
+    let erase = |server: &Server, words: &str| {
+        server.reach(&["audit", "erase", "--match", words, "--reason", "asked", "--yes"]).exits(0);
+    };
+    let totals = |server: &Server| {
+        ["quince", "opening", "%22opening%20says%22"]
+            .map(|words| server.get(&format!("/api/search?q={words}"))["total"].as_u64().unwrap())
+    };
+    erase(&server, "quince");
+    assert_eq!(totals(&server), [0, 1, 1]);
+
+    server.kill();
+    std::fs::remove_dir_all(server.data_dir().join("index")).unwrap();
+    server.restart();
+    server.settle();
+    assert_eq!(totals(&server), [0, 1, 1], "after a rebuild");
+
+    erase(&server, "thanks");
+    assert_eq!(totals(&server), [0, 0, 0], "its last turn is erased");
+}

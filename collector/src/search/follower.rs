@@ -3,6 +3,7 @@
 //!
 //! After any failure it drops what was not committed and opens the index again, so there is one way to recover.
 
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -20,6 +21,7 @@ use super::layout::RowId;
 use super::rows::searchable;
 use super::splits::Splits;
 use crate::log::{LogError, LogReader};
+use crate::store::threads::HAS_MESSAGES;
 use crate::store::{LEAVES_PER_BLOCK, Row};
 use crate::tasks::Tasks;
 
@@ -189,11 +191,37 @@ impl Follower {
         };
         let due: Vec<_> = self.search.purges.lock().extract_if(.., is_due).collect();
         for purge in due {
-            splits.purge(purge.row_ids.into())?;
+            splits.purge(purge.row_ids.as_slice().into())?;
+            let Some(added) = self.unless_stopped(self.add_kept_messages(splits, &purge.row_ids)) else {
+                break;
+            };
+            added?;
             self.publish(splits);
             let _ = purge.done.send(());
         }
         Ok(())
+    }
+
+    /// Adds again those of the purged rows that keep their messages for later turns. All are of one log.
+    async fn add_kept_messages(
+        &self,
+        splits: &mut Splits,
+        purged: &[RangeInclusive<RowId>],
+    ) -> Result<(), IndexError> {
+        let (Some(first), Some(last)) = (purged.first(), purged.last()) else { return Ok(()) };
+        let (first, last) = (*first.start(), *last.end());
+        let sql = format!(
+            "SELECT ?fields FROM events
+             WHERE log = ? AND leaf BETWEEN ? AND ? AND {HAS_MESSAGES} AND length(payload_seal) != 16"
+        );
+        let query = self.search.store.client().query(&sql).bind(self.search.log_of(first));
+        let mut rows = query.bind(first.leaf()).bind(last.leaf()).fetch::<Row>()?;
+        while let Some(row) = rows.next().await? {
+            if is_among(purged, RowId::new(first.log(), row.leaf)) {
+                add_row(splits, row, first.log())?;
+            }
+        }
+        Ok(splits.commit()?)
     }
 
     /// Reads from ClickHouse what the index lacks and the journal may no longer have.
@@ -227,10 +255,7 @@ impl Follower {
             let query = self.search.store.client().query(sql).bind(log).bind(missing.start).bind(block_end);
             let mut rows = query.fetch::<Row>()?;
             while let Some(row) = rows.next().await? {
-                match Record::try_from(row) {
-                    Ok(record) => add(splits, record, position)?,
-                    Err(bad_row) => tracing::error!("left out of the search index: {bad_row}"),
-                }
+                add_row(splits, row, position)?;
             }
             splits.advance(RowId::new(position, block_end - 1))?;
             splits.commit()?;
@@ -238,6 +263,16 @@ impl Follower {
         }
         Ok(())
     }
+}
+
+fn is_among(ranges: &[RangeInclusive<RowId>], row_id: RowId) -> bool {
+    ranges.get(ranges.partition_point(|range| *range.end() < row_id)).is_some_and(|it| it.contains(&row_id))
+}
+
+fn add_row(splits: &mut Splits, row: Row, log: usize) -> tantivy::Result<()> {
+    let record =
+        Record::try_from(row).inspect_err(|bad| tracing::error!("left out of the search index: {bad}"));
+    record.map_or(Ok(()), |record| add(splits, record, log))
 }
 
 fn add(splits: &mut Splits, record: Record, log: usize) -> tantivy::Result<()> {

@@ -38,12 +38,13 @@ impl Wanted {
     }
 }
 
-/// What is searched of a record. `None` if its payload was erased or has expired.
+/// What is searched of a record. `None` if all of that was erased or has expired.
 pub(super) fn searchable(mut record: Record) -> Option<Event> {
     // The index can only drop whole events, and an approver is erased while the rest of the event stays.
     record.approver.clear();
-    // A message is found in the turn that brought it.
-    (!record.payload.is_empty()).then(|| brought_by(record))
+    // A message is found in the turn that brought it, for as long as any turn shows it.
+    let has_messages = record.messages.as_ref().is_some_and(|messages| !messages.text.is_empty());
+    (!record.payload.is_empty() || has_messages).then(|| brought_by(record))
 }
 
 /// The event with only those messages that are new in it.

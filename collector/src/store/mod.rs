@@ -93,7 +93,13 @@ pub enum StoreError {
 
 /// What users are told of a query that failed.
 pub(crate) fn query_failure(error: &clickhouse::error::Error) -> String {
-    format!("ClickHouse failed: {}", one_line(&root_cause(error), 500))
+    let cause = root_cause(error);
+    if cause.contains("Code: 241") {
+        return "ClickHouse has no memory for this now. Try again, ask for less, or give it more: \
+                `memory_limit_mib` bounds the embedded one"
+            .into();
+    }
+    format!("ClickHouse failed: {}", one_line(&cause, 500))
 }
 
 pub(crate) struct Store {

@@ -13,7 +13,7 @@ use crate::{Format1Routers, approval};
 pub enum PartialList {
     /// It warns that they are gone.
     Warn,
-    /// Nothing.
+    /// Nothing. It also has the messages that its record keeps for later turns, once the payload is gone.
     Silent,
     /// Its list begins with an [`EarlierMessages`].
     Mark,
@@ -85,7 +85,8 @@ impl Record {
             let fields = self.payload.strip_prefix('{')?;
             return Event::parse(&[NEEDED, if fields == "}" { "" } else { "," }, fields].concat()).ok();
         };
-        let after_list = self.payload.get(WholeText::MARK_BYTES..)?;
+        let shows_kept = partial == PartialList::Silent && !messages.text.is_empty();
+        let after_list = self.payload.get(WholeText::MARK_BYTES..).or(shows_kept.then_some("}"))?;
         if let Some(whole) = messages.text.strip_prefix('{') {
             return Event::parse(&[NEEDED, ",", whole, "]", after_list].concat()).ok();
         }
