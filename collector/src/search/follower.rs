@@ -217,7 +217,7 @@ impl Follower {
         let query = self.search.store.client().query(&sql).bind(self.search.log_of(first));
         let mut rows = query.bind(first.leaf()).bind(last.leaf()).fetch::<Row>()?;
         while let Some(row) = rows.next().await? {
-            if is_among(purged, RowId::new(first.log(), row.leaf)) {
+            if RowId::new(first.log(), row.leaf).is_among(purged) {
                 add_row(splits, row, first.log())?;
             }
         }
@@ -263,10 +263,6 @@ impl Follower {
         }
         Ok(())
     }
-}
-
-fn is_among(ranges: &[RangeInclusive<RowId>], row_id: RowId) -> bool {
-    ranges.get(ranges.partition_point(|range| *range.end() < row_id)).is_some_and(|it| it.contains(&row_id))
 }
 
 fn add_row(splits: &mut Splits, row: Row, log: usize) -> tantivy::Result<()> {

@@ -3,7 +3,7 @@
 //! No text is stored but the trace id, which leads to the row. Snippets are made from ClickHouse, and phrases are
 //! checked there, since the positions of words would more than double the index.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use tantivy::schema::{FAST, Field, IndexRecordOption, STORED, Schema, TextFieldIndexing, TextOptions};
 
@@ -49,6 +49,11 @@ impl RowId {
 
     pub(super) fn leaf(self) -> u64 {
         self.0 & ((1 << Self::LEAF_BITS) - 1)
+    }
+
+    /// The ranges are in order, and do not overlap.
+    pub(super) fn is_among(self, ranges: &[RangeInclusive<Self>]) -> bool {
+        ranges.get(ranges.partition_point(|range| *range.end() < self)).is_some_and(|it| it.contains(&self))
     }
 }
 

@@ -90,11 +90,8 @@ fn queries<'a>(
 ) -> Box<dyn Iterator<Item = clickhouse::query::Query> + Send + 'a> {
     match wanted {
         Wanted::Few(rows) => Box::new(rows.chunks(IDS_PER_QUERY).map(|rows| {
-            let runs = rows
-                .iter()
-                .map(|(id, trace)| (search.log_of(*id), id.leaf() / LEAVES_PER_BLOCK, trace.as_str()));
-            let leaves = rows.iter().map(|(id, _)| id.leaf());
-            search.store.rows_at(&runs.collect(), &leaves.collect(), "1")
+            let places = rows.iter().map(|(id, trace)| (search.log_of(*id), id.leaf(), trace.as_str()));
+            search.store.rows_at(places, "1")
         })),
         Wanted::Many(all) => {
             let mut row_ids = all.iter().peekable();

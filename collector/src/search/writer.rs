@@ -114,10 +114,7 @@ impl Writer {
     /// Removes these row ids, and rewrites their segments so that no file holds their words any more.
     pub(super) fn purge(mut self, ordered: Arc<[RangeInclusive<RowId>]>) -> tantivy::Result<Split> {
         self.write_pending()?;
-        self.writer.delete_query(rows_where(move |row_id| {
-            let candidate = ordered.get(ordered.partition_point(|range| *range.end() < row_id));
-            candidate.is_some_and(|range| range.contains(&row_id))
-        }))?;
+        self.writer.delete_query(rows_where(move |row_id| row_id.is_among(&ordered)))?;
         // A merge that began before the delete would carry the words into its new segment.
         let (id, split) = (self.id, self.close()?);
 

@@ -19,14 +19,16 @@ pub(crate) const LONG_RANGE: u64 = 512;
 const MAX_LITERALS: usize = 1000;
 
 impl Store {
-    /// The rows of `events` that have one of these `leaves`, within these runs of a log, a block and a trace, and that
-    /// meet a condition.
-    pub(crate) fn rows_at(
+    /// The rows of `events` at these places, each a log, a leaf and its trace, that meet a condition. A row of one of
+    /// these traces may also come because another log's place has its leaf.
+    pub(crate) fn rows_at<'a>(
         &self,
-        runs: &BTreeSet<(&str, u64, &str)>,
-        leaves: &BTreeSet<u64>,
+        places: impl IntoIterator<Item = (&'a str, u64, &'a str)>,
         condition: &str,
     ) -> Query {
+        let split = |(log, leaf, trace_id)| ((log, leaf / LEAVES_PER_BLOCK, trace_id), leaf);
+        let (runs, leaves): (BTreeSet<(&str, u64, &str)>, BTreeSet<u64>) =
+            places.into_iter().map(split).unzip();
         let sql = format!(
             "WITH ? AS runs, ? AS leaves SELECT ?fields FROM events
              WHERE (log, intDiv(leaf, {LEAVES_PER_BLOCK}), trace_id) IN runs AND leaf IN leaves AND {condition}"

@@ -10,7 +10,7 @@ use clickhouse::query::RowCursor;
 use serde::Deserialize;
 
 use super::read::NOT_ADMIN;
-use crate::store::{LEAVES_PER_BLOCK, Row, Store, spilling};
+use crate::store::{Row, Store, spilling};
 
 /// A batch ends with the row that takes this much memory.
 const BATCH_BYTES: usize = 24 << 20;
@@ -62,9 +62,8 @@ impl RowsInOrder {
         if places.is_empty() {
             return Ok(());
         }
-        let runs = places.iter().map(|(log, leaf)| (log.as_str(), leaf / LEAVES_PER_BLOCK, &*self.trace_id));
-        let leaves = places.iter().map(|&(_, leaf)| leaf).collect();
-        self.rows = self.store.rows_at(&runs.collect(), &leaves, "1").fetch_all().await?;
+        let wanted = places.iter().map(|(log, leaf)| (log.as_str(), *leaf, &*self.trace_id));
+        self.rows = self.store.rows_at(wanted, "1").fetch_all().await?;
         // Another log may have a row with the same leaf.
         self.rows.retain(|row| places.contains(&(row.log.clone(), row.leaf)));
         Row::sort_by_trace(&mut self.rows);

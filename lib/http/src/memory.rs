@@ -66,11 +66,6 @@ impl Memory {
         }
     }
 
-    /// The whole budget.
-    pub fn bytes(&self) -> usize {
-        self.bytes
-    }
-
     /// A share that holds nothing yet.
     pub fn share(&self) -> Share {
         Share { memory: self.clone(), bytes: 0, units: None, turn: None }

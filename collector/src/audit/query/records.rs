@@ -1,7 +1,7 @@
 //! Selected rows as audit records: events that also say their effect, their user, their action's state, their
 //! policy's text, and what other senders claim.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
 use clickhouse::query::{Query, RowCursor};
 use reach_ledger::{Format1Routers, Record};
@@ -16,8 +16,8 @@ use super::Selection;
 use crate::actions::pins;
 use crate::audit::AuditError;
 use crate::audit::sql::Params;
+use crate::store::Row;
 use crate::store::threads::Threads;
-use crate::store::{LEAVES_PER_BLOCK, Row};
 
 const BATCH_BYTES: usize = 8 << 20;
 const BATCH_ROWS: usize = 8192;
@@ -48,13 +48,9 @@ pub(super) fn rows_at<'a>(
     locations: impl Iterator<Item = Location<'a>>,
     pins: &Pins,
 ) -> Option<Query> {
-    let (mut runs, mut leaves) = (BTreeSet::new(), BTreeSet::new());
-    for Location { log, leaf, trace_id } in locations {
-        runs.insert((log, leaf / LEAVES_PER_BLOCK, trace_id));
-        leaves.insert(leaf);
-    }
-    (!leaves.is_empty())
-        .then(|| queries.store.rows_at(&runs, &leaves, &pins::events_within(pins, "leaf IN leaves")))
+    let mut places = locations.map(|Location { log, leaf, trace_id }| (log, leaf, trace_id)).peekable();
+    places.peek()?;
+    Some(queries.store.rows_at(places, &pins::events_within(pins, "leaf IN leaves")))
 }
 
 /// A stream of records.
